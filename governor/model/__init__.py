@@ -1,0 +1,1 @@
+"""The vocabulary: frozen structs, limits and errors."""

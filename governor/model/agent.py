@@ -1,0 +1,87 @@
+"""Which agent answers, what it used, and what that costs."""
+
+from decimal import Decimal
+from typing import Literal
+
+from governor.model.codec import Count, Positive, Struct, require_number
+
+AgentKind = Literal["local", "chat", "codex", "claude", "command"]
+
+
+class Usage(Struct, frozen=True):
+    """Tokens by category. The first four never overlap; reasoning is part of the output."""
+
+    input_tokens: Count
+    output_tokens: Count
+    cache_read_tokens: Count = 0
+    cache_write_tokens: Count = 0
+    reasoning_tokens: Count = 0
+
+    @property
+    def tokens(self) -> int:
+        cached = self.cache_read_tokens + self.cache_write_tokens
+        return self.input_tokens + self.output_tokens + cached
+
+
+class Prices(Struct, frozen=True):
+    """Dollars per million tokens."""
+
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal | None = None
+    cache_write: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        for name in self.__struct_fields__:
+            require_number(name, getattr(self, name), high=10**6)
+
+    def usd(self, usage: Usage | None) -> Decimal | None:
+        """Unknown when tokens were used in a category that has no price."""
+        if usage is None:
+            return None
+        total = Decimal(0)
+        for name in self.__struct_fields__:
+            if tokens := getattr(usage, f"{name}_tokens"):
+                if (price := getattr(self, name)) is None:
+                    return None
+                total += tokens * price
+        return round(total.scaleb(-6), 12)
+
+
+class Agent(Struct, frozen=True):
+    """The `[agent]` and `[judge]` tables of a plan."""
+
+    kind: AgentKind = "local"
+    model: str | None = None
+    revision: str | None = None
+    temperature: Decimal | None = None
+    max_tokens: Positive | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    reasoning: str | None = None
+    executable: str | None = None
+    sandbox: str | None = None
+    skill_descriptions: bool = True
+    command: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+    mounts: tuple[str, ...] = ()
+    isolation: Literal["auto", "bubblewrap", "none"] = "auto"
+    prices: Prices | None = None
+
+    def __post_init__(self) -> None:
+        require_number("temperature", self.temperature, high=2)
+
+    @property
+    def has_tools(self) -> bool:
+        """Whether it works in a workspace. The others read one prompt and reply."""
+        return self.kind not in ("local", "chat")
+
+    @property
+    def skills_folder(self) -> str:
+        return ".claude/skills" if self.kind == "claude" else ".agents/skills"
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} ({self.model or ' '.join(self.command)})"

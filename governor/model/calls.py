@@ -1,0 +1,71 @@
+"""How one call ended, and what the checks made of a trial."""
+
+from decimal import Decimal
+from typing import Literal
+
+from governor.model.agent import Usage
+from governor.model.codec import Digest, Struct, require_number
+
+Outcome = Literal["finished", "agent_failure", "infrastructure", "interrupted"]
+Isolation = Literal["bubblewrap", "none", "no-tools"]
+
+
+class Call(Struct, frozen=True):
+    """One attempt. `fatal` marks a fault that a retry would only repeat, such as a bad login.
+
+    `before` and `after` are the workspace when the agent started and when it exited.
+    `redacted` lists the captures, and the workspace paths ("./…"), that held a secret.
+    """
+
+    outcome: Outcome
+    detail: str = ""
+    fatal: bool = False
+    exit_status: int | None = None
+    seconds: Decimal | None = None
+    usage: Usage | None = None
+    usd: Decimal | None = None
+    isolation: Isolation | None = None
+    model: str | None = None
+    conversation: str | None = None
+    loaded: bool | None = None
+    system: Digest | None = None
+    prompt: Digest | None = None
+    answer: Digest | None = None
+    stdout: Digest | None = None
+    stderr: Digest | None = None
+    commands: Digest | None = None
+    before: Digest | None = None
+    after: Digest | None = None
+    redacted: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_number("seconds", self.seconds)
+        require_number("usd", self.usd)
+
+    @property
+    def counts(self) -> bool:
+        """Whether this is the agent's own result, which no retry may replace."""
+        return self.outcome in ("finished", "agent_failure")
+
+
+class CheckResult(Struct, frozen=True):
+    """`passed` is null when the check itself broke.
+
+    `tampered` lists protected files that the agent had changed, and `altered` lists files of the
+    agent's that the check changed in its own copy.
+    """
+
+    passed: bool | None
+    detail: str = ""
+    output: Digest | None = None
+    tampered: tuple[str, ...] = ()
+    altered: tuple[str, ...] = ()
+
+
+class Scored(Struct, frozen=True):
+    checks: tuple[CheckResult, ...] = ()
+    measures: dict[str, Decimal | None] = {}
+
+    def __post_init__(self) -> None:
+        for name, value in self.measures.items():
+            require_number(name, value, low=-(10**15))

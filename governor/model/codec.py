@@ -1,0 +1,75 @@
+"""The base struct, and the one way that structs become JSON and back."""
+
+import json
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+T = TypeVar("T")
+
+Digest = Annotated[str, Meta(pattern=r"^blake3:[0-9a-f]{64}$", max_length=71)]
+Head = Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}$", max_length=71)]
+Count = Annotated[int, Meta(ge=0, le=10**15)]
+Positive = Annotated[int, Meta(ge=1, le=10**15)]
+
+
+class Struct(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Immutable, and closed to keys that it does not declare."""
+
+
+def encode(value: object) -> bytes:
+    """Indented JSON with a final newline. Decimals become exact strings."""
+    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+
+
+def as_json(value: object) -> str:
+    """Decimals become JSON numbers, which is what other programs expect of a result."""
+    plain = msgspec.to_builtins(value, builtin_types=[Decimal], enc_hook=str)
+    return json.dumps(plain, indent=2, default=float)
+
+
+def decode(data: bytes, kind: type[T]) -> T:
+    """Raises ValueError, also on a repeated key, of which msgspec would keep the last."""
+    try:
+        json.loads(data, object_pairs_hook=unique_keys)
+        return msgspec.json.decode(data, type=kind)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    except msgspec.DecodeError as error:
+        raise ValueError(str(error)) from None
+
+
+def unique_keys(pairs: list[tuple[str, T]]) -> dict[str, T]:
+    """An `object_pairs_hook` that refuses a repeated key."""
+    table = dict(pairs)
+    if len(table) != len(pairs):
+        require_unique("key", (key for key, _ in pairs))
+    return table
+
+
+def require_unique(what: str, names: Iterable[str]) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f'duplicate {what} "{name}"')
+        seen.add(name)
+
+
+def require_number(
+    name: str, value: Decimal | None, low: int = 0, high: int = 10**15, *, above: bool = False
+) -> None:
+    """Bounds the exponent too: 1e-999999999 is in range, and would never become a fraction."""
+    if value is None:
+        return
+    exponent = value.as_tuple().exponent
+    if not isinstance(exponent, int):
+        raise ValueError(f"{name} must be a finite number, not {value}")
+    if value < low or (above and value == low):
+        raise ValueError(f"{name} must be {'above' if above else 'at least'} {low}, not {value}")
+    if value > high:
+        raise ValueError(f"{name} must be at most {high:,}, not {value}")
+    if abs(exponent) > 40:
+        raise ValueError(f"{name} has more than 40 decimal places")

@@ -1,0 +1,172 @@
+"""The grid of an experiment: cases with their checks, and arms with their stages."""
+
+from decimal import Decimal
+
+from governor.model import limits
+from governor.model.codec import Struct, require_number, require_unique
+from governor.model.text import require_inside, require_label, require_slug
+
+
+class Workspace(Struct, frozen=True):
+    """A folder (`path`), or a commit of a repository (`git` and `rev`)."""
+
+    path: str | None = None
+    git: str | None = None
+    rev: str = "HEAD"
+    exclude: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    require_clean: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.path is None) == (self.git is None):
+            raise ValueError("a workspace takes either path or git")
+        if self.path is not None and self.rev != "HEAD":
+            raise ValueError("rev goes with git, not with path")
+
+    @property
+    def label(self) -> str:
+        source = self.path if self.git is None else f"{self.git}@{self.rev}"
+        return f"{source} less {', '.join(self.exclude)}" if self.exclude else str(source)
+
+
+class Check(Struct, frozen=True):
+    """One of `contains`, `equals` or `regex` on the answer, or `run` on the workspace."""
+
+    contains: str | None = None
+    equals: str | None = None
+    regex: str | None = None
+    run: str | None = None
+    name: str | None = None
+    ignore_case: bool = False
+    negate: bool = False
+    hidden: str | None = None
+    protect: tuple[str, ...] = ()
+    seconds: Decimal = Decimal(300)
+
+    def __post_init__(self) -> None:
+        given = [v for v in (self.contains, self.equals, self.regex, self.run) if v is not None]
+        if len(given) != 1:
+            raise ValueError("a check takes exactly one of contains, equals, regex and run")
+        if not given[0] and self.equals is None:
+            raise ValueError("an empty check could never fail")
+        if self.run is None and (self.hidden or self.protect):
+            raise ValueError("hidden and protect go with run")
+        for path in self.protect:
+            require_inside("protect", path)
+        require_number("seconds", self.seconds, above=True)
+
+    @property
+    def label(self) -> str:
+        kind = next(
+            k for k in ("contains", "equals", "regex", "run") if getattr(self, k) is not None
+        )
+        return self.name or f"{'not ' * self.negate}{kind} {getattr(self, kind)}"
+
+
+class Question(Struct, frozen=True):
+    """One yes-or-no line of a case's answer key."""
+
+    text: str
+    tags: tuple[str, ...] = ()
+
+
+class Case(Struct, frozen=True):
+    id: str
+    prompt: str | None = None
+    prompt_file: str | None = None
+    workspace: str | Workspace | None = None
+    files: dict[str, str] = {}
+    setup: str | None = None
+    vars: dict[str, str] = {}
+    tags: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    checklist: tuple[str | Question, ...] = ()
+    outputs: tuple[str, ...] = ()
+    should_trigger: bool | None = None
+    scored: bool = True
+    trap: str | None = None
+    reference: str | None = None
+    reference_answer: str | None = None
+
+    def __post_init__(self) -> None:
+        require_label("case id", self.id)
+        require_unique("check name", (check.name for check in self.checks if check.name))
+        for path in (*self.files, *self.outputs):
+            require_inside("the file", path)
+
+    @property
+    def source(self) -> Workspace | None:
+        return Workspace(self.workspace) if isinstance(self.workspace, str) else self.workspace
+
+    @property
+    def expected(self) -> list[str]:
+        """Texts that a right answer holds, and that are long enough to give it away."""
+        texts = [check.contains or check.equals for check in self.checks if not check.negate]
+        return [text for text in (*texts, self.reference_answer) if text and len(text) >= 4]
+
+    @property
+    def questions(self) -> dict[str, Question]:
+        """The checklist by number, from "1"."""
+        lines = (Question(line) if isinstance(line, str) else line for line in self.checklist)
+        return {str(number): line for number, line in enumerate(lines, 1)}
+
+
+class Skill(Struct, frozen=True):
+    """A skill's folder or SKILL.md, as it is now or at a git revision."""
+
+    path: str
+    rev: str | None = None
+    allow: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return f"{self.path}@{self.rev}" if self.rev else self.path
+
+
+class Stage(Struct, frozen=True):
+    """One step of an arm: a call to the agent, or with `run` a checker command."""
+
+    name: str
+    prompt: str = "{{prompt}}"
+    run: str | None = None
+    hidden: str | None = None
+    sees: tuple[str, ...] | None = None
+    save_as: str | None = None
+
+    def __post_init__(self) -> None:
+        require_slug("stage", self.name)
+        if self.run is None and self.hidden:
+            raise ValueError("hidden goes with run")
+        if self.run is not None and (self.sees is not None or self.save_as):
+            raise ValueError("a stage with run takes neither sees nor save_as")
+        for path in (*(self.sees or ()), *filter(None, [self.save_as])):
+            require_inside("the file", path)
+
+    @property
+    def is_call(self) -> bool:
+        return self.run is None
+
+    @property
+    def is_fresh(self) -> bool:
+        """A consumer: it gets the files in `sees` and nothing of the arm or the source."""
+        return self.sees is not None
+
+
+class Arm(Struct, frozen=True):
+    skills: tuple[str | Skill, ...] = ()
+    files: dict[str, str] = {}
+    force_load: bool = False
+    stages: tuple[Stage, ...] = (Stage("answer"),)
+
+    def __post_init__(self) -> None:
+        require_unique("stage", (stage.name for stage in self.stages))
+        if not 0 < len(self.stages) <= limits.STAGES:
+            raise ValueError(f"an arm has 1 to {limits.STAGES} stages")
+        if not self.stages[0].is_call or self.stages[0].is_fresh:
+            raise ValueError("the first stage must be a call to the agent, without sees")
+        for path in self.files:
+            require_inside("the file", path)
+
+    @property
+    def skill_sources(self) -> tuple[Skill, ...]:
+        return tuple(Skill(skill) if isinstance(skill, str) else skill for skill in self.skills)

@@ -1,0 +1,54 @@
+"""A plan together with the digests of all that it names."""
+
+from typing import Literal
+
+from governor.model.codec import Count, Digest, Struct
+from governor.model.errors import EvidenceError
+from governor.model.plan import Plan
+
+Role = Literal["prompt", "rubric", "skill", "file", "case-file", "workspace", "hidden", "tools"]
+
+
+class Input(Struct, frozen=True):
+    """One frozen file or tree. `flagged` lists credential-like files that were let in."""
+
+    digest: Digest
+    tree: bool
+    files: Count = 1
+    size: Count = 0
+    mode: Count = 0o644
+    name: str | None = None
+    commit: str | None = None
+    flagged: tuple[str, ...] = ()
+
+
+class Frozen(Struct, frozen=True):
+    """`inputs` is keyed by role and source, as in "skill:skills/house-rules".
+
+    `starts` holds the starting tree of each "case/arm": the workspace with the arm installed.
+    """
+
+    plan: Plan
+    inputs: dict[str, Input] = {}
+    starts: dict[str, Digest] = {}
+
+    def input(self, role: Role, source: str) -> Input:
+        try:
+            return self.inputs[f"{role}:{source}"]
+        except KeyError:
+            raise EvidenceError("malformed", f"the plan did not freeze {role} {source}") from None
+
+    def start(self, case: str, arm: str) -> str:
+        try:
+            return self.starts[f"{case}/{arm}"]
+        except KeyError:
+            raise EvidenceError("malformed", f"the plan has no tree for {case}/{arm}") from None
+
+    def skills(self, arm: str) -> list[Input]:
+        return [self.input("skill", skill.label) for skill in self.plan.arms[arm].skill_sources]
+
+    def words(self, table: str) -> dict[str, str]:
+        """Each frozen word of the agent's or the judge's command, with its place among the tools."""
+        lead = f"tools:{table}:"
+        frozen = {key: given for key, given in self.inputs.items() if key.startswith(lead)}
+        return {key.removeprefix(lead): given.name or "" for key, given in frozen.items()}

@@ -1,0 +1,17 @@
+"""Limits on input and evidence, set well above real use. docs/performance.md lists them."""
+
+MIB = 1 << 20
+
+PLAN_BYTES = 16 * MIB
+MANIFEST_BYTES = 128 * MIB
+ENVELOPE_BYTES = 64 * 1024
+PACKET_BYTES = 256 * MIB
+TEXT_BYTES = 16 * MIB  # a prompt, a rubric, a tree node, or an answer that a regex searches
+TABLE_BYTES = 64 * MIB  # a results table or a verdict file
+OBJECT_BYTES = 4000 * MIB  # keeps every offset in a pack within plain zip's 32 bits
+TREE_ENTRIES = 1_000_000
+TREE_BYTES = 64 * 1024 * MIB
+TREE_DEPTH = 128
+TRIALS = 100_000
+ARMS = 26  # a reviewer sees the arms as A to Z
+STAGES = 32

@@ -1,0 +1,158 @@
+"""A plan: all that is fixed before any output exists. It mirrors plan.toml key for key."""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from governor.model import limits
+from governor.model.agent import Agent
+from governor.model.codec import Count, Positive, Struct, require_number, require_unique
+from governor.model.design import Arm, Case, Workspace
+from governor.model.study import Analysis, Hypothesis, Measure
+from governor.model.text import require_label, require_slug
+
+CostUnit = Literal["tokens", "usd", "seconds", "none"]
+ScoreKind = Literal["all", "mean", "preference", "rubric", "checklist"]
+RuleName = Literal["screen/1", "interval/1"]
+
+JUDGE = "judge"
+ANYONE = "reviewer"
+
+
+class Rule(Struct, frozen=True):
+    """The `[decision]` table. `prepare` fills in `score` and `stop_early`."""
+
+    baseline: str = "baseline"
+    score: ScoreKind | None = None
+    margin: Decimal = Decimal("0.10")
+    max_cost_ratio: Decimal = Decimal("1.25")
+    cost: CostUnit = "tokens"
+    narrow_to: tuple[str, ...] = ()
+    generalize: bool = False
+    stop_early: bool | None = None
+
+    def __post_init__(self) -> None:
+        require_number("margin", self.margin, high=1, above=True)
+        require_number("max_cost_ratio", self.max_cost_ratio, low=1)
+        require_unique("tag in narrow_to", self.narrow_to)
+
+    @property
+    def reviewed(self) -> bool:
+        return self.score in ("preference", "rubric", "checklist")
+
+
+class Budget(Struct, frozen=True):
+    max_calls: Positive | None = None
+    max_tokens: Positive | None = None
+    max_usd: Decimal | None = None
+    max_seconds: Decimal | None = None
+    call_seconds: Decimal = Decimal(1800)
+    reserve_tokens: Count | None = None
+    reserve_usd: Decimal | None = None
+    retries: Annotated[int, Meta(ge=0, le=10)] = 2
+    backoff_seconds: Decimal = Decimal(2)
+    max_output_bytes: Annotated[int, Meta(ge=1, le=limits.OBJECT_BYTES // 2)] = 1024 * limits.MIB
+
+    def __post_init__(self) -> None:
+        for name in ("max_usd", "max_seconds", "call_seconds"):
+            require_number(name, getattr(self, name), above=True)
+        require_number("reserve_usd", self.reserve_usd)
+        require_number("backoff_seconds", self.backoff_seconds, high=3600)
+
+
+class Review(Struct, frozen=True):
+    rubric: str | None = None
+    reviewers: tuple[str, ...] = ()
+    dimensions: tuple[str, ...] = ()
+    scale: tuple[Count, Count] = (0, 4)
+    flags: tuple[str, ...] = ()
+    mask: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in self.reviewers:
+            require_slug("reviewer", name)
+        require_unique("reviewer", [JUDGE, *(name.lower() for name in self.reviewers)])
+        require_unique("dimension or flag", (n.lower() for n in self.dimensions + self.flags))
+        if self.scale[0] >= self.scale[1]:
+            raise ValueError("scale is [lowest, highest]")
+
+
+class Approvers(Struct, frozen=True):
+    """The `[approval]` table."""
+
+    approvers: tuple[str, ...] = ()
+    required: Positive = 1
+    expires: Annotated[datetime, Meta(tz=True)] | None = None
+
+
+class Plan(Struct, frozen=True):
+    name: str
+    arms: dict[str, Arm]
+    cases: tuple[Case, ...]
+    claim: str = ""
+    predictions: tuple[str, ...] = ()
+    repeats: Positive = 1
+    seed: Count = 0
+    pilot: bool = False
+    workspace: str | Workspace | None = None
+    setup: str | None = None
+    agent: Agent = Agent()
+    judge: Agent | None = None
+    review: Review | None = None
+    decision: Rule = Rule()
+    budget: Budget = Budget()
+    approval: Approvers = Approvers()
+    measures: dict[str, Measure] = {}
+    hypotheses: tuple[Hypothesis, ...] = ()
+    analysis: Analysis = Analysis()
+
+    def __post_init__(self) -> None:
+        if not self.cases:
+            raise ValueError("the plan has no cases, so it would run no trials")
+        if not 2 <= len(self.arms) <= limits.ARMS:
+            raise ValueError(f"a plan has 2 to {limits.ARMS} arms: a baseline and what it tests")
+        if (trials := len(self.cases) * len(self.arms) * self.repeats) > limits.TRIALS:
+            raise ValueError(f"{trials:,} trials is over the limit of {limits.TRIALS:,}")
+        for name in self.arms:
+            require_label("arm", name)
+        if self.decision.baseline not in self.arms:
+            raise ValueError(
+                f'no arm is named "{self.decision.baseline}": name the baseline, one of '
+                + ", ".join(self.arms)
+            )
+        require_unique("case id", (case.id for case in self.cases))
+        require_unique("hypothesis", (hypothesis.id for hypothesis in self.hypotheses))
+
+    @property
+    def treatments(self) -> list[str]:
+        return [arm for arm in self.arms if arm != self.decision.baseline]
+
+    @property
+    def scored_cases(self) -> list[Case]:
+        return [case for case in self.cases if case.scored]
+
+    @property
+    def tags(self) -> dict[str, list[str]]:
+        """The scored cases under each tag."""
+        tags: dict[str, list[str]] = {}
+        for case in self.scored_cases:
+            for tag in dict.fromkeys(case.tags):
+                tags.setdefault(tag, []).append(case.id)
+        return tags
+
+    @property
+    def rule(self) -> RuleName:
+        pairs = len(self.scored_cases) * self.repeats * len(self.treatments)
+        return "screen/1" if pairs == 1 else "interval/1"
+
+    @property
+    def reviewers(self) -> tuple[str, ...]:
+        """Who gets a packet. A plan that names nobody has one that anyone may fill in."""
+        people = self.review.reviewers if self.review else ()
+        return (*people, JUDGE) if self.judge else people or (ANYONE,)
+
+    @property
+    def agents(self) -> dict[str, Agent]:
+        return {"agent": self.agent} | ({JUDGE: self.judge} if self.judge else {})

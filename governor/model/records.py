@@ -1,0 +1,236 @@
+"""The manifests: every kind of record that a ledger can hold."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta
+
+from governor.model.calls import Call, Scored
+from governor.model.codec import Count, Digest, Head, Positive, Struct, require_number
+from governor.model.frozen import Frozen
+from governor.model.plan import RuleName
+from governor.model.results import Amendment, Result
+from governor.model.review import Judgement, ReviewerKind
+
+FORMAT = 1
+
+Withheld = Literal["workspaces", "transcripts", "hidden"]
+CloseReason = Literal["complete", "look", "budget", "abandoned"]
+Secret = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$", max_length=64)]
+
+
+class Record(Struct, frozen=True, kw_only=True, tag_field="kind"):
+    """What every manifest has. The writer fills in all but `run` when it appends.
+
+    `derived` maps each file that this record emits to the digest of its bytes.
+    """
+
+    format: int = FORMAT
+    seq: Count = 0
+    prev: Head | None = None
+    time: Annotated[datetime, Meta(tz=True)] = datetime.fromtimestamp(0, UTC)
+    signer: str = ""
+    run: str | None = None
+    derived: dict[str, Digest] = {}
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def file(self) -> str:
+        return f"ledger/{self.seq:06d}-{self.kind}.json"
+
+
+class DraftRecord(Record, frozen=True, kw_only=True, tag="draft"):
+    """Frozen inputs that still lack their agent."""
+
+    frozen: Frozen
+
+
+class PlanRecord(Record, frozen=True, kw_only=True, tag="plan"):
+    """A run's inputs and pins, its trials in launch order, and a commitment to its secret."""
+
+    reason: str = ""
+    rule: RuleName
+    commitment: Digest
+    pins: dict[str, str]
+    warnings: tuple[str, ...] = ()
+    frozen: Frozen
+    trials: tuple[str, ...]
+
+
+class ImportedRow(Struct, frozen=True):
+    case: str
+    arm: str
+    repeat: Positive
+    score: Decimal | None
+    tokens: Decimal | None = None
+    usd: Decimal | None = None
+    seconds: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        require_number("score", self.score, high=1)
+        for name in ("tokens", "usd", "seconds"):
+            require_number(name, getattr(self, name))
+
+
+class ImportRecord(Record, frozen=True, kw_only=True, tag="import"):
+    """Rows from another harness, with the file that they were read from."""
+
+    reason: str = ""
+    rule: RuleName
+    source: Digest
+    frozen: Frozen
+    rows: tuple[ImportedRow, ...]
+
+
+class ApprovalRecord(Record, frozen=True, kw_only=True, tag="approval"):
+    """Holds the approver's own envelope, as text, over the plan manifest's digest."""
+
+    approver: str
+    envelope: str
+    via: Literal["approve", "allow-live"] = "approve"
+
+
+class Timed(Record, frozen=True, kw_only=True):
+    """`elapsed` is the run's own clock: seconds spent running and judging, across resumes."""
+
+    elapsed: Decimal = Decimal(0)
+
+    def __post_init__(self) -> None:
+        require_number("elapsed", self.elapsed)
+
+
+class StartRecord(Timed, frozen=True, kw_only=True, tag="start"):
+    """A call is about to launch: a trial's stage, or the judge on an item in one order.
+
+    `governor` is set when the running code is not the code that the plan pinned.
+    """
+
+    subject: str
+    stage: Count = 0
+    attempt: Positive = 1
+    judge: bool = False
+    worker: str | None = None
+    governor: str | None = None
+
+
+class TrialRecord(Timed, frozen=True, kw_only=True, tag="trial"):
+    """How the call that the record numbered `start` launched has ended."""
+
+    start: Positive
+    trial: str
+    call: Call
+
+
+class ScoreRecord(Timed, frozen=True, kw_only=True, tag="score"):
+    trial: str
+    scored: Scored
+
+
+class CloseRecord(Record, frozen=True, kw_only=True, tag="close"):
+    """No trial follows. `look` is the round at which every arm was resolved."""
+
+    reason: CloseReason
+    detail: str = ""
+    look: Positive | None = None
+
+
+class PacketRecord(Record, frozen=True, kw_only=True, tag="packet"):
+    """Each reviewer's packet.json, the leak scan, and the trials whose outputs look the same."""
+
+    packets: dict[str, Digest]
+    leaks: Digest
+    masked: Count = 0
+    flagged: Count = 0
+    identical: tuple[tuple[str, ...], ...] = ()
+
+
+class Judged(Timed, frozen=True, kw_only=True):
+    """`bound` is false for a one-pair verdict that did not name its packet's digest."""
+
+    packet: Digest
+    reviewer: str
+    reviewer_kind: ReviewerKind
+    items: tuple[Judgement, ...]
+    source: Digest | None = None
+    bound: bool = True
+
+
+class VerdictRecord(Judged, frozen=True, kw_only=True, tag="verdict"):
+    """A reviewer's file, or with `start` and `call` the end of one of the judge's calls."""
+
+    start: Positive | None = None
+    call: Call | None = None
+
+
+class CorrectionRecord(Judged, frozen=True, kw_only=True, tag="correction"):
+    reason: str
+
+
+class DecisionRecord(Record, frozen=True, kw_only=True, tag="decision"):
+    """The result that counts, and the blinding secret where there was a packet."""
+
+    hypothesis: str | None = None
+    secret: Secret | None = None
+    result: Result
+
+
+class Rescore(Struct, frozen=True):
+    """The sealed trials scored again by the checks of a mended plan."""
+
+    frozen: Frozen
+    scores: dict[str, Scored]
+
+
+class PosthocRecord(Record, frozen=True, kw_only=True, tag="posthoc"):
+    """An analysis outside the frozen plan. It uses every verdict sealed before it."""
+
+    reason: str
+    hypothesis: str | None = None
+    amendment: Amendment = Amendment()
+    rescore: Rescore | None = None
+    result: Result
+
+
+class UnblindRecord(Record, frozen=True, kw_only=True, tag="unblind"):
+    """Someone looked at the arms while review was pending."""
+
+    what: str
+
+
+class AnchorRecord(Record, frozen=True, kw_only=True, tag="anchor"):
+    """An outside witness of `head`: a timestamp response (`token`), or a commit on a branch."""
+
+    type: Literal["rfc3161", "git"]
+    head: Head
+    token: Digest | None = None
+    branch: str | None = None
+    commit: str | None = None
+
+
+class ExportRecord(Record, frozen=True, kw_only=True, tag="export"):
+    withheld: tuple[Withheld, ...] = ()
+
+
+AnyRecord = (
+    DraftRecord
+    | PlanRecord
+    | ImportRecord
+    | ApprovalRecord
+    | StartRecord
+    | TrialRecord
+    | ScoreRecord
+    | CloseRecord
+    | PacketRecord
+    | VerdictRecord
+    | CorrectionRecord
+    | DecisionRecord
+    | PosthocRecord
+    | UnblindRecord
+    | AnchorRecord
+    | ExportRecord
+)
+KINDS: dict[str, type[Record]] = {k.__struct_config__.tag: k for k in get_args(AnyRecord)}

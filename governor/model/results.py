@@ -1,0 +1,68 @@
+"""The structured fields of a decision. `verify` computes them again and compares."""
+
+from decimal import Decimal
+from typing import Literal
+
+from governor.model.agent import Prices
+from governor.model.codec import Struct, require_number
+from governor.model.plan import CostUnit, RuleName
+from governor.model.study import Tested
+
+Choice = Literal["keep", "narrow", "revise", "retire", "unresolved"]
+Bounds = tuple[Decimal, Decimal]
+
+
+class Tally(Struct, frozen=True):
+    """The sum of an arm's known scores, and how many are known."""
+
+    total: Decimal
+    known: int
+
+
+class ArmResult(Struct, frozen=True):
+    """One arm against the baseline. `reason` and `flags` are codes; docs/decision-rules.md.
+
+    The two `without_` fields are set only where that other reading decides differently.
+    """
+
+    decision: Choice
+    reason: str
+    pairs: int
+    rounds: int
+    missing: int
+    baseline: Tally
+    treatment: Tally
+    effect: Decimal | None = None
+    interval: Bounds | None = None
+    new_cases: Bounds | None = None
+    cost_ratio: Decimal | None = None
+    cost_interval: Bounds | None = None
+    token_ratio: Decimal | None = None
+    time_ratio: Decimal | None = None
+    scope: str | None = None
+    scope_cost_ratio: Decimal | None = None
+    hypothesis: str | None = None
+    open_tags: tuple[str, ...] = ()
+    rounds_needed: int | None = None
+    flags: tuple[str, ...] = ()
+    without_interrupted: Choice | None = None
+    without_corrections: Choice | None = None
+
+
+class Result(Struct, frozen=True):
+    rule: RuleName
+    arms: dict[str, ArmResult]
+    hypotheses: tuple[Tested, ...] = ()
+
+
+class Amendment(Struct, frozen=True):
+    """What a post-hoc analysis changes. Anything left out stays as the plan had it."""
+
+    margin: Decimal | None = None
+    max_cost_ratio: Decimal | None = None
+    cost: CostUnit | None = None
+    prices: Prices | None = None
+
+    def __post_init__(self) -> None:
+        require_number("margin", self.margin, high=1, above=True)
+        require_number("max_cost_ratio", self.max_cost_ratio, low=1)

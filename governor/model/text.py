@@ -1,0 +1,40 @@
+"""Names that are safe to use, and text that is safe to print."""
+
+import re
+
+_SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+# Terminal escapes, bidirectional overrides, and the lone surrogates that stand for raw bytes.
+_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def inert(text: str) -> str:
+    """The text with every character that a terminal would act on spelled out."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str, limit: int = 2000) -> str:
+    line = inert(" ".join(text.split()))
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def require_slug(what: str, name: str) -> None:
+    """For a name that becomes a file name."""
+    if not _SLUG.fullmatch(name):
+        raise ValueError(f'{what} "{name}" must be 1 to 64 letters, digits, dots, - or _')
+
+
+def require_label(what: str, name: str) -> None:
+    """For a name that becomes part of a trial's id."""
+    if not name.isprintable() or "/" in name or not 0 < len(name) <= 100 or name != name.strip():
+        raise ValueError(f'{what} "{name}" must be 1 to 100 printable characters, without "/"')
+
+
+def require_inside(what: str, path: str) -> None:
+    """For a path that must stay inside a workspace."""
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if not parts or path.startswith("/") or ".." in parts or "\0" in path or parts[0] == ".git":
+        raise ValueError(f'{what} "{path}" must be a relative path inside the workspace')

@@ -1,0 +1,1 @@
+"""The store, trees, the ledger and signatures. Knows nothing about experiments."""

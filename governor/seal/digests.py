@@ -1,0 +1,50 @@
+"""Digests, and the keyed BLAKE3 from which every order, id and seed derives."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from blake3 import blake3
+
+T = TypeVar("T")
+
+PREFIX = "blake3:"
+CHUNK = 4 << 20
+
+
+def hasher() -> blake3:
+    """For large inputs: it spreads each chunk over the cores."""
+    return blake3(max_threads=blake3.AUTO)
+
+
+def digest_of(data: bytes) -> str:
+    return PREFIX + blake3(data).hexdigest()
+
+
+def digest_of_file(path: Path) -> str:
+    state = hasher()
+    with path.open("rb", buffering=0) as file:
+        while chunk := file.read(CHUNK):
+            state.update(chunk)
+    return PREFIX + state.hexdigest()
+
+
+def head_of(manifest: bytes) -> str:
+    """SHA-256, because outside verifiers of in-toto statements know no BLAKE3."""
+    return "sha256:" + hashlib.sha256(manifest).hexdigest()
+
+
+def key_of(*parts: object) -> bytes:
+    """A public 32-byte key."""
+    return derive(bytes(32), *parts)
+
+
+def derive(key: bytes, *parts: object, length: int = 32) -> bytes:
+    """Keyed BLAKE3 of the parts' text, joined by NUL bytes."""
+    return blake3("\0".join(map(str, parts)).encode(), key=key).digest(length)
+
+
+def shuffled(items: Iterable[T], key: bytes, *context: object) -> list[T]:
+    """The items in an order fixed by the key, the context and each item's text."""
+    return sorted(items, key=lambda item: derive(key, *context, item))

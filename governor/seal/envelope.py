@@ -1,0 +1,92 @@
+"""DSSE envelopes around in-toto statements, as cosign and securesystemslib read them."""
+
+import base64
+from typing import Literal
+
+import msgspec
+
+from governor.model.codec import Struct, decode
+from governor.seal.keys import PublicKey, Signer
+
+MANIFEST = "urn:governor:manifest:v1"
+APPROVAL = "urn:governor:approval:v1"
+
+_PAYLOAD_TYPE: Literal["application/vnd.in-toto+json"] = "application/vnd.in-toto+json"
+
+
+class _Signature(Struct, frozen=True):
+    keyid: str
+    sig: str
+
+
+class _Envelope(Struct, frozen=True, rename="camel"):
+    payload_type: Literal["application/vnd.in-toto+json"]
+    payload: str
+    signatures: tuple[_Signature]
+
+
+class Subject(Struct, frozen=True):
+    name: str
+    digest: dict[str, str]
+
+
+class Statement(Struct, frozen=True, rename={"type": "_type", "predicate_type": "predicateType"}):
+    type: Literal["https://in-toto.io/Statement/v1"]
+    subject: tuple[Subject]
+    predicate_type: str
+    predicate: dict[str, str]
+
+    def require(self, predicate_type: str, name: str, head: str) -> None:
+        """Raises ValueError unless this statement is of that type and about that file."""
+        if self.predicate_type != predicate_type:
+            raise ValueError(f"the statement is of type {self.predicate_type}")
+        if self.subject != _subject(name, head):
+            raise ValueError(f"what was signed is not this {name}")
+
+
+def sign(
+    signer: Signer, predicate_type: str, name: str, head: str, predicate: dict[str, str]
+) -> bytes:
+    statement = Statement(
+        "https://in-toto.io/Statement/v1", _subject(name, head), predicate_type, predicate
+    )
+    payload = msgspec.json.encode(statement)
+    signature = _Signature(signer.public.fingerprint, _text(signer.sign(_to_sign(payload))))
+    return msgspec.json.encode(_Envelope(_PAYLOAD_TYPE, _text(payload), (signature,)))
+
+
+def verified(envelope: bytes, key: PublicKey) -> Statement:
+    """Raises ValueError unless this key signed the statement."""
+    parsed = decode(envelope, _Envelope)
+    payload, signature = _bytes(parsed.payload), parsed.signatures[0]
+    if signature.keyid != key.fingerprint:
+        raise ValueError(f"the envelope names the key {signature.keyid}, not {key.fingerprint}")
+    key.verify(_bytes(signature.sig), _to_sign(payload))
+    return decode(payload, Statement)
+
+
+def claimed(envelope: bytes) -> Statement:
+    """What an envelope says, unverified: only to learn which key to verify it with."""
+    return decode(_bytes(decode(envelope, _Envelope).payload), Statement)
+
+
+def _subject(name: str, head: str) -> tuple[Subject]:
+    return (Subject(name, {"sha256": head.removeprefix("sha256:")}),)
+
+
+def _to_sign(payload: bytes) -> bytes:
+    kind = _PAYLOAD_TYPE.encode()
+    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
+
+
+def _text(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _bytes(text: str) -> bytes:
+    """Takes either alphabet, but no second spelling within one: spare bits must be zero."""
+    data = base64.urlsafe_b64decode(text + "=" * (-len(text) % 4))
+    spellings = (_text(data), base64.urlsafe_b64encode(data).decode())
+    if not any(text in (spelling, spelling.rstrip("=")) for spelling in spellings):
+        raise ValueError("malformed base64")
+    return data

@@ -1,0 +1,72 @@
+"""Durable writes, and reads that stay inside a folder which a stranger made."""
+
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+PARTIAL = ".partial"
+
+
+def write_synced(path: Path, data: bytes, mode: int = 0o666) -> None:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+    with open(os.open(path, flags, mode), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def partial(path: Path) -> Path:
+    return path.with_name(path.name + PARTIAL)
+
+
+def publish(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """After a crash the file is whole or absent."""
+    write_synced(partial(path), data, mode)
+    partial(path).replace(path)
+    sync_folder(path.parent)
+
+
+def open_regular(path: str | bytes | Path) -> BinaryIO:
+    """Never follows a link at the path's end, and never blocks on a FIFO."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(0, "not a regular file", os.fsdecode(path))
+    return open(descriptor, "rb")
+
+
+def read_regular(path: str | Path, limit: int) -> bytes:
+    with open_regular(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > limit:
+            raise OSError(0, f"larger than the limit of {limit:,} bytes", str(path))
+        return file.read(size)
+
+
+def inside(root: Path, relative: str) -> Path:
+    """The path, provided that no step from the root to it is a link."""
+    path = root
+    for part in relative.split("/"):
+        path /= part
+        if part in ("", ".", "..") or path.is_symlink():
+            raise OSError(0, "is a link or leads out of the experiment", relative)
+    return path
+
+
+def names_in(folder: Path) -> list[str]:
+    """Sorted, without the dot files that file managers leave. An absent folder is empty."""
+    if folder.is_symlink():
+        raise OSError(0, "is a link", str(folder))
+    try:
+        return sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    except FileNotFoundError:
+        return []

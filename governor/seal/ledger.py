@@ -1,0 +1,141 @@
+"""The ledger: signed manifests, each naming the digest of the one before.
+
+A record is NNNNNN-KIND.json and NNNNNN-KIND.dsse. Writing the second commits it, so a last
+manifest without its envelope is a write that was cut off, and not part of the ledger.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from governor.model import limits
+from governor.model.errors import EvidenceError
+from governor.seal import envelope
+from governor.seal.digests import head_of
+from governor.seal.files import PARTIAL, names_in, publish, read_regular, sync_folder, write_synced
+from governor.seal.keys import PublicKey, Signer
+
+_NAME = re.compile(r"(\d{6,9})-([a-z0-9-]+)\.(json|dsse)")
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _Header(_Version):
+    seq: int
+    prev: str | None
+    kind: str
+    signer: str
+
+
+class Sealed(NamedTuple):
+    """A manifest's bytes, with its head and its path from the experiment's folder."""
+
+    file: str
+    kind: str
+    head: str
+    data: bytes
+
+
+class Ledger:
+    def __init__(self, folder: Path, format: int) -> None:
+        self.folder = folder
+        self._format = format
+        self._stems: list[tuple[int, str]] = []
+        self._strays: list[str] = []
+        self.leftovers: list[str] = []
+        for name in names_in(folder):
+            if found := _NAME.fullmatch(name):
+                self._stems.append((int(found[1]), name[:-5]))
+            else:
+                (self.leftovers if name.endswith(PARTIAL) else self._strays).append(name)
+        self._stems = sorted(set(self._stems))
+        if self._stems and not os.path.lexists(folder / f"{self._stems[-1][1]}.dsse"):
+            self.leftovers.append(f"{self._stems.pop()[1]}.json")
+
+    def __len__(self) -> int:
+        return len(self._stems)
+
+    def read(self) -> Iterator[Sealed | EvidenceError]:
+        """Each manifest that can be read, after the problems found with it."""
+        for name in self._strays:
+            yield EvidenceError("chain", f"ledger/{name}: does not belong in a ledger")
+        prev: str | None = None
+        expected = 1
+        for seq, stem in self._stems:
+            file = f"ledger/{stem}.json"
+            if seq != expected:
+                yield EvidenceError("chain", f"{file}: record {expected} should come here")
+            expected = seq + 1
+            try:
+                data = read_regular(f"{self.folder}/{stem}.json", limits.MANIFEST_BYTES)
+            except OSError as error:
+                yield EvidenceError("chain", f"{file}: {error.strerror}")
+                continue
+            sealed = Sealed(file, stem.partition("-")[2], head_of(data), data)
+            try:
+                header = self._header(sealed)
+            except EvidenceError as problem:
+                yield problem
+            else:
+                yield from self._problems(sealed, header, stem, prev)
+                yield sealed
+            prev = sealed.head
+
+    def _header(self, sealed: Sealed) -> _Header:
+        try:
+            version = msgspec.json.decode(sealed.data, type=_Version).format
+            if version > self._format:
+                raise EvidenceError(
+                    "newer-format",
+                    f"{sealed.file}: evidence format {version} is newer than format "
+                    f"{self._format}, which this governor reads; upgrade governor",
+                )
+            if version < 1:
+                raise ValueError(f"there is no format {version}")
+            return msgspec.json.decode(sealed.data, type=_Header)
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            raise EvidenceError("malformed", f"{sealed.file}: {error}") from None
+
+    def _problems(
+        self, sealed: Sealed, header: _Header, stem: str, prev: str | None
+    ) -> Iterator[EvidenceError]:
+        try:
+            signed = read_regular(f"{self.folder}/{stem}.dsse", limits.ENVELOPE_BYTES)
+            key = PublicKey.parse(header.signer)
+            if key.text != header.signer:
+                raise ValueError("the signer is not written as a bare public key")
+            envelope.verified(signed, key).require(envelope.MANIFEST, f"{stem}.json", sealed.head)
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            yield EvidenceError("signature", f"{sealed.file}, ledger/{stem}.dsse: {cause}")
+        if stem != _stem(header.seq, header.kind):
+            yield EvidenceError("chain", f"{sealed.file}: says it is {header.kind} {header.seq}")
+        if header.prev != prev:
+            yield EvidenceError("chain", f"{sealed.file}: does not follow the record before it")
+
+    def append(self, seq: int, kind: str, data: bytes, signer: Signer) -> None:
+        """The caller holds the experiment's lock."""
+        while self.leftovers:
+            (self.folder / self.leftovers.pop()).unlink(missing_ok=True)
+        stem = _stem(seq, kind)
+        signed = envelope.sign(
+            signer, envelope.MANIFEST, f"{stem}.json", head_of(data), {"kind": kind}
+        )
+        write_synced(self.folder / f"{stem}.json", data)
+        sync_folder(self.folder)
+        publish(self.folder / f"{stem}.dsse", signed)
+        self._stems.append((seq, stem))
+
+    def files(self) -> list[str]:
+        """The names of the committed manifests and envelopes."""
+        return [stem + suffix for _, stem in self._stems for suffix in (".json", ".dsse")]
+
+
+def _stem(seq: int, kind: str) -> str:
+    return f"{seq:06d}-{kind}"

@@ -1,0 +1,65 @@
+"""Writes a tree out as a folder, and removes such folders again."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from governor.model.errors import InputError
+from governor.seal.store import Objects
+from governor.seal.tree import FIFO, FILE, FOLDER, LINK, Survey, shown, walk
+
+Rewrite = Callable[[bytes, Iterable[bytes]], Iterable[bytes]]
+
+
+def restore(objects: Objects, tree: str, target: Path, rewrite: Rewrite | None = None) -> None:
+    """Fills an empty folder. Sockets and devices are left out, and so are set-id bits.
+
+    Every entry is created exclusively, so nothing is written through a link, and names that this
+    file system takes for the same are refused.
+    """
+    Survey(objects).measure(tree)
+    root = os.fsencode(target) + b"/"
+    folders = []
+    for path, entry in walk(objects, tree):
+        location, mode = root + path, entry.mode & 0o1777
+        try:
+            if entry.kind == FILE:
+                chunks = objects.chunks(entry.digest)
+                _write(location, mode, rewrite(path, chunks) if rewrite else chunks)
+            elif entry.kind == FOLDER:
+                os.mkdir(location, 0o700)
+                folders.append((location, mode))
+            elif entry.kind == LINK:
+                os.symlink(entry.target, location)
+            elif entry.kind == FIFO:
+                os.mkfifo(location)
+                os.chmod(location, mode)
+        except FileExistsError:
+            raise InputError(f"{shown(path)} collides with another name in {target}") from None
+    for location, mode in reversed(folders):
+        os.chmod(location, mode)
+
+
+def _write(location: bytes, mode: int, chunks: Iterable[bytes]) -> None:
+    descriptor = os.open(location, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        for chunk in chunks:
+            while chunk:
+                chunk = chunk[os.write(descriptor, chunk) :]
+        os.fchmod(descriptor, mode)
+    finally:
+        os.close(descriptor)
+
+
+def remove(root: Path) -> None:
+    """Removes a folder whatever modes were left in it."""
+    try:
+        shutil.rmtree(root)
+    except (OSError, RecursionError):
+        if os.path.lexists(root):
+            import subprocess
+
+            # These two also cope with paths too long or deep for Python's own walk.
+            for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+                subprocess.run([*command, root.absolute()], capture_output=True, check=False)

@@ -1,0 +1,166 @@
+"""The content-addressed store: a folder of packs, and batches that add to it."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Self
+
+from blake3 import blake3
+
+from governor.model import limits
+from governor.model.errors import EvidenceError
+from governor.seal.digests import CHUNK, PREFIX, digest_of, hasher
+from governor.seal.files import PARTIAL, names_in, sync_folder
+from governor.seal.pack import Member, PackWriter, damaged, read_pack
+
+
+class Objects:
+    """Reads objects by digest, and never returns bytes that do not match it."""
+
+    def locate(self, digest: str) -> Member | None:
+        raise NotImplementedError
+
+    def __contains__(self, digest: str) -> bool:
+        return self.locate(digest) is not None
+
+    def member(self, digest: str) -> Member:
+        if (member := self.locate(digest)) is None:
+            raise EvidenceError("missing-object", f"store: object {digest} is missing")
+        return member
+
+    def size(self, digest: str) -> int:
+        return self.member(digest).size
+
+    def chunks(self, digest: str) -> Iterator[bytes]:
+        """Raises after the last chunk if the bytes were not the object's."""
+        member = self.member(digest)
+        state = hasher() if member.size > CHUNK else blake3()
+        for chunk in member.chunks():
+            state.update(chunk)
+            yield chunk
+        if PREFIX + state.hexdigest() != digest:
+            raise _altered(member.pack, digest)
+
+    def read(self, digest: str, limit: int = limits.TEXT_BYTES) -> bytes:
+        if self.size(digest) > limit:
+            raise EvidenceError("limit", f"store: object {digest} is over {limit:,} bytes")
+        return b"".join(self.chunks(digest))
+
+    def excerpt(self, digest: str | None, limit: int) -> tuple[str, bool]:
+        """The object's first bytes as text, and whether there were more."""
+        if digest is None:
+            return "", False
+        start = b""
+        for chunk in self.chunks(digest):
+            start += chunk[: limit - len(start)]
+        return start.decode(errors="replace"), self.size(digest) > limit
+
+
+class Store(Objects):
+    """`problems` holds the packs that could not be opened."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.problems: list[EvidenceError] = []
+        self._packs: dict[Path, dict[str, Member]] = {}
+        self._index: dict[str, Member] = {}
+        for name in names_in(folder):
+            if not name.endswith(PARTIAL):
+                try:
+                    self.admit(read_pack(folder / name))
+                except EvidenceError as problem:
+                    self.problems.append(problem)
+
+    def locate(self, digest: str) -> Member | None:
+        return self._index.get(digest)
+
+    def admit(self, members: dict[str, Member]) -> None:
+        """Indexes one durable pack."""
+        if members:
+            self._packs[next(iter(members.values())).pack] = members
+            self._index.update(members)
+
+    def check(self) -> list[EvidenceError]:
+        """Hashes every member of every pack."""
+        altered = [
+            _altered(path, digest)
+            for path, members in self._packs.items()
+            for digest in damaged(path, members)
+        ]
+        return self.problems + altered
+
+    def batch(self) -> "Batch":
+        return Batch(self)
+
+
+class Batch(Objects):
+    """New objects, readable at once, and part of the store only after `commit`.
+
+    Leaving the `with` block discards whatever was not committed. Each thread has its own batch.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._writers: list[PackWriter] = []
+        self._filling: PackWriter | None = None
+        self._pending: dict[str, PackWriter] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for writer in self._writers:
+            writer.discard()
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._pending or digest in self._store
+
+    def locate(self, digest: str) -> Member | None:
+        if writer := self._pending.get(digest):
+            writer.flush()
+            return writer.members[digest]
+        return self._store.locate(digest)
+
+    def put(self, data: bytes) -> str:
+        digest = digest_of(data)
+        if digest not in self:
+            if self._filling is None or not self._filling.has_room(len(data)):
+                self._filling = self._new_pack()
+            self._filling.add(digest, data)
+            self._pending[digest] = self._filling
+        return digest
+
+    def put_stream(self, chunks: Iterable[bytes]) -> tuple[str, int]:
+        """Stores any number of bytes in bounded memory, and returns their digest and size."""
+        rest, start, size = iter(chunks), [], 0
+        for chunk in rest:
+            start.append(chunk)
+            size += len(chunk)
+            if size > 2 * CHUNK:
+                break
+        else:
+            return self.put(b"".join(start)), size
+        writer = self._new_pack()
+        digest = writer.add_stream(chain(start, rest))
+        if digest in self:
+            self._writers.pop().discard()
+        else:
+            self._pending[digest] = writer
+        return digest, writer.members[digest].size
+
+    def commit(self) -> None:
+        """Makes every object durable. Only then may a manifest name one, or a batch skip it."""
+        packs = [writer.finish() for writer in self._writers]
+        self._writers, self._filling, self._pending = [], None, {}
+        if packs:
+            sync_folder(self._store.folder)
+        for members in packs:
+            self._store.admit(members)
+
+    def _new_pack(self) -> PackWriter:
+        self._writers.append(PackWriter(self._store.folder))
+        return self._writers[-1]
+
+
+def _altered(pack: Path, digest: str) -> EvidenceError:
+    return EvidenceError("corrupt-object", f"store/{pack.name}: object {digest} was altered")
