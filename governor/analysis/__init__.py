@@ -1,0 +1,1 @@
+"""Decision rules and statistics: pure, exact, and the same bytes on every machine."""

@@ -1,0 +1,1 @@
+"""The fold: manifests in, the state of each run out. Pure."""

@@ -1,0 +1,43 @@
+"""Who has approved a run, and whether that is enough to spend."""
+
+from datetime import datetime
+
+from governor.model.plan import Plan
+from governor.seal import envelope
+from governor.seal.keys import PublicKey, Signer
+
+
+def sign_approval(signer: Signer, run_id: str, plan_file: str, plan_head: str) -> bytes:
+    predicate = {"run": run_id, "approver": signer.public.text}
+    return envelope.sign(signer, envelope.APPROVAL, _name(plan_file), plan_head, predicate)
+
+
+def approver_of(signed: bytes, plan_file: str, plan_head: str) -> PublicKey:
+    """Raises ValueError unless the envelope approves exactly this plan manifest."""
+    key = PublicKey.parse(envelope.claimed(signed).predicate.get("approver", ""))
+    envelope.verified(signed, key).require(envelope.APPROVAL, _name(plan_file), plan_head)
+    return key
+
+
+def named_approvers(plan: Plan) -> dict[str, str]:
+    """Each distinct key with the name that the plan gives it, or else its fingerprint."""
+    keys = {PublicKey.parse(line): line.split(maxsplit=2)[2:] for line in plan.approval.approvers}
+    return {key.text: name[0] if name else key.fingerprint for key, name in keys.items()}
+
+
+def lacking(plan: Plan, approvers: set[str], live: bool, when: datetime) -> str | None:
+    """Why a call may not launch at that time, or None if it may."""
+    terms = plan.approval
+    if terms.expires is not None and when > terms.expires:
+        return f"its approval expired at {terms.expires.isoformat()}"
+    if terms.approvers:
+        have = len(approvers & named_approvers(plan).keys())
+        if have < terms.required:
+            return f"{terms.required} of its named approvers must sign, and {have} did"
+    elif live and not approvers:
+        return "it has no approval"
+    return None
+
+
+def _name(file: str) -> str:
+    return file.rpartition("/")[2]

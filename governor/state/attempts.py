@@ -1,0 +1,108 @@
+"""The attempts at one trial or one judge's call, under the retry rule."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from governor.model.calls import Call, Scored
+from governor.model.design import Case, Stage
+from governor.model.records import StartRecord
+from governor.state.schedule import Slot
+
+Ending = Literal["finished", "agent_failure", "lost"]
+
+
+@dataclass
+class Attempt:
+    """`call` is None until the ledger says how the launch ended."""
+
+    start: StartRecord
+    call: Call | None = None
+
+
+@dataclass(kw_only=True)
+class Attempts:
+    """At each stage the first attempt that counts stands, and nothing can replace it."""
+
+    stages: tuple[Stage, ...]
+    retries: int
+    attempts: list[Attempt] = field(default_factory=list)
+
+    @property
+    def counted(self) -> list[Call]:
+        """The call that stands for each stage done so far."""
+        return [a.call for a in self.attempts if a.call is not None and a.call.counts]
+
+    @property
+    def upcoming(self) -> tuple[int, int]:
+        """The stage and the attempt's number that the next launch must have."""
+        stage = len(self.counted)
+        return stage, 1 + sum(attempt.start.stage == stage for attempt in self.attempts)
+
+    @property
+    def in_flight(self) -> bool:
+        return bool(self.attempts) and self.attempts[-1].call is None
+
+    @property
+    def ending(self) -> Ending | None:
+        """None while another launch may follow. Lost: the retries are used up."""
+        counted = self.counted
+        if counted and counted[-1].outcome == "agent_failure":
+            return "agent_failure"
+        if len(counted) == len(self.stages):
+            return "finished"
+        return "lost" if not self.in_flight and self.upcoming[1] > self.retries + 1 else None
+
+    @property
+    def interrupted(self) -> bool:
+        return any(a.call is not None and a.call.outcome == "interrupted" for a in self.attempts)
+
+
+@dataclass(kw_only=True)
+class Trial(Attempts):
+    slot: Slot
+    position: int
+    case: Case
+    scored: Scored | None = None
+
+    @property
+    def id(self) -> str:
+        return str(self.slot)
+
+    @property
+    def awaits_checks(self) -> bool:
+        return self.scored is None and bool(self.case.checks) and self.ending == "finished"
+
+    @property
+    def settled(self) -> bool:
+        return self.ending is not None and not self.awaits_checks
+
+    @property
+    def calls(self) -> list[Call]:
+        """The counted calls to the agent, without the checker commands."""
+        return [c for c, stage in zip(self.counted, self.stages, strict=False) if stage.is_call]
+
+    @property
+    def work(self) -> list[Call]:
+        """The counted calls in the trial's own workspace, without any fresh consumer."""
+        done = zip(self.counted, self.stages, strict=False)
+        return [call for call, stage in done if stage.is_call and not stage.is_fresh]
+
+    @property
+    def answer(self) -> str | None:
+        return self.calls[-1].answer if self.calls else None
+
+    @property
+    def before(self) -> str | None:
+        return self.work[0].before if self.work else None
+
+    @property
+    def after(self) -> str | None:
+        return self.work[-1].after if self.work else None
+
+    @property
+    def loaded(self) -> bool | None:
+        """Any load counts. A failed trial that had not loaded the skill yet is unknown."""
+        seen = [call.loaded for call in self.work]
+        if True in seen:
+            return True
+        return False if self.ending == "finished" and None not in seen else None

@@ -1,0 +1,265 @@
+"""The fold: replays manifests into the state of every run, and rejects an illegal order.
+
+The order rules:
+
+1. A `plan` or an `import` opens a run under a new id, and each run after the first gives a reason.
+2. The run's signer signs all its records. An approver may also append their own `approval`.
+3. A `start` is the next attempt that the retry rule allows, under a valid approval.
+4. A `trial`, or a judge's `verdict`, ends exactly one `start`. A `score` follows a finished trial.
+5. A `close` leaves no call in flight and no finished trial unscored. No trial follows it.
+6. One `packet` follows the close. Verdicts name it, and only a `correction` changes a verdict.
+7. One `decision` follows the close, and reveals the secret that the plan committed to.
+8. A `posthoc` follows the decision.
+"""
+
+from dataclasses import dataclass, field
+
+from governor.model import records as r
+from governor.model.calls import Call
+from governor.model.codec import decode
+from governor.model.design import Stage
+from governor.model.errors import EvidenceError, ProblemKind
+from governor.model.plan import JUDGE
+from governor.model.text import require_slug
+from governor.seal.digests import digest_of
+from governor.seal.ledger import Sealed
+from governor.state.approvals import approver_of, lacking, named_approvers
+from governor.state.attempts import Attempt, Attempts, Trial
+from governor.state.run import Run
+from governor.state.schedule import planned_looks, schedule
+
+
+def parse(sealed: Sealed) -> r.Record:
+    if (kind := r.KINDS.get(sealed.kind)) is None:
+        raise EvidenceError("unknown-kind", f'{sealed.file}: unknown kind "{sealed.kind}"')
+    try:
+        return decode(sealed.data, kind)
+    except ValueError as error:
+        raise EvidenceError("malformed", f"{sealed.file}: {error}") from None
+
+
+@dataclass
+class History:
+    """All that a ledger says. `heads[n]` is the digest of `records[n]`."""
+
+    records: list[r.Record] = field(default_factory=list)
+    heads: list[str] = field(default_factory=list)
+    runs: dict[str, Run] = field(default_factory=dict)
+    signers: dict[str, r.Record] = field(default_factory=dict)
+    derived: dict[str, r.Record] = field(default_factory=dict)
+    draft: r.DraftRecord | None = None
+    anchors: list[r.AnchorRecord] = field(default_factory=list)
+    export: r.ExportRecord | None = None
+
+    @property
+    def head(self) -> str | None:
+        return self.heads[-1] if self.heads else None
+
+    def apply(self, record: r.Record, head: str) -> None:
+        """Raises EvidenceError, and then leaves the state as it was."""
+        try:
+            for path in record.derived:
+                _require(path.startswith(f"runs/{record.run}/"), f"{path} is not this run's file")
+                _require(path not in self.derived, f"{path} was sealed before")
+            self._dispatch(record, head)
+        except EvidenceError as problem:
+            raise EvidenceError(problem.kind, f"{record.file}: {problem.message}") from None
+        except ValueError as error:
+            raise EvidenceError("malformed", f"{record.file}: {error}") from None
+        self.records.append(record)
+        self.heads.append(head)
+        self.signers.setdefault(record.signer, record)
+        self.derived.update(dict.fromkeys(record.derived, record))
+
+    def _dispatch(self, record: r.Record, head: str) -> None:
+        match record:
+            case r.DraftRecord():
+                self.draft = record
+            case r.PlanRecord() | r.ImportRecord():
+                run = self._register(record, head)
+                self.runs[run.id] = run
+            case r.AnchorRecord():
+                _require(record.head == self.head, "it anchors another head than the one before it")
+                self.anchors.append(record)
+            case r.ExportRecord():
+                _require(record.signer in self.signers, "its signer has signed nothing else here")
+                self.export = record
+            case _:
+                if (known := self.runs.get(record.run or "")) is None:
+                    raise EvidenceError("illegal-order", f'there is no run "{record.run}"')
+                _advance(known, record)
+
+    def _register(self, record: r.PlanRecord | r.ImportRecord, head: str) -> Run:
+        run, plan = Run(record.run or "", record, head), record.frozen.plan
+        require_slug("run id", run.id)
+        _require(run.id.lower() not in map(str.lower, self.runs), f'run "{run.id}" exists already')
+        _require(not self.runs or bool(record.reason.strip()), "a later run needs a reason")
+        _require(record.rule == plan.rule, f"its plan calls for {plan.rule}")
+        if isinstance(record, r.ImportRecord):
+            cases, slots = (
+                {c.id for c in plan.cases},
+                {(w.case, w.arm, w.repeat) for w in record.rows},
+            )
+            _require(len(slots) == len(record.rows), "it holds a trial twice")
+            known = all(c in cases and a in plan.arms and n <= plan.repeats for c, a, n in slots)
+            _require(known, "it holds a row outside its plan")
+            return run
+        named_approvers(plan)
+        order, by_id = schedule(plan, run.id), {case.id: case for case in plan.cases}
+        _require(record.trials == tuple(map(str, order)), "its trials are not those of its plan")
+        for position, slot in enumerate(order):
+            run.trials[str(slot)] = Trial(
+                slot=slot,
+                position=position,
+                case=by_id[slot.case],
+                stages=plan.arms[slot.arm].stages,
+                retries=plan.budget.retries,
+            )
+        return run
+
+
+def _advance(run: Run, record: r.Record) -> None:
+    own = isinstance(record, r.ApprovalRecord) and record.signer == record.approver
+    _require(own or record.signer == run.record.signer, "not signed by the run's key", "signature")
+    match record:
+        case r.ApprovalRecord():
+            _approve(run, record)
+        case r.StartRecord():
+            _start(run, record)
+        case r.TrialRecord():
+            _end(run, record.start, record.call, record.trial)
+        case r.ScoreRecord():
+            trial = _trial(run, record.trial)
+            _require(trial.awaits_checks, f"{trial.id} is unfinished, or was scored before")
+            _require(len(record.scored.checks) == len(trial.case.checks), "a check is missing")
+            trial.scored = record.scored
+        case r.CloseRecord():
+            _close(run, record)
+        case r.PacketRecord():
+            _require(run.close is not None and run.state == "closed", "no packet can come here")
+            _require(tuple(record.packets) == run.plan.reviewers, "not the plan's reviewers")
+            run.packet = record
+        case r.VerdictRecord() | r.CorrectionRecord():
+            _judge(run, record)
+        case r.UnblindRecord():
+            run.unblindings.append(record)
+        case r.DecisionRecord():
+            _decide(run, record)
+        case r.PosthocRecord():
+            _require(run.decision is not None, "a post-hoc analysis comes after the decision")
+            run.posthocs.append(record)
+    if isinstance(record, r.Timed):
+        run.spending.elapsed = max(run.spending.elapsed, record.elapsed)
+
+
+def _approve(run: Run, record: r.ApprovalRecord) -> None:
+    try:
+        key = approver_of(record.envelope.encode(), run.record.file, run.head)
+    except ValueError as error:
+        raise EvidenceError("approval", str(error)) from None
+    _require(key.text == record.approver, "another key signed the approval", "approval")
+    run.approvals.append(record)
+
+
+def _start(run: Run, record: r.StartRecord) -> None:
+    plan, subject = run.plan, record.subject
+    attempts: Attempts
+    if record.judge:
+        _require(plan.judge is not None and run.state == "in-review", "no judge can start here")
+        attempts = run.judging.get(subject) or judge_attempts(run)
+    else:
+        _require(not run.closed, "the run is closed")
+        attempts = _trial(run, subject)
+    _require(attempts.ending is None and not attempts.in_flight, f"{subject} cannot be launched")
+    _require((record.stage, record.attempt) == attempts.upcoming, "not the next attempt")
+    agent = plan.judge if record.judge and plan.judge else plan.agent
+    if why := lacking(plan, run.approvers, agent.kind != "local", record.time):
+        raise EvidenceError("approval", f"the call launched although {why}")
+    if attempts.stages[record.stage].is_call:
+        cap = plan.budget.max_calls
+        _require(cap is None or run.spending.calls < cap, "it goes past max_calls")
+        run.spending.launch()
+    if record.judge:
+        run.judging[subject] = attempts
+    attempts.attempts.append(Attempt(record))
+    run.in_flight[record.seq] = attempts, attempts.attempts[-1]
+
+
+def judge_attempts(run: Run) -> Attempts:
+    return Attempts(stages=(Stage(JUDGE),), retries=run.plan.budget.retries)
+
+
+def _end(run: Run, start: int, call: Call, trial: str | None) -> None:
+    """`trial` is None for the judge."""
+    _require(start in run.in_flight, f"record {start} is no call in flight")
+    attempts, attempt = run.in_flight[start]
+    started = None if attempt.start.judge else attempt.start.subject
+    _require(started == trial, f"record {start} launched another call")
+    if call.conversation is not None and call.counts:
+        _require(call.conversation not in run.conversations, "its conversation id is a repeat")
+        run.conversations.add(call.conversation)
+    attempt.call = call
+    del run.in_flight[start]
+    if attempts.stages[attempt.start.stage].is_call:
+        run.spending.settle(call)
+
+
+def _close(run: Run, record: r.CloseRecord) -> None:
+    _require(not run.closed, "the run is closed already")
+    _require(not run.in_flight, "a call is still in flight")
+    _require((record.look is not None) == (record.reason == "look"), "it names no look")
+    _require(record.look in (None, *planned_looks(run.plan)[:-1]), "the plan has no such look")
+    due = run.plan.repeats if record.reason == "complete" else record.look or 0
+    for trial in run.trials.values():
+        _require(not trial.awaits_checks, f"{trial.id} finished but has no score")
+        _require(trial.settled or trial.slot.repeat > due, f"{trial.id} is not accounted for")
+    run.close = record
+
+
+def _judge(run: Run, record: r.VerdictRecord | r.CorrectionRecord) -> None:
+    packets = run.packet.packets if run.packet else {}
+    _require(record.packet in packets.values(), "it answers no packet of this run")
+    if run.plan.review and run.plan.review.reviewers:
+        _require(packets.get(record.reviewer) == record.packet, "not this reviewer's packet")
+    items = {judgement.item for judgement in record.items}
+    _require(len(items) == len(record.items), "it judges an item twice")
+    if isinstance(record, r.VerdictRecord) and record.start and record.call:
+        _require(record.reviewer == JUDGE and record.packet == packets.get(JUDGE), "not the judge")
+        launched = run.in_flight.get(record.start)
+        asked = {launched[1].start.subject.partition("/")[0]} if launched else set()
+        _require(items == (asked if record.call.counts else set()), "not the item that was asked")
+        _end(run, record.start, record.call, None)
+    else:
+        _require(record.packet != packets.get(JUDGE), "only the judge's calls answer its packet")
+        given = judged_items(run, record.reviewer)
+        if isinstance(record, r.CorrectionRecord):
+            _require(items <= given and bool(record.reason.strip()), "it corrects nothing")
+        else:
+            _require(not items & given, "it changes a verdict without being a correction")
+    run.verdicts.append(record)
+
+
+def judged_items(run: Run, reviewer: str) -> set[str]:
+    return {
+        j.item for verdict in run.verdicts if verdict.reviewer == reviewer for j in verdict.items
+    }
+
+
+def _decide(run: Run, record: r.DecisionRecord) -> None:
+    _require(run.closed and not run.in_flight, "the run is still open")
+    _require(run.decision is None, "the run was decided before")
+    _require((record.secret is None) == (run.packet is None), "no secret for a packet", "mapping")
+    if record.secret is not None and isinstance(run.record, r.PlanRecord):
+        kept = digest_of(bytes.fromhex(record.secret)) == run.record.commitment
+        _require(kept, "the revealed secret is not the one that the plan committed to", "mapping")
+    run.decision = record
+
+
+def _trial(run: Run, name: str) -> Trial:
+    _require(name in run.trials, f"the plan has no trial {name}")
+    return run.trials[name]
+
+
+def _require(holds: bool, otherwise: str, kind: ProblemKind = "illegal-order") -> None:
+    if not holds:
+        raise EvidenceError(kind, otherwise)

@@ -1,0 +1,84 @@
+"""Which objects each record names, and which kinds of withholding take them out of an export."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from governor.model import records as r
+from governor.model.calls import Call, Scored
+from governor.model.frozen import Frozen
+
+Kinds = frozenset[r.Withheld]
+
+KEPT: Kinds = frozenset()
+WORKSPACES: Kinds = frozenset({"workspaces"})
+TRANSCRIPTS: Kinds = frozenset({"transcripts"})
+HIDDEN: Kinds = frozenset({"hidden"})
+ANY = WORKSPACES | TRANSCRIPTS | HIDDEN
+
+_ROLES = {"workspace": WORKSPACES, "case-file": WORKSPACES, "hidden": HIDDEN}
+
+
+class Reference(NamedTuple):
+    """Withholding any one of `kinds` drops this reference. Another may still keep the object."""
+
+    digest: str
+    is_tree: bool = False
+    kinds: Kinds = KEPT
+
+
+def references(record: r.Record) -> Iterator[Reference]:
+    for path, digest in record.derived.items():
+        yield Reference(digest, kinds=quoted_by(path))
+    match record:
+        case r.PlanRecord() | r.DraftRecord():
+            yield from _of_frozen(record.frozen)
+        case r.ImportRecord():
+            yield Reference(record.source)
+        case r.TrialRecord():
+            yield from _of_call(record.call, TRANSCRIPTS)
+        case r.ScoreRecord():
+            yield from _of_scored(record.scored)
+        case r.PacketRecord():
+            for digest in (*record.packets.values(), record.leaks):
+                yield Reference(digest, kinds=WORKSPACES | TRANSCRIPTS)
+        case r.Judged():
+            if record.source:
+                yield Reference(record.source)
+            if isinstance(record, r.VerdictRecord) and record.call:
+                yield from _of_call(record.call, WORKSPACES | TRANSCRIPTS)
+        case r.PosthocRecord(rescore=r.Rescore() as rescore):
+            yield from _of_frozen(rescore.frozen)
+            for scored in rescore.scores.values():
+                yield from _of_scored(scored)
+        case r.AnchorRecord(token=str() as token):
+            yield Reference(token)
+
+
+def quoted_by(path: str) -> Kinds:
+    """What a derived file may quote."""
+    if path.split("/")[2] == "grader":
+        return WORKSPACES | TRANSCRIPTS
+    return ANY if path.endswith(".html") else KEPT
+
+
+def _of_frozen(frozen: Frozen) -> Iterator[Reference]:
+    for key, given in frozen.inputs.items():
+        yield Reference(given.digest, given.tree, _ROLES.get(key.partition(":")[0], KEPT))
+    for digest in dict.fromkeys(frozen.starts.values()):
+        yield Reference(digest, True, WORKSPACES)
+
+
+def _of_call(call: Call, kinds: Kinds) -> Iterator[Reference]:
+    for digest in (call.system, call.prompt, call.answer, call.stdout, call.stderr, call.commands):
+        if digest:
+            yield Reference(digest, kinds=kinds)
+    for digest in (call.before, call.after):
+        if digest:
+            yield Reference(digest, True, WORKSPACES)
+
+
+def _of_scored(scored: Scored) -> Iterator[Reference]:
+    """A check's output can quote the hidden tests, the workspace and the answer."""
+    for check in scored.checks:
+        if check.output:
+            yield Reference(check.output, kinds=ANY)

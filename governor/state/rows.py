@@ -1,0 +1,157 @@
+"""One row a trial: the numbers that decisions and reports are computed from."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+
+from governor.analysis.pairs import ONE, ZERO, Grid, Pair
+from governor.model.agent import Prices
+from governor.model.calls import Scored
+from governor.model.plan import Plan
+from governor.model.records import ImportRecord
+from governor.state.attempts import Ending, Trial
+from governor.state.reviews import Reviews, recall
+from governor.state.run import Run
+from governor.state.schedule import Slot
+
+
+@dataclass(frozen=True)
+class Row:
+    """None is unknown. `checks` is the checks' own score; `score` is the plan's primary one.
+
+    Under a preference, `score` is known only for an agent's failure. Costs cover the attempts
+    that count: a retry after a fault is no cost of the arm's.
+    """
+
+    ending: Ending | None = None
+    score: Fraction | None = None
+    checks: Fraction | None = None
+    tokens: Fraction | None = None
+    usd: Fraction | None = None
+    seconds: Fraction | None = None
+    loaded: bool | None = None
+    interrupted: bool = False
+    scored: Scored = field(default_factory=Scored)
+    output: Hashable = None
+
+    def cost(self, unit: str) -> Fraction | None:
+        return {"tokens": self.tokens, "usd": self.usd, "seconds": self.seconds}[unit]
+
+
+NOT_RUN = Row()
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows of a run, with the plan and the verdicts to read them by."""
+
+    plan: Plan
+    rows: Mapping[Slot, Row]
+    reviews: Reviews
+
+    def row(self, slot: Slot) -> Row:
+        return self.rows.get(slot, NOT_RUN)
+
+    def sides(self, slot: Slot) -> tuple[Row, Row]:
+        """The baseline's row for this case and round, and this arm's."""
+        return self.row(slot._replace(arm=self.plan.decision.baseline)), self.row(slot)
+
+    def slots(self, arm: str, rounds: int) -> dict[str, list[Slot]]:
+        return {
+            case.id: [Slot(case.id, arm, repeat) for repeat in range(1, rounds + 1)]
+            for case in self.plan.scored_cases
+        }
+
+    def scores(self, arm: str, rounds: int) -> Grid:
+        return {c: [self.pair(slot) for slot in own] for c, own in self.slots(arm, rounds).items()}
+
+    def costs(self, arm: str, rounds: int, unit: str) -> Grid:
+        return {
+            case: [Pair(*(row.cost(unit) for row in self.sides(slot))) for slot in own]
+            for case, own in self.slots(arm, rounds).items()
+        }
+
+    def pair(self, slot: Slot) -> Pair:
+        """A preference d becomes the two scores (1 ∓ d)/2, and any answer beats a crash."""
+        baseline, treatment = self.sides(slot)
+        endings = baseline.ending, treatment.ending
+        if self.plan.decision.score == "preference" and "finished" in endings:
+            if "agent_failure" in endings:
+                return Pair(*(ONE if ending == "finished" else ZERO for ending in endings))
+            lead = self.reviews.preference(slot) if endings[0] == endings[1] else None
+            return Pair(None, None) if lead is None else Pair((1 - lead) / 2, (1 + lead) / 2)
+        return Pair(baseline.score, treatment.score)
+
+
+def table_of(
+    run: Run,
+    reviews: Reviews,
+    prices: Prices | None = None,
+    scores: Mapping[str, Scored] | None = None,
+) -> Table:
+    """`prices` and `scores` replace the sealed ones, for a post-hoc analysis."""
+    rows = {}
+    if isinstance(run.record, ImportRecord):
+        for given in run.record.rows:
+            score, tokens, usd, seconds = numbers = [
+                _total([value]) for value in (given.score, given.tokens, given.usd, given.seconds)
+            ]
+            ending: Ending = "lost" if score is None else "finished"
+            rows[Slot(given.case, given.arm, given.repeat)] = Row(
+                ending, score, score, tokens, usd, seconds, output=tuple(numbers)
+            )
+    for trial in run.trials.values():
+        scored = trial.scored if scores is None else scores.get(trial.id)
+        rows[trial.slot] = _row(run.plan, trial, scored or Scored(), reviews, prices)
+    return Table(run.plan, rows, reviews)
+
+
+def _row(plan: Plan, trial: Trial, scored: Scored, reviews: Reviews, prices: Prices | None) -> Row:
+    if (ending := trial.ending) is None or ending == "lost":
+        return Row(ending, interrupted=trial.interrupted)
+    calls, passed = trial.calls, [check.passed for check in scored.checks]
+    checks = score = ZERO if ending == "agent_failure" else _checks_score(plan, passed)
+    if ending == "finished" and plan.decision.reviewed:
+        score = _reviewed_score(plan, trial, passed, reviews)
+    return Row(
+        ending,
+        score,
+        checks,
+        _total(call.usage.tokens if call.usage else None for call in calls),
+        _total(prices.usd(call.usage) if prices else call.usd for call in calls),
+        _total(call.seconds for call in trial.counted),
+        trial.loaded,
+        trial.interrupted,
+        scored,
+        (trial.answer, trial.after),
+    )
+
+
+def _checks_score(plan: Plan, passed: list[bool | None]) -> Fraction | None:
+    if plan.decision.score != "mean" and False in passed:
+        return ZERO
+    return None if not passed or None in passed else Fraction(passed.count(True), len(passed))
+
+
+def _reviewed_score(
+    plan: Plan, trial: Trial, passed: list[bool | None], reviews: Reviews
+) -> Fraction | None:
+    """On a checklist, each automatic check counts as one more line."""
+    if plan.decision.score == "rubric":
+        return reviews.value(trial.slot, reviews.rubric)
+    questions = trial.case.questions
+    lines = len(questions) + len(passed)
+    if plan.decision.score != "checklist" or None in passed or not lines:
+        return None
+    share = reviews.value(trial.slot, recall(questions)) if questions else ZERO
+    return None if share is None else (share * len(questions) + passed.count(True)) / lines
+
+
+def _total(values: Iterable[Decimal | int | None]) -> Fraction | None:
+    total = ZERO
+    for value in values:
+        if value is None:
+            return None
+        total += Fraction(value)
+    return total

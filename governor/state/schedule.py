@@ -1,0 +1,66 @@
+"""Which trials a plan has, in which order they launch, and with which seeds."""
+
+from typing import NamedTuple
+
+from governor.analysis.interval import looks
+from governor.model.design import Case
+from governor.model.plan import Plan
+from governor.model.review import asked_by
+from governor.seal.digests import derive, key_of, shuffled
+
+JUDGE_ORDERS = 2
+
+
+class Slot(NamedTuple):
+    case: str
+    arm: str
+    repeat: int
+
+    def __str__(self) -> str:
+        return f"{self.case}/{self.arm}/{self.repeat}"
+
+
+def schedule(plan: Plan, run_id: str) -> list[Slot]:
+    """Round by round, shuffled within each.
+
+    A case that is not scored only measures activation, so it runs only in arms with a skill.
+    """
+    key = key_of("order", plan.seed, run_id)
+    cells = [
+        (case.id, name)
+        for case in plan.cases
+        for name, arm in plan.arms.items()
+        if case.scored or arm.skills
+    ]
+    return [
+        slot
+        for repeat in range(1, plan.repeats + 1)
+        for slot in shuffled((Slot(case, arm, repeat) for case, arm in cells), key)
+    ]
+
+
+def seed_for(plan: Plan, run_id: str, position: int, stage: int) -> int:
+    """31 bits, which every provider takes. An odd stride never repeats a seed within a run."""
+    raw = derive(key_of("seed", plan.seed, run_id), stage, length=8)
+    offset, stride = int.from_bytes(raw[:4]), int.from_bytes(raw[4:]) | 1
+    return (offset + stride * position) % 2**31
+
+
+def planned_looks(plan: Plan) -> list[int]:
+    """The rounds at which the rule is applied. The last is always the planned number."""
+    return looks(plan.repeats) if plan.decision.stop_early else [plan.repeats]
+
+
+def is_reviewed(plan: Plan, case: Case) -> bool:
+    return case.scored and (asked_by(plan.decision.score) != "checklist" or bool(case.checklist))
+
+
+def planned_calls(plan: Plan) -> tuple[int, int]:
+    """The agent's calls and the judge's, with no retry and no early stop."""
+    scored = len(plan.scored_cases)
+    agent = sum(
+        sum(stage.is_call for stage in arm.stages) * (len(plan.cases) if arm.skills else scored)
+        for arm in plan.arms.values()
+    )
+    items = sum(is_reviewed(plan, case) for case in plan.cases) if plan.judge else 0
+    return agent * plan.repeats, items * JUDGE_ORDERS * plan.repeats
