@@ -1,0 +1,126 @@
+"""A trial's temporary root, and the one way to launch a process in it."""
+
+import os
+import re
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from governor.agents import toolchains
+from governor.agents.leftovers import end_strays
+from governor.agents.process import Bounds, Exit, supervise
+from governor.agents.sandbox import Sandbox
+from governor.model.calls import Isolation
+from governor.seal.restore import remove
+
+_INSIDE = Path("/box")
+
+
+class Box:
+    """The agent sees `work`, `home` and `tools`. In a sandbox it cannot reach `captures`."""
+
+    def __init__(
+        self, root: Path, sandbox: Sandbox, stop: threading.Event, max_output: int
+    ) -> None:
+        self.root = root
+        self.stop = stop
+        self.max_output = max_output
+        self._sandbox = sandbox
+        self.work, self.home, self.tools = root / "work", root / "home", root / "tools"
+        self.captures = root / "io"
+        self.stdout, self.stderr = self.captures / "stdout", self.captures / "stderr"
+
+    def __enter__(self) -> Self:
+        self.root.mkdir(mode=0o700)
+        for folder in (self.work, self.home, self.tools, self.captures, self.root / "tmp"):
+            folder.mkdir()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        remove(self.root)
+
+    @property
+    def isolation(self) -> Isolation:
+        return "bubblewrap" if self._sandbox.bwrap else "none"
+
+    def seen(self, path: Path) -> str:
+        """A path under `work`, `home` or `tools`, as the launched process sees it."""
+        return str(_INSIDE / path.relative_to(self.root) if self._sandbox.bwrap else path)
+
+    def launch(
+        self,
+        argv: Sequence[str],
+        *,
+        seconds: float,
+        stdin: str = "",
+        env: Mapping[str, str] | None = None,
+        programs: Iterable[Path] = (),
+        network: bool = True,
+        strict: bool = True,
+    ) -> Exit:
+        """Runs in `work` with a scrubbed environment plus `env`, into `stdout` and `stderr`.
+
+        `programs` are executables outside the box that a sandbox must show.
+        """
+        source, status = self.captures / "stdin", self.captures / "status"
+        source.write_bytes(stdin.encode())
+        environment = {
+            "PATH": os.pathsep.join(toolchains.search_path()),
+            "HOME": self.seen(self.home),
+            "TMPDIR": "/tmp" if self._sandbox.bwrap else str(self.root / "tmp"),
+            "LANG": os.environ.get("LANG", "C.UTF-8"),
+            "TERM": "dumb",
+            **(env or {}),
+        }
+        with status.open("wb") as report:
+            if self._sandbox.bwrap:
+                shown = set().union(*map(toolchains.for_program, programs))
+                argv = [*self._wrapper(shown, network, report.fileno()), *argv]
+            try:
+                ended = supervise(
+                    argv,
+                    cwd=self.work,
+                    env=environment,
+                    stdin=source,
+                    stdout=self.stdout,
+                    stderr=self.stderr,
+                    bounds=Bounds(seconds, self.max_output, self.stop, strict),
+                    pass_fds=[report.fileno()] if self._sandbox.bwrap else [],
+                )
+            finally:
+                if not self._sandbox.bwrap:
+                    end_strays(str(self.root))
+        # bwrap reports an exit code only for a command that it managed to start.
+        if (
+            self._sandbox.bwrap
+            and ended.cause == "exit"
+            and b"exit-code" not in status.read_bytes()
+        ):
+            return Exit("unlaunched", why=self.last_words())
+        return ended
+
+    def shell(self, command: str, *, seconds: float, env: Mapping[str, str], network: bool) -> Exit:
+        words = (Path(word) for word in re.findall(r"""(?<![^\s"'=(])/[^\s"';&|<>()]+""", command))
+        programs = [word for word in words if os.access(word, os.X_OK)]
+        argv = ["/bin/sh", "-c", command]
+        return self.launch(
+            argv, seconds=seconds, env=env, programs=programs, network=network, strict=False
+        )
+
+    def last_words(self) -> str:
+        """The last line of stderr."""
+        with self.stderr.open("rb") as file:
+            file.seek(max(0, self.stderr.stat().st_size - 8192))
+            return file.read().decode(errors="replace").strip().rpartition("\n")[2]
+
+    def _wrapper(self, programs: set[Path], network: bool, status: int) -> list[str]:
+        outside = {path for path in programs if not path.is_relative_to(self.root)}
+        arguments = self._sandbox.arguments(self.root / "tmp", outside, network)
+        for folder in (self.work, self.home, self.tools):
+            arguments += ("--bind", str(folder), self.seen(folder))
+        return [*arguments, "--chdir", self.seen(self.work), "--json-status-fd", str(status), "--"]
+
+
+def passed_through(names: Iterable[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}

@@ -1,0 +1,154 @@
+"""The `local` agent: a small model on this machine, loaded once, through mistral.rs."""
+
+import importlib.metadata
+import importlib.util
+import os
+import select
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from governor.agents.local_engine import Answer, Question
+from governor.agents.protocol import Adapter, Reply, Request, messages
+from governor.model.agent import Usage
+from governor.model.errors import InputError
+from governor.seal.digests import digest_of, digest_of_file
+
+_FILES = ["*.json", "*.safetensors", "*.jinja", "tokenizer.model"]
+_LOAD_SECONDS = 900
+
+
+class Local(Adapter):
+    """The engine is a child process, so that a timeout can end it and its log stays out of sight."""
+
+    _engine: subprocess.Popen[bytes] | None = None
+    _turn = threading.Lock()
+
+    @cached_property
+    def _folder(self) -> Path:
+        if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
+            raise InputError('kind = "local" needs the "local" extra: pip install ".[local]"')
+        model = self.agent.model or ""
+        if (folder := self.base / os.path.expanduser(model)).is_dir():
+            return folder
+        if model.startswith((".", "/", "~")):
+            raise InputError(f"the model folder {model} does not exist")
+        return _snapshot(model, self.agent.revision)
+
+    def pins(self) -> dict[str, str]:
+        files = sorted(path for pattern in _FILES for path in self._folder.glob(pattern))
+        if not any(path.suffix == ".safetensors" for path in files):
+            raise InputError(f"the model {self.agent.model} has no .safetensors weights")
+        listing = "".join(f"{digest_of_file(path)} {path.name}\n" for path in files)
+        return {
+            "weights": digest_of(listing.encode()),
+            "engine": f"mistralrs {importlib.metadata.version('mistralrs')}",
+        }
+
+    def destination(self) -> str:
+        return "no provider: the model runs on this machine"
+
+    def invocation(self) -> str:
+        return f"{self.agent.model} in mistral.rs, on this machine"
+
+    def call(self, request: Request) -> Reply:
+        temperature = float(self.agent.temperature or 0)
+        question = Question(messages(request), self.agent.max_tokens, temperature, request.seed)
+        with self._turn:
+            if self._engine is None:
+                self._start()
+                if isinstance(failed := self._await(request, _LOAD_SECONDS), Reply):
+                    if failed.outcome == "interrupted":
+                        return failed
+                    return Reply("infrastructure", f"the model did not load: {failed.detail}", True)
+            assert self._engine is not None and self._engine.stdin is not None
+            began = time.monotonic()
+            with suppress(BrokenPipeError):  # `_await` reports an engine that has died.
+                self._engine.stdin.write(msgspec.json.encode(question) + b"\n")
+                self._engine.stdin.flush()
+            answer = self._await(request, request.seconds)
+            seconds = time.monotonic() - began
+        if isinstance(answer, Reply):
+            return answer
+        request.box.stdout.write_bytes(answer.text.encode())
+        return Reply(
+            "finished",
+            "cut off at max_tokens" if answer.cut else "",
+            seconds=seconds,
+            answer=request.box.stdout,
+            usage=Usage(answer.input_tokens, answer.output_tokens),
+        )
+
+    def _start(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._engine = subprocess.Popen(
+            [sys.executable, "-P", "-m", "governor.agents.local_engine", self._folder.absolute()],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | {"RUST_BACKTRACE": "0", "HF_HUB_OFFLINE": "1", "NO_COLOR": "1"},
+            start_new_session=True,
+        )
+
+    def _await(self, request: Request, seconds: float) -> Answer | Reply:
+        """The engine's next line, or what to report instead, the engine then being gone."""
+        assert self._engine is not None and self._engine.stdout is not None
+        began, failure = time.monotonic(), None
+        while failure is None and not select.select([self._engine.stdout], [], [], 0.05)[0]:
+            if request.box.stop.is_set():
+                failure = Reply("interrupted", "stopped")
+            elif (waited := time.monotonic() - began) > seconds:
+                failure = Reply("agent_failure", "timed out", seconds=waited)
+        if failure is None:
+            if line := self._engine.stdout.readline():
+                return msgspec.json.decode(line, type=Answer)
+            self._log.seek(0)
+            request.box.stderr.write_bytes(self._log.read())
+            failure = Reply("infrastructure", request.box.last_words(), fatal=True)
+        self.close()
+        return failure
+
+    def close(self) -> None:
+        if self._engine is not None:
+            self._engine.kill()
+            self._engine.communicate()
+            self._log.close()
+            self._engine = None
+
+
+def _snapshot(model: str, revision: str | None) -> Path:
+    """From the cache where it is whole, so that a later upload cannot change a prepared run."""
+    from huggingface_hub import snapshot_download
+
+    def fetch(offline: bool) -> Path:
+        return Path(
+            snapshot_download(
+                model,
+                revision=revision,
+                allow_patterns=_FILES,
+                ignore_patterns=["*/*"],
+                local_files_only=offline,
+            )
+        )
+
+    with suppress(OSError, ValueError):
+        cached = fetch(offline=True)
+        index = cached / "model.safetensors.index.json"
+        shards = msgspec.json.decode(index.read_bytes())["weight_map"] if index.exists() else {}
+        wanted = {"config.json", "tokenizer.json", "tokenizer_config.json"}
+        if all(
+            (cached / n).exists() for n in wanted | set(shards.values() or ["model.safetensors"])
+        ):
+            return cached
+    try:
+        return fetch(offline=False)
+    except Exception as error:  # The hub's client raises the errors of several libraries.
+        why = str(error).strip().partition("\n")[0]
+        raise InputError(f"the model {model} is no folder, and did not download: {why}") from None

@@ -1,0 +1,150 @@
+"""Runs one process to its end: output streamed to files, a deadline, and no survivors."""
+
+import os
+import selectors
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+Cause = Literal["exit", "timeout", "output", "stopped", "unlaunched"]
+
+_TICK = 0.05
+_GRACE = 2.0
+
+
+@dataclass(frozen=True)
+class Exit:
+    """`seconds` covers the process alone."""
+
+    cause: Cause
+    status: int | None = None
+    seconds: float | None = None
+    why: str = ""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Output past `max_bytes` is dropped, and with `strict` it also ends the process."""
+
+    seconds: float
+    max_bytes: int
+    stop: threading.Event
+    strict: bool = True
+
+
+def supervise(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: Path,
+    stdout: Path,
+    stderr: Path,
+    bounds: Bounds,
+    pass_fds: Sequence[int] = (),
+) -> Exit:
+    with ExitStack() as stack:
+        source = stack.enter_context(stdin.open("rb"))
+        sinks = [stack.enter_context(path.open("wb")) for path in (stdout, stderr)]
+        began = time.monotonic()
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd=cwd,
+                env=env,
+                stdin=source,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return Exit("unlaunched", why=f"{Path(argv[0]).name}: {error.strerror}")
+        stack.enter_context(process)
+        stack.callback(_kill_group, process)
+        pump = _Pump(process, sinks, bounds.max_bytes)
+        stack.callback(pump.close)
+        cause: Cause = "exit"
+        while cause == "exit" and not pump.exited():
+            if bounds.stop.is_set():
+                cause = "stopped"
+            elif time.monotonic() - began > bounds.seconds:
+                cause = "timeout"
+            elif pump.overflowed and bounds.strict:
+                cause = "output"
+        seconds = time.monotonic() - began
+        if cause != "exit":
+            _interrupt(process)
+            deadline = time.monotonic() + _GRACE
+            while not pump.exited() and time.monotonic() < deadline:
+                pass
+        _kill_group(process)
+        pump.drain()
+        if cause == "exit" and pump.overflowed and bounds.strict:
+            cause = "output"
+        return Exit(cause, process.wait(), seconds)
+
+
+class _Pump:
+    """Copies both pipes to files. It never waits for their end: a child may hold them open."""
+
+    def __init__(
+        self, process: subprocess.Popen[bytes], sinks: Sequence[BinaryIO], cap: int
+    ) -> None:
+        self._process = process
+        self._selector = selectors.DefaultSelector()
+        self._room = dict.fromkeys(sinks, cap)
+        self.overflowed = False
+        for pipe, sink in zip((process.stdout, process.stderr), sinks, strict=True):
+            assert pipe is not None
+            self._selector.register(pipe, selectors.EVENT_READ, sink)
+
+    def exited(self) -> bool:
+        """Waits at most one tick."""
+        if self._selector.get_map():
+            self._copy(_TICK)
+        else:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_TICK)
+        return self._process.poll() is not None
+
+    def drain(self) -> None:
+        deadline = time.monotonic() + _GRACE
+        while self._selector.get_map() and self._copy(0) and time.monotonic() < deadline:
+            pass
+
+    def _copy(self, timeout: float) -> bool:
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
+            if not (chunk := os.read(key.fd, 1 << 18)):
+                self._selector.unregister(key.fileobj)
+            room = self._room[key.data]
+            self.overflowed |= len(chunk) > room
+            self._room[key.data] -= key.data.write(chunk[:room])
+        return bool(ready)
+
+    def close(self) -> None:
+        self._selector.close()
+
+
+def _interrupt(process: subprocess.Popen[bytes]) -> None:
+    """SIGINT first, on which Claude Code still reports its usage. bwrap itself would just die."""
+    import psutil
+
+    with suppress(psutil.Error):
+        leader = psutil.Process(process.pid)
+        for member in (leader, *leader.children(recursive=True)):
+            with suppress(psutil.Error):
+                if member.name() != "bwrap":
+                    member.send_signal(signal.SIGINT)
+
+
+def _kill_group(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,116 @@
+"""What every kind of agent is given, and what it gives back."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from importlib import import_module
+from pathlib import Path
+
+from governor.agents.box import Box
+from governor.agents.process import Exit
+from governor.model.agent import Agent, Usage
+from governor.model.calls import Outcome
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call. `skills` are the names installed in the workspace, and `force` loads them.
+
+    `system` is for agents without tools.
+    """
+
+    box: Box
+    prompt: str
+    system: str
+    seed: int
+    seconds: float
+    skills: tuple[str, ...]
+    force: bool
+
+
+@dataclass(frozen=True)
+class Reply:
+    """None is unknown. Output goes to the box's `stdout` and `stderr` files.
+
+    `answer` is a file among the box's captures. `prompt` is set where the agent was sent other
+    text than it was asked to. `usd` is the agent's own figure, used when the plan has no prices.
+    """
+
+    outcome: Outcome
+    detail: str = ""
+    fatal: bool = False
+    exit_status: int | None = None
+    seconds: float | None = None
+    answer: Path | None = None
+    prompt: str | None = None
+    usage: Usage | None = None
+    usd: Decimal | None = None
+    model: str | None = None
+    conversation: str | None = None
+    loaded: bool | None = None
+    commands: tuple[str, ...] | None = None
+
+
+class Adapter:
+    """One instance serves a whole run, from any number of threads.
+
+    `base` is the folder that the plan's relative paths start from. `words` maps each frozen word
+    of the agent's command to its place in a box's tools folder.
+    """
+
+    def __init__(self, agent: Agent, base: Path, words: dict[str, str]) -> None:
+        self.agent = agent
+        self.base = base
+        self.words = words
+
+    def pins(self) -> dict[str, str]:
+        """What must not change between `prepare` and any call. No value is a path."""
+        return {}
+
+    def logins(self) -> dict[str, str]:
+        """The login values known so far, by name. Asked again after each call."""
+        return {}
+
+    def ready(self) -> None:
+        """Raises InputError if a call is sure to fail. Nothing has been recorded yet."""
+
+    def destination(self) -> str:
+        """Where the prompts go, in words for the approver."""
+        raise NotImplementedError
+
+    def invocation(self) -> str:
+        """What a call launches, for a dry run."""
+        raise NotImplementedError
+
+    def call(self, request: Request) -> Reply:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Ends whatever the adapter kept running."""
+
+
+def adapter_for(agent: Agent, base: Path, words: dict[str, str]) -> Adapter:
+    """Imports only that kind's module: agents/chat.py defines `Chat`, and so on."""
+    kind: type[Adapter] = getattr(
+        import_module(f"governor.agents.{agent.kind}"), agent.kind.title()
+    )
+    return kind(agent, base, words)
+
+
+def cut_short(ended: Exit) -> tuple[Outcome, str] | None:
+    """How a process that did not end by itself counts."""
+    match ended.cause:
+        case "timeout":
+            return "agent_failure", "timed out"
+        case "output":
+            return "agent_failure", "its output went over max_output_bytes"
+        case "stopped":
+            return "interrupted", "stopped"
+        case "unlaunched":
+            return "infrastructure", f"could not be launched: {ended.why}"
+    return None
+
+
+def messages(request: Request) -> list[dict[str, str]]:
+    """The conversation for an agent without tools."""
+    system = [{"role": "system", "content": request.system}] if request.system else []
+    return [*system, {"role": "user", "content": request.prompt}]

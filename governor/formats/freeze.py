@@ -1,0 +1,263 @@
+"""Freezes all that a plan names, and builds the starting tree of each case in each arm."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from governor.formats.command import frozen_words
+from governor.formats.credentials import Screen
+from governor.formats.documents import as_text, describe
+from governor.formats.skill import SKILL_FILE, parse_skill
+from governor.formats.sources import EXPERIMENTS, Source
+from governor.model import limits
+from governor.model.agent import Agent
+from governor.model.codec import encode
+from governor.model.design import Case, Skill, Workspace
+from governor.model.errors import InputError
+from governor.model.frozen import Frozen, Input, Role
+from governor.model.plan import Plan
+from governor.seal.store import Batch
+from governor.seal.tree import (
+    EMPTY,
+    FILE,
+    LINK,
+    Entry,
+    folder,
+    graft,
+    lookup,
+    put_node,
+    shown,
+    walk,
+)
+
+_SKILL_PARTS = ("scripts", "references", "assets")
+_SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".codex/skills")
+
+
+def entry_of(given: Input) -> Entry:
+    return folder(given.digest) if given.tree else Entry(FILE, given.mode, given.size, given.digest)
+
+
+def installed(batch: Batch, frozen: Frozen) -> Frozen:
+    """With the starting trees, which depend on where the plan's agent looks for skills."""
+    plan, built, starts = frozen.plan, {}, {}
+    for name, arm in plan.arms.items():
+        own = {dest: frozen.input("file", source) for dest, source in arm.files.items()}
+        own |= {f"{plan.agent.skills_folder}/{s.name}": s for s in frozen.skills(name)}
+        for case in plan.cases:
+            root = frozen.input("workspace", case.source.label).digest if case.source else EMPTY
+            files = {dest: frozen.input("case-file", source) for dest, source in case.files.items()}
+            key = root, *(files | own).items()
+            if key not in built:
+                edits = {os.fsencode(dest): entry_of(i) for dest, i in (files | own).items()}
+                _refuse_links_above(batch, root, edits)
+                built[key] = graft(batch, root, edits)
+            starts[f"{case.id}/{name}"] = built[key]
+    return replace(frozen, starts=starts)
+
+
+def _refuse_links_above(batch: Batch, root: str, edits: Mapping[bytes, Entry]) -> None:
+    """Putting a folder in a link's place would take the link's files from that arm alone."""
+    for path in edits if root != EMPTY else ():
+        while path := path.rpartition(b"/")[0]:
+            if (found := lookup(batch, root, path)) and found.kind == LINK:
+                raise InputError(
+                    f"{shown(path)} is a link in the workspace, so nothing can be installed under "
+                    "it; list it under the workspace's exclude"
+                )
+
+
+class Freezer:
+    """`base` is the folder that the plan's paths start from. `warnings` gathers what to tell.
+
+    `secluded` gathers the places that hold a skill or an answer. They are left out of any
+    workspace that contains them, and hidden from trials.
+    """
+
+    def __init__(
+        self,
+        batch: Batch,
+        base: Path,
+        secrets: Mapping[str, str],
+        experiment: Path | None = None,
+        plan_file: Path | None = None,
+    ) -> None:
+        self._batch, self._base, self._secrets = batch, base, secrets
+        self._experiment = experiment.resolve() if experiment else None
+        self._inputs: dict[str, Input] = {}
+        self.secluded: set[Path] = {plan_file.resolve()} if plan_file else set()
+        self.warnings: list[str] = []
+
+    def freeze(self, plan: Plan) -> Frozen:
+        Screen(self._secrets).refuse_secrets(encode(plan), "the plan")
+        put_node(self._batch, {})
+        for table, agent in plan.agents.items():
+            if agent.kind == "command":
+                self._tools(table, agent)
+        if plan.review and plan.review.rubric:
+            self._text("review", "rubric", plan.review.rubric)
+        for case in plan.cases:
+            self._case(case)
+        for name, arm in plan.arms.items():
+            where = f'arm "{name}"'
+            names = [self._skill(where, skill).name for skill in arm.skill_sources]
+            if len(set(names)) < len(names):
+                raise InputError(f"{where}: two of its skills have the same name")
+            for source in arm.files.values():
+                self._anything(where, "file", source)
+            for hidden in filter(None, (stage.hidden for stage in arm.stages)):
+                self._hidden(where, hidden)
+        for case in plan.cases:
+            if case.source:
+                self._workspace(f'case "{case.id}"', case.source, plan)
+        return installed(self._batch, Frozen(plan, self._inputs))
+
+    def _case(self, case: Case) -> None:
+        where = f'case "{case.id}"'
+        if case.prompt_file:
+            self._text(where, "prompt", case.prompt_file)
+        for source in case.files.values():
+            self._anything(where, "case-file", source)
+        for hidden in filter(None, (case.reference, *(check.hidden for check in case.checks))):
+            self._hidden(where, hidden)
+
+    @contextmanager
+    def _reading(self, where: str, source: str) -> Iterator[Path]:
+        """Gives the source's place, and puts the plan's words before any error in reading it."""
+        path = self._base / os.path.expanduser(source)
+        try:
+            if "\0" in source or not source:
+                raise InputError("is not a path")
+            if self._experiment and self._experiment.is_relative_to(path.resolve()):  # noqa: SIM102
+                if EXPERIMENTS not in self._experiment.relative_to(path.resolve()).parts:
+                    raise InputError("holds the output folder; choose an --output outside it")
+            yield path
+        except InputError as error:
+            joint = " " if str(error).startswith(("is ", "does ", "holds ", "has ")) else ": "
+            raise InputError(f"{where}: {source}{joint}{error}") from None
+        except OSError as error:
+            failed = Path(os.fsdecode(error.filename)) if error.filename else None
+            if failed is None or (
+                self._experiment and failed.resolve().is_relative_to(self._experiment)
+            ):
+                raise
+            inner = failed.relative_to(path) if failed.is_relative_to(path) else ""
+            joint = " " if isinstance(error, FileNotFoundError) else ": "
+            raise InputError(f"{where}: {Path(source, inner)}{joint}{describe(error)}") from None
+
+    def _text(self, where: str, role: Role, source: str) -> None:
+        with self._reading(where, source) as path:
+            if path.stat().st_size > limits.TEXT_BYTES:
+                raise InputError(f"is over the limit of {limits.TEXT_BYTES:,} bytes")
+            given = Source(self._batch, path, self._secrets).as_file()
+            if not as_text(self._batch.read(given.digest), f"the {role}").strip():
+                raise InputError("is empty")
+        if role == "rubric":
+            self.secluded.add(path.resolve())
+        self._inputs[f"{role}:{source}"] = given
+
+    def _anything(self, where: str, role: Role, source: str) -> Input:
+        """A file, or a whole folder with no regard to .gitignore."""
+        if (key := f"{role}:{source}") not in self._inputs:
+            with self._reading(where, source) as path:
+                reader = Source(self._batch, path, self._secrets)
+                self._inputs[key] = reader.as_folder(False) if path.is_dir() else reader.as_file()
+        return self._inputs[key]
+
+    def _hidden(self, where: str, source: str) -> None:
+        """Always a tree, to lay over the workspace: a single file goes to its root."""
+        given = self._anything(where, "hidden", source)
+        if not given.tree:
+            tree = graft(self._batch, EMPTY, {os.fsencode(Path(source).name): entry_of(given)})
+            self._inputs[f"hidden:{source}"] = replace(given, digest=tree, tree=True)
+        self.secluded.add((self._base / source).resolve())
+
+    def _tools(self, table: str, agent: Agent) -> None:
+        edits: dict[bytes, Entry | None] = {}
+        for word, place in frozen_words(agent, self._base).items():
+            with self._reading(table, word) as path:
+                reader = Source(self._batch, path, self._secrets)
+                given = reader.as_folder(False) if path.is_dir() else reader.as_file()
+                if word == agent.command[0] and not given.mode & 0o100:
+                    raise InputError("is not executable; run chmod +x on it")
+            self._inputs[f"tools:{table}:{word}"] = replace(given, name=place)
+            edits[os.fsencode(place)] = entry_of(given)
+        self._inputs[f"tools:{table}"] = Input(graft(self._batch, EMPTY, edits), True, len(edits))
+
+    def _skill(self, where: str, skill: Skill) -> Input:
+        """The whole folder less evals/, which holds the answers."""
+        if (key := f"skill:{skill.label}") in self._inputs:
+            return self._inputs[key]
+        with self._reading(where, skill.path) as path:
+            reader = Source(
+                self._batch, path, self._secrets, ["/evals"], skill.allow, self._within(path)
+            )
+            if skill.rev:
+                given = reader.as_commit(skill.rev)
+            elif path.is_dir():
+                given = reader.as_folder()
+            else:
+                given = reader.as_file()
+                tree = graft(self._batch, EMPTY, {SKILL_FILE.encode(): entry_of(given)})
+                given = replace(given, digest=tree, tree=True)
+                if any((path.parent / name).is_dir() for name in _SKILL_PARTS):
+                    self.warnings.append(
+                        f"skill {skill.label}: only this file is delivered; name its folder to "
+                        "deliver the rest"
+                    )
+            entry = lookup(self._batch, given.digest, SKILL_FILE)
+            if entry is None or entry.kind != FILE:
+                raise InputError(f"has no file {SKILL_FILE}" + f" at {skill.rev}" * bool(skill.rev))
+            if entry.size > limits.TEXT_BYTES:
+                raise InputError(f"has a {SKILL_FILE} over {limits.TEXT_BYTES:,} bytes")
+            home = path.resolve() if path.is_dir() else path.resolve().parent
+            text = parse_skill(as_text(self._batch.read(entry.digest), SKILL_FILE), home.name)
+        if text.fault:
+            self.warnings.append(
+                f"skill {skill.label}: {SKILL_FILE} {text.fault}, so Codex or Claude Code may drop it"
+            )
+        for inner, link in walk(self._batch, given.digest):
+            reach = os.path.normpath(os.path.join(os.path.dirname(inner), link.target))
+            if link.kind == LINK and reach.startswith((b"/", b"..")):
+                self.warnings.append(
+                    f"skill {skill.label}: the link {shown(inner)} leads out of it"
+                )
+        self.secluded.add(path.resolve())
+        self._inputs[key] = replace(given, name=text.name)
+        return self._inputs[key]
+
+    def _workspace(self, where: str, workspace: Workspace, plan: Plan) -> None:
+        if (key := f"workspace:{workspace.label}") in self._inputs:
+            return
+        names = [i.name for k, i in self._inputs.items() if k.startswith("skill:")]
+        with self._reading(where, workspace.path or workspace.git or "") as path:
+            omit = self._within(path)
+            omit |= {f"{place}/{name}".encode() for place in _SKILL_FOLDERS for name in names}
+            reader = Source(
+                self._batch, path, self._secrets, workspace.exclude, workspace.allow, omit
+            )
+            users = (case for case in plan.cases if case.source == workspace)
+            reader.screen.sought = {text.encode() for case in users for text in case.expected}
+            if workspace.git:
+                given = reader.as_commit(workspace.rev, workspace.require_clean)
+            else:
+                given = reader.as_folder(require_clean=workspace.require_clean)
+            if path.resolve() in self.secluded:
+                raise InputError("is also a skill or a hidden folder, which every arm would see")
+        notes = [
+            f"{shown(inner)} is left out, because it holds a skill under test or answers"
+            for inner in dict.fromkeys(reader.omitted)
+        ]
+        notes += [
+            f'the expected answer "{text.decode()}" can be read in {where}'
+            for text, where in reader.screen.found.items()
+        ]
+        self.warnings += [f"workspace {workspace.label}: {note}" for note in notes + reader.notes]
+        self._inputs[key] = given
+
+    def _within(self, path: Path) -> set[bytes]:
+        here = path.resolve()
+        return {os.fsencode(p.relative_to(here)) for p in self.secluded if p.is_relative_to(here)}

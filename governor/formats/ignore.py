@@ -1,0 +1,80 @@
+"""Patterns in the syntax of .gitignore, and the .gitignore files that apply to a folder."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from governor.formats.repository import root_of
+from governor.model.errors import InputError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+
+class Patterns:
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._spec: GitIgnoreSpec | None = None
+        if lines := list(lines):
+            import pathspec
+
+            try:
+                self._spec = pathspec.GitIgnoreSpec.from_lines(lines)
+            except ValueError as error:
+                raise InputError(str(error)) from None
+
+    def verdict(self, path: bytes, is_folder: bool = False) -> bool | None:
+        """True if matched, False if a `!` pattern takes it back, None if no pattern speaks."""
+        if self._spec is None:
+            return None
+        return self._spec.check_file(os.fsdecode(path) + "/" * is_folder).include
+
+
+class Ignored:
+    """The .gitignore files in a folder and above it in its checkout. The nearest one decides.
+
+    The user's global ignore file is not read: the same folder must freeze alike on any machine.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._inner: dict[bytes, list[tuple[int, Patterns]]] = {}
+        self._outer: list[tuple[bytes, Patterns]] = []
+        if (top := root_of(folder)) is None:
+            return
+        here = folder.resolve()
+        files = [(p, p / ".gitignore") for p in here.parents if p.is_relative_to(top)]
+        for base, file in (*files, (top, top / ".git/info/exclude")):
+            lead = b"" if base == here else os.fsencode(here.relative_to(base)) + b"/"
+            patterns = _read(file)
+            # A folder that the plan names is wanted, even where its checkout ignores it whole.
+            if patterns and not (
+                lead and (patterns.verdict(lead) or patterns.verdict(lead + b"\1"))
+            ):
+                self._outer.append((lead, patterns))
+
+    def __call__(self, path: bytes, is_folder: bool) -> bool:
+        for skip, patterns in self._applying(path.rpartition(b"/")[0]):
+            if (verdict := patterns.verdict(path[skip:], is_folder)) is not None:
+                return verdict
+        for lead, patterns in self._outer:
+            if (verdict := patterns.verdict(lead + path, is_folder)) is not None:
+                return verdict
+        return False
+
+    def _applying(self, parent: bytes) -> list[tuple[int, Patterns]]:
+        if parent not in self._inner:
+            own = _read(self._folder / os.fsdecode(parent) / ".gitignore")
+            above = self._applying(parent.rpartition(b"/")[0]) if parent else []
+            self._inner[parent] = [(len(parent) + bool(parent), own), *above] if own else above
+        return self._inner[parent]
+
+
+def _read(file: Path) -> Patterns | None:
+    """git passes over a line that is no pattern, such as a lone "!" or a final backslash."""
+    if file.is_symlink() or not file.is_file():
+        return None
+    text = file.read_text("utf-8-sig", "surrogateescape")
+    lines = [line for line in text.split("\n") if line.strip(" !") and not line.endswith("\\")]
+    lines = [line for line in lines if not line.startswith("#")]
+    return Patterns(lines) if lines else None

@@ -1,0 +1,104 @@
+"""Reads plan.toml, and fills in the defaults that depend on the rest of the plan."""
+
+import tomllib
+from datetime import UTC, date, datetime, time
+from decimal import ROUND_DOWN, Decimal
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from governor.formats.documents import convert, read_text
+from governor.formats.plan_checks import check_plan
+from governor.model import limits
+from governor.model.agent import Agent
+from governor.model.errors import InputError
+from governor.model.plan import Budget, Plan, Review, ScoreKind
+from governor.state.schedule import planned_calls
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LOCAL_MAX_TOKENS = 256
+
+
+def read_toml(path: Path) -> dict[str, object]:
+    """Numbers are read as decimals: a margin of float 0.1 would decide differently."""
+    try:
+        return tomllib.loads(read_text(path, limits.PLAN_BYTES), parse_float=Decimal)
+    except (ValueError, ArithmeticError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+def read_plan(path: Path) -> Plan:
+    data = read_toml(path)
+    data.setdefault("name", path.resolve().parent.name)
+    approval = data.get("approval")
+    if isinstance(approval, dict) and type(day := approval.get("expires")) is date:
+        approval["expires"] = datetime.combine(day, time(23, 59, 59), UTC)
+    try:
+        return completed(convert(data, Plan))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def completed(plan: Plan) -> Plan:
+    """The plan as it is frozen: checked, and with nothing left to a later default."""
+    cases = tuple(
+        replace(case, workspace=case.workspace or plan.workspace, setup=case.setup or plan.setup)
+        for case in plan.cases
+    )
+    plan = replace(plan, cases=cases, workspace=None, setup=None, agent=_agent(plan.agent))
+    rule = replace(plan.decision, score=plan.decision.score or _score(plan))
+    plan = replace(
+        plan,
+        decision=rule,
+        judge=plan.judge and _agent(plan.judge),
+        review=plan.review or (Review() if rule.reviewed or plan.judge else None),
+    )
+    obstacle = _obstacle_to_looks(plan)
+    if rule.stop_early and obstacle:
+        raise ValueError(f"decision: stop_early cannot be used {obstacle}")
+    rule = replace(rule, stop_early=not obstacle and rule.stop_early is not False)
+    plan = replace(plan, decision=rule, budget=_with_reserves(plan))
+    check_plan(plan)
+    return plan
+
+
+def _agent(agent: Agent) -> Agent:
+    if agent.kind != "local":
+        return agent
+    return replace(
+        agent, model=agent.model or DEFAULT_MODEL, max_tokens=agent.max_tokens or LOCAL_MAX_TOKENS
+    )
+
+
+def _score(plan: Plan) -> ScoreKind:
+    cases, reviewed = plan.scored_cases, plan.review is not None or plan.judge is not None
+    if any(case.checklist for case in cases):
+        return "checklist"
+    if plan.review and plan.review.dimensions and not all(case.checks for case in cases):
+        return "rubric"
+    if all(case.checks for case in cases) and not (reviewed and plan.rule == "screen/1"):
+        return "all"
+    return "preference" if reviewed or not any(case.checks for case in cases) else "all"
+
+
+def _obstacle_to_looks(plan: Plan) -> str | None:
+    obstacles = {
+        "with one round": plan.repeats == 1,
+        "with a reviewed score": plan.decision.reviewed,
+        "with narrow_to": plan.decision.narrow_to,
+        "with hypotheses": plan.hypotheses,
+        "with generalize": plan.decision.generalize,
+        "without scored cases": not plan.scored_cases,
+    }
+    return next((name for name, holds in obstacles.items() if holds), None)
+
+
+def _with_reserves(plan: Plan) -> Budget:
+    """A reserve that the plan leaves out is an even share of its limit."""
+    budget, calls = plan.budget, max(1, sum(planned_calls(plan)))
+    if budget.max_tokens is not None and budget.reserve_tokens is None:
+        budget = replace(budget, reserve_tokens=budget.max_tokens // calls)
+    if budget.max_usd is not None and budget.reserve_usd is None:
+        share = (budget.max_usd / calls).quantize(Decimal("1e-9"), ROUND_DOWN)
+        budget = replace(budget, reserve_usd=share)
+    return budget

@@ -1,0 +1,161 @@
+"""Refuses a plan that is well formed but could not run, or could not be decided."""
+
+import re
+from urllib.parse import urlsplit
+
+from governor.formats.documents import nearest
+from governor.formats.study_checks import check_study
+from governor.model.agent import Agent
+from governor.model.design import Arm, Case
+from governor.model.plan import Plan
+from governor.model.prompts import placeholders
+from governor.state.approvals import named_approvers
+
+_PROCESS = {"env", "mounts"}
+_CLI = _PROCESS | {"model", "reasoning", "executable", "base_url", "sandbox"}
+_KEYS = {
+    "local": {"model", "revision", "temperature", "max_tokens"},
+    "chat": {"model", "base_url", "api_key_env", "temperature", "max_tokens", "reasoning"},
+    "codex": _CLI | {"skill_descriptions"},
+    "claude": _CLI,
+    "command": _PROCESS | {"command", "files", "model"},
+}
+_COMMON = {"kind", "prices", "secrets", "isolation", "mounts"}
+_SANDBOXES = ("workspace-write", "read-only")
+_OWN_VARIABLES = re.compile(r"HOME|TMPDIR|CODEX_HOME|CLAUDE_CONFIG_DIR|GOVERNOR_\w*")
+_CREDENTIAL_NAME = re.compile(r"(^|_)(API_?KEY|TOKEN|SECRET|PASSWORD)($|_)")
+
+
+def check_plan(plan: Plan) -> None:
+    """Raises ValueError."""
+    for table, agent in plan.agents.items():
+        try:
+            _check_agent(agent)
+            _check_prices(plan, agent)
+        except ValueError as error:
+            raise ValueError(f"{table}: {error}") from None
+    for case in plan.cases:
+        try:
+            _check_case(plan, case)
+        except ValueError as error:
+            raise ValueError(f'case "{case.id}": {error}') from None
+    for name, arm in plan.arms.items():
+        _check_arm(plan, name, arm)
+    if plan.decision.score == "rubric" and not (plan.review and plan.review.dimensions):
+        raise ValueError('score = "rubric" needs dimensions under [review]')
+    if plan.judge and not plan.scored_cases:
+        raise ValueError("judge: no case is scored, so there is nothing to judge")
+    if not plan.scored_cases and not any(arm.skills for arm in plan.arms.values()):
+        raise ValueError("no case is scored and no arm has a skill, so no trial would run")
+    approvers, terms = len(named_approvers(plan)), plan.approval
+    if terms.required > max(approvers, 1):
+        raise ValueError(f"approval: {terms.required} must sign, but {approvers} keys are named")
+    budget = plan.budget
+    for unit in ("tokens", "usd"):
+        limit, reserve = getattr(budget, f"max_{unit}"), getattr(budget, f"reserve_{unit}")
+        if limit is not None and reserve > limit:
+            raise ValueError(f"budget: reserve_{unit} is over max_{unit}, so no call could start")
+    check_decidable(plan)
+
+
+def check_decidable(plan: Plan) -> None:
+    """Refuses a plan whose decision would need an interval with no degrees of freedom."""
+    rule, cases, tags = plan.decision, len(plan.scored_cases), plan.tags
+    least = 2 if rule.generalize or plan.repeats == 1 else 1
+    remedy = "add a case" + ("" if rule.generalize else ", or set repeats to 2 or more")
+    if plan.rule == "interval/1" and 0 < cases < least:
+        raise ValueError(f"one case gives no interval to decide with: {remedy}")
+    for tag in rule.narrow_to:
+        if tag not in tags:
+            raise ValueError(f'narrow_to: no case has the tag "{tag}"; {nearest(tag, list(tags))}')
+        if len(tags[tag]) == cases:
+            raise ValueError(f'narrow_to: every case has the tag "{tag}", so it narrows nothing')
+        if min(len(tags[tag]), cases - len(tags[tag])) < least:
+            raise ValueError(f'narrow_to: "{tag}" leaves one case on a side: {remedy}')
+    check_study(plan)
+
+
+def _check_agent(agent: Agent) -> None:
+    plain = Agent()
+    for key in agent.__struct_fields__:
+        if key not in _KEYS[agent.kind] | _COMMON and getattr(agent, key) != getattr(plain, key):
+            raise ValueError(f'{key} does not apply to kind = "{agent.kind}"')
+    needed = {"command": ["command"], "chat": ["model", "base_url"]}.get(agent.kind, ["model"])
+    for key in needed:
+        if not getattr(agent, key):
+            raise ValueError(f'kind = "{agent.kind}" needs {key}')
+    if agent.sandbox not in (None, *_SANDBOXES):
+        raise ValueError(
+            f'sandbox "{agent.sandbox}" is refused: full access would let a trial reach this '
+            f"machine; use {' or '.join(_SANDBOXES)}"
+        )
+    if agent.base_url is not None:
+        url = urlsplit(agent.base_url)
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            raise ValueError("base_url must start with http:// or https://")
+        if url.username or url.password or url.query:
+            raise ValueError("base_url is sealed, so it may hold no login and no query")
+    for name in (*agent.env, *agent.secrets, *filter(None, [agent.api_key_env])):
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise ValueError("env, secrets and api_key_env take names of variables, never values")
+        if _OWN_VARIABLES.fullmatch(name):
+            raise ValueError(f"{name} cannot be passed through: each trial gets its own")
+    for name in agent.env:
+        if _CREDENTIAL_NAME.search(name) and name not in agent.secrets:
+            raise ValueError(f"{name} looks like a credential: list it under secrets, not env")
+    if any("\0" in word for word in agent.command):
+        raise ValueError("command holds a NUL character")
+
+
+def _check_prices(plan: Plan, agent: Agent) -> None:
+    prices, budget = agent.prices, plan.budget
+    if agent.kind in ("codex", "claude") and prices:
+        if prices.cache_read is None or prices.cache_write is None:
+            raise ValueError("prices needs cache_read and cache_write too: most tokens are cached")
+    elif (
+        not prices and agent.kind in ("chat", "codex") and budget.max_usd and not budget.max_tokens
+    ):
+        raise ValueError("max_usd needs a prices table, because this agent reports no dollars")
+
+
+def _check_case(plan: Plan, case: Case) -> None:
+    if (case.prompt is None) == (case.prompt_file is None):
+        raise ValueError("give either prompt or prompt_file")
+    if case.prompt is not None and not case.prompt.strip():
+        raise ValueError("the prompt is empty")
+    score = plan.decision.score
+    if case.scored and not case.checks:
+        if score in ("all", "mean"):
+            raise ValueError("it has no checks; add one, or add a [review] table")
+        if score == "checklist" and not case.checklist:
+            raise ValueError("it has neither checks nor a checklist")
+    for check in case.checks:
+        if check.regex is not None:
+            import regex
+
+            try:
+                regex.compile(check.regex)
+            except (regex.error, RecursionError, OverflowError) as error:
+                raise ValueError(f"regex {check.regex}: {error}") from None
+
+
+def _check_arm(plan: Plan, name: str, arm: Arm) -> None:
+    if arm.force_load and not arm.skills:
+        raise ValueError(f'arm "{name}": force_load needs a skill')
+    earlier = ["prompt"]
+    for stage in arm.stages:
+        for word in placeholders(stage.prompt):
+            for case in plan.cases:
+                if word not in earlier and word not in case.vars:
+                    raise ValueError(
+                        f'arm "{name}", stage "{stage.name}": {{{{{word}}}}} is no earlier stage '
+                        f'and no var of case "{case.id}"; {nearest(word, [*earlier, *case.vars])}'
+                    )
+            if stage.is_fresh and word in earlier[1:]:
+                raise ValueError(
+                    f'arm "{name}", stage "{stage.name}": a stage with sees gets only those files '
+                    f"and its question, not {{{{{word}}}}}"
+                )
+        if stage.name == "prompt":
+            raise ValueError(f'arm "{name}": a stage cannot be named "prompt"')
+        earlier.append(stage.name)

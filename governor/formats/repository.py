@@ -1,0 +1,91 @@
+"""Reads from git through GitPython, which is imported only when a repository is involved."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from governor.model.errors import InputError
+from governor.seal.digests import CHUNK
+
+if TYPE_CHECKING:
+    from git import Repo
+
+SUBMODULE, SYMLINK = 0o160000, 0o120000
+
+
+class Blob(NamedTuple):
+    path: bytes
+    mode: int
+    sha: str
+    size: int
+
+
+def root_of(folder: Path) -> Path | None:
+    """The checkout that holds this folder, found without git."""
+    folder = folder.resolve()
+    return next((p for p in (folder, *folder.parents) if os.path.lexists(p / ".git")), None)
+
+
+class Repository:
+    """A repository as seen from one of its folders, with replace refs off."""
+
+    def __init__(self, repo: "Repo", folder: Path) -> None:
+        self._git = repo.git
+        self._git.update_environment(GIT_NO_REPLACE_OBJECTS="1", GIT_LITERAL_PATHSPECS="1")
+        top = Path(repo.working_tree_dir or folder).resolve()
+        inner = folder.resolve().relative_to(top).as_posix()
+        self._prefix = "" if inner == "." else inner + "/"
+
+    def _listed(self, *arguments: str) -> list[bytes]:
+        output = self._git.execute(["git", *arguments], stdout_as_string=False)
+        return [line for line in output.split(b"\0") if line]
+
+    def commit(self, rev: str) -> str:
+        from git import GitCommandError
+
+        try:
+            return str(self._git.rev_parse("--verify", "--end-of-options", f"{rev}^{{commit}}"))
+        except GitCommandError:
+            raise InputError(f'git knows no commit "{rev}"') from None
+
+    def tracked(self) -> set[bytes]:
+        skip = len(os.fsencode(self._prefix))
+        return {path[skip:] for path in self._listed("ls-files", "-z", "--", self._prefix or ".")}
+
+    def dirty(self) -> list[bytes]:
+        """Paths that are changed or untracked."""
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
+        lines = self._listed("--no-optional-locks", "status", *options, "--", self._prefix or ".")
+        return [line[3:] for line in lines]
+
+    def blobs(self, commit: str) -> Iterator[Blob]:
+        """The commit's own files. `git archive` would apply export-ignore and filters."""
+        skip = len(os.fsencode(self._prefix))
+        for line in self._listed("ls-tree", "-r", "-l", "-z", commit, "--", self._prefix or "."):
+            fields, _, path = line.partition(b"\t")
+            mode, _, sha, size = fields.decode().split()
+            yield Blob(path[skip:], int(mode, 8), sha, int(size) if size.isdigit() else 0)
+
+    def read(self, blob: Blob) -> Iterator[bytes]:
+        stream = self._git.stream_object_data(blob.sha)[3]
+        while chunk := stream.read(CHUNK):
+            yield chunk
+
+
+@contextmanager
+def repository(folder: Path) -> Iterator[Repository]:
+    try:
+        import git
+    except ImportError:
+        raise InputError("this needs git, which is not on the PATH") from None
+    try:
+        with git.Repo(folder, search_parent_directories=True, expand_vars=False) as repo:
+            yield Repository(repo, folder)
+    except git.NoSuchPathError:
+        raise InputError("does not exist") from None
+    except git.InvalidGitRepositoryError:
+        raise InputError("is not in a git repository") from None
+    except git.GitCommandError as error:
+        raise InputError(f"git failed: {error.stderr.strip()}") from None

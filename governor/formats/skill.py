@@ -1,0 +1,44 @@
+"""Reads a SKILL.md as authors really write them."""
+
+import re
+from typing import NamedTuple
+
+from governor.model.text import require_slug
+
+SKILL_FILE = "SKILL.md"
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+
+
+class SkillText(NamedTuple):
+    """`fault` says what about the front matter would make an agent drop the skill."""
+
+    name: str
+    description: str
+    body: str
+    fault: str | None
+
+
+def parse_skill(text: str, folder_name: str) -> SkillText:
+    """The name is the front matter's where that can name a folder, and else the folder's."""
+    import yaml
+
+    found, fields, fault = _FRONT_MATTER.match(text), {}, None
+    if found is None:
+        fault = "has no front matter"
+    else:
+        try:
+            loaded = yaml.load(found[1], yaml.BaseLoader)  # Builds only strings, lists and maps.
+            fields = loaded if isinstance(loaded, dict) else {}
+        except (yaml.YAMLError, RecursionError):
+            fault = "has front matter that is not valid YAML"
+    name, description = (
+        value.strip() if isinstance(value := fields.get(key), str) else ""
+        for key in ("name", "description")
+    )
+    if not description:
+        fault = fault or "has no description"
+    try:
+        require_slug("name", name)
+    except ValueError:
+        name = re.sub(r"[^A-Za-z0-9._-]+", "-", folder_name).strip("-._")[:64] or "skill"
+    return SkillText(name, description, text[found.end() :] if found else text, fault)

@@ -1,0 +1,66 @@
+"""Reads CSV as spreadsheets save it: any separator, a title above the header, empty rows."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from decimal import Decimal
+from itertools import islice
+from typing import NamedTuple
+
+from governor.model.codec import require_unique
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50
+
+
+class Line(NamedTuple):
+    """`cells` is keyed by column name, as `plain_name` writes it."""
+
+    number: int
+    cells: dict[str, str]
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_:-]+", "_", name.strip().lower())
+
+
+def read_table(text: str, required: Collection[str]) -> list[Line]:
+    """The header is the first row that has every required column. Raises ValueError."""
+    for separator in _SEPARATORS:
+        reader = csv.reader(
+            io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t"
+        )
+        try:
+            for row in islice(reader, _HEADER_WITHIN):
+                if set(required) <= set(header := [plain_name(cell) for cell in row]):
+                    require_unique("column", filter(None, header))
+                    lines = (_line(reader.line_num, header, cells) for cells in reader)
+                    return [line for line in lines if any(line.cells.values())]
+        except csv.Error as error:
+            raise ValueError(f"line {reader.line_num}: {error}") from None
+    raise ValueError(f"no header row has the columns {', '.join(required)}")
+
+
+def _line(number: int, header: list[str], cells: list[str]) -> Line:
+    if any(cell.strip() for cell in cells[len(header) :]):
+        raise ValueError(f"line {number} has more cells than the header; is a comma unquoted?")
+    padded = [cell.strip() for cell in cells] + [""] * len(header)
+    return Line(number, {name: cell for name, cell in zip(header, padded, strict=False) if name})
+
+
+def number(cell: str) -> Decimal:
+    """With a decimal point or a decimal comma. Raises ValueError."""
+    if not re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)", cell.strip(), re.ASCII):
+        raise ValueError(f'"{cell}" is not a number')
+    return Decimal(cell.replace(",", "."))
+
+
+def yes_or_no(cell: str) -> bool:
+    """Raises ValueError."""
+    word = cell.strip().lower()
+    if word in ("yes", "y", "true", "1", "pass", "x"):
+        return True
+    if word in ("no", "n", "false", "0", "fail"):
+        return False
+    raise ValueError(f'"{cell}" is neither yes nor no')

@@ -1,0 +1,1 @@
+"""One trial as a function: frozen inputs in, new objects and a result out."""

@@ -1,0 +1,188 @@
+"""Scores a trial: checks on its answer, and commands on a detached copy of its workspace."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+
+from governor.agents.box import Box
+from governor.agents.process import Exit
+from governor.agents.protocol import cut_short
+from governor.formats.ignore import Patterns
+from governor.model import limits
+from governor.model.calls import Call, CheckResult, Scored
+from governor.model.design import Check
+from governor.model.errors import InputError
+from governor.seal.digests import digest_of_file
+from governor.seal.store import Batch
+from governor.seal.tree import FILE, FOLDER, Entry, changes, graft, overlay, shown, walk
+from governor.trial.answers import match
+from governor.trial.call import NOTHING_USED, exact_seconds
+from governor.trial.jobs import CheckerJob, ScoreJob, Unscored, Workplace
+from governor.trial.measures import measured
+from governor.trial.sealing import Sealer, workspace_path
+from governor.trial.site import Site
+
+CACHES = {b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"}
+_LISTED = 50
+_NOT_RUN = (126, 127)
+
+
+def is_cache(path: bytes) -> bool:
+    return not CACHES.isdisjoint(path.split(b"/"))
+
+
+def score(site: Site, batch: Batch, job: ScoreJob) -> Scored:
+    results, measures = [], dict.fromkeys(job.measures, None) | dict[str, Decimal | None]()
+    for check, hidden in zip(job.checks, job.hidden, strict=True):
+        if check.run is None:
+            results.append(match(check, _answer(site, batch, job.place, job.answer)))
+        elif job.place.tree is None or job.before is None:
+            results.append(CheckResult(None, "the workspace was not sealed"))
+        else:
+            with site.box(job.place.name, max_output=limits.TEXT_BYTES) as box:
+                results.append(_run(site, batch, box, job, check, hidden))
+                if results[-1].passed is not None:
+                    own = {n: m for n, m in job.measures.items() if m.check == check.name}
+                    measures |= {name: measured(measure, box) for name, measure in own.items()}
+    return Scored(tuple(results), measures)
+
+
+def run_checker(site: Site, batch: Batch, job: CheckerJob) -> Call:
+    """A checker that finds fault has done its work: only one that cannot run has failed."""
+    free = Call(
+        "infrastructure", "the workspace was not sealed", usage=NOTHING_USED, usd=Decimal(0)
+    )
+    if (tree := job.place.tree) is None:
+        return free
+    with site.box(job.place.name, max_output=limits.TEXT_BYTES) as box:
+        tree = overlay(batch, tree, job.hidden) if job.hidden else tree
+        seconds = float(site.plan.budget.call_seconds)
+        ended = _launch(site, batch, box, job.place, tree, job.answer, job.command, seconds)
+        broke, sealer = _breakage(box, job.command, ended), Sealer(batch, site.agents.secrets())
+        return Call(
+            "interrupted"
+            if ended.cause == "stopped"
+            else "infrastructure"
+            if broke
+            else "finished",
+            f"the checker {broke}" if broke else "",
+            fatal=bool(broke) and ended.cause in ("exit", "unlaunched"),
+            exit_status=ended.status,
+            seconds=exact_seconds(ended.seconds),
+            usage=free.usage,
+            usd=free.usd,
+            isolation=box.isolation,
+            answer=sealer.capture("answer", box.stdout, box.stderr),
+            redacted=tuple(sealer.redacted),
+        )
+
+
+def _answer(site: Site, batch: Batch, place: Workplace, answer: str | None) -> Iterable[bytes]:
+    chunks = batch.chunks(answer) if answer else ()
+    return site.unredacted(chunks) if "answer" in place.redacted else chunks
+
+
+def _run(
+    site: Site, batch: Batch, box: Box, job: ScoreJob, check: Check, hidden: str | None
+) -> CheckResult:
+    assert job.place.tree and job.before and check.run
+    reverts, tampered = _protected(batch, check.protect, job.before, job.place.tree)
+    tree = graft(batch, job.place.tree, reverts) if reverts else job.place.tree
+    tree = overlay(batch, tree, hidden) if hidden else tree
+    try:
+        ended = _launch(
+            site, batch, box, job.place, tree, job.answer, check.run, float(check.seconds)
+        )
+    except InputError as error:
+        return CheckResult(None, str(error).replace(str(box.root), "…"))
+    if ended.cause == "stopped":
+        raise Unscored
+    broke = _breakage(box, check.run, ended)
+    ours = {path for path, _, _ in changes(batch, job.place.tree, tree)}
+    altered = [
+        path
+        for path, entry in walk(batch, tree)
+        if entry.kind == FILE and path not in ours and not is_cache(path)
+        if workspace_path(path) not in job.place.redacted and _differs(box.work, path, entry)
+    ]
+    return CheckResult(
+        None if broke else (ended.status == 0) != check.negate,
+        broke or f"exit status {ended.status}",
+        Sealer(batch, site.agents.secrets()).capture("output", box.stdout, box.stderr),
+        tuple(map(shown, tampered[:_LISTED])),
+        tuple(map(shown, altered[:_LISTED])),
+    )
+
+
+def _launch(
+    site: Site,
+    batch: Batch,
+    box: Box,
+    place: Workplace,
+    tree: str,
+    answer: str | None,
+    command: str,
+    seconds: float,
+) -> Exit:
+    site.furnish(box, place, tree, batch)
+    with (answer_file := box.tools / "answer").open("wb") as file:
+        file.writelines(_answer(site, batch, place, answer))
+    env = site.plain_env() | {"GOVERNOR_ANSWER": box.seen(answer_file)}
+    return box.shell(command, seconds=seconds, env=env, network=False)
+
+
+def _breakage(box: Box, command: str, ended: Exit) -> str | None:
+    """Why the command's status says nothing about the agent's work, if that is so.
+
+    A program that cannot be found is the check's fault, unless the agent was to supply it.
+    """
+    if cut := cut_short(ended):
+        return cut[1].replace(str(box.root), "…")
+    if ended.status not in _NOT_RUN:
+        return None
+    program = next(iter(shlex.shlex(command, posix=True, punctuation_chars=True)), "")
+    owed = "/" in program and not os.path.isabs(program)
+    if owed and not os.access(box.work / program, os.X_OK):
+        return None
+    return f"could not run a program (exit status {ended.status})"
+
+
+def _protected(
+    batch: Batch, protect: tuple[str, ...], before: str, after: str
+) -> tuple[dict[bytes, Entry | None], list[bytes]]:
+    """The edits that put protected paths back as they were, and the files that had changed."""
+    reverts: dict[bytes, Entry | None] = {}
+    tampered = []
+    covers = Protection(protect)
+    for path, was, now in changes(batch, before, after) if protect else ():
+        kinds = {entry.kind for entry in (was, now) if entry}
+        inside = any(path[:at] in reverts for at, byte in enumerate(path) if byte == ord("/"))
+        if inside or covers(path, FOLDER in kinds):
+            if not inside:
+                reverts[path] = was
+            if kinds != {FOLDER} and not is_cache(path):
+                tampered.append(path)
+    return reverts, tampered
+
+
+class Protection:
+    """`protect` takes plain paths, and patterns as in .gitignore."""
+
+    def __init__(self, protect: tuple[str, ...]) -> None:
+        self._paths = [os.fsencode(os.path.normpath(path)) + b"/" for path in protect]
+        self._patterns = Patterns(path.removeprefix("./") for path in protect)
+
+    def __call__(self, path: bytes, is_folder: bool) -> bool:
+        plain = (path + b"/").startswith(tuple(self._paths))
+        return plain or bool(self._patterns.verdict(path, is_folder))
+
+
+def _differs(work: Path, path: bytes, entry: Entry) -> bool:
+    file = work / os.fsdecode(path)
+    try:
+        same = not file.is_symlink() and file.is_file() and file.stat().st_size == entry.size
+        return not same or digest_of_file(file) != entry.digest
+    except OSError as error:
+        return not isinstance(error, PermissionError)

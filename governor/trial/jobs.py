@@ -1,0 +1,85 @@
+"""What a worker is handed: plain data and digests, never the key or the ledger."""
+
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from governor.model.calls import Call, Scored
+from governor.model.codec import Struct
+from governor.model.design import Check
+from governor.model.study import Measure
+
+
+class Workplace(Struct, frozen=True):
+    """The tree to work in, and the tree that its one git commit holds.
+
+    Jobs with the same `name` get the same path, so that a virtual environment made in one stage
+    still works in the next. `redacted` lists what has markers in the place of secrets.
+    """
+
+    name: str
+    tree: str | None
+    commit: str | None = None
+    redacted: tuple[str, ...] = ()
+
+
+class CallJob(Struct, frozen=True, tag=True):
+    """A call to the plan's `agent` or `judge`, as `table` says."""
+
+    table: str
+    place: Workplace
+    prompt: str
+    seed: int
+    system: str = ""
+    tools: str | None = None
+    setup: str | None = None
+    skills: tuple[str, ...] = ()
+    force: bool = False
+    save_as: str | None = None
+
+
+class CheckerJob(Struct, frozen=True, tag=True):
+    """A stage that runs a command on a copy, for a later stage to read its output."""
+
+    place: Workplace
+    command: str
+    answer: str | None
+    hidden: str | None = None
+
+
+class ScoreJob(Struct, frozen=True, tag=True):
+    """`before` is the tree that protected files come from. `hidden` runs parallel to `checks`."""
+
+    place: Workplace
+    before: str | None
+    answer: str | None
+    checks: tuple[Check, ...]
+    hidden: tuple[str | None, ...]
+    measures: dict[str, Measure] = {}
+
+
+class Unscored(Exception):
+    """The checks were cut off. They cost nothing, so they are simply run again."""
+
+
+class Worker(Protocol):
+    """Both methods return only once every object that the result names is durable in the store."""
+
+    @property
+    def name(self) -> str | None: ...
+
+    def call(self, job: CallJob | CheckerJob) -> Call: ...
+
+    def score(self, job: ScoreJob) -> Scored: ...
+
+
+class Executor(Protocol):
+    """Where trials run: this process, or a cluster."""
+
+    def lease(self) -> AbstractContextManager[Worker]:
+        """A worker whose pins have been checked, reserved for one job."""
+
+    def interrupt(self) -> None:
+        """Ends every job in flight soon, as interrupted."""
+
+    def resume(self) -> None:
+        """Takes jobs again after `interrupt`."""

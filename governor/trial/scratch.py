@@ -1,0 +1,52 @@
+"""Temporary roots whose paths tell nothing, and that do not outlive a killed run."""
+
+import fcntl
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Self
+
+from governor.agents.leftovers import sweep
+from governor.seal.digests import derive
+
+
+class Scratch:
+    """The same secret gives the same paths, so a later start can clear what this one left.
+
+    The janitor inherits a lock on the folder `guard`. The next start waits for that lock, so an
+    old janitor never sweeps a new run.
+    """
+
+    def __init__(self, secret: bytes, guard: Path) -> None:
+        self._secret, self._guard = secret, guard
+        name = "tmp" + derive(secret, "prefix", length=5).hex()
+        self._prefix = Path(tempfile.gettempdir()).resolve() / name
+
+    def __enter__(self) -> Self:
+        self._lock = os.open(self._guard, os.O_RDONLY)
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        sweep(self._prefix)
+        self._janitor = subprocess.Popen(
+            [sys.executable, "-P", "-m", "governor.agents.leftovers"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[self._lock],
+            start_new_session=True,
+            bufsize=0,
+        )
+        assert self._janitor.stdin is not None
+        self._janitor.stdin.write(os.fsencode(self._prefix))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        sweep(self._prefix)
+        self._janitor.kill()
+        self._janitor.communicate()
+        os.close(self._lock)
+
+    def path(self, name: str) -> Path:
+        suffix = derive(self._secret, "root", name, length=7).hex()
+        return self._prefix.with_name(self._prefix.name + suffix)

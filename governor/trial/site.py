@@ -1,0 +1,127 @@
+"""What one machine needs to run a plan's trials: its agents, its sandboxes, its temporary roots."""
+
+import shutil
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from governor.agents.box import Box, passed_through
+from governor.agents.protocol import Adapter, adapter_for
+from governor.agents.sandbox import Sandbox
+from governor.model.codec import Struct
+from governor.model.errors import DriftError, InputError
+from governor.model.frozen import Frozen
+from governor.seal.redaction import Replacer, markers
+from governor.seal.restore import restore
+from governor.seal.store import Objects
+from governor.trial.history import Histories
+from governor.trial.jobs import Workplace
+from governor.trial.scratch import Scratch
+from governor.trial.sealing import workspace_path
+
+
+class Places(Struct, frozen=True):
+    """Paths of this machine, which is why they are never sealed.
+
+    `base` is where the plan's relative paths start. Trials are kept from `private` folders but
+    for the toolchains in them, and from `secluded` ones wholly.
+    """
+
+    base: str = "."
+    private: tuple[str, ...] = ()
+    secluded: tuple[str, ...] = ()
+
+
+class Agents:
+    """The plan's agent and judge, by the name of their table."""
+
+    def __init__(self, frozen: Frozen, base: Path) -> None:
+        self.adapters: dict[str, Adapter] = {
+            table: adapter_for(agent, base, frozen.words(table))
+            for table, agent in frozen.plan.agents.items()
+        }
+
+    def secrets(self) -> dict[str, str]:
+        """Every secret value known now, by name."""
+        known: dict[str, str] = {}
+        for adapter in self.adapters.values():
+            known |= passed_through(adapter.agent.secrets) | adapter.logins()
+        return known
+
+    def pins(self, table: str) -> dict[str, str]:
+        try:
+            return {f"{table} {name}": pin for name, pin in self.adapters[table].pins().items()}
+        except InputError as error:
+            raise InputError(f"{table}: {error}") from None
+
+    def require_ready(self, table: str, pinned: Mapping[str, str]) -> None:
+        adapter = self.adapters[table]
+        for name, now in self.pins(table).items():
+            if pinned.get(name) != now:
+                raise DriftError(
+                    f"{name} has changed since the plan was frozen, from {pinned.get(name)} to "
+                    f"{now}; put it back, or prepare a new run with --run-id and --reason"
+                )
+        if unset := [name for name in adapter.agent.secrets if not passed_through([name])]:
+            raise InputError(f"{table}: the secret {unset[0]} is not set in the environment")
+        if adapter.agent.has_tools and shutil.which("git") is None:
+            raise InputError("each trial starts in a git repository, and git is not on the PATH")
+        adapter.ready()
+
+    def close(self) -> None:
+        for adapter in self.adapters.values():
+            adapter.close()
+
+
+class Site:
+    def __init__(
+        self, objects: Objects, frozen: Frozen, agents: Agents, places: Places, scratch: Scratch
+    ) -> None:
+        self.objects, self.plan, self.agents = objects, frozen.plan, agents
+        self.stop = threading.Event()
+        self._scratch = scratch
+        self._histories = Histories(objects, scratch.path(""))
+        private, secluded = list(map(Path, places.private)), list(map(Path, places.secluded))
+        self.sandboxes = {
+            table: Sandbox(agent, Path(places.base), private, secluded)
+            for table, agent in frozen.plan.agents.items()
+        }
+
+    def require_ready(self, table: str, pinned: Mapping[str, str]) -> None:
+        """Raises InputError on drift, or on anything else that would fail every call."""
+        self.agents.require_ready(table, pinned)
+        if self._launches(table):
+            _ = self.sandboxes[table].bwrap  # Refuses where the plan needs it and it is absent.
+
+    def _launches(self, table: str) -> bool:
+        plan = self.plan
+        commands = [c.run for case in plan.cases for c in case.checks] + [
+            c.setup for c in plan.cases
+        ]
+        commands += [stage.run for arm in plan.arms.values() for stage in arm.stages]
+        return plan.agents[table].has_tools or (table == "agent" and any(commands))
+
+    def box(self, name: str, table: str = "agent", max_output: int | None = None) -> Box:
+        cap = max_output or self.plan.budget.max_output_bytes
+        return Box(self._scratch.path(name), self.sandboxes[table], self.stop, cap)
+
+    def furnish(self, box: Box, place: Workplace, tree: str, objects: Objects) -> None:
+        """Restores the tree as the agent left it, with its secrets, in a fresh repository."""
+        marked = set(place.redacted)
+
+        def rewrite(path: bytes, chunks: Iterable[bytes]) -> Iterable[bytes]:
+            return self.unredacted(chunks) if workspace_path(path) in marked else chunks
+
+        restore(objects, tree, box.work, rewrite if marked else None)
+        if place.commit is not None and self.plan.agent.has_tools:
+            self._histories.install(place.commit, box.work)
+
+    def unredacted(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
+        """Checks judge what the agent wrote, not what the store may keep of it."""
+        pairs = markers(self.agents.secrets())
+        return Replacer({marker: value for value, marker in pairs.items()}).stream(chunks)
+
+    def plain_env(self) -> dict[str, str]:
+        """What setup commands and checks get: the plan's `env`, and never its `secrets`."""
+        agent = self.plan.agent
+        return passed_through(name for name in agent.env if name not in agent.secrets)
