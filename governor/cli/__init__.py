@@ -1,0 +1,51 @@
+"""The command line. Each command parses, calls one pipeline step, and prints.
+
+Steps are imported inside their commands, so that `governor --help` loads only click.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from governor import __version__
+from governor.cli import deciding, evidence, looking, planning, reviewing, running
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="governor")
+def governor() -> None:
+    """Does this agent skill still earn its cost? Audit it, and leave signed evidence."""
+
+
+for _module in (planning, running, reviewing, deciding, looking, evidence):
+    for _command in _module.COMMANDS:
+        governor.add_command(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exit status: 0 done, 1 not verified or not as required, 2 bad input, 3 stopped early."""
+    from governor.model.errors import GovernorError
+
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        sys.exit(governor.main(words or ["--help"], "governor", standalone_mode=False))
+    except click.ClickException as error:
+        message, status = error.format_message(), 2
+    except GovernorError as error:
+        message, status = str(error), error.exit_status
+    except click.Abort:
+        message, status = "interrupted; what was sealed stands", 3
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        message, status = f"{where}{error.strerror}", 2 if where else 3
+    from governor.cli.output import fail
+
+    fail(message, "--json" in words)
+    sys.exit(status)

@@ -1,0 +1,87 @@
+"""The command that decides."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from governor.cli import options
+from governor.cli.output import emit, say
+
+if TYPE_CHECKING:
+    from governor.pipeline.decide import Decided
+
+
+@click.command()
+@options.experiment
+@options.run_id
+@click.option(
+    "--verdict", "verdicts", multiple=True, metavar="FILE", help="A reviewer's JSON or CSV."
+)
+@click.option(
+    "--hypothesis", metavar="TEXT", help="What a revision would mend: retire becomes revise."
+)
+@options.require
+@options.close
+@click.option("--margin", metavar="N", help="Post-hoc: another margin.")
+@click.option("--max-cost-ratio", metavar="N", help="Post-hoc: another cost cap.")
+@click.option("--cost", metavar="UNIT", help="Post-hoc: another unit of cost.")
+@click.option(
+    "--price", "prices", multiple=True, metavar="NAME=USD", help="Post-hoc: a corrected price."
+)
+@click.option("--rescore", metavar="PLAN", help="Post-hoc: score again by this plan's checks.")
+@options.reason
+@options.key
+@options.as_json
+def decide(
+    experiment: str,
+    run_id: str | None,
+    verdicts: tuple[str, ...],
+    hypothesis: str | None,
+    require: tuple[str, ...],
+    close: bool,
+    prices: tuple[str, ...],
+    rescore: str | None,
+    reason: str,
+    key: str | None,
+    as_json: bool,
+    **changes: str | None,
+) -> int:
+    """Seal the verdicts, reveal the arms, and apply the rule."""
+    from governor.pipeline.decide import decide
+    from governor.pipeline.posthoc import amendment_of
+
+    decided = decide(
+        experiment,
+        run_id=run_id,
+        verdicts=verdicts,
+        hypothesis=hypothesis,
+        close=close,
+        amendment=amendment_of(experiment, run_id, changes, prices),
+        rescore=rescore,
+        reason=reason,
+        key=key,
+    )
+    return print_decision(decided, as_json, require)
+
+
+def print_decision(
+    decided: "Decided", as_json: bool, require: tuple[str, ...], *lines: str, **fields: str
+) -> int:
+    """Returns the exit status. Only the preregistered decision can meet `require`."""
+    from governor.report.summary import summary
+    from governor.report.terminal import decision_text
+
+    result = summary(decided.run, decided.result) | {"report": decided.report, "head": decided.head}
+    text = decision_text(decided.run, decided.result)
+    emit(result | fields, as_json, text, "", f"report: {decided.report}", *lines, head=decided.head)
+    unmet = {
+        n: arm.decision
+        for n, arm in decided.arms.items()
+        if require and arm.decision not in require
+    }
+    for name, decision in unmet.items():
+        say(f"required {' or '.join(require)}, but {name} is {decision}", err=True)
+    return 1 if unmet else 0
+
+
+COMMANDS = (decide,)

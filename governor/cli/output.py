@@ -1,0 +1,105 @@
+"""Printing: results go to stdout; progress, warnings and errors to stderr."""
+
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from governor.pipeline.coordinator import Progress, Watcher
+
+_QUIET_SECONDS = 10
+
+
+def say(text: str, err: bool = False) -> None:
+    from governor.model.text import inert
+
+    stream = sys.stderr if err else sys.stdout
+    click.echo(inert(text).encode(stream.encoding, "replace").decode(stream.encoding), err=err)
+
+
+def warn(lines: Iterable[str]) -> None:
+    from governor.model.text import one_line
+
+    for line in lines:
+        say(f"warning: {one_line(line)}", err=True)
+
+
+def fail(message: str, as_json: bool) -> None:
+    from governor.model.text import one_line
+
+    say(f"error: {one_line(message)}", err=True)
+    if as_json:
+        emit({"error": one_line(message)}, True)
+
+
+def emit(result: object, as_json: bool, *lines: str, head: str | None = None) -> None:
+    """The result as JSON, or else the lines and the head."""
+    if as_json:
+        from governor.model.codec import as_json as to_json
+
+        click.echo(to_json(result))
+    else:
+        for line in (*lines, *([f"head: {head}"] if head else ())):
+            say(line)
+
+
+def quoted(path: object) -> str:
+    """For a command that the user may copy."""
+    return shlex.quote(str(path))
+
+
+def ask(question: str) -> bool:
+    """No answer is no."""
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:
+        return False
+
+
+@contextmanager
+def progress_bar(noun: str) -> Iterator["Watcher"]:
+    """A bar on a terminal. In a log, a line every ten seconds and one at the end."""
+    if not sys.stderr.isatty():
+        shown, latest = time.monotonic(), list[str]()
+
+        def log(progress: "Progress") -> None:
+            nonlocal shown
+            latest[:] = [_counts(progress, noun)]
+            if time.monotonic() - shown > _QUIET_SECONDS:
+                shown = time.monotonic()
+                say(latest.pop(), err=True)
+
+        yield log
+        for line in latest:
+            say(line, err=True)
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, TextColumn
+    from rich.progress import Progress as Bar
+
+    bar = Bar(BarColumn(), TextColumn("{task.description}"), console=Console(stderr=True))
+    task = bar.add_task("")
+
+    def draw(progress: "Progress") -> None:
+        bar.update(
+            task, completed=progress.done, total=progress.total, description=_counts(progress, noun)
+        )
+        bar.start()
+
+    try:
+        yield draw
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+
+
+def _counts(progress: "Progress", noun: str) -> str:
+    left = "time left unknown"
+    if progress.seconds_left is not None:
+        left = "{}:{:02d} left".format(*divmod(round(progress.seconds_left), 60))
+    return f"{progress.done}/{progress.total} {noun}, {progress.tokens:,} tokens, {left}"

@@ -1,0 +1,81 @@
+"""Commands of the blind review: blind, judge, review, verdict."""
+
+import click
+
+from governor.cli import options
+from governor.cli.output import emit, progress_bar, quoted, warn
+
+
+@click.command()
+@options.experiment
+@options.run_id
+@options.close
+@options.key
+@options.as_json
+def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_json: bool) -> None:
+    """Write a condition-blind packet for each reviewer."""
+    from governor.pipeline.blind import blind
+
+    done = blind(experiment, run_id=run_id, close=close, key=key)
+    if done.flagged:
+        warn(
+            [f"{done.flagged} phrases in the outputs come from an arm's own files, and may tell it"]
+        )
+    steps = [
+        f"for the judge: governor judge -e {quoted(experiment)}"
+        if name == "judge"
+        else f"for {name}: governor review {quoted(folder)}"
+        for name, folder in done.packets.items()
+    ]
+    counts = f"run {done.run_id}: {done.items} items to judge, {done.masked} names and paths masked"
+    emit(done, as_json, counts, *steps, head=done.head)
+
+
+@click.command()
+@options.experiment
+@options.run_id
+@options.allow_live
+@options.jobs
+@options.key
+@options.as_json
+def judge(
+    experiment: str, run_id: str | None, allow_live: bool, jobs: int, key: str | None, as_json: bool
+) -> int:
+    """Ask the plan's model judge. Run it again to resume."""
+    from governor.pipeline.judge import judge
+
+    with progress_bar("calls") as progress:
+        done = judge(
+            experiment, run_id=run_id, allow_live=allow_live, jobs=jobs, progress=progress, key=key
+        )
+    warn([f"stopped early: {done.stopped}"] if done.stopped else [])
+    counts = (
+        f"the judge answered {done.answered} of {done.planned} asks; {done.missing} are missing"
+    )
+    emit(done, as_json, counts, head=done.head)
+    return 3 if done.stopped else 0
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@options.experiment
+@options.run_id
+@options.reason
+@options.key
+@options.as_json
+def verdict(
+    files: tuple[str, ...],
+    experiment: str,
+    run_id: str | None,
+    reason: str,
+    key: str | None,
+    as_json: bool,
+) -> None:
+    """Seal verdicts or corrections without revealing the arms."""
+    from governor.pipeline.verdicts import seal_verdicts
+
+    done = seal_verdicts(experiment, files, run_id=run_id, reason=reason, key=key)
+    emit(done, as_json, f"new records: {done.records}", *done.awaited, head=done.head)
+
+
+COMMANDS = (blind, judge, verdict)

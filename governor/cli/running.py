@@ -1,0 +1,82 @@
+"""The command that launches trials."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from governor.cli import options
+from governor.cli.output import emit, progress_bar, warn
+
+if TYPE_CHECKING:
+    from governor.pipeline.dry_run import DryRun
+    from governor.pipeline.run import Ran
+
+
+@click.command()
+@options.experiment
+@options.run_id
+@options.allow_live
+@options.jobs
+@click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
+@click.option("--dry-run", is_flag=True, help="Print what would be launched, and record nothing.")
+@options.key
+@options.as_json
+def run(
+    experiment: str,
+    run_id: str | None,
+    allow_live: bool,
+    jobs: int,
+    scheduler: str | None,
+    dry_run: bool,
+    key: str | None,
+    as_json: bool,
+) -> int:
+    """Run the trials. Run it again to resume."""
+    if dry_run:
+        from governor.pipeline.dry_run import dry_run as launches
+
+        return _print_launches(launches(experiment, run_id=run_id), as_json)
+    from governor.pipeline.run import run
+
+    with progress_bar("trials") as progress:
+        ran = run(
+            experiment,
+            run_id=run_id,
+            allow_live=allow_live,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=progress,
+            key=key,
+        )
+    if ran.stopped:
+        warn([f"stopped early: {ran.stopped}" + "; run again to resume" * (ran.closed is None)])
+    emit(ran, as_json, describe(ran), head=ran.head)
+    return 3 if ran.stopped else 0
+
+
+def describe(ran: "Ran") -> str:
+    from governor.model.text import counted
+    from governor.report.wording import dollars
+
+    why = {"look": " (stopped early, as planned)", None: ""}.get(ran.closed, f" ({ran.closed})")
+    parts = [
+        f"{ran.sealed:,} of {counted(ran.planned, 'trial')} sealed",
+        f"{ran.lost:,} lost to faults" * bool(ran.lost),
+        counted(ran.calls, "call"),
+        "tokens unknown" if ran.tokens is None else counted(ran.tokens, "token"),
+        dollars(ran.usd) if ran.usd else "",
+    ]
+    return f"run {ran.run_id} is {ran.state}{why}: {', '.join(filter(None, parts))}"
+
+
+def _print_launches(dry: "DryRun", as_json: bool) -> int:
+    from governor.report.terminal import columns
+
+    rows = [(each.trial, each.stage, each.seed, each.command) for each in dry.launches]
+    warn([f"run {dry.run_id} may not spend yet: {dry.lacking}"] if dry.lacking else [])
+    table = columns([("trial", "stage", "seed", "launches"), *rows])
+    emit(dry, as_json, *table, f"{len(rows):,} launches; nothing was launched or recorded")
+    return 0
+
+
+COMMANDS = (run,)

@@ -1,0 +1,1 @@
+"""One file a step. The `governor` package exports these steps as its API."""

@@ -1,0 +1,156 @@
+"""`approve`: signs a plan manifest's digest, here or on another machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from governor.formats.documents import read_text
+from governor.model import limits
+from governor.model.errors import ApprovalError, InputError
+from governor.model.plan import Plan
+from governor.model.records import ApprovalRecord, PlanRecord
+from governor.pipeline.experiment import AnyPath, Experiment, read, require_sound
+from governor.pipeline.keys import Key, signer_for
+from governor.pipeline.objects import check_objects
+from governor.pipeline.writer import Writer, writing
+from governor.report.preregistration import preregistration
+from governor.seal.keys import PublicKey
+from governor.state.approvals import approver_of, lacking, named_approvers, sign_approval
+from governor.state.run import Run
+
+
+@dataclass(frozen=True)
+class Approved:
+    """`file` is set where the approval was written out to be sent, and not recorded here.
+
+    `lacking` says what the run still needs before it may spend.
+    """
+
+    run_id: str
+    approver: str
+    independent: bool
+    lacking: str | None
+    file: Path | None
+    head: str
+
+
+def approve(
+    experiment: AnyPath = ".",
+    *,
+    run_id: str | None = None,
+    output: AnyPath | None = None,
+    confirm: Callable[[str], bool] | None = None,
+    key: Key = None,
+) -> Approved:
+    """Approves a run. `confirm` is shown the preregistration, rendered from the sealed objects.
+
+    With `output`, or in an export, the approval goes to a small file for `add_approval`.
+    """
+    opened = read(experiment)
+    run, signer = opened.run(run_id), signer_for(key, opened.folder)
+    record = _approvable(run, signer.public)
+    require_sound(check_objects(opened).problems)
+    if confirm is not None and not confirm(preregistration(opened.store, record).decode()):
+        raise ApprovalError("not approved; nothing was signed")
+    signed = sign_approval(signer, run.id, record.file, run.head)
+    if output is None and (opened.folder / "SHA256SUMS").exists():
+        beside = (
+            opened.folder.resolve().parent
+            if Path.cwd().is_relative_to(opened.folder.resolve())
+            else Path()
+        )
+        output = beside / f"approval-{run.id}-{run.head[7:15]}.dsse"
+    if output is None:
+        with writing(opened.folder, signer) as writer:
+            return _record(writer, writer.run(run.id), signer.public, signed)
+    file = Path(output)
+    if file.exists() and file.read_bytes() != signed:
+        raise InputError(f"{file} exists; name another file with --output")
+    file.write_bytes(signed)
+    return _approved(opened, run, signer.public, file)
+
+
+def add_approval(
+    experiment: AnyPath, file: AnyPath, *, run_id: str | None = None, key: Key = None
+) -> Approved:
+    """Records an approval that was made elsewhere."""
+    signed = read_text(Path(file), limits.ENVELOPE_BYTES).strip().encode()
+    with writing(experiment, key) as writer:
+        run = writer.run(run_id)
+        try:
+            approver = approver_of(signed, run.record.file, run.head)
+        except ValueError as error:
+            raise ApprovalError(f"{file} is no approval of run {run.id} here: {error}") from None
+        _approvable(run, approver)
+        writer.require_signer_of(run)
+        return _record(writer, run, approver, signed)
+
+
+def shortfall(run: Run, table: str) -> str | None:
+    """Why the plan's agent or judge may not be called now."""
+    live = run.plan.agents[table].kind != "local"
+    return lacking(run.plan, run.approvers, live, datetime.now(UTC))
+
+
+def require_approval(run: Run, table: str, allow_live: bool) -> None:
+    """Records nothing. Where it passes only through `allow_live`, `self_approve` must follow."""
+    if (why := shortfall(run, table)) is None:
+        return
+    if _expired(run.plan):
+        raise ApprovalError(f"run {run.id} may not spend: {why}; prepare a new run")
+    if run.plan.approval.approvers:
+        names = ", ".join(named_approvers(run.plan).values())
+        raise ApprovalError(
+            f"run {run.id} may not spend: {why}, and --allow-live cannot stand in; "
+            f"ask {names} for `governor approve`"
+        )
+    if not allow_live:
+        raise ApprovalError(
+            f"run {run.id} may spend money and {why}; read runs/{run.id}/preregistration.md, "
+            "then use `governor approve` or --allow-live"
+        )
+
+
+def self_approve(writer: Writer, run: Run, table: str) -> None:
+    if shortfall(run, table):
+        signed = sign_approval(writer.signer, run.id, run.record.file, run.head).decode()
+        own = writer.signer.public.text
+        writer.append(ApprovalRecord(run=run.id, approver=own, envelope=signed, via="allow-live"))
+
+
+def _expired(plan: Plan) -> bool:
+    return plan.approval.expires is not None and datetime.now(UTC) > plan.approval.expires
+
+
+def _approvable(run: Run, approver: PublicKey) -> PlanRecord:
+    if (
+        not isinstance(run.record, PlanRecord)
+        or run.decision
+        or (run.closed and not run.plan.judge)
+    ):
+        raise ApprovalError(f"run {run.id} has nothing left to spend, so nothing to approve")
+    if _expired(run.plan):
+        raise ApprovalError(
+            f"the time to approve run {run.id} ran out at {run.plan.approval.expires}"
+        )
+    named = named_approvers(run.plan)
+    if named and approver.text not in named:
+        raise ApprovalError(
+            f"the key {approver.fingerprint} is not among the approvers that run {run.id} names: "
+            + ", ".join(named.values())
+        )
+    return run.record
+
+
+def _record(writer: Writer, run: Run, approver: PublicKey, signed: bytes) -> Approved:
+    if approver.text not in run.approvers:
+        writer.append(ApprovalRecord(run=run.id, approver=approver.text, envelope=signed.decode()))
+    return _approved(writer, run, approver, None)
+
+
+def _approved(experiment: Experiment, run: Run, approver: PublicKey, file: Path | None) -> Approved:
+    independent = approver.text != run.record.signer
+    return Approved(
+        run.id, approver.fingerprint, independent, shortfall(run, "agent"), file, experiment.head
+    )

@@ -1,0 +1,127 @@
+"""`audit`: every step in turn. Run again, it goes on from where it stopped."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from governor.formats.sources import EXPERIMENTS
+from governor.model.errors import ApprovalError, EvidenceError, ReviewPendingError
+from governor.model.plan import JUDGE
+from governor.model.records import PlanRecord
+from governor.pipeline.approve import shortfall
+from governor.pipeline.blind import blind
+from governor.pipeline.coordinator import Watcher
+from governor.pipeline.decide import Decided, decide
+from governor.pipeline.experiment import AnyPath, read
+from governor.pipeline.judge import judge
+from governor.pipeline.keys import Key, signer_for
+from governor.pipeline.origin import Loaded, Recipe, load
+from governor.pipeline.prepare import FIRST_RUN, gather, new_run_id, pins_of, register
+from governor.pipeline.run import run
+from governor.pipeline.verdicts import awaited
+from governor.pipeline.verify import verify
+from governor.pipeline.writer import creating
+from governor.seal.keys import Signer
+from governor.state.differences import differences, pin_differences
+
+
+@dataclass(frozen=True)
+class Audited:
+    """`decided` is None where the audit `stopped` and can be resumed, or `awaits` people."""
+
+    experiment: Path
+    run_id: str
+    decided: Decided | None
+    stopped: str | None
+    awaits: tuple[str, ...]
+    head: str
+
+
+def audit(
+    plan: AnyPath | Recipe,
+    output: AnyPath | None = None,
+    *,
+    run_id: str | None = None,
+    reason: str = "",
+    allow_live: bool = False,
+    jobs: int = 1,
+    show: Callable[[PlanRecord], None] | None = None,
+    confirm: Callable[[], bool] | None = None,
+    progress: Watcher | None = None,
+    key: Key = None,
+) -> Audited:
+    """Prepares, runs, has the outputs judged, decides and verifies.
+
+    The evidence goes to `output`, by default .governor/NAME. If the latest run there has the same
+    inputs and no decision it is resumed; otherwise a new run joins the same ledger. `show` is given
+    the frozen plan, and `confirm` is asked before spending without `allow_live`.
+    """
+    loaded = load(plan)
+    name = re.sub(r"[^\w.-]+", "-", loaded.plan.name).strip("-.")[:64] or "experiment"
+    folder = Path(EXPERIMENTS, name) if output is None else Path(output)
+    signer = signer_for(key, folder)
+    run_id = _run_for(loaded, folder, run_id, reason, signer)
+    state = read(folder).run(run_id)
+    assert isinstance(state.record, PlanRecord)
+    if show is not None:
+        show(state.record)
+    lacking = any(shortfall(state, table) for table in state.plan.agents)
+    if lacking and not allow_live and not state.plan.approval.approvers and confirm is not None:
+        if not confirm():
+            raise ApprovalError(f"not approved, and nothing was spent; the plan is in {folder}")
+        allow_live = True
+
+    ran = run(
+        folder, run_id=run_id, allow_live=allow_live, jobs=jobs, progress=progress, key=signer
+    )
+    stopped, head, give_up = ran.stopped, ran.head, False
+    if ran.closed is None:
+        return Audited(folder, run_id, None, stopped, (), head)
+    if state.plan.review is not None and state.decision is None:
+        head = blind(folder, run_id=run_id, key=signer).head
+        if state.plan.judge is not None:
+            judged = judge(
+                folder,
+                run_id=run_id,
+                allow_live=allow_live,
+                jobs=jobs,
+                progress=progress,
+                key=signer,
+            )
+            stopped, head = judged.stopped or stopped, judged.head
+            give_up = judged.out_of_budget and state.plan.reviewers == (JUDGE,)
+            if judged.stopped and not judged.out_of_budget:
+                return Audited(folder, run_id, None, stopped, (), head)
+    try:
+        decided = decide(folder, run_id=run_id, close=give_up, key=signer)
+    except ReviewPendingError:
+        opened = read(folder)
+        return Audited(
+            folder, run_id, None, stopped, tuple(awaited(opened, opened.run(run_id))), head
+        )
+    if problems := verify(folder).problems:
+        raise EvidenceError("chain", f"the evidence does not verify: {problems[0].message}")
+    return Audited(folder, run_id, decided, stopped, (), decided.head)
+
+
+def _run_for(loaded: Loaded, folder: Path, run_id: str | None, reason: str, signer: Signer) -> str:
+    with creating(folder, signer) as writer, writer.store.batch() as batch:
+        runs, gathered = writer.history.runs, gather(batch, loaded, folder)
+        if runs:
+            last = runs.get(run_id or "") or writer.run()
+            changes = differences(last.frozen, gathered.frozen)
+            if isinstance(last.record, PlanRecord):
+                pins = pins_of(gathered)
+                if last.attempts:  # A newer governor is recorded on resuming, not refused.
+                    pins["governor"] = last.record.pins.get("governor", "")
+                changes += pin_differences(last.record.pins, pins)
+            if not changes and (run_id == last.id or (run_id is None and last.decision is None)):
+                return last.id
+            more = f"; and {len(changes) - 3} more" * (len(changes) > 3)
+            reason = reason or ("; ".join(changes[:3]) + more or "the same audit again")
+            fresh = (f"run-{number}" for number in count(len(runs) + 1))
+            run_id = run_id or next(name for name in fresh if name not in runs)
+        run_id = new_run_id(writer, run_id or FIRST_RUN, reason)
+        return register(writer, batch, gathered, run_id, reason).run_id

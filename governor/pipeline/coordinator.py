@@ -1,0 +1,264 @@
+"""Launches calls from several threads, within the budget, and records each before and after."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Literal, TypeVar
+
+from msgspec.structs import replace
+
+from governor.formats.shipped import governor_pin
+from governor.model.calls import Call
+from governor.model.errors import EvidenceError, GovernorError
+from governor.model.plan import JUDGE
+from governor.model.records import PlanRecord, StartRecord, TrialRecord, VerdictRecord
+from governor.model.text import one_line
+from governor.pipeline.writer import Writer
+from governor.state.attempts import Attempts
+from governor.state.run import Run
+from governor.trial.jobs import CallJob, CheckerJob, Executor
+
+T = TypeVar("T")
+
+_LOST_IN_A_ROW = 3
+_LONGEST_PAUSE = 300
+
+
+@dataclass(frozen=True)
+class Halt:
+    """Why no further call starts. Only a budget or a look closes the run."""
+
+    kind: Literal["budget", "look", "fault", "signal"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int
+    total: int
+    tokens: int
+    seconds_left: float | None
+
+
+Watcher = Callable[[Progress], None]
+Ending = Callable[[StartRecord, Call], TrialRecord | VerdictRecord]
+
+
+def ending_of(run: Run, start: StartRecord, call: Call) -> TrialRecord | VerdictRecord:
+    """The record for a call that yielded no verdict, or that was a trial's."""
+    if not start.judge:
+        return TrialRecord(run=run.id, start=start.seq, trial=start.subject, call=call)
+    assert run.packet is not None
+    return VerdictRecord(
+        run=run.id,
+        packet=run.packet.packets[JUDGE],
+        reviewer=JUDGE,
+        reviewer_kind="model",
+        items=(),
+        start=start.seq,
+        call=call,
+    )
+
+
+def seal_interrupted(writer: Writer, run: Run) -> None:
+    """Puts on record the calls that a killed process left in flight."""
+    for _, attempt in list(run.in_flight.values()):
+        lost = Call("interrupted", "the coordinator ended before the call did")
+        writer.append(replace(ending_of(run, attempt.start, lost), elapsed=run.spending.elapsed))
+
+
+class Coordinator:
+    """`turn` guards the writer and the run's state."""
+
+    def __init__(self, writer: Writer, run: Run, executor: Executor) -> None:
+        self.writer, self.run, self.executor = writer, run, executor
+        self.turn = threading.Condition()
+        self.halt: Halt | None = None
+        self._zero = time.monotonic() - float(run.spending.elapsed)
+        self._lost = 0
+        self._crash: BaseException | None = None
+        self._signalled: str | None = None
+
+    @property
+    def elapsed(self) -> Decimal:
+        return Decimal(f"{time.monotonic() - self._zero:.3f}")
+
+    def stop(self, halt: Halt) -> None:
+        """The first reason stands, except that a signal always leaves the run open."""
+        with self.turn:
+            if self.halt is None or halt.kind == "signal":
+                self.halt = halt
+            self.turn.notify_all()
+
+    def drive(
+        self,
+        tasks: list[T],
+        work: Callable[[T], None],
+        jobs: int,
+        done: int,
+        watcher: Watcher | None,
+    ) -> None:
+        """Works through the tasks in order, `jobs` at a time, until they end or something halts."""
+        queue, finished, began = iter(tasks), list[T](), time.monotonic()
+        threads = [
+            threading.Thread(target=self._work, args=(queue, work, finished))
+            for _ in range(min(jobs, len(tasks)))
+        ]
+
+        def report() -> None:
+            count = len(finished)
+            left = (time.monotonic() - began) / count * (len(tasks) - count) if count else None
+            if watcher is not None:
+                tokens = int(self.run.spending.tokens.known)
+                watcher(Progress(done + count, done + len(tasks), tokens, left))
+
+        with self._catching_signals():
+            self._enforce()
+            for thread in threads:
+                thread.start()
+            try:
+                for thread in threads:
+                    while thread.is_alive():
+                        report()
+                        thread.join(0.1)
+                        self._enforce()
+                report()
+            finally:
+                if any(thread.is_alive() for thread in threads):
+                    self.stop(Halt("fault", "the caller failed"))
+                    self.executor.interrupt()
+                    for thread in threads:
+                        thread.join()
+        if self._crash is not None:
+            raise self._crash
+
+    def attempt(
+        self, attempts: Attempts, subject: str, job: CallJob | CheckerJob, ending: Ending
+    ) -> bool:
+        """Launches the next attempt and seals how it ended. False if it was not launched."""
+        (stage, number), paid = attempts.upcoming, isinstance(job, CallJob)
+        self._back_off(attempts)
+        if self.halt is not None:
+            return False
+        with self.executor.lease() as worker:
+            with self.turn:
+                if not self._admitted(paid):
+                    return False
+                assert isinstance(self.run.record, PlanRecord)
+                code = governor_pin()
+                start = self.writer.append(
+                    StartRecord(
+                        run=self.run.id,
+                        elapsed=self.elapsed,
+                        subject=subject,
+                        stage=stage,
+                        attempt=number,
+                        judge=isinstance(job, CallJob) and job.table == JUDGE,
+                        worker=worker.name,
+                        governor=None if code == self.run.record.pins.get("governor") else code,
+                    )
+                )
+            try:
+                call = worker.call(job)
+            except (GovernorError, OSError) as error:
+                why = error.strerror if isinstance(error, OSError) else error
+                call = Call(
+                    "infrastructure", one_line(f"nothing could be sealed: {why}"), fatal=True
+                )
+        with self.turn:
+            record = self.writer.append(
+                replace(ending(start, self._vetted(call)), elapsed=self.elapsed)
+            )
+            assert record.call is not None
+            self._learn_from(record.call, attempts, subject, job)
+            self.turn.notify_all()
+        return True
+
+    def _work(self, queue: Iterator[T], work: Callable[[T], None], finished: list[T]) -> None:
+        try:
+            for task in queue:
+                if self.halt is not None:
+                    return
+                work(task)
+                finished += [task] * (self.halt is None)
+        except OSError as error:
+            self.stop(Halt("fault", str(error.strerror)))
+        except BaseException as error:
+            unapproved = isinstance(error, EvidenceError) and error.kind == "approval"
+            if not unapproved and (
+                isinstance(error, EvidenceError) or not isinstance(error, GovernorError)
+            ):
+                self._crash = self._crash or error
+            self.stop(Halt("fault", "the approval has expired" if unapproved else str(error)))
+
+    def _enforce(self) -> None:
+        """Cuts off the calls in flight on a signal, or when the run's time is up."""
+        limit = self.run.plan.budget.max_seconds
+        if self._signalled:
+            self.stop(Halt("signal", f"interrupted by {self._signalled}"))
+            self.executor.interrupt()
+        elif limit is not None and self.elapsed >= limit:
+            self.stop(Halt("budget", f"max_seconds = {limit} is used up"))
+            self.executor.interrupt()
+
+    def _back_off(self, attempts: Attempts) -> None:
+        last = attempts.attempts[-1].call if attempts.attempts else None
+        if last is not None and last.outcome == "infrastructure" and not last.fatal:
+            pause = float(self.run.plan.budget.backoff_seconds) * 3 ** (attempts.upcoming[1] - 2)
+            with self.turn:
+                self.turn.wait_for(lambda: self.halt, min(pause, _LONGEST_PAUSE))
+
+    def _admitted(self, paid: bool) -> bool:
+        spending = self.run.spending
+        while self.halt is None and paid and (obstacle := spending.obstacle()):
+            if spending.in_flight:
+                self.turn.wait()
+            else:
+                self.stop(Halt("budget", obstacle))
+        return self.halt is None
+
+    def _vetted(self, call: Call) -> Call:
+        """Two trials in one conversation are not independent, so the second cannot count."""
+        if call.counts and call.conversation in self.run.conversations:
+            detail = f"the conversation id {call.conversation} was used before"
+            return replace(call, outcome="infrastructure", detail=detail, fatal=True)
+        return call
+
+    def _learn_from(
+        self, call: Call, attempts: Attempts, subject: str, job: CallJob | CheckerJob
+    ) -> None:
+        budget = self.run.plan.budget
+        answered = call.counts or call.exit_status == 0 or (call.answer is not None and call.usage)
+        self._lost = 0 if answered else self._lost + (attempts.ending == "lost")
+        if call.fatal:
+            self.stop(Halt("fault", f"{subject}: {call.detail}"))
+        elif self._lost >= _LOST_IN_A_ROW:
+            self.stop(Halt("fault", f"{self._lost} in a row used up their retries: {call.detail}"))
+        elif call.outcome == "finished" and isinstance(job, CallJob):
+            priced = self.run.plan.agents[job.table].prices is not None or not budget.max_tokens
+            if (budget.max_tokens and not call.usage) or (
+                budget.max_usd and priced and call.usd is None
+            ):
+                self.stop(
+                    Halt("fault", f"{subject} reported no usage, so the budget cannot be kept")
+                )
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        def note(number: int, _: object) -> None:
+            self._signalled = signal.Signals(number).name
+
+        numbers: Iterable[signal.Signals] = ()
+        if threading.current_thread() is threading.main_thread():
+            hangup = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+            numbers = (signal.SIGINT, signal.SIGTERM, *hangup)
+        before = {number: signal.signal(number, note) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

@@ -1,0 +1,116 @@
+"""`decide`: seals the verdicts, reveals the mapping, and applies the plan's rule."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from governor.model.codec import as_json
+from governor.model.errors import InputError, ReviewPendingError
+from governor.model.records import DecisionRecord
+from governor.model.results import Amendment, ArmResult, Result
+from governor.model.text import one_line
+from governor.pipeline.coordinator import seal_interrupted
+from governor.pipeline.experiment import AnyPath, require_sound
+from governor.pipeline.keys import Key
+from governor.pipeline.objects import check_objects
+from governor.pipeline.origin import secret_of
+from governor.pipeline.posthoc import analyse_again
+from governor.pipeline.recomputation import check_decisions
+from governor.pipeline.run import require_closed
+from governor.pipeline.verdicts import awaited, take_verdicts
+from governor.pipeline.writer import Writer, writing
+from governor.report.html import html_report
+from governor.report.markdown import markdown_report
+from governor.report.summary import summary
+from governor.report.view import View
+from governor.state.evaluate import evaluate
+from governor.state.run import Run
+
+
+@dataclass(frozen=True)
+class Decided:
+    """`result` is the run's first decision, the one that counts. `posthoc` holds any later ones."""
+
+    run_id: str
+    result: Result
+    posthoc: tuple[Result, ...]
+    report: Path
+    head: str
+    run: Run = field(repr=False, compare=False)
+
+    @property
+    def arms(self) -> dict[str, ArmResult]:
+        return self.result.arms
+
+
+def decide(
+    experiment: AnyPath = ".",
+    *,
+    run_id: str | None = None,
+    verdicts: Iterable[AnyPath] = (),
+    hypothesis: str | None = None,
+    close: bool = False,
+    amendment: Amendment | None = None,
+    rescore: AnyPath | None = None,
+    reason: str = "",
+    key: Key = None,
+) -> Decided:
+    """Decides once. Asked again with nothing new, it returns that decision and records nothing.
+
+    `close` gives up trials not run and verdicts not given, which then count as missing. An
+    `amendment`, a mended plan to `rescore` by, and anything new after the reveal are post-hoc.
+    """
+    hypothesis = one_line(hypothesis or "") or None
+    with writing(experiment, key) as writer:
+        run, late = writer.run(run_id), []
+        require_sound(check_objects(writer).problems or check_decisions(writer))
+        if run.decision is None:
+            if (verdicts := list(verdicts)) and run.packet is None:
+                raise InputError(f"run {run.id} has no packet; `governor blind` makes it")
+            require_closed(writer, run, close)
+            take_verdicts(writer, run, verdicts, reason)
+            _require_reviewed(writer, run, close)
+            seal_decision(writer, run, hypothesis)
+        else:
+            if take_verdicts(writer, run, verdicts, reason or "given after the reveal"):
+                late.append("verdicts given after the reveal")
+        analyse_again(writer, run, late, hypothesis, amendment or Amendment(), rescore, reason)
+        return decided(writer, run)
+
+
+def seal_decision(writer: Writer, run: Run, hypothesis: str | None) -> None:
+    writer.require_signer_of(run)
+    secret = secret_of(writer, run) if run.packet else None
+    seal_interrupted(writer, run)
+    view = View(writer.history, run, writer.store, evaluate(run, secret, hypothesis), secret)
+    files = {
+        "decision.json": (as_json(summary(run, view.result)) + "\n").encode(),
+        "decision.md": markdown_report(view),
+        "report.html": html_report(view),
+    }
+    writer.append(
+        DecisionRecord(
+            run=run.id,
+            hypothesis=hypothesis,
+            secret=secret.hex() if secret else None,
+            result=view.result,
+        ),
+        {f"runs/{run.id}/decision/{name}": data for name, data in files.items()},
+    )
+
+
+def decided(writer: Writer, run: Run) -> Decided:
+    assert run.decision is not None
+    report = writer.folder / f"runs/{run.id}/decision/report.html"
+    posthoc = tuple(record.result for record in run.posthocs)
+    return Decided(run.id, run.decision.result, posthoc, report, writer.head, run)
+
+
+def _require_reviewed(writer: Writer, run: Run, close: bool) -> None:
+    """The reveal cannot be undone, so it waits for every verdict that the plan asked for."""
+    if not run.imported and run.plan.review is not None and not close:  # noqa: SIM102
+        if waiting := awaited(writer, run):
+            raise ReviewPendingError(
+                f"run {run.id} awaits review: {'; '.join(waiting)}. "
+                "To decide without the missing verdicts, use --close"
+            )

@@ -1,0 +1,91 @@
+"""An experiment's folder, opened for reading: the ledger replayed, and the store indexed."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from governor.formats.documents import nearest
+from governor.formats.sources import EXPERIMENTS
+from governor.model.errors import EvidenceError, InputError
+from governor.model.records import FORMAT
+from governor.seal.ledger import Ledger
+from governor.seal.store import Store
+from governor.state.fold import History, parse
+from governor.state.run import Run
+
+AnyPath = str | os.PathLike[str]
+
+
+def locate(given: AnyPath) -> Path:
+    """The folder itself, or the only experiment that `audit` made below it."""
+    folder = Path(given)
+    if any(os.path.lexists(folder / name) for name in ("ledger", "keys/operator.pem")):
+        return folder
+    below = sorted(ledger.parent for ledger in folder.glob(f"{EXPERIMENTS}/*/ledger"))
+    if len(below) == 1:
+        return below[0]
+    choices = f", one of {', '.join(map(str, below))}" if below else ""
+    raise InputError(f"{folder}: no experiment is here; name its folder with --experiment{choices}")
+
+
+class Experiment:
+    """`problems` holds what is wrong with the ledger. The fold stops at the first illegal record."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.history = History()
+        self.problems: list[EvidenceError] = []
+        self.heads: list[str] = []
+        try:
+            self.ledger = Ledger(folder / "ledger", FORMAT)
+        except OSError as error:
+            raise EvidenceError("chain", f"ledger: {error.strerror}") from None
+        folding = True
+        for item in self.ledger.read():
+            if isinstance(item, EvidenceError):
+                self.problems.append(item)
+                folding &= item.kind not in ("malformed", "newer-format")
+                continue
+            self.heads.append(item.head)
+            try:
+                record = parse(item)
+                if folding:
+                    self.history.apply(record, item.head)
+            except EvidenceError as problem:
+                self.problems.append(problem)
+                folding = False
+
+    @cached_property
+    def store(self) -> Store:
+        """Indexed after the ledger was read, so it has every object of a run still in progress."""
+        try:
+            return Store(self.folder / "store")
+        except OSError as error:
+            raise EvidenceError("corrupt-pack", f"store: {error.strerror}") from None
+
+    @property
+    def head(self) -> str:
+        return self.history.head or ""
+
+    def run(self, run_id: str | None = None) -> Run:
+        """The named run, or the latest."""
+        runs = self.history.runs
+        if not runs:
+            what = "has no agent yet; run it with --model" if self.history.draft else "has no run"
+            raise InputError(f"{self.folder}: the experiment {what}")
+        if run_id is not None and run_id not in runs:
+            raise InputError(f'there is no run "{run_id}"; {nearest(run_id, list(runs))}')
+        return runs[run_id or next(reversed(runs))]
+
+
+def read(given: AnyPath) -> Experiment:
+    """An experiment whose ledger is sound."""
+    experiment = Experiment(locate(given))
+    require_sound(experiment.problems)
+    return experiment
+
+
+def require_sound(problems: list[EvidenceError]) -> None:
+    if problems:
+        first = problems[0]
+        raise EvidenceError(first.kind, f"{first.message}; `governor verify` lists every problem")

@@ -1,0 +1,48 @@
+"""Which key signs: the one given, GOVERNOR_KEY, or one made once in the user's config folder."""
+
+import getpass
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from governor.model.errors import InputError
+from governor.pipeline.experiment import AnyPath
+from governor.seal.keys import PublicKey, Signer, generate_key, load_key
+
+Key = AnyPath | Signer | None
+
+PASSPHRASE = "GOVERNOR_KEY_PASSPHRASE"
+
+
+def default_key() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "governor", "key")
+
+
+def signer_for(key: Key, experiment: Path | None = None) -> Signer:
+    if isinstance(key, Signer):
+        return key
+    named = key or os.environ.get("GOVERNOR_KEY")
+    path = Path(named).expanduser() if named else default_key()
+    if experiment is not None and path.resolve().is_relative_to(experiment.resolve()):
+        raise InputError(f"key {path} is inside the experiment, which is made to be shared")
+    if not named and not path.exists():
+        with suppress(FileExistsError):
+            return generate_key(path)
+    return load_key(path, lambda: _passphrase(path))
+
+
+def keygen(file: AnyPath) -> PublicKey:
+    """Writes a new OpenSSH Ed25519 key to FILE, and its public half to FILE.pub."""
+    for path in (Path(file), Path(f"{file}.pub")):
+        if os.path.lexists(path):
+            raise InputError(f"{path} exists, and a key is never replaced")
+    return generate_key(Path(file)).public
+
+
+def _passphrase(path: Path) -> str:
+    if given := os.environ.get(PASSPHRASE):
+        return given
+    if not sys.stdin.isatty():
+        raise InputError(f"key {path} has a passphrase; set {PASSPHRASE}, or use a terminal")
+    return getpass.getpass(f"Passphrase for {path}: ")

@@ -1,0 +1,101 @@
+"""Analyses outside the frozen plan. Each is sealed beside the decision, and never replaces it."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from governor.formats.documents import convert
+from governor.model.errors import FaultError, InputError
+from governor.model.records import PosthocRecord, Rescore
+from governor.model.results import Amendment
+from governor.model.text import one_line
+from governor.pipeline.experiment import AnyPath, read
+from governor.pipeline.machine import local_site
+from governor.pipeline.origin import load
+from governor.pipeline.prepare import gather
+from governor.pipeline.writer import Writer
+from governor.state.evaluate import evaluate, revealed
+from governor.state.run import Run
+from governor.trial.jobs import Unscored
+from governor.trial.planning import score_job
+from governor.trial.workshop import Workshop
+
+
+def analyse_again(
+    writer: Writer,
+    run: Run,
+    causes: list[str],
+    hypothesis: str | None,
+    amendment: Amendment,
+    mended: AnyPath | None,
+    reason: str,
+) -> None:
+    """Seals a post-hoc result if anything differs from the decision and from the last such result."""
+    assert run.decision is not None
+    hypothesis, news = hypothesis or run.decision.hypothesis, bool(causes)
+    changes = {k: v for k, v in msgspec.to_builtins(amendment).items() if v is not None}
+    causes = causes + [f"{name} = {value}" for name, value in changes.items()]
+    causes += ["a hypothesis stated later"] * (hypothesis != run.decision.hypothesis)
+    causes += ["scored again with mended checks"] * (mended is not None)
+    earlier = (
+        (record.hypothesis, record.amendment, record.rescore) for record in run.posthocs[-1:]
+    )
+    if not causes or (not news and mended is None and (hypothesis, amendment, None) in earlier):
+        return
+    if amendment.prices is not None and run.imported:
+        raise InputError("imported rows have no tokens by category, so prices cannot apply")
+    writer.require_signer_of(run)
+    rescore = None if mended is None else _rescored(writer, run, mended)
+    writer.append(
+        PosthocRecord(
+            run=run.id,
+            reason=one_line("; ".join(filter(None, [reason, *causes]))),
+            hypothesis=hypothesis,
+            amendment=amendment,
+            rescore=rescore,
+            result=evaluate(run, revealed(run), hypothesis, amendment, rescore),
+        )
+    )
+
+
+def _rescored(writer: Writer, run: Run, mended: AnyPath) -> Rescore:
+    """Only the mended plan's checks are used. No agent is called."""
+    if run.imported:
+        raise InputError(f"run {run.id} was imported, so it has no outputs to score again")
+    with writer.store.batch() as batch:
+        gathered = gather(batch, load(mended), writer.folder)
+        cases = {case.id: case for case in gathered.frozen.plan.cases}
+        for case in run.plan.cases:
+            if case.checks and not (case.id in cases and cases[case.id].checks):
+                raise InputError(f'{mended}: it has no checks for the case "{case.id}"')
+        batch.commit()
+    finished = (t for t in run.trials.values() if t.ending == "finished" and t.slot.case in cases)
+    with local_site(writer, run.frozen, gathered.origin.places) as site:
+        workshop = Workshop(writer.store, site)
+        try:
+            scores = {
+                trial.id: workshop.score(
+                    score_job(run, trial, gathered.frozen, cases[trial.slot.case])
+                )
+                for trial in finished
+            }
+        except Unscored:
+            raise FaultError("the checks were cut off; repeat the step") from None
+    return Rescore(gathered.frozen, scores)
+
+
+def amendment_of(
+    experiment: AnyPath,
+    run_id: str | None,
+    changes: Mapping[str, str | None],
+    prices: Sequence[str],
+) -> Amendment:
+    """From the command line's words. A price that is not given stays as the plan had it."""
+    given: dict[str, object] = dict(changes)
+    if prices:
+        planned = msgspec.to_builtins(read(experiment).run(run_id).plan.agent.prices) or {}
+        given["prices"] = planned | dict(price.partition("=")[::2] for price in prices)
+    try:
+        return convert(given, Amendment)
+    except ValueError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,139 @@
+"""What can be learned about a plan at no cost, before anyone approves it."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from governor.model.calls import CheckResult
+from governor.model.design import Case
+from governor.model.errors import InputError
+from governor.model.frozen import Frozen
+from governor.model.plan import Plan
+from governor.seal.store import Batch, Objects
+from governor.seal.tree import EMPTY, FOLDER, overlay, walk
+from governor.state.schedule import planned_calls
+from governor.trial.answers import match
+from governor.trial.call import set_up
+from governor.trial.checks import Protection, score
+from governor.trial.jobs import CallJob, Workplace
+from governor.trial.planning import checks_job, system_prompt, task_of
+from governor.trial.site import Site
+
+_TRIAL_SECONDS = Decimal(60)
+
+
+def on_paper(objects: Objects, frozen: Frozen) -> Iterator[str]:
+    """Warnings that need nothing to be run."""
+    plan = frozen.plan
+    yield from _about_cost(plan)
+    yield from _about_arms(objects, frozen)
+    for case in plan.cases:
+        where, task = f'case "{case.id}"', task_of(objects, frozen, case)
+        for text in dict.fromkeys(case.expected):
+            if text in task:
+                yield f'{where}: the expected answer "{text}" can be read in the prompt'
+        for check in case.checks:
+            if check.run is None and not check.negate and match(check, []).passed:
+                yield f'{where}: the check "{check.label}" passes on an empty answer'
+            if check.run is None and case.reference_answer is not None:  # noqa: SIM102
+                if not match(check, [case.reference_answer.encode()]).passed:
+                    yield f'{where}: the check "{check.label}" fails on the reference answer'
+        if case.checks and not case.checklist and all(c.negate and not c.run for c in case.checks):
+            yield f"{where}: an empty answer passes every check"
+        if case.source and not plan.agent.has_tools:
+            yield f'{where}: a "{plan.agent.kind}" agent has no tools, so it cannot see the workspace'
+
+
+def needs_trial(plan: Plan) -> bool:
+    return any(check.run for case in plan.cases for check in case.checks)
+
+
+def by_trial(site: Site, batch: Batch, frozen: Frozen) -> Iterator[str]:
+    """Runs each `run` check on the untouched workspace, and on the reference solution.
+
+    The batch is thrown away. Cases that would give the same outcome are tried once.
+    """
+    alike: dict[object, list[Case]] = {}
+    for case in frozen.plan.cases:
+        runs = [replace(c, seconds=min(c.seconds, _TRIAL_SECONDS)) for c in case.checks if c.run]
+        if runs:
+            start = frozen.start(case.id, frozen.plan.decision.baseline)
+            key = start, case.setup, case.reference, case.reference_answer, *runs
+            alike.setdefault(key, []).append(replace(case, checks=tuple(runs)))
+    try:
+        for case, *others in alike.values():
+            where = f'case "{case.id}"' + f" and {len(others)} like it" * bool(others)
+            yield from (f"{where}: {finding}" for finding in _try(site, batch, frozen, case))
+    except InputError as error:
+        yield f"the checks could not be tried on this machine: {error}"
+
+
+def _try(site: Site, batch: Batch, frozen: Frozen, case: Case) -> Iterator[str]:
+    start = frozen.start(case.id, frozen.plan.decision.baseline)
+    place, before = Workplace("preflight", start, start), start
+    if case.setup:
+        with site.box(place.name) as box:
+            ready, failure = set_up(
+                site, batch, box, CallJob("agent", place, "", 0, setup=case.setup)
+            )
+        if ready is None:
+            yield (failure.detail if failure else "").replace(str(box.root), "…")
+            return
+        before = ready
+
+    def outcomes(tree: str, answer: str | None) -> Iterator[tuple[str, CheckResult]]:
+        job = checks_job(frozen, case, replace(place, tree=tree), before, answer)
+        labels = (f'the check "{check.label}"' for check in case.checks)
+        return zip(labels, score(site, batch, job).checks, strict=True)
+
+    for label, result in outcomes(before, None):
+        if result.passed:
+            yield f"{label} passes on the untouched workspace"
+        elif result.passed is None:
+            yield f"{label} broke on the untouched workspace: it {result.detail}"
+    if case.reference or case.reference_answer:
+        top = frozen.input("hidden", case.reference).digest if case.reference else EMPTY
+        answer = batch.put((case.reference_answer or "").encode())
+        for label, result in outcomes(overlay(batch, before, top), answer):
+            if not result.passed:
+                yield f"{label} fails on the reference solution ({result.detail})"
+    for pattern in dict.fromkeys(p for check in case.checks for p in check.protect):
+        covers = Protection((pattern,))
+        if not any(covers(path, entry.kind == FOLDER) for path, entry in walk(batch, before)):
+            yield f'protect "{pattern}" matches nothing in the untouched workspace'
+
+
+def _about_cost(plan: Plan) -> Iterator[str]:
+    agent, budget, calls = plan.agent, plan.budget, sum(planned_calls(plan))
+    if agent.prices is None:
+        own = {"claude": "Claude Code's own figure", "command": '"usd" in its usage file'}
+        source = own.get(agent.kind)
+        if plan.decision.cost == "usd":
+            yield (
+                f'cost = "usd" with no prices table depends on {source}; without it, cost is unknown'
+                if source
+                else f'cost = "usd", but a "{agent.kind}" agent reports no dollars and the plan '
+                "has no prices table, so cost will be unknown and nothing can be kept"
+            )
+        if budget.max_usd and budget.max_tokens and agent.kind != "local":
+            yield "there is no prices table, so max_usd binds only if the agent reports dollars"
+    if budget.max_calls is not None and budget.max_calls < calls:
+        yield f"max_calls = {budget.max_calls} is under the {calls:,} calls that the plan has"
+    if agent.kind == "local" and not agent.temperature and plan.repeats > 1:
+        yield "at temperature 0 every repeat is the same, so the repeats add no information"
+
+
+def _about_arms(objects: Objects, frozen: Frozen) -> Iterator[str]:
+    plan, baseline, case = frozen.plan, frozen.plan.decision.baseline, frozen.plan.cases[0].id
+
+    def given(arm: str) -> object:
+        text = None if plan.agent.has_tools else system_prompt(objects, frozen, arm)
+        return frozen.start(case, arm), text, plan.arms[arm].stages, plan.arms[arm].force_load
+
+    for arm in plan.treatments:
+        if given(arm) == given(baseline):
+            yield f'arm "{arm}" is identical to the baseline'
+    for key, skill in frozen.inputs.items():
+        if key.startswith("skill:") and skill.files > 1 and not plan.agent.has_tools:
+            yield f"skill {skill.name}: an agent without tools gets SKILL.md and no other file"

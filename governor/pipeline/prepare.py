@@ -1,0 +1,156 @@
+"""`prepare`: freezes a plan and all that it names, and signs it as a new run."""
+
+import os
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from governor.formats.freeze import Freezer
+from governor.formats.shipped import governor_pin
+from governor.model.errors import InputError
+from governor.model.frozen import Frozen
+from governor.model.records import PlanRecord
+from governor.model.text import one_line, require_slug
+from governor.pipeline import preflight
+from governor.pipeline.experiment import AnyPath, Experiment
+from governor.pipeline.keys import Key
+from governor.pipeline.machine import local_site
+from governor.pipeline.origin import Loaded, Origin, Recipe, keep_origin, keep_secret, load
+from governor.pipeline.writer import Writer, creating
+from governor.report.preregistration import preregistration
+from governor.seal.store import Batch
+from governor.state.schedule import schedule
+from governor.trial.site import Agents, Places
+
+FIRST_RUN = "main"
+
+
+@dataclass(frozen=True)
+class Prepared:
+    experiment: Path
+    run_id: str
+    rule: str
+    trials: int
+    preregistration: Path
+    warnings: tuple[str, ...]
+    head: str
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """A plan's inputs, in a batch that has not been committed yet."""
+
+    frozen: Frozen
+    origin: Origin
+    warnings: tuple[str, ...]
+
+
+def prepare(
+    plan: AnyPath | Recipe,
+    output: AnyPath,
+    *,
+    run_id: str | None = None,
+    reason: str = "",
+    pilot: bool = False,
+    try_checks: bool = True,
+    key: Key = None,
+) -> Prepared:
+    """Registers a run in the experiment at `output`, which is made if it does not exist.
+
+    `plan` is a plan.toml, or a folder with one or with a SKILL.md. Any run but the first needs a
+    `run_id` and a `reason`. With `try_checks`, setup commands and `run` checks are tried on the
+    untouched workspace.
+    """
+    loaded = load(plan)
+    if pilot:
+        loaded = loaded._replace(plan=replace(loaded.plan, pilot=True))
+    with creating(output, key) as writer, writer.store.batch() as batch:
+        run_id = new_run_id(writer, run_id, reason)
+        return register(
+            writer, batch, gather(batch, loaded, writer.folder), run_id, reason, try_checks
+        )
+
+
+def new_run_id(experiment: Experiment, run_id: str | None, reason: str) -> str:
+    runs, run_id = experiment.history.runs, run_id or FIRST_RUN
+    try:
+        require_slug("the run id", run_id)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if run_id.lower() in map(str.lower, runs):
+        raise InputError(
+            f'{experiment.folder} has a run "{run_id}" already, and nothing is ever replaced; '
+            "give a new --run-id and a --reason"
+        )
+    if runs and not reason.strip():
+        raise InputError("a later run needs --reason, to say why it follows the earlier ones")
+    return run_id
+
+
+def gather(batch: Batch, loaded: Loaded, experiment: Path) -> Gathered:
+    secrets = Agents(Frozen(loaded.plan), loaded.base).secrets()
+    freezer = Freezer(batch, loaded.base, secrets, experiment, loaded.file)
+    try:
+        frozen = freezer.freeze(loaded.plan)
+    except InputError as error:
+        raise InputError(f"{loaded.file}: {error}" if loaded.file else str(error)) from None
+    sources = (case.source for case in loaded.plan.cases if case.source)
+    private = {str(loaded.base / os.path.expanduser(s.path or s.git or "")) for s in sources}
+    places = Places(
+        str(loaded.base), tuple(sorted(private)), tuple(sorted(map(str, freezer.secluded)))
+    )
+    return Gathered(frozen, Origin(places, loaded.recipe), (*loaded.warnings, *freezer.warnings))
+
+
+def pins_of(gathered: Gathered) -> dict[str, str]:
+    pins = {"governor": governor_pin()}
+    with closing(Agents(gathered.frozen, Path(gathered.origin.places.base))) as agents:
+        for table in agents.adapters:
+            pins |= agents.pins(table)
+    return pins
+
+
+def register(
+    writer: Writer,
+    batch: Batch,
+    gathered: Gathered,
+    run_id: str,
+    reason: str,
+    try_checks: bool = True,
+) -> Prepared:
+    """Whatever can refuse the plan comes before the batch is committed."""
+    frozen, pins = gathered.frozen, pins_of(gathered)
+    warnings = [*gathered.warnings, *preflight.on_paper(batch, frozen)]
+    signer = writer.signer.public.text
+    batch.commit()
+    if try_checks and preflight.needs_trial(frozen.plan):
+        with (
+            local_site(writer, frozen, gathered.origin.places) as site,
+            writer.store.batch() as spare,
+        ):
+            warnings += preflight.by_trial(site, spare, frozen)
+    keep_origin(writer, run_id, gathered.origin)
+    record = PlanRecord(
+        run=run_id,
+        signer=signer,
+        reason=one_line(reason),
+        rule=frozen.plan.rule,
+        commitment=keep_secret(writer, run_id, os.urandom(32)),
+        pins=pins,
+        warnings=tuple(map(one_line, warnings)),
+        frozen=frozen,
+        trials=tuple(map(str, schedule(frozen.plan, run_id))),
+    )
+    page = f"runs/{run_id}/preregistration.md"
+    writer.append(record, {page: preregistration(writer.store, record)})
+    return Prepared(
+        writer.folder,
+        run_id,
+        record.rule,
+        len(record.trials),
+        writer.folder / page,
+        record.warnings,
+        writer.head,
+    )

@@ -1,0 +1,170 @@
+"""`show` and `checkout`: what happened in one trial."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from governor.formats.documents import nearest
+from governor.model.calls import Call, CheckResult
+from governor.model.errors import InputError, ReviewPendingError
+from governor.model.records import UnblindRecord
+from governor.model.review import Artifact
+from governor.pipeline.experiment import AnyPath, Experiment, read
+from governor.pipeline.keys import Key
+from governor.pipeline.writer import Writer, writing
+from governor.review.diffs import changed
+from governor.seal.restore import remove, restore
+from governor.state.attempts import Trial
+from governor.state.run import Run
+
+CAPTURES = ("system", "prompt", "answer", "commands", "stdout", "stderr")
+_SHOWN_BYTES = 20_000
+
+
+@dataclass(frozen=True)
+class ShownAttempt:
+    """`texts` holds the start of each capture. `call` is None for a call still in flight."""
+
+    stage: str
+    attempt: int
+    worker: str | None
+    call: Call | None
+    texts: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ShownCheck:
+    name: str
+    result: CheckResult
+    output: str
+
+
+@dataclass(frozen=True)
+class Shown:
+    trial: str
+    ending: str | None
+    attempts: tuple[ShownAttempt, ...]
+    checks: tuple[ShownCheck, ...]
+    artifacts: tuple[Artifact, ...]
+    diff: str
+
+
+def show(
+    experiment: AnyPath,
+    trial: str,
+    *,
+    run_id: str | None = None,
+    unblind: bool = False,
+    key: Key = None,
+) -> Shown:
+    """`trial` is CASE/ARM/REPEAT. While review is pending this needs `unblind`, which is recorded."""
+    opened, found = open_trial(experiment, trial, run_id, unblind, key)
+    store = opened.store
+
+    def text(digest: str | None) -> str:
+        if digest is not None and digest not in store:
+            return "[withheld or missing]"
+        start, more = store.excerpt(digest, _SHOWN_BYTES)
+        return start + f"\n[cut: {store.size(digest):,} bytes in all]" if more and digest else start
+
+    attempts = tuple(
+        ShownAttempt(
+            found.stages[attempt.start.stage].name,
+            attempt.start.attempt,
+            attempt.start.worker,
+            attempt.call,
+            {name: text(d) for name in CAPTURES if (d := getattr(attempt.call, name, None))},
+        )
+        for attempt in found.attempts
+    )
+    results = zip(found.case.checks, found.scored.checks if found.scored else (), strict=False)
+    checks = tuple(
+        ShownCheck(check.label, result, text(result.output)) for check, result in results
+    )
+    kept = all(tree and tree in store for tree in (found.before, found.after))
+    diff, artifacts, _ = changed(
+        store, found.before, found.after if kept else None, (), _SHOWN_BYTES
+    )
+    return Shown(found.id, found.ending, attempts, checks, artifacts, diff)
+
+
+def capture(
+    experiment: AnyPath,
+    trial: str,
+    name: str,
+    *,
+    run_id: str | None = None,
+    unblind: bool = False,
+    key: Key = None,
+) -> Iterator[bytes]:
+    """The whole of one capture, such as "stdout", from the trial's last attempt that has it."""
+    opened, found = open_trial(experiment, trial, run_id, unblind, key)
+    digests = [d for attempt in found.attempts if (d := getattr(attempt.call, name, None))]
+    if name not in CAPTURES or not digests:
+        raise InputError(f"trial {found.id} has no {name}")
+    return opened.store.chunks(digests[-1])
+
+
+def checkout(
+    experiment: AnyPath,
+    trial: str,
+    folder: AnyPath,
+    *,
+    run_id: str | None = None,
+    before: bool = False,
+    unblind: bool = False,
+    key: Key = None,
+) -> Path:
+    """Writes the trial's final workspace, or with `before` its first, into a new or empty folder."""
+    target = Path(folder)
+    existed = target.exists()
+    if existed and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(f"{target} is not an empty folder")
+    opened, found = open_trial(experiment, trial, run_id, unblind, key)
+    sealed = [a.call for a in found.attempts if a.call and a.call.after]
+    tree = found.before if before else found.after
+    tree = tree or (None if not sealed else sealed[-1].before if before else sealed[-1].after)
+    if tree is None or tree not in opened.store:
+        raise InputError(
+            f"trial {found.id} has no workspace here: none was sealed, or it is withheld"
+        )
+    target.mkdir(parents=True, exist_ok=True)
+    try:
+        restore(opened.store, tree, target)
+    except BaseException:
+        remove(target)
+        if existed:
+            target.mkdir()
+        raise
+    return target
+
+
+def open_trial(
+    experiment: AnyPath, name: str, run_id: str | None, unblind: bool, key: Key
+) -> tuple[Experiment, Trial]:
+    opened = read(experiment)
+    run = opened.run(run_id)
+    if (trial := run.trials.get(name) or run.trials.get(f"{name}/1")) is None:
+        some = list(run.trials)[:2000]
+        hint = nearest(name, some) if len(some) < 20 else nearest(name, some).partition("known:")[0]
+        raise InputError(
+            f'run {run.id} has no trial "{name}"; {hint or "`governor status` lists them"}'
+        )
+    if run.review_pending:
+        require_unblind(run, unblind)
+        with writing(experiment, key) as writer:
+            record_unblind(writer, writer.run(run.id), f"trial {trial.id}")
+    return opened, trial
+
+
+def require_unblind(run: Run, unblind: bool) -> None:
+    if run.review_pending and not unblind:
+        raise ReviewPendingError(
+            f"run {run.id} awaits review, and this would show which arm is which; "
+            "--unblind allows it, and is recorded"
+        )
+
+
+def record_unblind(writer: Writer, run: Run, what: str) -> None:
+    writer.require_signer_of(run)
+    writer.append(UnblindRecord(run=run.id, what=what))

@@ -1,0 +1,104 @@
+"""`status`: where each run stands, and whether its decision still applies. It shows no scores."""
+
+import tempfile
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from governor.model.errors import InputError
+from governor.model.records import PlanRecord
+from governor.pipeline.approve import shortfall
+from governor.pipeline.experiment import AnyPath, Experiment, read
+from governor.pipeline.origin import Recipe, load, origin_of
+from governor.pipeline.prepare import gather, pins_of
+from governor.pipeline.run import Ran, account
+from governor.pipeline.verdicts import awaited
+from governor.seal.store import Store
+from governor.state.attempts import Trial
+from governor.state.differences import differences, pin_differences
+from governor.state.run import Run
+
+
+@dataclass(frozen=True)
+class TrialStatus:
+    """`state` is pending, in-flight, unscored, finished, agent_failure or lost."""
+
+    state: str
+    attempts: int
+
+
+@dataclass(frozen=True)
+class Status:
+    """`stale` is None where the plan's originals cannot be read here; `changes` then says why."""
+
+    run_id: str
+    runs: dict[str, Ran]
+    trials: dict[str, TrialStatus]
+    decision: dict[str, str] | None
+    elapsed: Decimal
+    isolation: tuple[str, ...]
+    stale: bool | None
+    changes: tuple[str, ...]
+    next: tuple[str, ...]
+    head: str
+
+
+def status(
+    experiment: AnyPath = ".", *, run_id: str | None = None, plan: AnyPath | Recipe | None = None
+) -> Status:
+    """Compares the run with `plan` as it is today, by default the plan that it was prepared from."""
+    opened = read(experiment)
+    run = opened.run(run_id)
+    stale, changes = _staleness(opened, run, plan)
+    arms = run.decision.result.arms if run.decision else None
+    return Status(
+        run_id=run.id,
+        runs={name: account(opened, each, None) for name, each in opened.history.runs.items()},
+        trials={
+            name: TrialStatus(_state(run, t), len(t.attempts)) for name, t in run.trials.items()
+        },
+        decision={name: arm.decision for name, arm in arms.items()} if arms else None,
+        elapsed=run.spending.elapsed,
+        isolation=run.isolation,
+        stale=stale,
+        changes=tuple(changes),
+        next=tuple(_next(opened, run)),
+        head=opened.head,
+    )
+
+
+def _state(run: Run, trial: Trial) -> str:
+    if trial.awaits_checks:
+        return "unscored"
+    return trial.ending or (
+        "in-flight" if trial.in_flight else "not-run" if run.closed else "pending"
+    )
+
+
+def _staleness(
+    experiment: Experiment, run: Run, plan: AnyPath | Recipe | None
+) -> tuple[bool | None, list[str]]:
+    recipe = plan or origin_of(experiment, run.id).recipe
+    if recipe is None or not isinstance(run.record, PlanRecord):
+        return None, ["its originals are not known here; name them with --plan"]
+    try:
+        with tempfile.TemporaryDirectory() as spare, Store(Path(spare)).batch() as batch:
+            today = gather(batch, load(recipe), experiment.folder)
+        pins = pins_of(today) | {"governor": run.record.pins.get("governor", "")}
+    except InputError as error:
+        if plan is not None:
+            raise
+        return None, [f"its originals cannot be read: {error}"]
+    changes = differences(run.frozen, today.frozen) + pin_differences(run.record.pins, pins)
+    changes = [line for line in changes if not line.startswith("pilot:")]
+    return bool(changes), changes
+
+
+def _next(experiment: Experiment, run: Run) -> list[str]:
+    if run.decision is not None:
+        return []
+    if not run.closed:
+        why = shortfall(run, "agent")
+        return [f"{why}: run `governor approve`"] if why else ["run `governor run`"]
+    waiting = awaited(experiment, run) if run.plan.review and not run.imported else []
+    return waiting or ["run `governor decide`"]

@@ -1,0 +1,199 @@
+"""The one writer: holds the experiment's lock and the key, and appends records.
+
+The order of writing is what makes a crash harmless: objects, then derived files under `.partial`
+names, then the manifest, then its envelope, and last the derived files' own names.
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from governor.formats.sources import EXPERIMENTS
+from governor.model import limits
+from governor.model.codec import encode
+from governor.model.errors import FaultError, InputError
+from governor.model.records import Record
+from governor.pipeline.experiment import AnyPath, Experiment, locate, require_sound
+from governor.pipeline.keys import Key, signer_for
+from governor.seal.digests import head_of
+from governor.seal.files import PARTIAL, inside, partial, publish, sync_folder, write_synced
+from governor.seal.keys import PublicKey, Signer
+from governor.state.run import Run
+
+R = TypeVar("R", bound=Record)
+
+GITATTRIBUTES = b"* -text -filter -ident -working-tree-encoding\n"
+_OWN = {"ledger", "store", "keys", "runs", "private", "reports", ".gitattributes"}
+
+
+def key_file(signer: str, first: bool) -> str:
+    """Where a signer's public key is kept for outside tools."""
+    name = PublicKey.parse(signer).fingerprint.removeprefix("SHA256:")[:16]
+    return "keys/operator.pem" if first else f"keys/{name.replace('/', '_').replace('+', '-')}.pem"
+
+
+class Writer(Experiment):
+    """Not safe for threads: the coordinator appends under its own lock."""
+
+    def __init__(self, folder: Path, key: Key) -> None:
+        super().__init__(folder)
+        require_sound(self.problems)
+        self._key = key
+        self._failure: OSError | None = None
+        self._tidied = False
+
+    @cached_property
+    def signer(self) -> Signer:
+        """Loaded on first use, so that a step with nothing to record needs no key."""
+        return signer_for(self._key, self.folder)
+
+    def require_signer_of(self, run: Run) -> None:
+        if self.signer.public.text != run.record.signer:
+            raise InputError(
+                f"run {run.id} is signed by {PublicKey.parse(run.record.signer).fingerprint}, not by "
+                f"{self.signer.public.fingerprint}; give its key with --key or GOVERNOR_KEY"
+            )
+
+    def append(self, record: R, files: Mapping[str, bytes] | None = None) -> R:
+        """Seals the record and the derived files. The objects that it names are durable already."""
+        if self._failure is not None:
+            raise self._failure
+        self._tidy()
+        history, files = self.history, files or {}
+        with self.store.batch() as batch:
+            derived = {path: batch.put(data) for path, data in files.items()}
+            batch.commit()
+        record = replace(
+            record,
+            seq=len(history.records) + 1,
+            prev=history.head,
+            time=datetime.now(UTC),
+            signer=self.signer.public.text,
+            derived=derived,
+        )
+        if len(data := encode(record)) > limits.MANIFEST_BYTES:
+            raise InputError(f"the {record.kind} record is over {limits.MANIFEST_BYTES:,} bytes")
+        is_new = record.signer not in history.signers
+        history.apply(record, head_of(data))
+        try:
+            if is_new:
+                self._publish_key(first=record.seq == 1)
+            places = {self._place(path): content for path, content in files.items()}
+            for place, content in places.items():
+                write_synced(partial(place), content)
+                sync_folder(place.parent)
+            self.ledger.append(record.seq, record.kind, data, self.signer)
+            for place in places:
+                partial(place).replace(place)
+                sync_folder(place.parent)
+        except OSError as error:
+            self._failure = error  # The state is now ahead of the disk, so nothing may follow.
+            raise
+        return record
+
+    def rewrite(self, path: str) -> None:
+        """Puts a derived file back as it was sealed."""
+        digest = self.history.derived[path].derived[path]
+        publish(self._place(path), self.store.read(digest, limits.PACKET_BYTES))
+
+    def private(self, name: str) -> Path:
+        """A file that is never exported, and that git ignores."""
+        folder = inside(self.folder, "private")
+        if not (folder / ".gitignore").exists():
+            folder.mkdir(mode=0o700, exist_ok=True)
+            publish(folder / ".gitignore", b"*\n")
+            sync_folder(self.folder)
+        return folder / name
+
+    def _place(self, path: str) -> Path:
+        place = inside(self.folder, path)
+        if not place.parent.is_dir():
+            place.parent.mkdir(parents=True)
+            for parent in Path(path).parents:
+                sync_folder(self.folder / parent)
+        return place
+
+    def _publish_key(self, first: bool) -> None:
+        publish(self._place(key_file(self.signer.public.text, first)), self.signer.public.pem)
+
+    def _tidy(self) -> None:
+        """Finishes what a crash cut off: the last record's derived files get their names."""
+        if not self._tidied and self.history.records:
+            for path in self.history.records[-1].derived:
+                if not (place := inside(self.folder, path)).exists() and partial(place).exists():
+                    partial(place).replace(place)
+        self._tidied = True
+
+
+@contextmanager
+def writing(given: AnyPath, key: Key) -> Iterator[Writer]:
+    """Takes the experiment's lock, or refuses at once. A failing disk becomes a FaultError."""
+    folder = locate(given)
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"{folder}: another governor is at work here; let it end first"
+            ) from None
+        writer = Writer(folder, key)
+        for leftover in inside(folder, "store").glob(f"*{PARTIAL}"):
+            with suppress(OSError):
+                leftover.unlink()
+        yield writer
+    except OSError as error:
+        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        raise FaultError(
+            f"{where}{error.strerror}; what was sealed stands, so mend that and repeat the step"
+        ) from None
+    finally:
+        os.close(lock)
+
+
+@contextmanager
+def creating(output: AnyPath, key: Key) -> Iterator[Writer]:
+    """Opens an experiment, or makes one. If no record comes of it, nothing is left behind."""
+    folder = Path(output)
+    made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
+    if not made and not (folder / "ledger").is_dir():  # noqa: SIM102
+        if not folder.is_dir() or {n for n in os.listdir(folder) if n[0] != "."}:
+            raise InputError(f"{folder} is neither an experiment nor an empty folder")
+    try:
+        for name in ("ledger", "store"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from None
+    with writing(folder, key) as writer:
+        fresh = not writer.history.records
+        if fresh and os.path.lexists(folder / "keys/operator.pem") and not writer.ledger.leftovers:
+            raise InputError(f"{folder} holds what is left of an experiment; choose another folder")
+        try:
+            if fresh and not (folder / ".gitattributes").exists():
+                publish(folder / ".gitattributes", GITATTRIBUTES)
+                sync_folder(folder.absolute().parent)
+            yield writer
+        finally:
+            if fresh and not len(writer.ledger):
+                _unmake(folder, made)
+    if folder.parent.name == EXPERIMENTS and folder.parent in made:
+        (folder.parent / ".gitignore").write_text("*\n")
+
+
+def _unmake(folder: Path, made: list[Path]) -> None:
+    for name in _OWN:
+        shutil.rmtree(folder / name, ignore_errors=True)
+    with suppress(OSError):
+        if (folder / ".gitattributes").read_bytes() == GITATTRIBUTES:
+            (folder / ".gitattributes").unlink()
+    with suppress(OSError):
+        for path in made:
+            path.rmdir()

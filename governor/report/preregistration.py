@@ -1,0 +1,227 @@
+"""The preregistration: a plan in words, rendered from the sealed objects alone."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from pathlib import Path
+
+from governor.agents.protocol import adapter_for
+from governor.model.design import Arm, Case
+from governor.model.markup import bullets, escaped, fenced, table
+from governor.model.plan import JUDGE, Plan
+from governor.model.records import PlanRecord
+from governor.model.text import counted
+from governor.report.wording import dollars, plain
+from governor.seal.digests import digest_of
+from governor.seal.keys import PublicKey
+from governor.seal.store import Objects
+from governor.state.approvals import named_approvers
+from governor.state.schedule import planned_calls, planned_looks
+from governor.trial.planning import task_of
+
+_SHOWN_CASES = 200
+_SCORES = {
+    "all": "1 when all of a trial's checks pass, else 0",
+    "mean": "the share of a trial's checks that pass",
+    "preference": "blind preference between the outputs",
+    "rubric": "the mean of the rubric's dimensions, scored blind",
+    "checklist": "the share of checklist lines met, judged blind, with each check as one more line",
+}
+
+
+def preregistration(objects: Objects, record: PlanRecord) -> bytes:
+    plan, frozen = record.frozen.plan, record.frozen
+    parts = [
+        f"# Preregistration: {escaped(plan.name)}, run {escaped(record.run or '')}",
+        "**This is a plan, not a result.** It was frozen before any of this run's trials."
+        + " The run is a pilot." * plan.pilot,
+        f"Why this run follows an earlier one: {escaped(record.reason)}" * bool(record.reason),
+        "## Claim",
+        escaped(plan.claim) or "None is stated.",
+        "## Predictions",
+        bullets(_predictions(plan)) or "None are stated.",
+        "## Design",
+        bullets(design_lines(record)),
+        table(("arm", "adds"), ((name, _adds(arm)) for name, arm in plan.arms.items())),
+        "## Rule",
+        bullets(_rule(plan)),
+        "## Cost",
+        table(("", "planned", "worst case"), cost_rows(plan)),
+        bullets(_limits(plan)),
+        "## What data goes where",
+        bullets(data_lines(plan)),
+        "## Approval",
+        bullets(_approval(plan)),
+        *(("## Warnings", bullets(record.warnings)) if record.warnings else ()),
+        "## Pins",
+        table(("what", "pinned as"), _pins(objects, record)),
+        "## Cases",
+    ]
+    for case in plan.cases[:_SHOWN_CASES]:
+        parts += (f"### {escaped(case.id)}", fenced(task_of(objects, frozen, case)))
+        parts.append(bullets(_case(case)))
+    if len(plan.cases) > _SHOWN_CASES:
+        parts.append(
+            f"The other {len(plan.cases) - _SHOWN_CASES:,} cases are in the plan's manifest."
+        )
+    return ("\n\n".join(filter(None, parts)) + "\n").encode()
+
+
+def design_lines(record: PlanRecord) -> list[str]:
+    plan, agent = record.frozen.plan, record.frozen.plan.agent
+    lines = [
+        f"{counted(len(plan.cases), 'case')}, {counted(len(plan.arms), 'arm')} and "
+        f"{counted(plan.repeats, 'round')}: {counted(len(record.trials), 'trial')}, shuffled "
+        "within each round.",
+        f"Agent: {agent.label}" + f", reasoning {agent.reasoning}" * bool(agent.reasoning) + ".",
+    ]
+    if agent.has_tools:
+        lines.append(f"Isolation asked for: {agent.isolation}. Each trial records what it got.")
+    else:
+        lines.append("The model gets each skill's text as its system prompt, and has no tools.")
+    if plan.review:
+        who = (
+            f"{n}, a model: {plan.judge.label}" if plan.judge and n == JUDGE else n
+            for n in plan.reviewers
+        )
+        lines.append(f"Blind review by: {'; '.join(who)}.")
+    return lines
+
+
+def cost_rows(plan: Plan) -> list[tuple[str, str, str]]:
+    """Tokens and dollars cannot be known in advance, so "planned" is what the plan reserves."""
+    budget, (agent, judge) = plan.budget, planned_calls(plan)
+    calls = agent + judge
+    most = min(calls * (1 + budget.retries), budget.max_calls or 10**18)
+
+    def row(
+        name: str, reserve: Decimal | int | None, limit: Decimal | int | None
+    ) -> tuple[str, str, str]:
+        say = dollars if name == "dollars" else plain
+        return (
+            name,
+            "not estimated" if reserve is None else f"{say(reserve * calls)} reserved",
+            "no limit is set" if limit is None else f"{say(limit)}, plus the calls then in flight",
+        )
+
+    free = all(agent.kind == "local" for agent in plan.agents.values())
+    return [
+        ("calls", f"{calls:,}" + f" ({judge:,} of them the judge's)" * bool(judge), f"{most:,}"),
+        row("tokens", budget.reserve_tokens, budget.max_tokens),
+        ("dollars", "none", "none") if free else row("dollars", budget.reserve_usd, budget.max_usd),
+    ]
+
+
+def data_lines(plan: Plan) -> list[str]:
+    lines = []
+    for name, agent in plan.agents.items():
+        what = "the prompts and the text of each arm's skills and files"
+        if name == JUDGE:
+            what = "the tasks, the rubric, and the masked answers and diffs"
+        elif agent.has_tools:
+            what = "the prompts, and whatever it reads of the workspaces, skills and arm files"
+        lines.append(f"The {name} sends {what} to {adapter_for(agent, Path(), {}).destination()}.")
+        if agent.env or agent.secrets or agent.mounts:
+            given = ", ".join((*agent.env, *agent.secrets, *agent.mounts))
+            lines.append(f"From the operator's machine, the {name} also gets: {given}.")
+    return lines
+
+
+def _predictions(plan: Plan) -> Iterator[str]:
+    yield from plan.predictions
+    for h in plan.hypotheses:
+        terms = [f"{h.kind} of {h.arm} against {h.versus or plan.decision.baseline} on {h.measure}"]
+        for key in ("tag", "versus_tag", "versus_measure", "margin"):
+            terms += [f"{key} {getattr(h, key)}"] * (getattr(h, key) is not None)
+        terms += [h.direction] * (h.kind in ("superiority", "difference-of-differences"))
+        yield f"{h.id} ({', '.join(terms)}): {h.prediction}".removesuffix(": ")
+
+
+def _adds(arm: Arm) -> str:
+    how = ", forced to load" if arm.force_load else ""
+    parts = [f"skill {skill.label}{how}" for skill in arm.skill_sources]
+    parts += [f"{dest} from {source}" for dest, source in arm.files.items()]
+    if arm.stages != Arm().stages:
+        parts += [
+            f"stage {s.name}: {s.prompt if s.is_call else f'runs {s.run}'}" for s in arm.stages
+        ]
+    return "; ".join(parts) or "nothing"
+
+
+def _rule(plan: Plan) -> Iterator[str]:
+    rule, looks = plan.decision, planned_looks(plan)
+    yield f'{plan.rule}, each arm against "{rule.baseline}". The decision is provisional.'
+    yield f"Score: {_SCORES[rule.score or 'all']}. An agent's crash or timeout scores 0."
+    yield f"Margin: {plain(rule.margin * 100)} points."
+    yield (
+        "Cost is not counted."
+        if rule.cost == "none"
+        else f"Cost cap: {rule.max_cost_ratio}× the baseline's {rule.cost}."
+    )
+    if rule.narrow_to:
+        yield f"It may narrow to these tags only: {', '.join(rule.narrow_to)}."
+    if rule.generalize:
+        yield "The effect on new cases like these decides."
+    if len(looks) > 1:
+        yield f"Stopping: at the first of rounds {', '.join(map(str, looks))} with no arm unresolved."
+    else:
+        yield "Stopping: after the last round, with no earlier look."
+    if plan.hypotheses:
+        how = plan.analysis
+        yield f"Hypotheses: alpha {how.alpha} after Holm's correction, {how.confidence} intervals."
+
+
+def _limits(plan: Plan) -> Iterator[str]:
+    budget = plan.budget
+    whole = f" The run may take {plain(budget.max_seconds)}." if budget.max_seconds else ""
+    yield f"A call may take {plain(budget.call_seconds)} seconds.{whole}"
+    yield f"After a fault or an interruption, a call is retried at most {counted(budget.retries, 'time')}."
+    for name, agent in plan.agents.items():
+        if prices := agent.prices:
+            listed = (
+                f"{k} {v}"
+                for k in prices.__struct_fields__
+                if (v := getattr(prices, k)) is not None
+            )
+            yield f"The {name}'s prices, in dollars per million tokens: {', '.join(listed)}."
+
+
+def _approval(plan: Plan) -> Iterator[str]:
+    if names := named_approvers(plan):
+        yield f"{plan.approval.required} of these must sign before any call:"
+        yield from (f"{name} ({PublicKey(key).fingerprint})" for key, name in names.items())
+    elif all(agent.kind == "local" for agent in plan.agents.values()):
+        yield "None is needed: nothing is spent."
+    else:
+        yield "No approver is named, so the operator may approve it."
+    if plan.approval.expires:
+        yield f"No call may start after {plan.approval.expires.isoformat()}."
+
+
+def _pins(objects: Objects, record: PlanRecord) -> Iterator[tuple[str, str]]:
+    frozen = record.frozen
+    yield from record.pins.items()
+    for key, given in frozen.inputs.items():
+        facts = [given.digest, counted(given.files, "file")]
+        facts += [f"commit {given.commit}"] * bool(given.commit)
+        yield key.replace(":", " "), ", ".join(facts)
+        for path in given.flagged:
+            yield key.replace(":", " "), f"holds the credential-like file {path}"
+    for case in frozen.plan.cases:
+        yield f"prompt of {case.id}", digest_of(task_of(objects, frozen, case).encode())
+
+
+def _case(case: Case) -> Iterator[str]:
+    facts = {
+        "Tags": ", ".join(case.tags),
+        "Workspace": case.source and case.source.label,
+        "Setup": case.setup,
+        "Trap": case.trap,
+        "Should trigger the skill": {True: "yes", False: "no", None: ""}[case.should_trigger],
+        "Scored": "" if case.scored else "no, it only measures activation",
+        **{f"Var {name}": value for name, value in case.vars.items()},
+    }
+    yield from (f"{name}: {value}" for name, value in facts.items() if value)
+    yield from (
+        f"Check: {c.label}" + f" (runs {c.run})" * bool(c.name and c.run) for c in case.checks
+    )
+    yield from (f"Checklist: {line.text}" for line in case.questions.values())

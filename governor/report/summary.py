@@ -1,0 +1,59 @@
+"""A decision as JSON, and as the table that the terminal and Markdown share."""
+
+import msgspec
+
+from governor.model.plan import Plan
+from governor.model.records import PosthocRecord
+from governor.model.results import Result
+from governor.report.wording import cautions, circumstances, explanation, points, share, span, times
+from governor.state.evaluate import amended
+from governor.state.run import Run
+
+HEADER = ("arm", "score", "baseline", "effect", "interval", "cost", "decision")
+
+
+def summary(run: Run, result: Result) -> dict[str, object]:
+    """What `decide --json` prints and decision.json holds."""
+    return {
+        "run_id": run.id,
+        "rule": result.rule,
+        "provisional": True,
+        "imported": run.imported,
+        "arms": _arms(run.plan, result),
+        "hypotheses": result.hypotheses,
+        "notes": circumstances(run),
+        "posthoc": [_posthoc(run, record) for record in run.posthocs],
+    }
+
+
+def rows(result: Result) -> list[tuple[str, ...]]:
+    return [
+        (
+            name,
+            share(arm.treatment),
+            share(arm.baseline),
+            points(arm.effect),
+            span(arm.interval),
+            times(arm.cost_ratio),
+            arm.decision,
+        )
+        for name, arm in result.arms.items()
+    ]
+
+
+def _arms(plan: Plan, result: Result) -> dict[str, object]:
+    return {
+        name: msgspec.structs.asdict(arm)
+        | {"explanation": explanation(plan, arm), "cautions": cautions(plan, arm)}
+        for name, arm in result.arms.items()
+    }
+
+
+def _posthoc(run: Run, record: PosthocRecord) -> dict[str, object]:
+    return {
+        "reason": record.reason,
+        "amendment": record.amendment,
+        "rescored": record.rescore is not None,
+        "arms": _arms(amended(run.plan, record.amendment), record.result),
+        "hypotheses": record.result.hypotheses,
+    }

@@ -1,0 +1,39 @@
+"""A decision as plain text."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from governor.model.plan import Plan
+from governor.model.results import Result
+from governor.model.text import one_line
+from governor.report.summary import HEADER, rows
+from governor.report.wording import cautions, circumstances, explanation, span, times
+from governor.state.evaluate import amended
+from governor.state.run import Run
+
+
+def columns(table: Iterable[Sequence[object]]) -> list[str]:
+    cells = [[one_line(str(cell)) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def decision_text(run: Run, result: Result) -> str:
+    lines = [f"{one_line(run.plan.name)}, run {run.id}: provisional decision by {result.rule}", ""]
+    lines += _result(run.plan, result)
+    lines += ["", *map(one_line, circumstances(run))]
+    for record in run.posthocs:
+        lines += ["", f"POST-HOC, and not the decision: {one_line(record.reason)}", ""]
+        lines += _result(amended(run.plan, record.amendment), record.result, posthoc=True)
+    return "\n".join(lines).rstrip()
+
+
+def _result(plan: Plan, result: Result, posthoc: bool = False) -> Iterator[str]:
+    yield from columns([HEADER, *rows(result)])
+    for name, arm in result.arms.items():
+        yield ""
+        if result.rule == "screen/1" and not posthoc:
+            yield from ("STATUS: PROVISIONAL SCREEN", f"CANDIDATE: {arm.decision.upper()}")
+        yield one_line(f"{name}: {arm.decision}. {explanation(plan, arm)}")
+        ratios = f"Tokens {times(arm.token_ratio)}, time {times(arm.time_ratio)}."
+        beyond = f" On new cases like these: {span(arm.new_cases)} points." * bool(arm.new_cases)
+        yield from (f"  {one_line(line)}" for line in (ratios + beyond, *cautions(plan, arm)))

@@ -1,0 +1,31 @@
+"""All that a view of a decision is drawn from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from governor.model.results import Result
+from governor.seal.store import Objects
+from governor.state.fold import History
+from governor.state.reviews import Reviews
+from governor.state.rows import Table, table_of
+from governor.state.run import Run
+
+
+@dataclass(frozen=True)
+class View:
+    """`result` is the decision that counts, which may be about to be sealed.
+
+    An export may lack objects, so ask `digest in objects` before reading one.
+    """
+
+    history: History
+    run: Run
+    objects: Objects
+    result: Result
+    secret: bytes | None
+
+    @cached_property
+    def table(self) -> Table:
+        """The rows, with the verdicts that came before the reveal."""
+        before = self.run.decision.seq if self.run.decision else None
+        return table_of(self.run, Reviews(self.run, self.secret, before))

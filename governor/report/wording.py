@@ -1,0 +1,163 @@
+"""The words and number formats that every view of a decision shares."""
+
+from decimal import Decimal
+
+from governor.model.plan import Plan
+from governor.model.records import PlanRecord
+from governor.model.results import ArmResult, Bounds, Tally
+from governor.model.text import counted
+from governor.state.run import Run
+
+_REASONS = {
+    "never-activated": "The agent never loaded the skill, so mend its name and description first.",
+    "all-zero": "Both arms scored 0 throughout, so these cases tell nothing.",
+    "no-scores": "No case was scored, so nothing is known about the quality of the work.",
+    "helps-on-tag": 'It helps on the cases tagged "{scope}", {scope_cost}, and not on the rest.',
+    "cost-unknown": "It helps, but its cost in {unit} is unknown.",
+    "helps": "It helps, {cost}.",
+    "helps-but-costly": "It helps, but at {ratio} the baseline's {unit}, over the cap of {cap}.",
+    "as-good-and-cheaper": "It is no worse by {margin} points, at {ratio} the baseline's {unit}.",
+    "harms": "It scores below the baseline.",
+    "no-benefit": "A benefit of {margin} points is ruled out, and no saving was shown.",
+    "too-uncertain": "The observed effect of {effect} points is too uncertain to decide on{more}.",
+    "infrastructure-failed": "A trial or a check did not complete, through no fault of the agent.",
+    "baseline-failed": "The baseline's agent crashed or timed out, so there is no comparison.",
+    "treatment-failed": "With it, the agent crashed or timed out.",
+    "telemetry-missing": "The cost of a trial is unknown.",
+    "no-verdict": "No reviewer gave a verdict.",
+    "review-contradicts-checks": "The reviewer preferred the output that did worse on the checks.",
+    "wins": "It won this pair materially, within the cost cap.",
+    "wins-but-costly": "It won this pair materially, but over the cost cap of {cap}.",
+    "tie-with-scope": "The pair tied, with a material benefit for: {scope}.",
+    "baseline-wins": "The baseline won this pair.",
+    "no-material-win": "It did not win materially, and a tie with more process is a loss.",
+}
+_FLAGS = {
+    "borderline-cost": "The cost is borderline: its interval, {cost_interval}, holds the cap.",
+    "cost-filled": "Some costs are unknown, and were filled in against the skill.",
+    "tokens-over-cap": "Tokens are {tokens} the baseline's, over the cap.",
+    "time-over-cap": "Time is {time} the baseline's, over the cap.",
+    "identical-repeats": "Every repeat gave the same output, so the repeats add no information.",
+    "broken-checks": "Some checks broke, so their scores are missing.",
+    "protected-files-edited": "An agent edited protected files, which were restored for the checks.",
+    "check-altered-files": "A check edited or removed files that the agent left, in its own copy.",
+}
+ISOLATION = {
+    "bubblewrap": "bubblewrap: trials could not see the home folder, the evidence or hidden files",
+    "none": "none: an agent could have read the key, the evidence and the hidden files",
+    "no-tools": "not needed: the model has no tools",
+}
+
+
+def points(value: Decimal | None) -> str:
+    """A difference in score, in percentage points."""
+    if value is None:
+        return "unknown"
+    text = f"{value * 100:+.1f}".removesuffix(".0")
+    return "0" if not value else text
+
+
+def span(bounds: Bounds | None) -> str:
+    return "none" if bounds is None else f"{points(bounds[0])} to {points(bounds[1])}"
+
+
+def times(ratio: Decimal | None) -> str:
+    return "unknown" if ratio is None else f"{ratio:.2f}×"
+
+
+def plain(number: Decimal | int) -> str:
+    return f"{Decimal(number).normalize():,f}"
+
+
+def dollars(amount: Decimal | int) -> str:
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+
+
+def share(tally: Tally) -> str:
+    """The count beside the percentage."""
+    if not tally.known:
+        return "none scored"
+    return f"{plain(round(tally.total, 2))}/{tally.known} ({tally.total / tally.known:.0%})"
+
+
+def explanation(plan: Plan, arm: ArmResult) -> str:
+    """The reason, in one plain sentence."""
+    return _REASONS.get(arm.reason, arm.reason).format_map(_blanks(plan, arm))
+
+
+def cautions(plan: Plan, arm: ArmResult) -> list[str]:
+    """What a reader should know before acting on this arm's decision."""
+    blanks = _blanks(plan, arm)
+    lines = [_FLAGS.get(flag, flag).format_map(blanks) for flag in arm.flags]
+    if arm.missing and plan.rule != "screen/1":
+        lines.append(
+            f"{arm.missing} of {counted(arm.pairs, 'pair')} lack a score. The interval allows for "
+            "any result there; the effect is over the others."
+        )
+    if arm.hypothesis:
+        lines.append(f"To try in a revision: {arm.hypothesis}")
+    if arm.open_tags:
+        lines.append(f"A benefit is not ruled out on the tags: {', '.join(arm.open_tags)}.")
+    if arm.without_interrupted:
+        lines.append(f"With interrupted trials counted as missing: {arm.without_interrupted}.")
+    if arm.without_corrections:
+        lines.append(f"Without the corrections to verdicts: {arm.without_corrections}.")
+    return lines
+
+
+def circumstances(run: Run) -> list[str]:
+    """What a reader should know about the run as a whole."""
+    plan, lines = run.plan, []
+    if not isinstance(run.record, PlanRecord):
+        lines.append("Imported: sealed from the import on, not preregistered, not witnessed.")
+    elif not plan.agent.has_tools:
+        lines.append(
+            "The model got the skill's text as its system prompt; it did not choose to load it."
+        )
+    else:
+        lines += [f"Isolation was {ISOLATION[level]}." for level in run.isolation]
+    if plan.pilot:
+        lines.append("This run is a pilot.")
+    if run.close and run.close.look:
+        lines.append(f"Stopped early, as planned, after {run.close.look} of {plan.repeats} rounds.")
+    if run.close and run.close.reason in ("budget", "abandoned"):
+        why = run.close.detail or "it was abandoned"
+        lines.append(f"Closed after {run.sealed} of {counted(run.planned, 'trial')}: {why}.")
+    if failed := sum(trial.ending == "agent_failure" for trial in run.trials.values()):
+        lines.append(
+            f"The agent crashed or timed out in {counted(failed, 'trial')}, which score 0."
+        )
+    if run.unblindings:
+        lines.append("Someone looked at the arms while the review was pending.")
+    if len(plan.treatments) > 1:
+        lines.append("Each arm is compared with the baseline alone; error rates are per arm.")
+    return lines
+
+
+def _blanks(plan: Plan, arm: ArmResult) -> dict[str, str]:
+    rule = plan.decision
+    unit = {"usd": "dollars", "seconds": "time"}.get(rule.cost, rule.cost)
+
+    def cost(ratio: Decimal | None) -> str:
+        if rule.cost == "none":
+            return "with cost not counted"
+        return "at an unknown cost" if ratio is None else f"at {times(ratio)} the baseline's {unit}"
+
+    more = "; it needs more cases" if rule.generalize or plan.repeats == 1 else ""
+    if arm.rounds_needed:
+        extra = arm.rounds_needed - plan.repeats
+        more = f"; a new run would need about {counted(extra, 'more round')}, {arm.rounds_needed} in all"
+    return {
+        "scope": arm.scope or "",
+        "scope_cost": cost(arm.scope_cost_ratio),
+        "cost": cost(arm.cost_ratio),
+        "ratio": times(arm.cost_ratio),
+        "cost_interval": " to ".join(map(times, arm.cost_interval or ())),
+        "tokens": times(arm.token_ratio),
+        "time": times(arm.time_ratio),
+        "unit": unit,
+        "cap": f"{plain(rule.max_cost_ratio)}×",
+        "margin": plain(rule.margin * 100),
+        "effect": points(arm.effect),
+        "more": more,
+    }

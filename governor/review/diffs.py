@@ -1,0 +1,111 @@
+"""What a trial changed in its workspace, as a list of artifacts and a unified diff."""
+
+import difflib
+import os
+from collections.abc import Iterator
+from itertools import takewhile
+from typing import NamedTuple
+
+from governor.model.plan import Plan
+from governor.model.review import Artifact
+from governor.seal.store import Objects
+from governor.seal.tree import FILE, FOLDER, KIND_NAMES, LINK, Entry, changes, shown
+from governor.trial.checks import is_cache
+
+_FILE_BYTES = 256 * 1024
+_MATCHED_LINES = 4000  # difflib takes quadratic time or worse
+_ARTIFACTS = 500
+_AGENT_FOLDERS = (".agents", ".claude", ".codex")
+_INSTALLED = {b"node_modules", b".venv", b"venv", b".git"}
+
+
+class Changes(NamedTuple):
+    """`cut` says that the diff or the list was shortened."""
+
+    diff: str
+    artifacts: tuple[Artifact, ...]
+    cut: bool
+
+
+def own_paths(plan: Plan) -> tuple[bytes, ...]:
+    """What any arm installs. It is left out of every arm's diff, so that its absence tells nothing."""
+    paths = (*_AGENT_FOLDERS, *(dest for arm in plan.arms.values() for dest in arm.files))
+    return tuple(os.fsencode(os.path.normpath(path)) + b"/" for path in paths)
+
+
+def changed(
+    objects: Objects,
+    before: str | None,
+    after: str | None,
+    leave_out: tuple[bytes, ...],
+    limit: int,
+) -> Changes:
+    """Installed packages are listed by their folder alone, so they cannot crowd out the work."""
+    artifacts, diff, cut = list[Artifact](), "", False
+    for path, was, now in changes(objects, before, after) if before and after else ():
+        *above, name = path.split(b"/")
+        kinds = {entry.kind for entry in (was, now) if entry}
+        if (
+            (path + b"/").startswith(leave_out)
+            or is_cache(path)
+            or not _INSTALLED.isdisjoint(above)
+        ):
+            continue
+        if kinds == {FOLDER} and name not in _INSTALLED:
+            continue
+        if len(artifacts) == _ARTIFACTS:
+            cut = True
+            break
+        kind = KIND_NAMES[(now or was or Entry(FILE, 0)).kind]
+        change = "changed" if was and now else "added" if now else "removed"
+        artifacts.append(Artifact(shown(path), change, kind))  # type: ignore[arg-type]
+        if len(diff) <= limit and kinds != {FOLDER}:
+            diff += "".join(_file_diff(objects, shown(path).replace("\n", "\\n"), was, now))
+    return Changes(diff[:limit], tuple(artifacts), cut or len(diff) > limit)
+
+
+def text_of(objects: Objects, entry: Entry | None, limit: int = _FILE_BYTES) -> str | None:
+    """None for what cannot be shown as text."""
+    if entry is None or entry.kind == FOLDER:
+        return ""
+    if entry.kind == LINK:
+        return f"link to {shown(entry.target)}\n"
+    if entry.kind != FILE or entry.size > limit:
+        return None
+    text = objects.read(entry.digest).decode(errors="replace")
+    return None if "\0" in text else text
+
+
+def _file_diff(objects: Objects, path: str, was: Entry | None, now: Entry | None) -> Iterator[str]:
+    yield f"--- {f'a/{path}' if was else '/dev/null'}\n+++ {f'b/{path}' if now else '/dev/null'}\n"
+    if was and now and was.mode != now.mode:
+        yield f"\\ mode {was.mode:o} became {now.mode:o}\n"
+    old, new = text_of(objects, was), text_of(objects, now)
+    if old is None or new is None:
+        yield "\\ not text, or too large to show\n"
+        return
+    sides = _lines(old), _lines(new)
+    if min(map(len, sides)) > _MATCHED_LINES:
+        yield from _one_hunk(*sides)
+    else:
+        yield from list(difflib.unified_diff(*sides))[2:]
+
+
+def _lines(text: str) -> list[str]:
+    *whole, last = text.split("\n")
+    ending = [f"{last}\n\\ No newline at end of file\n"] if last else []
+    return [line + "\n" for line in whole] + ending
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    return sum(takewhile(bool, map(str.__eq__, old, new)))
+
+
+def _one_hunk(old: list[str], new: list[str]) -> Iterator[str]:
+    """Everything between the first and the last line that differ."""
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
+    gone, come = old[start : len(old) - end], new[start : len(new) - end]
+    yield f"@@ -{start + 1},{len(gone)} +{start + 1},{len(come)} @@\n"
+    yield from ("-" + line for line in gone)
+    yield from ("+" + line for line in come)

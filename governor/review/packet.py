@@ -1,0 +1,122 @@
+"""Builds each reviewer's packet. It holds no digest, time, cost or order that tells the arm."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import msgspec
+
+from governor.formats.documents import as_text
+from governor.model import limits
+from governor.model.calls import CheckResult
+from governor.model.plan import Review
+from governor.model.review import Artifact, CheckOutcome, Item, Leak, Output, Packet, asked_by
+from governor.review.diffs import changed, own_paths, text_of
+from governor.review.leaks import LeakScan
+from governor.seal.store import Objects
+from governor.seal.tree import lookup
+from governor.state.attempts import Trial
+from governor.state.blinding import layout
+from governor.state.run import Run
+from governor.trial.planning import task_of
+
+_PART_BYTES = 200_000
+
+
+class Packets(NamedTuple):
+    """`identical` groups the trials of one item whose outputs no reviewer could tell apart."""
+
+    by_reviewer: dict[str, Packet]
+    leaks: list[Leak]
+    identical: tuple[tuple[str, ...], ...]
+
+
+def build_packets(objects: Objects, run: Run, secret: bytes) -> Packets:
+    plan, review = run.plan, run.plan.review or Review()
+    layouts = {reviewer: layout(run, secret, reviewer) for reviewer in plan.reviewers}
+    shown = [place.trial(label) for place in layouts[plan.reviewers[0]] for label in place.arms]
+    limit = min(_PART_BYTES, limits.PACKET_BYTES // (4 * len(shown) or 1))
+    cases, scan = {case.id: case for case in plan.cases}, LeakScan(objects, run.frozen)
+    tasks = {name: task_of(objects, run.frozen, case) for name, case in cases.items()}
+    outputs, alike = {}, defaultdict(list)
+    for trial in map(run.trials.__getitem__, sorted(shown)):
+        outputs[trial.id] = _output(objects, run, trial, scan, tasks[trial.slot.case], limit)
+        if not outputs[trial.id].cut and "\\ not text" not in outputs[trial.id].diff:
+            key = trial.slot.case, trial.slot.repeat, msgspec.json.encode(outputs[trial.id])
+            alike[key].append(trial.id)
+    rubric = ""
+    if review.rubric:
+        rubric = as_text(objects.read(run.frozen.input("rubric", review.rubric).digest), "rubric")
+    packets = {
+        reviewer: Packet(
+            format=1,
+            reviewer=reviewer,
+            asks=asked_by(plan.decision.score),
+            screen=plan.rule == "screen/1",
+            rubric=rubric,
+            dimensions=review.dimensions,
+            scale=review.scale,
+            flags=review.flags,
+            items=tuple(
+                Item(
+                    place.item,
+                    tasks[place.case],
+                    {label: outputs[place.trial(label)] for label in place.arms},
+                    {number: line.text for number, line in cases[place.case].questions.items()},
+                )
+                for place in places
+            ),
+        )
+        for reviewer, places in layouts.items()
+    }
+    return Packets(packets, scan.leaks, tuple(tuple(g) for g in alike.values() if len(g) > 1))
+
+
+def _output(
+    objects: Objects, run: Run, trial: Trial, scan: LeakScan, task: str, limit: int
+) -> Output:
+    context = "\n".join([task, *(line.text for line in trial.case.questions.values())])
+
+    def masked(text: str) -> str:
+        return scan.masked(trial.id, context, text)
+
+    answer, answer_cut = objects.excerpt(trial.answer, limit)
+    diff, artifacts, diff_cut = changed(
+        objects, trial.before, trial.after, own_paths(run.plan), limit
+    )
+    cut = ["answer"] * answer_cut + ["diff"] * (diff_cut or trial.after is None)
+    files = {}
+    for path in trial.case.outputs:
+        entry = lookup(objects, trial.after, path) if trial.after else None
+        if entry is not None and (text := text_of(objects, entry, limit)) is not None:
+            files[path] = text
+        elif entry is not None:
+            cut.append(path)
+    scan.flag(trial.id, trial.slot.arm, task, "\n".join([answer, diff, *files.values()]))
+    results = zip(trial.case.checks, trial.scored.checks if trial.scored else (), strict=True)
+    return Output(
+        answer=masked(answer),
+        diff=masked(diff),
+        files={path: masked(text) for path, text in files.items()},
+        artifacts=tuple(Artifact(masked(a.path), a.change, a.kind) for a in artifacts),
+        checks=tuple(
+            CheckOutcome(
+                check.label,
+                "broken" if result.passed is None else "passed" if result.passed else "failed",
+                tuple(map(masked, _notes(result, own_paths(run.plan)))),
+            )
+            for check, result in results
+        ),
+        cut=tuple(cut),
+    )
+
+
+def _notes(result: CheckResult, leave_out: tuple[bytes, ...]) -> list[str]:
+    about = {
+        "the agent had changed protected files, which were restored": result.tampered,
+        "the check edited or removed files that the agent left": result.altered,
+    }
+    named = {
+        what: [path for path in paths if not f"{path}/".encode().startswith(leave_out)]
+        for what, paths in about.items()
+    }
+    return [f"{what}: {', '.join(paths)}" for what, paths in named.items() if paths]

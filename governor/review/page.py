@@ -1,0 +1,7 @@
+"""The reviewer's page."""
+
+from governor.model.review import Packet
+
+
+def review_page(packet: Packet, digest: str) -> bytes:
+    return b""

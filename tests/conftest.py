@@ -1,0 +1,51 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.lab import ROOT, Lab
+
+# All that a test may see of this machine's environment. No login is among it.
+_KEPT = (
+    "PATH",
+    "LANG",
+    "CI",
+    "PYENV_",
+    "PYTEST_",
+    "PYTHON",
+    "PIP_",
+    "HF_HUB_",
+    "SSL_",
+    "REQUESTS_CA",
+)
+_HUB = os.environ.get("HF_HOME") or str(Path.home() / ".cache/huggingface")
+_TOOLS = [str(ROOT / ".tools/bin"), str(ROOT / ".tools/node_modules/.bin")]
+os.environ["PATH"] = os.pathsep.join([*_TOOLS, os.environ["PATH"]])
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """A scratch folder as the working directory, with an empty home and a scrubbed environment."""
+    for name in list(os.environ):
+        if not name.startswith(_KEPT):
+            monkeypatch.delenv(name)
+    folder, home, scratch = tmp_path / "lab", tmp_path / "home", tempfile.mkdtemp()
+    folder.mkdir()
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("HF_HOME", _HUB)
+    monkeypatch.setenv("TMPDIR", scratch)
+    monkeypatch.setattr(tempfile, "tempdir", scratch)
+    monkeypatch.chdir(folder)
+    yield Lab(folder)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"no test may skip in CI: {report.longrepr[2]}"
+    return report

@@ -1,0 +1,1 @@
+"""What the tests share: a scratch laboratory, scripted agents and servers."""
