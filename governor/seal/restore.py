@@ -1,5 +1,6 @@
 """Writes a tree out as a folder, and removes such folders again."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterable
@@ -43,13 +44,22 @@ def restore(objects: Objects, tree: str, target: Path, rewrite: Rewrite | None =
 
 def _write(location: bytes, mode: int, chunks: Iterable[bytes]) -> None:
     descriptor = os.open(location, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    reader = None
     try:
         for chunk in chunks:
             while chunk:
                 chunk = chunk[os.write(descriptor, chunk) :]
+        if mode & 0o100:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            reader = os.open(location, os.O_RDONLY)
         os.fchmod(descriptor, mode)
     finally:
         os.close(descriptor)
+        if reader is not None:
+            # A child that another thread is starting may still hold a copy of the descriptor, and
+            # a file that is open for writing cannot be executed. The lock lasts as long as a copy.
+            fcntl.flock(reader, fcntl.LOCK_SH)
+            os.close(reader)
 
 
 def remove(root: Path) -> None:
