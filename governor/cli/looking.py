@@ -24,6 +24,7 @@ _CAPTURES = ("system", "prompt", "answer", "commands", "stdout", "stderr")
     "--plan", metavar="PLAN|DIR", help="Compare with this.  [default: the run's own source]"
 )
 @click.option("--trials", "every", is_flag=True, help="List every trial, however many.")
+@click.option("--model", help="The model in use today, to compare with the run's.")
 @click.option(
     "--require-fresh", is_flag=True, help="Exit 1 unless the inputs are known to be unchanged."
 )
@@ -33,6 +34,7 @@ def status(
     run_id: str | None,
     plan: str | None,
     every: bool,
+    model: str | None,
     require_fresh: bool,
     as_json: bool,
 ) -> int:
@@ -41,7 +43,7 @@ def status(
     from governor.report.terminal import columns
     from governor.report.wording import ISOLATION
 
-    now = status(experiment, run_id=run_id, plan=plan)
+    now = status(experiment, run_id=run_id, plan=plan, model=model)
     rows = [(name, trial.state, str(trial.attempts)) for name, trial in now.trials.items()]
     if len(rows) > _LISTED and not every:
         rows = [

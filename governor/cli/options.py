@@ -1,6 +1,16 @@
 """The options that several commands share."""
 
+from collections.abc import Callable
+from functools import reduce
+
 import click
+
+Command = Callable[..., object]
+
+
+def stacked(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
 
 experiment = click.option(
     "--experiment", "-e", default=".", metavar="DIR", help="The experiment's folder.  [default: .]"

@@ -1,4 +1,4 @@
-"""Commands that come before any spending: audit's front door, init, prepare, approve, keygen."""
+"""Commands that start from a plan or a skill: audit, init and prepare."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -10,12 +10,39 @@ from governor.cli.deciding import print_decision
 from governor.cli.output import ask, emit, progress_bar, quoted, say, warn
 
 if TYPE_CHECKING:
+    from governor.formats.skill_plan import Choices
     from governor.model.records import PlanRecord
+
+_choices = options.stacked(
+    click.option(
+        "--agent",
+        type=click.Choice(["local", "chat", "codex", "claude"], case_sensitive=False),
+        help="For a skill's folder: the kind of agent.  [default: local]",
+    ),
+    click.option("--model", help="Its model."),
+    click.option("--reasoning", metavar="EFFORT", help="Its reasoning effort."),
+    click.option("--base-url", metavar="URL", help="Its endpoint."),
+    click.option("--api-key-env", metavar="NAME", help="The variable with a chat endpoint's key."),
+    click.option("--judge-model", metavar="MODEL", help="The judge's model.  [default: the same]"),
+    click.option("--repeats", type=click.IntRange(1), metavar="N", help="Rounds.  [default: 3]"),
+    click.option("--against", metavar="GIT_REV", help="Add the skill as it was then, as an arm."),
+)
+_screen = options.stacked(
+    click.option(
+        "--task", metavar="FILE", help="In the place of PLAN, a one-pair screen: its task."
+    ),
+    click.option("--skill", metavar="FILE|DIR", help="The screen's skill."),
+    click.option("--rubric", metavar="FILE", help="The screen's rubric."),
+    click.option("--source", metavar="DIR", help="The screen's starting workspace."),
+    click.option("--evaluator", metavar="EXE", help="A program that checks a copy of each result."),
+    click.option("--max-cost-ratio", metavar="N", help="The screen's cost cap.  [default: 1.25]"),
+)
 
 
 @click.command()
 @click.argument("plan", metavar="PLAN|DIR")
 @click.option("--output", "-o", metavar="DIR", help="The experiment.  [default: .governor/NAME]")
+@_choices
 @options.allow_live
 @options.jobs
 @options.require
@@ -33,13 +60,15 @@ def audit(
     reason: str,
     key: str | None,
     as_json: bool,
+    **choices: object,
 ) -> int:
     """Do every step in turn, for a plan or a skill's folder."""
     from governor.pipeline.audit import audit
+    from governor.pipeline.recipe import Recipe
 
     with progress_bar("trials") as progress:
         audited = audit(
-            plan,
+            Recipe(plan, _chosen(choices)),
             output,
             run_id=run_id,
             reason=reason,
@@ -71,21 +100,33 @@ def audit(
 
 
 @click.command()
+@click.argument("skill", metavar="[SKILL_DIR]", required=False)
+@click.option("--example", metavar="NAME", help="Copy an example that comes with governor.")
 @click.option(
-    "--example", required=True, metavar="NAME", help="Copy an example that comes with governor."
+    "--output", "-o", metavar="PATH", help="Where to write.  [default: plan.toml, or NAME]"
 )
-@click.option("--output", "-o", metavar="PATH", help="Where to write.")
+@_choices
 @options.as_json
-def init(example: str, output: str | None, as_json: bool) -> None:
+def init(
+    skill: str | None, example: str | None, output: str | None, as_json: bool, **choices: object
+) -> None:
     """Write a plan for a skill, or copy an example."""
-    from governor.pipeline.init import copy_example
+    from governor.pipeline.init import Written, copy_example, write_plan
 
-    folder = copy_example(example, output)
-    emit({"path": folder}, as_json, f"wrote {folder}", f"next: governor audit {quoted(folder)}")
+    if skill is not None and example is None:
+        written = write_plan(skill, output, _chosen(choices))
+    elif example is not None and skill is None and not any(choices.values()):
+        written = Written(copy_example(example, output))
+    else:
+        raise click.UsageError("give either a skill's folder, or only --example NAME")
+    warn(written.warnings)
+    readme = written.path / "README.md"
+    then = f"read {readme}" if readme.exists() else f"governor audit {quoted(written.path)}"
+    emit(written, as_json, f"wrote {written.path}", f"next: {then}")
 
 
 @click.command()
-@click.argument("plan")
+@click.argument("plan", required=False)
 @click.option("--output", "-o", required=True, metavar="DIR", help="The experiment's folder.")
 @options.new_run_id
 @options.reason
@@ -93,10 +134,11 @@ def init(example: str, output: str | None, as_json: bool) -> None:
 @click.option(
     "--skip-checks", is_flag=True, help="Do not try the checks on the untouched workspace."
 )
+@_screen
 @options.key
 @options.as_json
 def prepare(
-    plan: str,
+    plan: str | None,
     output: str,
     run_id: str | None,
     reason: str,
@@ -104,8 +146,28 @@ def prepare(
     skip_checks: bool,
     key: str | None,
     as_json: bool,
+    **screen: str | None,
 ) -> None:
     """Freeze a plan and all that it names, and sign it."""
+    flags = {name: value for name, value in screen.items() if value is not None}
+    if (
+        plan is None
+        and flags.keys() >= {"task", "skill", "rubric"}
+        and not (run_id or reason or pilot)
+    ):
+        from governor.pipeline.screen import prepare_screen
+
+        draft = prepare_screen(output, **flags, key=key)
+        warn(draft.warnings)
+        then = (
+            f"next: governor run -e {quoted(output)} --model MODEL --run-id screen-1 --allow-live"
+        )
+        emit(draft, as_json, "prepared a screen of one pair", then, head=draft.head)
+        return
+    if plan is None or flags:
+        raise click.UsageError(
+            "give either PLAN, or --task, --skill and --rubric; a screen gets its run id from `run`"
+        )
     from governor.pipeline.prepare import prepare
 
     done = prepare(
@@ -122,51 +184,14 @@ def prepare(
     )
 
 
-@click.command()
-@options.experiment
-@options.run_id
-@click.option("--yes", "-y", is_flag=True, help="Sign without asking.")
-@click.option("--output", "-o", metavar="FILE", help="Write the approval to a file, to send back.")
-@click.option("--add", metavar="FILE", help="Record an approval that was made elsewhere.")
-@options.key
-@options.as_json
-def approve(
-    experiment: str,
-    run_id: str | None,
-    yes: bool,
-    output: str | None,
-    add: str | None,
-    key: str | None,
-    as_json: bool,
-) -> None:
-    """Read a run's preregistration, and sign it."""
-    from governor.pipeline.approve import add_approval, approve
+def _chosen(flags: dict[str, object]) -> "Choices":
+    from governor.formats.documents import convert
+    from governor.formats.skill_plan import Choices
 
-    def confirm(preregistration: str) -> bool:
-        say(preregistration, err=as_json)
-        return yes or ask("Approve this run?")
-
-    if add is not None:
-        done = add_approval(experiment, add, run_id=run_id, key=key)
-    else:
-        done = approve(experiment, run_id=run_id, output=output, confirm=confirm, key=key)
-    how = "independently" if done.independent else "as its own operator"
-    then = f"still lacking: {done.lacking}" if done.lacking else "it may now spend"
-    if done.file is not None:
-        then = f"send {done.file} to the operator, for: governor approve --add {quoted(done.file.name)}"
-    emit(done, as_json, f"{done.approver} approved run {done.run_id} {how}", then, head=done.head)
-
-
-@click.command()
-@click.argument("file")
-@options.as_json
-def keygen(file: str, as_json: bool) -> None:
-    """Make an OpenSSH Ed25519 key: FILE and FILE.pub."""
-    from governor.pipeline.keys import keygen
-
-    public = keygen(file)
-    say(f"wrote {file} and {file}.pub, {public.fingerprint}", err=True)
-    emit({"public_key": public.text, "fingerprint": public.fingerprint}, as_json, public.text)
+    try:
+        return convert(flags, Choices)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def _show_plan(record: "PlanRecord") -> None:
@@ -179,4 +204,4 @@ def _show_plan(record: "PlanRecord") -> None:
     warn(record.warnings)
 
 
-COMMANDS = (audit, init, prepare, approve, keygen)
+COMMANDS = (audit, init, prepare)

@@ -19,6 +19,12 @@ if TYPE_CHECKING:
 @options.jobs
 @click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
 @click.option("--dry-run", is_flag=True, help="Print what would be launched, and record nothing.")
+@click.option("--model", help="For a screen: the model that Codex uses.")
+@click.option("--reasoning", metavar="EFFORT", help="For a screen: its reasoning effort.")
+@click.option("--sandbox", metavar="MODE", help="For a screen: workspace-write or read-only.")
+@click.option("--codex", "executable", metavar="PATH", help="For a screen: the Codex executable.")
+@click.option("--timeout", metavar="SECONDS", help="For a screen: the time that a call may take.")
+@options.reason
 @options.key
 @options.as_json
 def run(
@@ -30,8 +36,26 @@ def run(
     dry_run: bool,
     key: str | None,
     as_json: bool,
+    model: str | None,
+    reason: str,
+    **codex: str | None,
 ) -> int:
     """Run the trials. Run it again to resume."""
+    if model is not None:
+        from governor.pipeline.screen import Codex, dry_screen, register_screen
+
+        if dry_run:
+            return _print_launches(
+                dry_screen(experiment, Codex(model, **codex), run_id=run_id), as_json
+            )
+        registered = register_screen(
+            experiment, Codex(model, **codex), run_id=run_id, reason=reason, key=key
+        )
+        warn(registered.warnings if registered else ())
+    elif reason or any(codex.values()):
+        raise click.UsageError(
+            "--reasoning, --sandbox, --codex, --timeout and --reason go with --model"
+        )
     if dry_run:
         from governor.pipeline.dry_run import dry_run as launches
 

@@ -50,6 +50,8 @@ def installed(batch: Batch, frozen: Frozen) -> Frozen:
         for case in plan.cases:
             root = frozen.input("workspace", case.source.label).digest if case.source else EMPTY
             files = {dest: frozen.input("case-file", source) for dest, source in case.files.items()}
+            for dest, text in case.texts.items():
+                files[dest] = Input(batch.put(text.encode()), False, size=len(text.encode()))
             key = root, *(files | own).items()
             if key not in built:
                 edits = {os.fsencode(dest): entry_of(i) for dest, i in (files | own).items()}
@@ -74,7 +76,8 @@ class Freezer:
     """`base` is the folder that the plan's paths start from. `warnings` gathers what to tell.
 
     `secluded` gathers the places that hold a skill or an answer. They are left out of any
-    workspace that contains them, and hidden from trials.
+    workspace that contains them, and hidden from trials. `aliases` lets a plan that was made
+    from flags name its inputs by role, so that no path of this machine is sealed.
     """
 
     def __init__(
@@ -84,7 +87,9 @@ class Freezer:
         secrets: Mapping[str, str],
         experiment: Path | None = None,
         plan_file: Path | None = None,
+        aliases: Mapping[str, Path] | None = None,
     ) -> None:
+        self._aliases = aliases or {}
         self._batch, self._base, self._secrets = batch, base, secrets
         self._experiment = experiment.resolve() if experiment else None
         self._inputs: dict[str, Input] = {}
@@ -124,10 +129,14 @@ class Freezer:
         for hidden in filter(None, (case.reference, *(check.hidden for check in case.checks))):
             self._hidden(where, hidden)
 
+    def place(self, source: str) -> Path:
+        return self._base / self._aliases.get(source, os.path.expanduser(source))
+
     @contextmanager
     def _reading(self, where: str, source: str) -> Iterator[Path]:
         """Gives the source's place, and puts the plan's words before any error in reading it."""
-        path = self._base / os.path.expanduser(source)
+        path = self.place(source)
+        source = str(self._aliases.get(source, source))
         try:
             if "\0" in source or not source:
                 raise InputError("is not a path")
@@ -173,7 +182,7 @@ class Freezer:
         if not given.tree:
             tree = graft(self._batch, EMPTY, {os.fsencode(Path(source).name): entry_of(given)})
             self._inputs[f"hidden:{source}"] = replace(given, digest=tree, tree=True)
-        self.secluded.add((self._base / source).resolve())
+        self.secluded.add(self.place(source).resolve())
 
     def _tools(self, table: str, agent: Agent) -> None:
         edits: dict[bytes, Entry | None] = {}

@@ -20,15 +20,24 @@ LOCAL_MAX_TOKENS = 256
 
 
 def read_toml(path: Path) -> dict[str, object]:
+    return _parsed(read_text(path, limits.PLAN_BYTES), path)
+
+
+def _parsed(text: str, path: Path) -> dict[str, object]:
     """Numbers are read as decimals: a margin of float 0.1 would decide differently."""
     try:
-        return tomllib.loads(read_text(path, limits.PLAN_BYTES), parse_float=Decimal)
+        return tomllib.loads(text, parse_float=Decimal)
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
 
 
 def read_plan(path: Path) -> Plan:
-    data = read_toml(path)
+    return parse_plan(read_text(path, limits.PLAN_BYTES), path)
+
+
+def parse_plan(text: str, path: Path) -> Plan:
+    """`path` is what the text came from, for messages and for the default name."""
+    data = _parsed(text, path)
     data.setdefault("name", path.resolve().parent.name)
     approval = data.get("approval")
     if isinstance(approval, dict) and type(day := approval.get("expires")) is date:

@@ -76,11 +76,13 @@ class Case(Struct, frozen=True):
     prompt_file: str | None = None
     workspace: str | Workspace | None = None
     files: dict[str, str] = {}
+    texts: dict[str, str] = {}
     setup: str | None = None
     vars: dict[str, str] = {}
     tags: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     checklist: tuple[str | Question, ...] = ()
+    guidance: str | None = None
     outputs: tuple[str, ...] = ()
     should_trigger: bool | None = None
     scored: bool = True
@@ -91,7 +93,7 @@ class Case(Struct, frozen=True):
     def __post_init__(self) -> None:
         require_label("case id", self.id)
         require_unique("check name", (check.name for check in self.checks if check.name))
-        for path in (*self.files, *self.outputs):
+        for path in (*self.files, *self.texts, *self.outputs):
             require_inside("the file", path)
 
     @property

@@ -40,6 +40,7 @@ class Item(Struct, frozen=True):
     task: str
     outputs: dict[str, Output]
     checklist: dict[str, str] = {}
+    guidance: str = ""
 
 
 class Packet(Struct, frozen=True):

@@ -17,8 +17,8 @@ from governor.pipeline.decide import Decided, decide
 from governor.pipeline.experiment import AnyPath, read
 from governor.pipeline.judge import judge
 from governor.pipeline.keys import Key, signer_for
-from governor.pipeline.origin import Loaded, Recipe, load
 from governor.pipeline.prepare import FIRST_RUN, gather, new_run_id, pins_of, register
+from governor.pipeline.recipe import Loaded, Recipe, load
 from governor.pipeline.run import run
 from governor.pipeline.verdicts import awaited
 from governor.pipeline.verify import verify

@@ -1,13 +1,14 @@
 """`run --dry-run`: what would be launched. It needs no key, and records nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from governor.model.frozen import Frozen
 from governor.pipeline.approve import shortfall
 from governor.pipeline.experiment import AnyPath, read
-from governor.pipeline.origin import origin_of
-from governor.state.run import Run
-from governor.state.schedule import seed_for
+from governor.state.attempts import Trial
+from governor.state.schedule import schedule, seed_for
 from governor.trial.site import Agents
 
 
@@ -29,25 +30,21 @@ class DryRun:
 
 
 def dry_run(experiment: AnyPath = ".", *, run_id: str | None = None) -> DryRun:
-    opened = read(experiment)
-    run = opened.run(run_id)
-    return launches_of(run, Path(origin_of(opened, run.id).places.base))
-
-
-def launches_of(run: Run, base: Path) -> DryRun:
+    run = read(experiment).run(run_id)
     if run.closed:
         return DryRun(run.id, (), None)
-    command = Agents(run.frozen, base).adapters["agent"].invocation()
-    launches = tuple(
-        Launch(
-            trial.id,
-            stage.name,
-            seed_for(run.plan, run.id, trial.position, index),
-            stage.run or command,
-        )
-        for trial in run.trials.values()
-        if trial.ending is None
-        for index, stage in enumerate(trial.stages)
-        if index >= len(trial.counted)
-    )
-    return DryRun(run.id, launches, shortfall(run, "agent"))
+    return launches_of(run.frozen, run.id, run.trials, shortfall(run, "agent"))
+
+
+def launches_of(
+    frozen: Frozen, run_id: str, begun: Mapping[str, Trial], lacking: str | None
+) -> DryRun:
+    plan, launches = frozen.plan, []
+    command = Agents(frozen, Path()).adapters["agent"].invocation()
+    for position, slot in enumerate(schedule(plan, run_id)):
+        trial = begun.get(str(slot))
+        for index, stage in enumerate(plan.arms[slot.arm].stages):
+            if trial is None or (trial.ending is None and index >= len(trial.counted)):
+                seed = seed_for(plan, run_id, position, index)
+                launches.append(Launch(str(slot), stage.name, seed, stage.run or command))
+    return DryRun(run_id, tuple(launches), lacking)

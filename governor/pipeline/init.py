@@ -2,12 +2,40 @@
 
 import os
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from governor.formats.documents import nearest
+from governor.formats.plan import parse_plan
 from governor.formats.shipped import shipped
+from governor.formats.skill import SKILL_FILE
+from governor.formats.skill_plan import Choices, skill_plan
 from governor.model.errors import InputError
 from governor.pipeline.experiment import AnyPath
+from governor.pipeline.recipe import PLAN_FILE, skill_folder
+
+
+@dataclass(frozen=True)
+class Written:
+    path: Path
+    warnings: tuple[str, ...] = ()
+
+
+def write_plan(
+    skill: AnyPath, output: AnyPath | None = None, choices: Choices | None = None
+) -> Written:
+    """Writes a commented plan.toml from the skill's evals, or a starter where it has none."""
+    file = Path(output or PLAN_FILE)
+    file = file / PLAN_FILE if file.is_dir() else file
+    if (folder := skill_folder(Path(skill))) is None:
+        raise InputError(f"{skill} is no folder with a {SKILL_FILE}")
+    if os.path.lexists(file):
+        raise InputError(f"{file} exists; name another file with --output")
+    text, warnings = skill_plan(folder, file.parent, choices or Choices())
+    parse_plan(text, folder)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text, "utf-8")
+    return Written(file, warnings)
 
 
 def copy_example(name: str, output: AnyPath | None = None) -> Path:

@@ -1,14 +1,12 @@
-"""Where a run's plan came from, and the run's other private facts. None of it is ever sealed."""
+"""A run's private facts: where its plan came from, and its blinding secret."""
 
 from pathlib import Path
-from typing import NamedTuple
 
-from governor.formats.plan import read_plan
 from governor.model.codec import Struct, decode, encode
 from governor.model.errors import EvidenceError, InputError
-from governor.model.plan import Plan
 from governor.model.records import PlanRecord
-from governor.pipeline.experiment import AnyPath, Experiment
+from governor.pipeline.experiment import Experiment
+from governor.pipeline.recipe import Recipe
 from governor.pipeline.writer import Writer
 from governor.seal.digests import digest_of
 from governor.seal.files import publish
@@ -16,35 +14,10 @@ from governor.state.evaluate import revealed
 from governor.state.run import Run
 from governor.trial.site import Places
 
-PLAN_FILE = "plan.toml"
-
-
-class Recipe(Struct, frozen=True):
-    """How to read the plan again, to learn whether it has changed."""
-
-    path: str
-
-
-class Loaded(NamedTuple):
-    """`base` is where the plan's relative paths start."""
-
-    plan: Plan
-    base: Path
-    file: Path | None = None
-    recipe: Recipe | None = None
-    warnings: tuple[str, ...] = ()
-
 
 class Origin(Struct, frozen=True):
     places: Places = Places()
     recipe: Recipe | None = None
-
-
-def load(given: AnyPath | Recipe) -> Loaded:
-    recipe = given if isinstance(given, Recipe) else Recipe(str(given))
-    path = Path(recipe.path)
-    file = path / PLAN_FILE if path.is_dir() else path
-    return Loaded(read_plan(file), file.parent.absolute(), file, Recipe(str(file.absolute())))
 
 
 def keep_origin(writer: Writer, name: str, origin: Origin) -> None:

@@ -11,8 +11,8 @@ from governor.model.results import Amendment
 from governor.model.text import one_line
 from governor.pipeline.experiment import AnyPath, read
 from governor.pipeline.machine import local_site
-from governor.pipeline.origin import load
 from governor.pipeline.prepare import gather
+from governor.pipeline.recipe import load
 from governor.pipeline.writer import Writer
 from governor.state.evaluate import evaluate, revealed
 from governor.state.run import Run

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
+from governor.formats.plan import DEFAULT_MODEL
 from governor.model.calls import CheckResult
 from governor.model.design import Case
 from governor.model.errors import InputError
@@ -27,9 +28,13 @@ def on_paper(objects: Objects, frozen: Frozen) -> Iterator[str]:
     """Warnings that need nothing to be run."""
     plan = frozen.plan
     yield from _about_cost(plan)
+    if plan.judge and plan.judge.model == DEFAULT_MODEL:
+        yield "the embedded model is too small to judge, so most verdicts will be missing"
     yield from _about_arms(objects, frozen)
     for case in plan.cases:
         where, task = f'case "{case.id}"', task_of(objects, frozen, case)
+        if task.startswith("TODO"):
+            yield f"{where}: its prompt is still the starter's"
         for text in dict.fromkeys(case.expected):
             if text in task:
                 yield f'{where}: the expected answer "{text}" can be read in the prompt'

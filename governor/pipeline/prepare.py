@@ -17,7 +17,8 @@ from governor.pipeline import preflight
 from governor.pipeline.experiment import AnyPath, Experiment
 from governor.pipeline.keys import Key
 from governor.pipeline.machine import local_site
-from governor.pipeline.origin import Loaded, Origin, Recipe, keep_origin, keep_secret, load
+from governor.pipeline.origin import Origin, keep_origin, keep_secret
+from governor.pipeline.recipe import PLAN_FILE, Loaded, Recipe, load
 from governor.pipeline.writer import Writer, creating
 from governor.report.preregistration import preregistration
 from governor.seal.store import Batch
@@ -91,13 +92,20 @@ def new_run_id(experiment: Experiment, run_id: str | None, reason: str) -> str:
 
 def gather(batch: Batch, loaded: Loaded, experiment: Path) -> Gathered:
     secrets = Agents(Frozen(loaded.plan), loaded.base).secrets()
-    freezer = Freezer(batch, loaded.base, secrets, experiment, loaded.file)
+    freezer = Freezer(
+        batch,
+        loaded.base,
+        secrets,
+        experiment,
+        loaded.file or loaded.base / PLAN_FILE,
+        loaded.aliases,
+    )
     try:
         frozen = freezer.freeze(loaded.plan)
     except InputError as error:
         raise InputError(f"{loaded.file}: {error}" if loaded.file else str(error)) from None
     sources = (case.source for case in loaded.plan.cases if case.source)
-    private = {str(loaded.base / os.path.expanduser(s.path or s.git or "")) for s in sources}
+    private = {str(freezer.place(s.path or s.git or "")) for s in sources}
     places = Places(
         str(loaded.base), tuple(sorted(private)), tuple(sorted(map(str, freezer.secluded)))
     )

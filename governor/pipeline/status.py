@@ -9,8 +9,9 @@ from governor.model.errors import InputError
 from governor.model.records import PlanRecord
 from governor.pipeline.approve import shortfall
 from governor.pipeline.experiment import AnyPath, Experiment, read
-from governor.pipeline.origin import Recipe, load, origin_of
+from governor.pipeline.origin import origin_of
 from governor.pipeline.prepare import gather, pins_of
+from governor.pipeline.recipe import Recipe, load, recipe_like
 from governor.pipeline.run import Ran, account
 from governor.pipeline.verdicts import awaited
 from governor.seal.store import Store
@@ -44,12 +45,21 @@ class Status:
 
 
 def status(
-    experiment: AnyPath = ".", *, run_id: str | None = None, plan: AnyPath | Recipe | None = None
+    experiment: AnyPath = ".",
+    *,
+    run_id: str | None = None,
+    plan: AnyPath | None = None,
+    model: str | None = None,
 ) -> Status:
-    """Compares the run with `plan` as it is today, by default the plan that it was prepared from."""
+    """Compares the run with `plan` as it is today, by default the plan that it was prepared from.
+
+    `model` is the model in use today, where that is not the one which the plan names.
+    """
     opened = read(experiment)
     run = opened.run(run_id)
-    stale, changes = _staleness(opened, run, plan)
+    stale, changes = _staleness(opened, run, None if plan is None else recipe_like(run.plan, plan))
+    if model is not None and model != run.plan.agent.model:
+        stale, changes = True, [f"agent.model: {run.plan.agent.model} → {model}", *changes]
     arms = run.decision.result.arms if run.decision else None
     return Status(
         run_id=run.id,
@@ -76,7 +86,7 @@ def _state(run: Run, trial: Trial) -> str:
 
 
 def _staleness(
-    experiment: Experiment, run: Run, plan: AnyPath | Recipe | None
+    experiment: Experiment, run: Run, plan: Recipe | None
 ) -> tuple[bool | None, list[str]]:
     recipe = plan or origin_of(experiment, run.id).recipe
     if recipe is None or not isinstance(run.record, PlanRecord):

@@ -14,7 +14,12 @@ from governor.review.sheets import blank_item, instructions
 def question(packet: Packet, item: Item, order: int) -> str:
     """The material is one line of JSON in ASCII, so no answer can start a line or end a string."""
     shown = _in_order(item, order)
-    material = {"task": shown.task, "checklist": shown.checklist, "outputs": shown.outputs}
+    material = {
+        "task": shown.task,
+        "expected": shown.guidance,
+        "checklist": shown.checklist,
+        "outputs": shown.outputs,
+    }
     parts = [
         "You are judging anonymous outputs for one task. Their order means nothing. "
         f"{MASK} stands for a name that was taken out; do not count it against an output.",

@@ -62,6 +62,7 @@ def build_packets(objects: Objects, run: Run, secret: bytes) -> Packets:
                     tasks[place.case],
                     {label: outputs[place.trial(label)] for label in place.arms},
                     {number: line.text for number, line in cases[place.case].questions.items()},
+                    cases[place.case].guidance or "",
                 )
                 for place in places
             ),
@@ -74,7 +75,9 @@ def build_packets(objects: Objects, run: Run, secret: bytes) -> Packets:
 def _output(
     objects: Objects, run: Run, trial: Trial, scan: LeakScan, task: str, limit: int
 ) -> Output:
-    context = "\n".join([task, *(line.text for line in trial.case.questions.values())])
+    context = "\n".join(
+        [task, trial.case.guidance or "", *(line.text for line in trial.case.questions.values())]
+    )
 
     def masked(text: str) -> str:
         return scan.masked(trial.id, context, text)

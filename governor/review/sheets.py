@@ -93,6 +93,8 @@ def markdown(packet: Packet, digest: str) -> bytes:
         parts += ("## Rubric", fenced(packet.rubric))
     for item in packet.items:
         parts += (f"## Item {item.id}", "### Task", fenced(item.task))
+        if item.guidance:
+            parts += ("### What was expected, which the agent did not see", fenced(item.guidance))
         if item.checklist:
             parts += (
                 "### Checklist",

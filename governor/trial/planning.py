@@ -57,9 +57,9 @@ def next_job(batch: Batch, run: Run, trial: Trial) -> CallJob | CheckerJob:
         tree = graft(batch, EMPTY, seen)
         place = Workplace(f"{place.name}/{stage.name}", tree, tree)
         prompt = prompt if tools else _with_files(batch, tree, prompt)
-    elif not tools and not index and case.files:
+    elif not tools and not index and (case.files or case.texts):
         start = place.tree or EMPTY
-        given = {os.fsencode(path): lookup(batch, start, path) for path in case.files}
+        given = {os.fsencode(path): lookup(batch, start, path) for path in case.files | case.texts}
         prompt = _with_files(batch, graft(batch, EMPTY, given), prompt)
     own = not stage.is_fresh
     return CallJob(

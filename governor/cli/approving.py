@@ -1,0 +1,56 @@
+"""Commands about who may spend: approve and keygen."""
+
+import click
+
+from governor.cli import options
+from governor.cli.output import ask, emit, quoted, say
+
+
+@click.command()
+@options.experiment
+@options.run_id
+@click.option("--yes", "-y", is_flag=True, help="Sign without asking.")
+@click.option("--output", "-o", metavar="FILE", help="Write the approval to a file, to send back.")
+@click.option("--add", metavar="FILE", help="Record an approval that was made elsewhere.")
+@options.key
+@options.as_json
+def approve(
+    experiment: str,
+    run_id: str | None,
+    yes: bool,
+    output: str | None,
+    add: str | None,
+    key: str | None,
+    as_json: bool,
+) -> None:
+    """Read a run's preregistration, and sign it."""
+    from governor.pipeline.approve import add_approval, approve
+
+    def confirm(preregistration: str) -> bool:
+        say(preregistration, err=as_json)
+        return yes or ask("Approve this run?")
+
+    if add is not None:
+        done = add_approval(experiment, add, run_id=run_id, key=key)
+    else:
+        done = approve(experiment, run_id=run_id, output=output, confirm=confirm, key=key)
+    how = "independently" if done.independent else "as its own operator"
+    then = f"still lacking: {done.lacking}" if done.lacking else "it may now spend"
+    if done.file is not None:
+        then = f"send {done.file} to the operator, for: governor approve --add {quoted(done.file.name)}"
+    emit(done, as_json, f"{done.approver} approved run {done.run_id} {how}", then, head=done.head)
+
+
+@click.command()
+@click.argument("file")
+@options.as_json
+def keygen(file: str, as_json: bool) -> None:
+    """Make an OpenSSH Ed25519 key: FILE and FILE.pub."""
+    from governor.pipeline.keys import keygen
+
+    public = keygen(file)
+    say(f"wrote {file} and {file}.pub, {public.fingerprint}", err=True)
+    emit({"public_key": public.text, "fingerprint": public.fingerprint}, as_json, public.text)
+
+
+COMMANDS = (approve, keygen)

@@ -1,0 +1,173 @@
+"""Turns the checks of an evals file into checks that run, or lines for a judge."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from governor.formats.table import plain_name
+from governor.model.design import Check
+
+_WORDING = (
+    "text",
+    "description",
+    "assertion",
+    "expectation",
+    "criterion",
+    "criteria",
+    "check",
+    "rubric",
+)
+_VALUE = ("value", "values", "pattern", "patterns", "expected", "substring", "keywords", "regex")
+_FILE = ("path", "file", "filename", "file_path")
+_LABELS = ("id", "name", "type", "kind", "weight", "category", "severity", "required", "reason")
+_CASE = ("ignore_case", "case_insensitive", "case_sensitive", "flags")
+_ANSWER = ("output", "response", "answer", "result", "final_answer")
+_JUDGED = re.compile(r"llm|judge|rubric|semantic|behavio|qualit|model|manual|custom")
+_NEGATION = re.compile(r"(?<![a-z])(?:does_)?not_")
+_TEXT_KINDS = {
+    "contains": (
+        "contain",
+        "contains",
+        "include",
+        "includes",
+        "substring",
+        "contains_all",
+        "keywords",
+        "icontains",
+        "icontains_all",
+    ),
+    "any": ("contains_any", "icontains_any", "any_of", "includes_any"),
+    "regex": ("regex", "regexp", "pattern", "match", "matches", "regex_match", "matches_regex"),
+    "equals": ("equals", "equal", "exact", "exact_match"),
+}
+
+
+class Unusable(NamedTuple):
+    """A check that neither runs nor can be judged. It is named in a warning."""
+
+    what: str
+
+
+Found = Check | str | Unusable
+
+
+def assertions(given: object, negate: bool = False) -> Iterator[Found]:
+    """Strings are lines for the judge. With `negate`, each says what must not happen."""
+    if isinstance(given, list):
+        for each in given:
+            yield from assertions(each, negate)
+    elif isinstance(given, Mapping):
+        fields = {plain_name(key): value for key, value in given.items()}
+        if fields.keys() & {"type", "kind", "name"} or _first_text(fields, _WORDING):
+            yield from _described(fields, negate)
+        else:
+            for key, value in given.items():
+                yield from grouped(key, value, negate)
+    elif given is not None and (text := str(given).strip()):
+        yield f"This is not true of the output: {text}" if negate else text
+
+
+def grouped(key: str, value: object, negate: bool = False) -> Iterator[Found]:
+    """A group such as `"must_not_contain": [...]`, or `"tone": "Is polite"`."""
+    kind, negated = _kind(key)
+    if kind and (
+        checks := _text_checks(kind, value, negate != negated, key.lower().startswith("i"))
+    ):
+        yield from checks
+    elif isinstance(value, list | Mapping):
+        yield from assertions(value, negate != is_negative(key))
+    elif isinstance(value, str):
+        yield from assertions(value and f"{key}: {value}", negate != is_negative(key))
+    elif value is not None:
+        yield Unusable(f"{key} = {value}")
+
+
+def is_text_check(key: str) -> bool:
+    return _kind(key)[0] is not None
+
+
+def is_negative(key: str) -> bool:
+    return bool(
+        re.search(r"(^|_)(not|never|anti|forbidden|negative|unexpected)(_|$)", plain_name(key))
+    )
+
+
+def _kind(word: str) -> tuple[str | None, bool]:
+    name, negations = _NEGATION.subn("", plain_name(word))
+    name = re.sub(r"^(?:(?:must|should|expected|output|response|answer|text)_)+", "", name)
+    return next((k for k, names in _TEXT_KINDS.items() if name in names), None), negations == 1
+
+
+def _described(fields: dict[str, object], negate: bool) -> Iterator[Found]:
+    word = plain_name(str(fields.get("type") or fields.get("kind") or ""))
+    wording, path = _first_text(fields, _WORDING), _first_text(fields, _FILE)
+    value = next((fields[key] for key in _VALUE if fields.get(key) not in (None, "")), None)
+    target = str(fields.get("target") or "output").lower()
+    # A key that is not understood may change what the check means, so then it is not run.
+    plain = (
+        fields.keys() <= {*_WORDING, *_VALUE, *_FILE, *_LABELS, *_CASE, "target"}
+        and target in _ANSWER
+    )
+    (kind, negated), checks = _kind(word.removeprefix("file_")), list[Check]()
+    loose = (
+        word.removeprefix("not_").startswith("icontains") or fields.get("case_sensitive") is False
+    )
+    loose |= bool(
+        fields.get("ignore_case") or fields.get("case_insensitive") or fields.get("flags") == "i"
+    )
+    if plain and fields.get("flags") in (None, "", "i"):
+        if word in ("file_exists", "file_not_exists") and isinstance(name := path or value, str):
+            checks = _file_check("test -e", name, negate != ("not" in word))
+        elif kind == "contains" and path and isinstance(value, str) and "\n" not in value:
+            search = f"grep -qF{'i' * loose} -e {shlex.quote(value)} --"
+            checks = _file_check(search, path, negate != negated)
+        elif kind and not path and not word.startswith("file_"):
+            checks = _text_checks(kind, value, negate != negated, loose)
+    if checks:
+        yield from checks
+    elif wording:
+        detail = f" ({word}: {value})" if value is not None and not _JUDGED.search(word) else ""
+        yield from assertions(wording + detail, negate)
+    elif _JUDGED.search(word) and isinstance(value, str):
+        yield from assertions(value, negate)
+    elif not word and value is None and (name := _first_text(fields, ("name",))):
+        yield from assertions(name, negate)
+    else:
+        yield Unusable(
+            f'type "{word}"' + f" ({value})" * (value is not None) if word else str(fields)
+        )
+
+
+def _text_checks(kind: str, value: object, negate: bool, loose: bool) -> list[Check]:
+    """Empty where the value is of no use, so that the caller can pass the check on."""
+    values = value if isinstance(value, list) else [value]
+    if not values or not all(type(v) in (str, int) and str(v) for v in values):
+        return []
+    texts = list(map(str, values))
+    if kind == "any":
+        kind, texts = "regex", ["|".join(map(re.escape, texts))]
+    if kind == "regex" and not all(map(_compiles, texts)):
+        return []
+    return [Check(**{kind: text}, negate=negate, ignore_case=loose) for text in texts]  # type: ignore[arg-type]
+
+
+def _file_check(command: str, path: str, negate: bool) -> list[Check]:
+    if re.search(r"[*?\[\0]|^[/~]", path):
+        return []
+    return [Check(run=f"{command} {shlex.quote(path)}", negate=negate)]
+
+
+def _compiles(pattern: str) -> bool:
+    import regex
+
+    try:
+        regex.compile(pattern)
+    except (regex.error, RecursionError, OverflowError):
+        return False
+    return True
+
+
+def _first_text(fields: Mapping[str, object], keys: tuple[str, ...]) -> str:
+    texts = (value.strip() for key in keys if isinstance(value := fields.get(key), str))
+    return next(filter(None, texts), "")

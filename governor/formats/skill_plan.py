@@ -1,0 +1,159 @@
+"""Writes the plan.toml for a skill's folder: from its evals, or as a starter."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from governor.formats.documents import read_text
+from governor.formats.evals import EVALS_FILE, Evals
+from governor.formats.skill import SKILL_FILE, parse_skill
+from governor.model.agent import AgentKind
+from governor.model.codec import Positive, Struct
+from governor.model.design import Case, Check
+from governor.model.errors import InputError
+from governor.model.text import one_line
+
+PREVIOUS = "previous"
+
+_GATEWAYS = {"claude": "ANTHROPIC_BASE_URL", "codex": "OPENAI_BASE_URL", "chat": "OPENAI_BASE_URL"}
+_REPEATS = 3
+_STARTER = [
+    Case(
+        "needs-the-skill",
+        "TODO: a task that the agent gets wrong without the skill.",
+        tags=("needs-skill",),
+        checks=(Check(contains="TODO: text that only a right answer has"),),
+    ),
+    Case(
+        "trap",
+        "TODO: a task that looks alike, where following the skill would do harm.",
+        checks=(Check(regex="TODO: a pattern that a right answer matches"),),
+        trap="TODO: the mistake that this case invites",
+    ),
+]
+
+
+class Choices(Struct, frozen=True):
+    """What an author says with flags in the place of a plan."""
+
+    agent: AgentKind | None = None
+    model: str | None = None
+    reasoning: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    judge_model: str | None = None
+    repeats: Positive | None = None
+    against: str | None = None
+
+
+def gateway(kind: str) -> str | None:
+    """The endpoint that this shell uses. Trials get no such variable, so the plan must say it."""
+    return os.environ.get(_GATEWAYS.get(kind, "")) or None
+
+
+def skill_plan(skill: Path, base: Path, choices: Choices) -> tuple[str, tuple[str, ...]]:
+    """The text of a plan whose paths start from `base`, and warnings about the evals."""
+    text = parse_skill(read_text(skill / SKILL_FILE), skill.resolve().name)
+    evals = Evals(skill, text.name) if (skill / EVALS_FILE).exists() else None
+    place = os.path.relpath(skill.resolve(), base.resolve())
+    cases, warnings = (evals.cases, evals.warnings) if evals else (_STARTER, [])
+    bare = [case.id for case in cases if case.scored and not case.checks and not case.checklist]
+    compared = len(bare) == sum(case.scored for case in cases)
+    if bare and not compared:
+        cases = [replace(case, scored=False) if case.id in bare else case for case in cases]
+        warnings.append(
+            f"{EVALS_FILE}: with nothing to check, these are not scored: {', '.join(bare)}"
+        )
+    judged = any(case.checklist for case in cases) or (compared and bool(bare))
+    agent = _agent(choices)
+    lines = [
+        f"# Does {text.name} earn its cost? Edit this, then run `governor audit` on it.",
+        "# Paths start from this file's folder.",
+        *(f"# Note: {one_line(warning)}" for warning in warnings),
+        *_assignments({"name": text.name}),
+        "# Say what the skill should improve, before you see any output.",
+        *_assignments({"claim": f"With {text.name}, the agent does better on these cases."}),
+        "# Each case runs this often in each arm. More repeats detect smaller effects.",
+        f"repeats = {choices.repeats or _REPEATS}",
+        "\n[agent]  # kind: local, chat, codex, claude or command",
+        *_assignments(agent),
+        "# prices = { input = 3, output = 15, cache_read = 0.3, cache_write = 3.75 }  # $ per million",
+    ]
+    if judged:
+        lines.append("\n[judge]  # Judges the outputs blind. Without this table, a person does.")
+        lines += _assignments(agent | {"model": choices.judge_model or choices.model})
+    lines += ["\n[arms.baseline]", "\n[arms.skill]", *_assignments({"skills": [place]})]
+    if choices.against is not None:
+        lines.append(f"\n[arms.{PREVIOUS}]  # The skill as it was at that revision.")
+        lines += _assignments({"skills": [{"path": place, "rev": choices.against}]})
+    lines += [
+        "\n[decision]",
+        "margin = 0.10          # the smallest gain in score that is worth having",
+        "max_cost_ratio = 1.25  # the most that a kept skill may cost, against the baseline",
+        "\n[budget]",
+        "# max_tokens = 2_000_000",
+        "# max_usd = 5.0",
+        "call_seconds = 1800",
+    ]
+    for case in cases:
+        files = {
+            dest: os.path.normpath(os.path.join(place, src)) for dest, src in case.files.items()
+        }
+        lines += ["\n[[cases]]", *_assignments(_given(replace(case, files=files)))]
+    return "\n".join(lines) + "\n", tuple(warnings)
+
+
+def _agent(choices: Choices) -> dict[str, object]:
+    kind = choices.agent or "local"
+    base_url = choices.base_url or gateway(kind)
+    if kind == "command":
+        raise InputError("a command agent needs a plan; `governor init` writes one to edit")
+    if kind != "local" and not choices.model:
+        raise InputError(f"--agent {kind} needs --model")
+    if kind == "chat" and not base_url:
+        raise InputError("--agent chat needs --base-url")
+    return {
+        "kind": kind,
+        "model": choices.model,
+        "reasoning": choices.reasoning,
+        "base_url": base_url,
+        "api_key_env": choices.api_key_env,
+        "temperature": 0.3 if kind == "local" else None,
+    }
+
+
+def _given(struct: Struct) -> dict[str, object]:
+    """The fields that are not at their defaults."""
+    values = {}
+    for field in msgspec.structs.fields(struct):
+        value = getattr(struct, field.name)
+        if value != field.default and value != {}:
+            values[field.name] = value
+    return values
+
+
+def _assignments(table: Mapping[str, object]) -> Iterator[str]:
+    for key, value in table.items():
+        if isinstance(value, tuple) and key != "tags":
+            yield f"{key} = [\n" + "".join(f"  {_toml(each)},\n" for each in value) + "]"
+        elif value is not None:
+            yield f"{key} = {_toml(value)}"
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Struct):
+        value = _given(value)
+    if isinstance(value, Mapping):
+        keys = (key if key.isidentifier() and key.isascii() else _toml(key) for key in value)
+        return (
+            "{ "
+            + ", ".join(f"{k} = {_toml(v)}" for k, v in zip(keys, value.values(), strict=True))
+            + " }"
+        )
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

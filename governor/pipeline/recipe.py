@@ -1,0 +1,85 @@
+"""Gets a plan from what the user named: a plan.toml, or a skill's folder with its evals."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from governor.formats.evals import EVALS_FILE
+from governor.formats.plan import parse_plan, read_plan
+from governor.formats.skill import SKILL_FILE
+from governor.formats.skill_plan import PREVIOUS, Choices, skill_plan
+from governor.model.codec import Struct
+from governor.model.errors import InputError
+from governor.model.plan import Plan
+from governor.pipeline.experiment import AnyPath
+
+PLAN_FILE = "plan.toml"
+
+
+class Recipe(Struct, frozen=True):
+    """A plan's source. `choices` stand in for the plan where `path` is a skill."""
+
+    path: str
+    choices: Choices = Choices()
+
+
+class Loaded(NamedTuple):
+    """`base` is where the plan's relative paths start."""
+
+    plan: Plan
+    base: Path
+    file: Path | None = None
+    recipe: Recipe | None = None
+    warnings: tuple[str, ...] = ()
+    aliases: Mapping[str, Path] | None = None
+
+
+def load(given: AnyPath | Recipe) -> Loaded:
+    recipe = given if isinstance(given, Recipe) else Recipe(str(given))
+    path, chosen = Path(recipe.path), recipe.choices != Choices()
+    recipe = replace(recipe, path=str(path.absolute()))
+    if (folder := skill_folder(path)) and (chosen or not (path / PLAN_FILE).exists()):
+        if not (folder / EVALS_FILE).exists():
+            raise InputError(
+                f"{folder} has no {EVALS_FILE}; `governor init {folder}` writes a plan to fill in"
+            )
+        text, warnings = skill_plan(folder, folder, recipe.choices)
+        return Loaded(
+            parse_plan(text, folder / EVALS_FILE), folder.absolute(), None, recipe, warnings
+        )
+    file = path / PLAN_FILE if path.is_dir() else path
+    if path.is_dir() and not os.path.lexists(file):
+        raise InputError(f"{path} holds neither {PLAN_FILE} nor {SKILL_FILE}")
+    plan = read_plan(file)
+    if chosen:
+        raise InputError(
+            f"{file} fixes its own agent and arms; such flags go with a skill's folder"
+        )
+    return Loaded(plan, file.parent.absolute(), file, recipe)
+
+
+def skill_folder(path: Path) -> Path | None:
+    folder = path.parent if path.name == SKILL_FILE else path
+    return folder if os.path.isfile(folder / SKILL_FILE) else None
+
+
+def recipe_like(plan: Plan, given: AnyPath) -> Recipe:
+    """The recipe that makes this plan again from a plan file, or from a skill's folder."""
+    path, agent = Path(given), plan.agent
+    if skill_folder(path) is None or (path / PLAN_FILE).exists():
+        return Recipe(str(path))
+    earlier = plan.arms[PREVIOUS].skill_sources if PREVIOUS in plan.arms else ()
+    choices = Choices(
+        agent=agent.kind,
+        model=agent.model,
+        reasoning=agent.reasoning,
+        base_url=agent.base_url,
+        api_key_env=agent.api_key_env,
+        judge_model=plan.judge.model if plan.judge else None,
+        repeats=plan.repeats,
+        against=earlier[0].rev if earlier else None,
+    )
+    return Recipe(str(path), choices)

@@ -1,0 +1,152 @@
+"""The one-pair screen, from flags: a draft first, and a plan once `run` names the model."""
+
+import os
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from governor.formats.documents import convert
+from governor.formats.plan import completed
+from governor.formats.skill_plan import gateway
+from governor.model.agent import Agent
+from governor.model.errors import InputError
+from governor.model.frozen import Frozen
+from governor.model.plan import Budget, Plan
+from governor.model.records import DraftRecord
+from governor.pipeline.dry_run import DryRun, launches_of
+from governor.pipeline.experiment import AnyPath, Experiment, read
+from governor.pipeline.keys import Key
+from governor.pipeline.origin import Origin, keep_origin, origin_of
+from governor.pipeline.prepare import FIRST_RUN, Gathered, Prepared, gather, new_run_id, register
+from governor.pipeline.recipe import Loaded
+from governor.pipeline.writer import creating, writing
+from governor.state.differences import differences
+
+_DRAFT = ".draft"  # No run id starts with a dot.
+_EVALUATOR = ".evaluator"
+# The evaluator leaves the copy before it runs, so that it finds only the agent's work there.
+_EVALUATE = f'mv {_EVALUATOR} "$HOME/evaluator" && exec "$HOME/evaluator"'
+
+
+@dataclass(frozen=True)
+class Drafted:
+    experiment: Path
+    warnings: tuple[str, ...]
+    head: str
+
+
+@dataclass(frozen=True)
+class Codex:
+    """What a draft still lacks."""
+
+    model: str
+    reasoning: str | None = None
+    sandbox: str | None = None
+    executable: str | None = None
+    timeout: Decimal | str | None = None
+
+
+def prepare_screen(
+    output: AnyPath,
+    *,
+    task: AnyPath,
+    skill: AnyPath,
+    rubric: AnyPath,
+    source: AnyPath | None = None,
+    evaluator: AnyPath | None = None,
+    max_cost_ratio: Decimal | str = "1.25",
+    key: Key = None,
+) -> Drafted:
+    """Freezes one task for Codex, with and without the skill, which is forced to load."""
+    given = {
+        "task": task,
+        "skill": skill,
+        "rubric": rubric,
+        "source": source,
+        _EVALUATOR: evaluator,
+    }
+    if evaluator is not None and not (os.path.isfile(evaluator) and os.access(evaluator, os.X_OK)):
+        raise InputError(f"--evaluator {evaluator} is not an executable file")
+    checks = [{"name": "evaluator", "run": _EVALUATE, "hidden": _EVALUATOR}] if evaluator else []
+    fields = {
+        "name": "screen",
+        "agent": {"kind": "codex"},
+        "arms": {"baseline": {}, "skill": {"skills": ["skill"], "force_load": True}},
+        "cases": [
+            {
+                "id": "task",
+                "prompt_file": "task",
+                "workspace": source and "source",
+                "checks": checks,
+            }
+        ],
+        "review": {"rubric": "rubric"},
+        "decision": {"max_cost_ratio": max_cost_ratio},
+    }
+    try:
+        plan = convert(fields, Plan)
+    except ValueError as error:
+        raise InputError(f"--max-cost-ratio: {error}") from None
+    aliases = {name: Path(path) for name, path in given.items() if path is not None}
+    with creating(output, key) as writer, writer.store.batch() as batch:
+        gathered = gather(batch, Loaded(plan, Path.cwd(), aliases=aliases), writer.folder)
+        _ = writer.signer  # A key that cannot be used must refuse before anything is kept.
+        batch.commit()
+        keep_origin(writer, _DRAFT, gathered.origin)
+        writer.append(DraftRecord(frozen=gathered.frozen))
+        return Drafted(writer.folder, gathered.warnings, writer.head)
+
+
+def register_screen(
+    experiment: AnyPath,
+    codex: Codex,
+    *,
+    run_id: str | None = None,
+    reason: str = "",
+    key: Key = None,
+) -> Prepared | None:
+    """Registers the completed plan. None if that very run is registered already."""
+    with writing(experiment, key) as writer, writer.store.batch() as batch:
+        gathered, runs = _completed(writer, codex), writer.history.runs
+        if (existing := runs.get(run_id or next(reversed(runs), ""))) is not None:
+            if changes := differences(existing.frozen, gathered.frozen):
+                raise InputError(
+                    f"run {existing.id} was registered otherwise ({changes[0]}); give a new --run-id"
+                )
+            return None
+        reason = reason or "another screen" * bool(runs)
+        return register(writer, batch, gathered, new_run_id(writer, run_id, reason), reason)
+
+
+def dry_screen(experiment: AnyPath, codex: Codex, *, run_id: str | None = None) -> DryRun:
+    gathered = _completed(read(experiment), codex)
+    return launches_of(gathered.frozen, run_id or FIRST_RUN, {}, "it has no approval")
+
+
+def _completed(experiment: Experiment, codex: Codex) -> Gathered:
+    if (draft := experiment.history.draft) is None:
+        raise InputError("this experiment's plan fixes its own agent, so --model does not apply")
+    places, program = origin_of(experiment, _DRAFT).places, codex.executable
+    if program is not None and "/" in program:
+        # Its folder is kept among the private facts, so that only its name is sealed.
+        path = Path(program).expanduser().absolute()
+        places = replace(places, base=str(path.parent), private=(*places.private, places.base))
+        program = f"./{path.name}"
+    try:
+        agent = Agent(
+            kind="codex",
+            model=codex.model,
+            reasoning=codex.reasoning,
+            sandbox=codex.sandbox,
+            executable=program,
+            base_url=gateway("codex"),
+        )
+        budget = convert(
+            {"call_seconds": codex.timeout} if codex.timeout is not None else {}, Budget
+        )
+        plan = completed(replace(draft.frozen.plan, agent=agent, budget=budget))
+    except ValueError as error:
+        raise InputError(str(error).replace("call_seconds", "--timeout")) from None
+    return Gathered(Frozen(plan, draft.frozen.inputs, draft.frozen.starts), Origin(places), ())
