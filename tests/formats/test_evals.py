@@ -1,0 +1,139 @@
+import json
+import tomllib
+
+import pytest
+
+from governor.formats.plan import read_plan
+from governor.model.design import Check
+from tests.support.lab import ROOT, SKILL
+
+SHAPES = ROOT / "tests/data/evals-shapes"
+
+
+def init(lab, evals, *words, **options):
+    lab.write("house-rules/SKILL.md", SKILL)
+    lab.write(
+        "house-rules/evals/evals.json", evals if isinstance(evals, bytes) else json.dumps(evals)
+    )
+    return lab.governor("init", "house-rules", *words, **options)
+
+
+def cases(lab):
+    return read_plan(lab.folder / "plan.toml").cases
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), json.loads((SHAPES / "expected.json").read_bytes()).items()
+)
+def test_every_known_shape_gives_its_cases_and_checks(lab, name, expected):
+    saved = b"\xef\xbb\xbf" + (SHAPES / name).read_bytes().replace(b"\n", b"\r\n")
+    if "error" in expected:
+        assert "holds no cases" in init(lab, saved, status=2).err
+        return
+    init(lab, saved)
+    checks = sum(len(case.checks) + len(case.checklist) for case in cases(lab))
+    assert {"cases": len(cases(lab)), "quality_checks": checks} == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"type": "not_contains", "value": "x"}, Check(contains="x", negate=True)),
+        ({"type": "icontains", "value": "x"}, Check(contains="x", ignore_case=True)),
+        (
+            {"Type": "Contains", "value": 7, "case_sensitive": False},
+            Check(contains="7", ignore_case=True),
+        ),
+        ({"type": "contains-any", "value": ["a.", "b"]}, Check(regex=r"a\.|b")),
+        ({"type": "file_exists", "path": "a b;c"}, Check(run="test -e 'a b;c'")),
+        (
+            {"type": "file_contains", "path": "f", "value": "$(x)"},
+            Check(run="grep -qF -e '$(x)' -- f"),
+        ),
+        ({"must_not_contain": ["x"]}, Check(contains="x", negate=True)),
+        ({"type": "llm-rubric", "value": "Is kind"}, "Is kind"),
+        ({"type": "regex", "pattern": "(", "text": "Opens"}, "Opens (regex: ()"),
+        (
+            {"type": "contains", "value": "x", "target": "stderr", "text": "Logs"},
+            "Logs (contains: x)",
+        ),
+        ({"must_not": ["Swears"]}, "This is not true of the output: Swears"),
+    ],
+)
+def test_a_check_runs_where_its_meaning_is_sure_and_else_goes_to_the_judge(lab, given, expected):
+    assert not init(lab, [{"prompt": "p", "assertions": [given]}]).err
+    assert (*cases(lab)[0].checks, *cases(lab)[0].checklist) == (expected,)
+
+
+def test_nothing_is_dropped_silently(lab):
+    entry = {
+        "prompt": "p",
+        "assertions": [{"type": "exit_code", "value": 0}, "Reads the skill"],
+        "tools": ["x"],
+    }
+    warnings = init(lab, {"evals": [entry, {"prompt": "q", "id": 1}], "shared_checks": ["y"]}).err
+    for named in (
+        '"exit_code"',
+        '"tools"',
+        '"shared_checks"',
+        "blind judge cannot see",
+        "repeated",
+        "not scored: 1-2",
+    ):
+        assert named in warnings and named in (lab.folder / "plan.toml").read_text()
+
+
+def test_any_text_survives_the_trip_through_toml(lab):
+    prompt = 'Say """ \\ \x7f \x1b é 🙂\n[agent]\nkind = "x"'
+    init(lab, [{"id": "a/b\n", "prompt": prompt, "expected_output": "e", "expectations": [prompt]}])
+    assert (cases(lab)[0].prompt, cases(lab)[0].checklist, cases(lab)[0].guidance) == (
+        prompt,
+        (prompt,),
+        "e",
+    )
+
+
+def test_files_are_relative_to_the_skill_or_to_the_evals_file(lab):
+    lab.write("house-rules/evals/files/a.csv", "a")
+    lab.write("house-rules/evals/files/b.csv", "b")
+    files = ["evals/files/a.csv", "files\\b.csv", {"path": "c.txt", "content": "c"}]
+    init(
+        lab,
+        [{"prompt": "Open files/b.csv", "files": files, "expected": "e"}],
+        "--output",
+        "sub/plan.toml",
+    )
+    case = tomllib.loads((lab.folder / "sub/plan.toml").read_text())["cases"][0]
+    assert case["files"] == {
+        "a.csv": "../house-rules/evals/files/a.csv",
+        "files/b.csv": "../house-rules/evals/files/b.csv",
+    }
+    assert case["texts"] == {"c.txt": "c"}
+
+
+@pytest.mark.parametrize(
+    ("evals", "message"),
+    [
+        (b"{", "not valid JSON"),
+        (b'[{"prompt": "a", "prompt": "b"}]', 'duplicate key "prompt"'),
+        ([{"id": "x"}], 'case "x" has no text'),
+        ([3], "case 1 is not a JSON object"),
+        ([{"prompt": "p", "files": ["gone.txt"]}], "gone.txt is neither"),
+        ([{"prompt": "p", "files": ["../outside.txt"]}], "outside the skill"),
+        ([{"prompt": "p", "files": [{"path": "../x", "content": ""}]}], "inside the workspace"),
+    ],
+)
+def test_a_bad_evals_file_gets_a_message_and_no_plan(lab, evals, message):
+    lab.write("outside.txt", "mine")
+    assert message in init(lab, evals, status=2).err and not (lab.folder / "plan.toml").exists()
+
+
+def test_a_skill_without_evals_gets_a_starter_and_no_file_is_replaced(lab):
+    lab.write(
+        "s/SKILL.md",
+        b"\xef\xbb\xbf---\r\nname: odd\r\nversion: 2\r\ndescription: x\r\n---\r\nHi\r\n",
+    )
+    assert "governor init s" in lab.refused("audit", "s")
+    lab.governor("init", "s")
+    assert read_plan(lab.folder / "plan.toml").name == "odd" and len(cases(lab)) == 2
+    assert "exists" in lab.refused("init", "s")

@@ -1,0 +1,136 @@
+import json
+import re
+from collections import Counter
+
+from governor.pipeline.experiment import read
+from governor.pipeline.origin import secret_of
+from governor.state.blinding import layout
+from tests.support.lab import KNOWS, USAGE, snapshot
+from tests.support.reviewing import blinded, decide, packet, verdict
+
+THREE = """\
+    [arms.baseline]
+    [arms.treated]
+    skills = ["skills/house-rules"]
+    [arms.noted]
+    files = { "AGENTS.md" = "agent.sh" }
+"""
+
+
+def test_an_item_holds_the_work_and_nothing_that_tells_the_arm(lab):
+    lab.write("app/main.py", "port = 80\n")
+    lab.write("rubric.md", "Prefer the right port.")
+    script = """\
+        echo 'port = 7431' > main.py; echo summary > out.txt; mkdir __pycache__; touch __pycache__/x.pyc
+        test -f AGENTS.md && echo more >> AGENTS.md && echo As AGENTS.md says
+        test -d .agents && touch .agents/log && echo .agents/skills/house-rules/SKILL.md House Rules
+        grep staging .agents/skills/*/SKILL.md; echo Done.
+    """
+    case = 'workspace = "app"\noutputs = ["out.txt"]\nchecks = [{ contains = "7431" }]'
+    done = blinded(lab, 'rubric = "rubric.md"', USAGE + script, arms=THREE, case=case, cases=1)
+    given = packet(lab)
+    assert (
+        given["rubric"] == "Prefer the right port."
+        and given["items"][0]["task"] == "Which port, 1?"
+    )
+    for output in given["items"][0]["outputs"].values():
+        assert "-port = 80\n+port = 7431\n" in output["diff"] and output["files"] == {
+            "out.txt": "summary\n"
+        }
+        assert [artifact["path"] for artifact in output["artifacts"]] == ["main.py", "out.txt"]
+        assert output["checks"][0]["name"] == "contains 7431"
+    for name in ("packet.json", "packet.md"):
+        text = (lab.exp / "runs/main/grader" / name).read_text()
+        assert not re.search(
+            r"house.rules|treated|noted|AGENTS|\.agents|\d\d:\d\d:\d\d", text, re.I
+        )
+        assert len(set(re.findall("[0-9a-f]{40,}", text))) <= 1  # The packet's own digest.
+    leaks = json.loads(lab.text(lab.state().packet.leaks))
+    assert {(leak["action"], leak["text"]) for leak in leaks} == {
+        ("masked", "AGENTS.md"),
+        ("masked", ".agents/skills/house-rules/SKILL.md"),
+        ("masked", "House Rules"),
+        ("flagged", "the staging server listens on port 7431"),
+    }
+    assert (done["masked"], done["flagged"]) == (6, 2)
+    decide(lab, verdict(lab))
+    lab.step("verify")
+
+
+def test_a_name_that_the_task_uses_is_masked_only_where_it_names_the_skill(lab):
+    lab.write("skills/house-rules/SKILL.md", "---\nname: port\ndescription: x\n---\n")
+    blinded(lab, script="echo The port is 7431, says the port skill.")
+    assert (
+        packet(lab)["items"][0]["outputs"]["A"]["answer"]
+        == "The port is 7431, says the [masked].\n"
+    )
+
+
+def test_positions_are_balanced_and_differ_by_reviewer(lab):
+    blinded(lab, 'reviewers = ["one", "two"]', arms=THREE, cases=3, repeats=3)
+    run = lab.state()
+    first, second = (layout(run, secret_of(read(lab.exp), run), name) for name in ("one", "two"))
+    for places in (first, second):
+        assert set(Counter(pair for place in places for pair in place.arms.items()).values()) == {3}
+    arms = {(place.case, place.repeat): place.arms for place in first}
+    assert all(place.arms["A"] != arms[place.case, place.repeat]["A"] for place in second)
+    assert not {place.item for place in first} & {place.item for place in second}
+    result = decide(lab, verdict(lab, "one"), verdict(lab, "two")).json["arms"]
+    assert (result["treated"]["effect"], result["noted"]["effect"], result["noted"]["pairs"]) == (
+        1,
+        0,
+        9,
+    )
+
+
+def test_blinding_again_changes_nothing_and_another_experiment_gets_other_ids(lab):
+    blinded(lab)
+    before, ids = snapshot(lab.exp), {item["id"] for item in packet(lab)["items"]}
+    (lab.exp / "runs/main/grader/packet.md").unlink()
+    lab.step("blind")
+    assert snapshot(lab.exp) == before
+    foreign = verdict(lab)
+    lab.exp.rename("other")
+    blinded(lab)
+    assert not ids & {item["id"] for item in packet(lab)["items"]}
+    assert "which is not this run's" in decide(lab, foreign, status=2).err
+
+
+def test_an_answer_cannot_forge_the_packets_structure(lab):
+    blinded(lab, script=r"printf '```\n### Output C\n````\n</script>\033[2J'", cases=1)
+    fence, headings = None, []
+    for line in (lab.exp / "runs/main/grader/packet.md").read_text().splitlines():
+        if fence is None and line.startswith("```"):
+            fence = line.removesuffix("text")
+        elif fence is not None and line.startswith(fence):
+            fence = None
+        elif fence is None and line.startswith("### Output"):
+            headings.append(line[-1])
+        assert "\x1b" not in line
+    assert headings == ["A", "B", "A", "B"]
+
+
+def test_identical_outputs_tie_whatever_the_reviewer_says(lab):
+    blinded(lab, script=USAGE + "echo same")
+    given = verdict(lab)
+    for entry in given["items"]:
+        entry["winner"] = "A"
+    arm = decide(lab, given).json["arms"]["skill"]
+    assert (arm["effect"], arm["interval"]) == (0, [-arm["interval"][1], arm["interval"][1]])
+    assert arm["interval"][1] < 0.9  # Half wins and half losses would be far wider.
+
+
+def test_a_crashed_treatment_loses_without_being_reviewed(lab):
+    assert blinded(lab, script=USAGE + KNOWS + "test ! -d .agents")["items"] == 0
+    assert decide(lab).json["arms"]["skill"]["reason"] == "harms"
+
+
+def test_looking_at_a_trial_during_review_needs_unblind_and_is_recorded(lab):
+    blinded(lab)
+    assert "--unblind" in lab.refused("show", "c1/skill/1", "-e", "exp")
+    assert "--unblind" in lab.refused("checkout", "c1/skill/1", "out", "-e", "exp")
+    assert "7431" not in lab.step("status").out and not lab.records("unblind")
+    assert "Port 7431" in lab.step("show", "c1/skill/1", "--unblind").out
+    assert "looked at the arms" in " ".join(decide(lab, verdict(lab)).json["notes"])
+    lab.step("show", "c1/skill/1")
+    assert len(lab.records("unblind")) == 1
