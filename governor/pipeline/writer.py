@@ -174,7 +174,7 @@ def creating(output: AnyPath, key: Key) -> Iterator[Writer]:
         raise InputError(f"{folder}: {error.strerror}") from None
     with writing(folder, key) as writer:
         fresh = not writer.history.records
-        if fresh and os.path.lexists(folder / "keys/operator.pem") and not writer.ledger.leftovers:
+        if fresh and any(folder.glob("runs/*/*.md")):
             raise InputError(f"{folder} holds what is left of an experiment; choose another folder")
         try:
             if fresh and not (folder / ".gitattributes").exists():
