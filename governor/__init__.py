@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from governor.pipeline.audit import audit as audit
     from governor.pipeline.blind import blind as blind
     from governor.pipeline.decide import decide as decide
+    from governor.pipeline.export import export as export
     from governor.pipeline.judge import judge as judge
     from governor.pipeline.prepare import prepare as prepare
     from governor.pipeline.run import run as run
@@ -30,6 +31,7 @@ _MODULES = {
     "audit": "pipeline.audit",
     "blind": "pipeline.blind",
     "decide": "pipeline.decide",
+    "export": "pipeline.export",
     "judge": "pipeline.judge",
     "prepare": "pipeline.prepare",
     "run": "pipeline.run",

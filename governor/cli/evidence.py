@@ -29,4 +29,33 @@ def verify(experiment: str, trust: str | None, expect_head: str | None, as_json:
     return 0 if found.ok else 1
 
 
-COMMANDS = (verify,)
+@click.command()
+@options.experiment
+@click.option("--output", "-o", required=True, metavar="DIR", help="A new or empty folder.")
+@click.option(
+    "--withhold",
+    multiple=True,
+    type=click.Choice(["workspaces", "transcripts", "hidden"], case_sensitive=False),
+    help="Leave this out, on record. May be repeated.",
+)
+@options.unblind
+@options.key
+@options.as_json
+def export(
+    experiment: str,
+    output: str,
+    withhold: tuple[str, ...],
+    unblind: bool,
+    key: str | None,
+    as_json: bool,
+) -> None:
+    """Write a folder that a stranger can verify."""
+    from governor.pipeline.export import export
+
+    done = export(experiment, output, withhold=withhold, unblind=unblind, key=key)
+    lines = [f"wrote {done.folder}: {done.files:,} files, {done.bytes:,} bytes"]
+    lines += [f"withheld: {', '.join(done.withheld)}"] * bool(done.withheld)
+    emit(done, as_json, *lines, head=done.head)
+
+
+COMMANDS = (verify, export)

@@ -5,6 +5,7 @@ from typing import Literal
 ProblemKind = Literal[
     "approval",
     "chain",
+    "checksum",
     "corrupt-object",
     "corrupt-pack",
     "decision",

@@ -9,6 +9,7 @@ from pathlib import Path
 from governor.model.errors import InputError
 from governor.pipeline.experiment import AnyPath
 from governor.seal.keys import PublicKey, Signer, generate_key, load_key
+from governor.state.fold import History
 
 Key = AnyPath | Signer | None
 
@@ -30,6 +31,15 @@ def signer_for(key: Key, experiment: Path | None = None) -> Signer:
         with suppress(FileExistsError):
             return generate_key(path)
     return load_key(path, lambda: _passphrase(path))
+
+
+def require_operator(history: History, signer: Signer) -> None:
+    if signer.public.text not in history.operators:
+        known = " or ".join(sorted(PublicKey(key).fingerprint for key in history.operators))
+        raise InputError(
+            f"this experiment is signed by {known}, not by {signer.public.fingerprint}; "
+            "give its key with --key or GOVERNOR_KEY"
+        )
 
 
 def keygen(file: AnyPath) -> PublicKey:

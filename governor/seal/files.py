@@ -2,8 +2,8 @@
 
 import os
 import stat
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 PARTIAL = ".partial"
 
@@ -35,7 +35,7 @@ def publish(path: Path, data: bytes, mode: int = 0o666) -> None:
     sync_folder(path.parent)
 
 
-def open_regular(path: str | bytes | Path) -> BinaryIO:
+def open_regular(path: str | bytes | Path) -> BufferedReader:
     """Never follows a link at the path's end, and never blocks on a FIFO."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode):

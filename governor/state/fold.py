@@ -10,8 +10,10 @@ The order rules:
 6. One `packet` follows the close. Verdicts name it, and only a `correction` changes a verdict.
 7. One `decision` follows the close, and reveals the secret that the plan committed to.
 8. A `posthoc` follows the decision.
+9. An `anchor` names the head before it. It and an `export` are signed by a run's signer.
 """
 
+import re
 from dataclasses import dataclass, field
 
 from governor.model import records as r
@@ -27,6 +29,8 @@ from governor.state.approvals import approver_of, lacking, named_approvers
 from governor.state.attempts import Attempt, Attempts, Trial
 from governor.state.run import Run
 from governor.state.schedule import planned_looks, schedule
+
+_DERIVED = re.compile(r"runs(/[A-Za-z0-9][A-Za-z0-9._-]{0,99}){2,6}")
 
 
 def parse(sealed: Sealed) -> r.Record:
@@ -55,11 +59,18 @@ class History:
     def head(self) -> str | None:
         return self.heads[-1] if self.heads else None
 
+    @property
+    def operators(self) -> set[str]:
+        """The keys that registered something here, as opposed to those that only approved."""
+        records = [run.record for run in self.runs.values()]
+        return {record.signer for record in (*records, self.draft) if record}
+
     def apply(self, record: r.Record, head: str) -> None:
         """Raises EvidenceError, and then leaves the state as it was."""
         try:
             for path in record.derived:
-                _require(path.startswith(f"runs/{record.run}/"), f"{path} is not this run's file")
+                own = _DERIVED.fullmatch(path) and path.startswith(f"runs/{record.run}/")
+                _require(bool(own), f"{path} is not this run's file", "malformed")
                 _require(path not in self.derived, f"{path} was sealed before")
             self._dispatch(record, head)
         except EvidenceError as problem:
@@ -72,6 +83,8 @@ class History:
         self.derived.update(dict.fromkeys(record.derived, record))
 
     def _dispatch(self, record: r.Record, head: str) -> None:
+        if isinstance(record, r.AnchorRecord | r.ExportRecord):
+            _require(record.signer in self.operators, "not signed by a run's key", "signature")
         match record:
             case r.DraftRecord():
                 self.draft = record
@@ -82,7 +95,6 @@ class History:
                 _require(record.head == self.head, "it anchors another head than the one before it")
                 self.anchors.append(record)
             case r.ExportRecord():
-                _require(record.signer in self.signers, "its signer has signed nothing else here")
                 self.export = record
             case _:
                 if (known := self.runs.get(record.run or "")) is None:
