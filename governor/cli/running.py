@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 @options.experiment
 @options.run_id
 @options.allow_live
-@options.jobs
+@click.option(
+    "--jobs",
+    "-j",
+    type=int,
+    metavar="N",
+    help="Calls at once.  [default: 1, or a cluster's threads]",
+)
 @click.option("--scheduler", metavar="ADDRESS", help="Run the trials on this Dask cluster.")
 @click.option("--dry-run", is_flag=True, help="Print what would be launched, and record nothing.")
 @click.option("--model", help="For a screen: the model that Codex uses.")
@@ -31,7 +37,7 @@ def run(
     experiment: str,
     run_id: str | None,
     allow_live: bool,
-    jobs: int,
+    jobs: int | None,
     scheduler: str | None,
     dry_run: bool,
     key: str | None,

@@ -13,5 +13,6 @@ TREE_ENTRIES = 1_000_000
 TREE_BYTES = 64 * 1024 * MIB
 TREE_DEPTH = 128
 TRIALS = 100_000
+JOBS = 1024  # calls at once
 ARMS = 26  # a reviewer sees the arms as A to Z
 STAGES = 32

@@ -12,6 +12,7 @@ from typing import Literal, TypeVar
 from msgspec.structs import replace
 
 from governor.formats.shipped import governor_pin
+from governor.model import limits
 from governor.model.calls import Call
 from governor.model.errors import EvidenceError, GovernorError
 from governor.model.plan import JUDGE
@@ -98,16 +99,22 @@ class Coordinator:
         self,
         tasks: list[T],
         work: Callable[[T], None],
-        jobs: int,
+        jobs: int | None,
         done: int,
         watcher: Watcher | None,
     ) -> None:
-        """Works through the tasks in order, `jobs` at a time, until they end or something halts."""
+        """Works through the tasks in order until they end or something halts.
+
+        They go `jobs` at a time, or else as many as the executor has room for.
+        """
         queue, finished, began = iter(tasks), list[T](), time.monotonic()
-        threads = [
-            threading.Thread(target=self._work, args=(queue, work, finished))
-            for _ in range(min(jobs, len(tasks)))
-        ]
+        threads: list[threading.Thread] = []
+
+        def staff() -> None:
+            while len(threads) < min(jobs or self.executor.capacity, len(tasks), limits.JOBS):
+                thread = threading.Thread(target=self._work, args=(queue, work, finished))
+                thread.start()
+                threads.append(thread)
 
         def report() -> None:
             count = len(finished)
@@ -118,14 +125,14 @@ class Coordinator:
 
         with self._catching_signals():
             self._enforce()
-            for thread in threads:
-                thread.start()
             try:
+                staff()
                 for thread in threads:
                     while thread.is_alive():
                         report()
                         thread.join(0.1)
                         self._enforce()
+                        staff()
                 report()
             finally:
                 if any(thread.is_alive() for thread in threads):
@@ -144,7 +151,7 @@ class Coordinator:
         self._back_off(attempts)
         if self.halt is not None:
             return False
-        with self.executor.lease() as worker:
+        with self.executor.lease(job) as worker:
             with self.turn:
                 if not self._admitted(paid):
                     return False

@@ -1,28 +1,52 @@
-"""Sets this machine up to run a plan's trials."""
+"""Sets this machine, or a cluster, up to run a plan's trials."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from governor.formats.shipped import governor_pin
+from governor.model.errors import InputError
 from governor.model.frozen import Frozen
 from governor.pipeline.keys import default_key
 from governor.pipeline.writer import Writer
 from governor.seal.digests import key_of
+from governor.trial.jobs import Executor
 from governor.trial.scratch import Scratch
 from governor.trial.site import Agents, Places, Site
 
 
 @contextmanager
 def local_site(writer: Writer, frozen: Frozen, places: Places) -> Iterator[Site]:
-    """Only the key's holder can tell the temporary roots' names in advance."""
-    folder = writer.folder.resolve()
-    secret = key_of(writer.signer.sign(b"scratch " + bytes(folder)).hex())
-    ours = (folder, default_key().parent, *filter(None, [writer.signer.path]))
+    ours = (writer.folder.resolve(), default_key().parent, *filter(None, [writer.signer.path]))
     places = replace(places, secluded=(*places.secluded, *map(str, ours)))
     with (
         closing(Agents(frozen, Path(places.base))) as agents,
-        Scratch(secret, writer.store.folder) as scratch,
+        Scratch(_scratch_secret(writer), writer.store.folder) as scratch,
     ):
         yield Site(writer.store, frozen, agents, places, scratch)
+
+
+@contextmanager
+def cluster_at(
+    address: str, writer: Writer, frozen: Frozen, pins: Mapping[str, str]
+) -> Iterator[Executor]:
+    if find_spec("distributed") is None:
+        raise InputError("--scheduler needs Dask: pip install 'governor[cluster]'")
+    from governor.trial.cluster import Cluster, connect
+    from governor.trial.cluster_worker import Brief
+
+    brief = Brief(frozen, dict(pins), _scratch_secret(writer))
+    with (
+        closing(connect(address)) as client,
+        closing(Cluster(client, writer.store, brief, governor_pin())) as cluster,
+    ):
+        cluster.require_workers()
+        yield cluster
+
+
+def _scratch_secret(writer: Writer) -> bytes:
+    """Only the key's holder can tell the temporary roots' names in advance."""
+    return key_of(writer.signer.sign(b"scratch " + bytes(writer.folder.resolve())).hex())

@@ -8,13 +8,14 @@ from decimal import Decimal
 from functools import partial
 
 from governor.formats.shipped import governor_pin
+from governor.model import limits
 from governor.model.errors import DriftError, FaultError, InputError
 from governor.model.records import CloseRecord, PlanRecord, ScoreRecord
 from governor.pipeline.approve import require_approval, self_approve
 from governor.pipeline.coordinator import Coordinator, Halt, Watcher, ending_of, seal_interrupted
 from governor.pipeline.experiment import AnyPath, Experiment, require_sound
 from governor.pipeline.keys import Key
-from governor.pipeline.machine import local_site
+from governor.pipeline.machine import cluster_at, local_site
 from governor.pipeline.objects import check_objects
 from governor.pipeline.origin import origin_of
 from governor.pipeline.writer import Writer, writing
@@ -25,8 +26,6 @@ from governor.state.schedule import planned_looks
 from governor.trial.jobs import Executor, Unscored
 from governor.trial.planning import next_job, score_job
 from governor.trial.workshop import Workshop
-
-MAX_JOBS = 1024
 
 
 @dataclass(frozen=True)
@@ -55,12 +54,15 @@ def run(
     *,
     run_id: str | None = None,
     allow_live: bool = False,
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
     progress: Watcher | None = None,
     key: Key = None,
 ) -> Ran:
-    """Runs or resumes. No finished call is ever repeated."""
+    """Runs or resumes. No finished call is ever repeated.
+
+    Without `jobs`, calls go one at a time here, and one to each worker thread on a cluster.
+    """
     with writing(experiment, key) as writer:
         state = writer.run(run_id)
         if state.closed:
@@ -79,13 +81,13 @@ def launching(
     state: Run,
     table: str,
     allow_live: bool,
-    jobs: int,
+    jobs: int | None,
     scheduler: str | None = None,
 ) -> Iterator[Coordinator]:
     """Checks the approval, the evidence and every pin. Only then is anything recorded."""
     assert isinstance(state.record, PlanRecord)
-    if not 1 <= jobs <= MAX_JOBS:
-        raise InputError(f"--jobs must be from 1 to {MAX_JOBS}")
+    if jobs is not None and not 1 <= jobs <= limits.JOBS:
+        raise InputError(f"--jobs must be from 1 to {limits.JOBS}")
     require_approval(state, table, allow_live)
     writer.require_signer_of(state)
     holdings = check_objects(writer)
@@ -107,6 +109,10 @@ def launching(
 @contextmanager
 def _executor(writer: Writer, state: Run, table: str, scheduler: str | None) -> Iterator[Executor]:
     assert isinstance(state.record, PlanRecord)
+    if scheduler is not None:
+        with cluster_at(scheduler, writer, state.frozen, state.record.pins) as cluster:
+            yield cluster
+        return
     with local_site(writer, state.frozen, origin_of(writer, state.id).places) as site:
         site.require_ready(table, state.record.pins)
         yield Workshop(writer.store, site)
@@ -201,8 +207,9 @@ class _Rounds:
     def _score(self, trial: Trial) -> None:
         coordinator = self._coordinator
         if trial.awaits_checks:
-            with coordinator.executor.lease() as worker:
-                scored = worker.score(score_job(self._run, trial, self._run.frozen, trial.case))
+            job = score_job(self._run, trial, self._run.frozen, trial.case)
+            with coordinator.executor.lease(job) as worker:
+                scored = worker.score(job)
             with coordinator.turn:
                 coordinator.writer.append(
                     ScoreRecord(

@@ -35,9 +35,9 @@ def references(record: r.Record) -> Iterator[Reference]:
         case r.ImportRecord():
             yield Reference(record.source)
         case r.TrialRecord():
-            yield from _of_call(record.call, TRANSCRIPTS)
+            yield from of_call(record.call, TRANSCRIPTS)
         case r.ScoreRecord():
-            yield from _of_scored(record.scored)
+            yield from of_scored(record.scored)
         case r.PacketRecord():
             for digest in (*record.packets.values(), record.leaks):
                 yield Reference(digest, kinds=WORKSPACES | TRANSCRIPTS)
@@ -45,11 +45,11 @@ def references(record: r.Record) -> Iterator[Reference]:
             if record.source:
                 yield Reference(record.source)
             if isinstance(record, r.VerdictRecord) and record.call:
-                yield from _of_call(record.call, WORKSPACES | TRANSCRIPTS)
+                yield from of_call(record.call, WORKSPACES | TRANSCRIPTS)
         case r.PosthocRecord(rescore=r.Rescore() as rescore):
             yield from _of_frozen(rescore.frozen)
             for scored in rescore.scores.values():
-                yield from _of_scored(scored)
+                yield from of_scored(scored)
         case r.AnchorRecord(token=str() as token):
             yield Reference(token)
 
@@ -68,7 +68,7 @@ def _of_frozen(frozen: Frozen) -> Iterator[Reference]:
         yield Reference(digest, True, WORKSPACES)
 
 
-def _of_call(call: Call, kinds: Kinds) -> Iterator[Reference]:
+def of_call(call: Call, kinds: Kinds) -> Iterator[Reference]:
     for digest in (call.system, call.prompt, call.answer, call.stdout, call.stderr, call.commands):
         if digest:
             yield Reference(digest, kinds=kinds)
@@ -77,7 +77,7 @@ def _of_call(call: Call, kinds: Kinds) -> Iterator[Reference]:
             yield Reference(digest, True, WORKSPACES)
 
 
-def _of_scored(scored: Scored) -> Iterator[Reference]:
+def of_scored(scored: Scored) -> Iterator[Reference]:
     """A check's output can quote the hidden tests, the workspace and the answer."""
     for check in scored.checks:
         if check.output:

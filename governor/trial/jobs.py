@@ -57,6 +57,9 @@ class ScoreJob(Struct, frozen=True, tag=True):
     measures: dict[str, Measure] = {}
 
 
+Job = CallJob | CheckerJob | ScoreJob
+
+
 class Unscored(Exception):
     """The checks were cut off. They cost nothing, so they are simply run again."""
 
@@ -75,8 +78,12 @@ class Worker(Protocol):
 class Executor(Protocol):
     """Where trials run: this process, or a cluster."""
 
-    def lease(self) -> AbstractContextManager[Worker]:
-        """A worker whose pins have been checked, reserved for one job."""
+    @property
+    def capacity(self) -> int:
+        """How many jobs to run at once where the user named no number. It may change."""
+
+    def lease(self, job: Job) -> AbstractContextManager[Worker]:
+        """A worker whose pins have been checked, and that holds the job's inputs."""
 
     def interrupt(self) -> None:
         """Ends every job in flight soon, as interrupted."""

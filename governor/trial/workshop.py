@@ -6,7 +6,7 @@ from governor.model.calls import Call, Scored
 from governor.seal.store import Store
 from governor.trial.call import perform
 from governor.trial.checks import run_checker, score
-from governor.trial.jobs import CallJob, CheckerJob, ScoreJob, Worker
+from governor.trial.jobs import CallJob, CheckerJob, Job, ScoreJob, Worker
 from governor.trial.site import Site
 
 
@@ -14,11 +14,12 @@ class Workshop:
     """Both the local `Executor` and its only `Worker`. Any number of threads may use it."""
 
     name: str | None = None
+    capacity = 1
 
     def __init__(self, store: Store, site: Site) -> None:
         self._store, self._site = store, site
 
-    def lease(self) -> AbstractContextManager[Worker]:
+    def lease(self, job: Job) -> AbstractContextManager[Worker]:
         return nullcontext(self)
 
     def interrupt(self) -> None:

@@ -1,0 +1,167 @@
+"""The coordinator's end of one Dask worker. Nothing that comes from it is taken on trust."""
+
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from itertools import count
+from typing import Any, TypeVar
+
+import msgspec
+from distributed import KilledWorker
+
+from governor.model.calls import Call, Scored
+from governor.model.errors import EvidenceError, FaultError, GovernorError, InputError
+from governor.model.text import one_line
+from governor.seal.store import Store
+from governor.state.references import Reference
+from governor.trial import cluster_parcels as parcels
+from governor.trial import cluster_worker as remote
+from governor.trial.cluster_worker import PATIENCE, Gone, Ticket
+from governor.trial.jobs import Job, Unscored
+
+Client = Any  # Dask's own has no type annotations.
+Result = TypeVar("Result", Call, Scored)
+T = TypeVar("T")
+
+_TICK = 0.25
+_PATIENCE_IN_STOPPING = 10.0
+
+
+class Link:
+    """`name` is set once the worker's pins were found right, and `refusal` if they were not."""
+
+    def __init__(self, client: Client, store: Store, address: str, threads: int) -> None:
+        self.address, self.threads, self.busy = address, threads, 0
+        self.name: str | None = None
+        self.refusal: InputError | None = None
+        self._client, self._store = client, store
+        self._post, self._numbers = os.urandom(12).hex(), count()
+        self._orders, self._heard, self._lost = 0, time.monotonic(), False
+        self._nudge, self._shipping = threading.Event(), threading.Lock()
+        self._held: set[Reference] = set()
+        self._kept: list[Reference] = []
+
+    @property
+    def lost(self) -> bool:
+        patience = _PATIENCE_IN_STOPPING if self._orders % 2 else PATIENCE
+        self._lost |= self.name is not None and time.monotonic() - self._heard > patience
+        return self._lost
+
+    def drop(self) -> None:
+        self._lost = True
+        self._nudge.set()
+
+    def order(self, orders: int) -> None:
+        self._orders = orders
+        self._nudge.set()
+
+    def tend(self, governor: str, brief: bytes, changed: Callable[[], None]) -> None:
+        """Opens the worker's post, and keeps it open until the link is dropped or lost."""
+        try:
+            name = self._ask(remote.open_post, self._post, governor, brief)
+        except Exception as error:
+            self.refusal = InputError(f"worker {self.address}: {_explained(error)}")
+            return changed()
+        self._heard, self.name = time.monotonic(), one_line(str(name), 200)
+        changed()
+        while not self.lost:
+            self._nudge.clear()
+            with suppress(
+                Exception
+            ):  # Silence is what loses a worker, and one failure is not yet that.
+                if not self._ask(remote.pulse, self._post, self._orders):
+                    self.drop()
+                self._heard = time.monotonic()
+            self._nudge.wait(0 if self.lost else 1)
+        changed()
+        with suppress(Exception):  # A post that is not told closes by itself.
+            self._ask(remote.close_post, self._post)
+        return None
+
+    def ship(self, job: Job) -> None:
+        """Sends the job's inputs, but for those that this worker has had."""
+        roots = parcels.inputs_of(job)
+        if self._held.issuperset(roots):
+            return
+        with self._shipping:
+            if wanted := parcels.lacking(self._store, roots, self._held):
+                for index, piece in enumerate(parcels.pieces(self._store, wanted)):
+                    if self._orders % 2:
+                        raise FaultError("interrupted")
+                    self._task(remote.receive, self._ticket(), piece, not index)
+                self._held |= wanted
+
+    def perform(self, job: Job, kind: type[Result]) -> Result:
+        """Returns once the result's objects are rehashed, whole and durable in the store."""
+        ticket, kept, self._kept = self._ticket(), self._kept, []
+        encoded, piece = self._task(remote.work, ticket, msgspec.json.encode((job, kept)))
+        with tempfile.TemporaryFile() as parcel, self._store.batch() as batch:
+            parcel.write(piece)
+            while not parcels.is_last(piece):
+                parcel.write(piece := self._task(remote.send, self._ticket(), ticket.number))
+            try:
+                result = msgspec.json.decode(encoded, type=kind)
+                parcels.unpack(batch, parcel)
+                parcels.require_whole(batch, roots := parcels.outputs_of(result))
+            except (EvidenceError, msgspec.DecodeError) as error:
+                raise FaultError(f"worker {self.name} sent a bad result: {error}") from None
+            batch.commit()
+        self._held |= parcels.lacking(self._store, roots, self._held)
+        self._kept += roots
+        return result
+
+    def _ticket(self) -> Ticket:
+        return Ticket(self._post, next(self._numbers), self._orders)
+
+    def _ask(self, function: Callable[..., object], *arguments: object) -> object:
+        return self._client.run(function, *arguments, workers=[self.address])[self.address]
+
+    def _task(self, function: Callable[..., T], ticket: Ticket, *arguments: object) -> T:
+        """Runs on this worker or nowhere."""
+        key, done = f"governor-{ticket.post}-{ticket.number}", threading.Event()
+        try:
+            future = self._client.submit(
+                function, ticket, *arguments, key=key, workers=[self.address], retries=0
+            )
+        except Exception:  # What Dask raises once the scheduler is gone has no class of its own.
+            self.drop()
+            raise Gone from None
+        try:
+            future.add_done_callback(lambda _: done.set())
+            while not done.wait(_TICK):
+                if self.lost:
+                    raise Gone
+            result: T = future.result() if future.status == "error" else self._result(future.result)
+            return result
+        except (Gone, KilledWorker, CancelledError):
+            self.drop()
+            raise Gone from None
+        except Unscored:
+            raise
+        except Exception as error:
+            raise FaultError(f"worker {self.name}: {_explained(error)}") from None
+        finally:
+            future.release()
+
+    def _result(self, fetch: Callable[[float], T]) -> T:
+        """Dask waits without end for a result whose worker died just after making it."""
+        seconds = 2.0
+        while not self.lost:
+            with suppress(TimeoutError):
+                return fetch(seconds)
+            seconds *= 2
+        raise Gone
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, GovernorError):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("governor"):
+        return "governor is not installed there, or is another version"
+    if "deserialization of the task graph" in str(error):
+        return "the scheduler cannot read the task; install the same governor there"
+    return one_line(f"{type(error).__name__}: {error}", 300)

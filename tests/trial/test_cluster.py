@@ -1,0 +1,307 @@
+"""A real `dask scheduler` and real `dask worker` processes, on loopback."""
+
+import io
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import pytest
+
+from governor.model.errors import EvidenceError
+from governor.seal.digests import CHUNK
+from governor.seal.store import Store
+from governor.seal.tree import FILE, Entry, put_node
+from governor.state.references import Reference
+from governor.trial import cluster_parcels as parcels
+from tests.support.lab import KNOWS, USAGE, needs, wait_for
+
+pytest.importorskip("distributed")
+dask_config = pytest.importorskip("dask.config")
+
+DASK = [sys.executable, "-m", "dask"]
+QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+AGENT = 'kind = "command"\ncommand = ["./agent.sh"]\nenv = ["WHO", "LOG"]\n'
+NOTE = 'echo "$WHO $GOVERNOR_SEED $$" >> "$LOG"\n'
+
+
+class Dask:
+    """Each process has a working folder, a home and an environment of its own."""
+
+    def __init__(self, folder, scheme="tcp", env=None):
+        self.folder, self.env, self.processes = folder, env or {}, {}
+        self.tmp = Path(tempfile.mkdtemp(dir=folder))
+        file = folder / "scheduler.json"
+        self.start("scheduler", "--port", "0", "--protocol", scheme, "--scheduler-file", file)
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        self.address = json.loads(file.read_text())["address"]
+
+    def start(self, *words, name="scheduler", **env):
+        (home := self.folder / name).mkdir()
+        env |= {"PATH": os.environ["PATH"], "HOME": str(home), "TMPDIR": str(self.tmp), **self.env}
+        with (home / "log").open("wb") as log:
+            argv = [*DASK, *map(str, words), *QUIET]
+            self.processes[name] = subprocess.Popen(argv, cwd=home, env=env, stdout=log, stderr=log)
+
+    def workers(self, *names, **env):
+        for name in names:
+            words = ("worker", self.address, "--name", name, "--nthreads", "1", "--no-nanny")
+            self.start(*words, name=name, WHO=name, LOG=str(self.folder / "calls"), **env)
+        wait_for(
+            lambda: all(b"Registered to" in (self.folder / n / "log").read_bytes() for n in names)
+        )
+
+    def calls(self):
+        log = self.folder / "calls"
+        return [line.split() for line in log.read_text().splitlines()] if log.exists() else []
+
+    def end(self, *names):
+        for name in names or list(self.processes):
+            process = self.processes.pop(name)
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def standing(tmp_path_factory):
+    dask = Dask(tmp_path_factory.mktemp("dask"))
+    try:
+        dask.workers("one", "two", TOKEN="only-the-workers-know")
+        yield dask
+    finally:
+        dask.end()
+
+
+@pytest.fixture
+def dask(standing):
+    (standing.folder / "calls").unlink(missing_ok=True)
+    return standing
+
+
+def running(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def spawn_run(lab, dask):
+    return lab.spawn("run", "-e", "exp", "--allow-live", "--scheduler", dask.address)
+
+
+def test_a_killed_worker_is_an_interrupted_attempt_and_the_decision_is_the_local_one(lab, dask):
+    script = NOTE + '[ "$WHO" = doomed ] && exec sleep 600\n' + USAGE + KNOWS
+    lab.plan(script, cases=4, repeats=3, agent=AGENT, tables="[decision]\nstop_early = false")
+    lab.prepare()
+    dask.workers("doomed")
+    run = spawn_run(lab, dask)
+    _, seed, pid = wait_for(lambda: [c for c in dask.calls() if c[0] == "doomed"])[0]
+    dask.end("doomed")
+    assert run.wait(120) == 0, run.communicate()
+
+    starts = {start["seq"]: start for start in lab.records("start")}
+    (cut,) = [t for t in lab.records("trial") if t["call"]["outcome"] == "interrupted"]
+    assert starts[cut["start"]]["worker"] == "doomed"
+    assert Counter(s["worker"] for s in starts.values()) == Counter(c[0] for c in dask.calls())
+    assert len(starts) == 25 and [c[1] for c in dask.calls()].count(seed) == 2
+    assert {s["worker"] for s in starts.values()} == {"one", "two", "doomed"}
+    wait_for(lambda: not running(pid))
+    there = lab.step("decide", "--json").json["arms"]["skill"]
+    assert lab.step("verify", "--json").json["ok"]
+
+    lab.exp.rename("remote")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOG", os.devnull)
+        here = lab.audit()["arms"]["skill"]
+    same = ("decision", "reason", "pairs", "effect", "interval", "cost_ratio")
+    assert [there[key] for key in same] == [here[key] for key in same]
+
+
+def test_without_retries_a_killed_worker_loses_its_trial_and_nothing_is_called_twice(lab, dask):
+    script = NOTE + '[ "$WHO" = brief ] && exec sleep 600\n' + USAGE + KNOWS
+    lab.plan(script, agent=AGENT, tables="[budget]\nretries = 0")
+    lab.prepare()
+    dask.workers("brief")
+    run = spawn_run(lab, dask)
+    wait_for(lambda: [call for call in dask.calls() if call[0] == "brief"])
+    dask.end("brief")
+    assert "1 lost" in run.communicate(timeout=120)[0]
+    assert len(dask.calls()) == len({call[1] for call in dask.calls()}) == 8
+
+
+def test_inputs_travel_once_and_outputs_come_back_without_the_workers_secret(
+    lab, dask, monkeypatch
+):
+    lab.write("app/large.bin", random.Random(1).randbytes(2 * CHUNK + 5))
+    lab.write("hidden/check.sh", 'test "$(cat where)" = "$PWD" && cmp -n 999 large.bin made.bin')
+    script = 'cat large.bin > made.bin; echo "$GOVERNOR_SEED" >> made.bin; echo "$PWD" > where\n'
+    case = 'workspace = "app"\nchecks = [{ run = "sh check.sh", hidden = "hidden" }]'
+    lab.plan(
+        script + 'echo "$TOKEN"\n' + USAGE, cases=1, case=case, agent=AGENT + 'secrets = ["TOKEN"]'
+    )
+    lab.prepare()
+    sent, pieces = Counter(), parcels.pieces
+    monkeypatch.setattr(
+        parcels, "pieces", lambda store, wanted: sent.update(wanted) or pieces(store, wanted)
+    )
+    lab.run("--scheduler", dask.address)
+
+    assert max(sent.values()) == 2
+    assert [s["scored"]["checks"][0]["passed"] for s in lab.records("score")] == [True] * 4
+    assert all("answer" in trial["call"]["redacted"] for trial in lab.records("trial"))
+    assert not any(b"only-the-workers-know" in p.read_bytes() for p in lab.exp.glob("*/*.*"))
+    assert lab.step("verify", "--json").json["ok"]
+    assert not list(dask.tmp.glob("tmp*"))
+
+
+def test_ctrl_c_ends_the_remote_calls_and_the_run_resumes(lab, dask):
+    lab.plan(NOTE + '[ -e "$LOG.go" ] || exec sleep 600\n' + USAGE + KNOWS, agent=AGENT)
+    lab.prepare()
+    run = spawn_run(lab, dask)
+    wait_for(lambda: len(dask.calls()) == 2)
+    run.send_signal(signal.SIGINT)
+    assert run.wait(30) == 3
+    assert not any(running(pid) for _, _, pid in dask.calls())
+    assert [trial["call"]["outcome"] for trial in lab.records("trial")] == ["interrupted"] * 2
+
+    (dask.folder / "calls.go").touch()
+    assert lab.run("--scheduler", dask.address, "--jobs", "5", "--json").json["sealed"] == 8
+    (dask.folder / "calls.go").unlink()
+
+
+def test_a_resumed_run_ends_the_calls_that_a_killed_coordinator_left(lab, dask):
+    lab.plan(
+        NOTE + '[ "$(wc -l < "$LOG")" -gt 2 ] || exec sleep 600\n' + USAGE + KNOWS, agent=AGENT
+    )
+    lab.prepare()
+    run = spawn_run(lab, dask)
+    wait_for(lambda: len(dask.calls()) == 2)
+    run.kill()
+    run.communicate()
+    assert lab.run("--scheduler", dask.address, "--json").json["calls"] == len(dask.calls()) == 10
+    assert not any(running(pid) for _, _, pid in dask.calls())
+
+
+def test_pins_and_secrets_are_checked_on_the_worker(lab, dask, monkeypatch):
+    program = lab.write("bin/cat", "#!/bin/sh\necho not the workers' cat\n", 0o755)
+    monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("ONLY_HERE", "the-coordinator-knows")
+    run = ("run", "-e", "exp", "--allow-live", "--scheduler", dask.address)
+    lab.plan(agent='kind = "command"\ncommand = ["cat"]')
+    lab.prepare()
+    assert (
+        "error: worker tcp://" in (line := lab.refused(*run)) and "executable has changed" in line
+    )
+    lab.plan(agent=AGENT + 'secrets = ["ONLY_HERE"]')
+    lab.prepare("--run-id", "second", "--reason", "another agent")
+    assert "the secret ONLY_HERE is not set" in lab.refused(*run)
+    monkeypatch.setattr("governor.pipeline.machine.governor_pin", lambda: "0.0.1")
+    assert "and this is 0.0.1" in lab.refused(*run)
+    assert {record["kind"] for record in lab.records()} == {"plan"}
+
+
+def test_a_task_that_dask_runs_again_launches_nothing(lab, dask, monkeypatch):
+    from governor.trial.cluster_link import Link
+    from governor.trial.cluster_worker import Gone, work
+
+    task, refused = Link._task, []
+
+    def twice(link, function, ticket, *arguments):
+        result = task(link, function, ticket, *arguments)
+        for address in link._client.nthreads() if function is work else ():
+            again = link._client.submit(function, ticket, *arguments, workers=[address], pure=False)
+            refused.append(isinstance(again.exception(), Gone))
+        return result
+
+    monkeypatch.setattr(Link, "_task", twice)
+    lab.plan(NOTE + USAGE + KNOWS, cases=1, repeats=1, agent=AGENT)
+    lab.prepare()
+    lab.run("--scheduler", dask.address)
+    assert refused == [True] * 8 and len(dask.calls()) == 2
+
+
+def test_a_result_that_arrives_altered_is_never_sealed(lab, dask, monkeypatch):
+    from governor.trial.cluster_link import Link
+
+    def altering(link, fetch, result=Link._result):
+        got = result(link, fetch)
+        return (got[0], got[1].replace(b"no idea", b"7431 ok")) if isinstance(got, tuple) else got
+
+    monkeypatch.setattr(Link, "_result", altering)
+    lab.plan(USAGE + "echo no idea\n")
+    lab.prepare()
+    assert "arrived altered" in lab.run("--scheduler", dask.address, status=3).err
+    assert {trial["call"]["outcome"] for trial in lab.records("trial")} == {"infrastructure"}
+    assert lab.step("verify", "--json").json["ok"]
+
+
+def test_a_cluster_that_cannot_be_used_is_refused_in_one_line(lab, monkeypatch):
+    monkeypatch.setattr("governor.trial.cluster.CONNECT_SECONDS", 0.5)
+    lab.plan()
+    lab.prepare()
+    run = ("run", "-e", "exp", "--allow-live", "--scheduler")
+    for address in ("", "127.0.0.1", "http://127.0.0.1:1"):
+        assert "takes tcp://HOST:PORT" in lab.refused(*run, address)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        assert "cannot reach" in lab.refused(*run, f"127.0.0.1:{unused.getsockname()[1]}")
+    monkeypatch.setattr("governor.pipeline.machine.find_spec", lambda name: None)
+    assert "governor[cluster]" in lab.refused(*run, "127.0.0.1:1")
+    assert len(lab.records()) == 1
+
+
+def test_tls_admits_only_those_with_the_certificate(lab, tmp_path, monkeypatch):
+    key, cert = tmp_path / "dask.key", tmp_path / "dask.crt"
+    make = [needs("openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=dask"]
+    subprocess.run([*make, "-keyout", key, "-out", cert], check=True, capture_output=True)
+    roles = {
+        role: {"key": str(key), "cert": str(cert)} for role in ("scheduler", "worker", "client")
+    }
+    comm = {"require-encryption": True, "tls": {"ca-file": str(cert), **roles}}
+    config = {
+        "DASK_CONFIG": str(lab.write("dask.yaml", json.dumps({"distributed": {"comm": comm}})))
+    }
+    lab.plan(cases=1, repeats=1)
+    lab.prepare()
+    dask = Dask(tmp_path, "tls", config)
+    run = ("run", "-e", "exp", "--allow-live", "--scheduler", dask.address)
+    try:
+        assert "cannot reach the scheduler at tls://" in lab.refused(*run)
+        with (
+            monkeypatch.context() as patch,
+            dask_config.set({"distributed.comm.tls": comm["tls"]}),
+        ):
+            patch.setattr("governor.trial.cluster.CONNECT_SECONDS", 3)
+            assert "has no workers" in lab.refused(*run)
+        dask.workers("one")
+        out, err = lab.spawn(*run, env=os.environ | config).communicate(timeout=60)
+        assert "2 of 2 trials sealed" in out, err
+    finally:
+        dask.end()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_parcels_carry_any_objects_whole(tmp_path, seed, monkeypatch):
+    monkeypatch.setattr(parcels, "CHUNK", 64)
+    chance = random.Random(seed)
+    blobs = [chance.randbytes(chance.choice([0, 1, 24, 64, 88, 300])) for _ in range(8)]
+    (tmp_path / "there").mkdir()
+    with Store(tmp_path).batch() as here, Store(tmp_path / "there").batch() as there:
+        node = {b"%d" % n: Entry(FILE, 0o644, len(b), here.put(b)) for n, b in enumerate(blobs)}
+        roots = [Reference(put_node(here, node), True)]
+        cut = list(parcels.pieces(here, parcels.lacking(here, roots, ())))
+        assert [parcels.is_last(piece) for piece in cut] == [False] * (len(cut) - 1) + [True]
+        with pytest.raises(EvidenceError, match="missing"):
+            parcels.require_whole(there, roots)
+        parcels.unpack(there, io.BytesIO(whole := b"".join(cut)))
+        parcels.require_whole(there, roots)
+        assert [there.read(entry.digest) for entry in node.values()] == blobs
+        with pytest.raises(EvidenceError, match="altered"):
+            parcels.unpack(there, io.BytesIO(whole[:-1] + bytes([whole[-1] ^ 1])))
