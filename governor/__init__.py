@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from governor.pipeline.judge import judge as judge
     from governor.pipeline.prepare import prepare as prepare
     from governor.pipeline.run import run as run
+    from governor.pipeline.self_audit import self_audit as self_audit
     from governor.pipeline.status import status as status
     from governor.pipeline.verify import verify as verify
 
@@ -35,6 +36,7 @@ _MODULES = {
     "judge": "pipeline.judge",
     "prepare": "pipeline.prepare",
     "run": "pipeline.run",
+    "self_audit": "pipeline.self_audit",
     "status": "pipeline.status",
     "verify": "pipeline.verify",
 }

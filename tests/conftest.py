@@ -46,6 +46,6 @@ def lab(tmp_path, monkeypatch):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and os.environ.get("CI") and "outside_data" not in item.keywords:
         report.outcome, report.longrepr = "failed", f"no test may skip in CI: {report.longrepr[2]}"
     return report

@@ -10,7 +10,16 @@ from collections.abc import Sequence
 import click
 
 from governor import __version__
-from governor.cli import approving, deciding, evidence, looking, planning, reviewing, running
+from governor.cli import (
+    approving,
+    deciding,
+    evidence,
+    looking,
+    ourselves,
+    planning,
+    reviewing,
+    running,
+)
 
 
 class _InOrder(click.Group):
@@ -24,7 +33,7 @@ def governor() -> None:
     """Does this agent skill still earn its cost? Audit it, and leave signed evidence."""
 
 
-for _module in (planning, approving, running, reviewing, deciding, looking, evidence):
+for _module in (planning, approving, running, reviewing, deciding, looking, evidence, ourselves):
     for _command in _module.COMMANDS:
         governor.add_command(_command)
 

@@ -1,9 +1,14 @@
 """Commands about the evidence itself."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from governor.cli import options
 from governor.cli.output import emit
+
+if TYPE_CHECKING:
+    from governor.pipeline.verify import Verification
 
 
 @click.command()
@@ -18,13 +23,10 @@ from governor.cli.output import emit
 def verify(experiment: str, trust: str | None, expect_head: str | None, as_json: bool) -> int:
     """Check the evidence offline, and decide again from it."""
     from governor.pipeline.verify import verify
-    from governor.report.terminal import columns
 
     found = verify(experiment, trust=trust, expect_head=expect_head)
     lines = [f"problem ({problem.kind}): {problem.message}" for problem in found.problems]
-    lines += columns((name, line.status, line.text) for name, line in found.lines.items())
-    lines += [f"withheld: {', '.join(found.withheld)}"] * bool(found.withheld)
-    lines += [f"note: {note}" for note in found.notes]
+    lines += verification_lines(found)
     emit(found, as_json, *lines, "VERIFIED" if found.ok else "NOT VERIFIED", head=found.head)
     return 0 if found.ok else 1
 
@@ -56,6 +58,14 @@ def export(
     lines = [f"wrote {done.folder}: {done.files:,} files, {done.bytes:,} bytes"]
     lines += [f"withheld: {', '.join(done.withheld)}"] * bool(done.withheld)
     emit(done, as_json, *lines, head=done.head)
+
+
+def verification_lines(found: "Verification") -> list[str]:
+    from governor.report.terminal import columns
+
+    lines = columns((name, line.status, line.text) for name, line in found.lines.items())
+    lines += [f"withheld: {', '.join(found.withheld)}"] * bool(found.withheld)
+    return lines + [f"note: {note}" for note in found.notes]
 
 
 COMMANDS = (verify, export)

@@ -78,7 +78,7 @@ def verify(
         holdings = check_objects(opened)
     except EvidenceError as problem:
         lines = {"integrity": Line("failed", "the folder cannot be read")}
-        return Verification(False, None, _listed([problem]), {}, lines, (), ())
+        return Verification(False, None, listed([problem]), {}, lines, (), ())
     history, runs = opened.history, opened.history.runs
     if not len(opened.ledger):
         opened.problems.append(EvidenceError("chain", "ledger: it holds no record"))
@@ -146,7 +146,7 @@ def verify(
     return Verification(
         ok=not problems,
         head=opened.heads[-1] if opened.heads else None,
-        problems=_listed(problems),
+        problems=listed(problems),
         runs={r.id: Account(r.state, r.planned, r.sealed, len(r.attempts)) for r in runs.values()},
         lines=lines,
         withheld=tuple(sorted(holdings.withheld)),
@@ -223,7 +223,7 @@ def _approval(run: Run) -> str:
     return f"{run.id}: self-approved" if timely else f"{run.id}: none"
 
 
-def _listed(problems: list[EvidenceError]) -> tuple[Problem, ...]:
+def listed(problems: list[EvidenceError]) -> tuple[Problem, ...]:
     distinct = list(dict.fromkeys(Problem(p.kind, one_line(p.message)) for p in problems))
     if len(distinct) > _MOST_PROBLEMS:
         distinct[_MOST_PROBLEMS:] = [

@@ -156,8 +156,8 @@ def _arm(table: Table, arm: str, last: int, hypothesis: str | None) -> ArmResult
         baseline=_tally([pair.baseline for pair in pairs]),
         treatment=_tally([pair.treatment for pair in pairs]),
         effect=None if comparison.effect is None else decimal(comparison.effect),
-        interval=_clipped(comparison.interval),
-        new_cases=_clipped(comparison.new_cases),
+        interval=clipped(comparison.interval),
+        new_cases=clipped(comparison.new_cases),
         cost_ratio=_value(cost),
         cost_interval=(decimal(spread.low), decimal(spread.high)) if spread else None,
         token_ratio=_value(ratios["tokens"]),
@@ -220,7 +220,7 @@ def _tally(scores: list[Fraction | None]) -> Tally:
     return Tally(decimal(sum(known, ZERO)), len(known))
 
 
-def _clipped(interval: Interval | None) -> Bounds | None:
+def clipped(interval: Interval | None) -> Bounds | None:
     if interval is None:
         return None
     return decimal(max(interval.low, -ONE)), decimal(min(interval.high, ONE))

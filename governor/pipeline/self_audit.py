@@ -1,0 +1,116 @@
+"""`self-audit`: checks published evidence with no model, network, key or extra."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from governor.formats.checksums import (
+    CHECKSUMS,
+    check_checksums,
+    checksums,
+    files_under,
+    read_checksums,
+)
+from governor.formats.documents import as_text, read_text
+from governor.formats.shipped import shipped
+from governor.formats.skill import SKILL_FILE
+from governor.formats.timeless import MANIFEST
+from governor.model.errors import EvidenceError, InputError
+from governor.pipeline.experiment import AnyPath, Experiment, read
+from governor.pipeline.timeless import Recount, recount
+from governor.pipeline.verify import Problem, Verification, listed, verify
+from governor.seal.files import names_in
+from governor.seal.tree import lookup
+from governor.state.run import Run
+
+EVIDENCE = "evidence"
+SIGNERS = "self-audit/allowed_signers"
+PUBLISHED = (SKILL_FILE, "agents", EVIDENCE, "schemas", SIGNERS)
+
+
+@dataclass(frozen=True)
+class SelfAudit:
+    """`files` counts the entries of SHA256SUMS, if all match. No figure is given unless all is `ok`.
+
+    An export has a `verification` and `runs`, and a Timeless Harness bundle has a `timeless`.
+    `skill_is_audited` says whether the shipped SKILL.md is the one in the latest decided run.
+    """
+
+    ok: bool
+    files: int
+    problems: tuple[Problem, ...]
+    verification: Verification | None = None
+    runs: tuple[Run, ...] = field(default=(), repr=False, compare=False)
+    timeless: Recount | None = None
+    skill_is_audited: bool | None = None
+
+
+def self_audit(evidence: AnyPath | None = None) -> SelfAudit:
+    """Checks governor's own evidence, or else the export or Timeless Harness bundle given."""
+    if evidence is None:
+        return _of_governor(shipped())
+    folder = Path(evidence)
+    if not folder.is_dir():
+        raise InputError(f"{folder} is no folder")
+    folder = folder.resolve()
+    if any(os.path.lexists(folder / name) for name in ("ledger", "keys")):
+        if not os.path.lexists(folder / CHECKSUMS):
+            raise InputError(
+                f"{evidence} has no {CHECKSUMS}, as an export has; use `governor verify`"
+            )
+        return _of_export(folder, *_summed(folder, ()), None)
+    if not any(os.path.lexists(folder / name) for name in (MANIFEST, "mapping.md")):
+        raise InputError(f"{evidence} is neither an export nor a Timeless Harness bundle")
+    files = list(files_under(folder, names_in(folder)))
+    count, problems = _summed(folder, files)
+    try:
+        figures = None if problems else recount(folder, files)
+    except EvidenceError as problem:
+        return SelfAudit(False, count, listed([problem]))
+    return SelfAudit(not problems, count, listed(problems), timeless=figures)
+
+
+def write_checksums(root: Path) -> None:
+    """Rewrites a checkout's own SHA256SUMS."""
+    (root / CHECKSUMS).write_bytes(checksums(root, files_under(root, PUBLISHED)))
+
+
+def _summed(folder: Path, required: Iterable[str]) -> tuple[int, list[EvidenceError]]:
+    """How many files were found as listed, or else what is wrong."""
+    problems = list(check_checksums(folder, required))
+    return 0 if problems else len(read_checksums(folder)), problems
+
+
+def _of_governor(root: Path) -> SelfAudit:
+    count, problems = _summed(root, files_under(root, PUBLISHED))
+    found = _of_export(root / EVIDENCE, count, problems, root / SIGNERS)
+    if found.verification is None or not found.verification.ok:
+        return found
+    return replace(found, skill_is_audited=_is_audited(read(root / EVIDENCE), root / SKILL_FILE))
+
+
+def _of_export(
+    folder: Path, files: int, problems: list[EvidenceError], trust: Path | None
+) -> SelfAudit:
+    try:
+        found = verify(folder, trust=trust)
+    except InputError as error:  # The evidence or its published key is gone.
+        return SelfAudit(False, files, listed([*problems, EvidenceError("malformed", str(error))]))
+    if not found.ok or problems:
+        return SelfAudit(False, files, listed(problems) + found.problems, found)
+    return SelfAudit(True, files, (), found, tuple(read(folder).history.runs.values()))
+
+
+def _is_audited(experiment: Experiment, skill: Path) -> bool:
+    decided = [run for run in experiment.history.runs.values() if run.decision]
+    if not decided or not skill.is_file():
+        return False
+    store, run = experiment.store, decided[-1]
+    given = (each for arm in run.plan.arms for each in run.frozen.skills(arm))
+    entries = (lookup(store, each.digest, SKILL_FILE) for each in given if each.name == "governor")
+    return read_text(skill) in (as_text(store.read(e.digest), SKILL_FILE) for e in entries if e)
+
+
+if __name__ == "__main__":
+    write_checksums(shipped())
