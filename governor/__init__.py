@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from governor.pipeline.blind import blind as blind
     from governor.pipeline.decide import decide as decide
     from governor.pipeline.export import export as export
+    from governor.pipeline.importing import import_results as import_results
     from governor.pipeline.judge import judge as judge
     from governor.pipeline.prepare import prepare as prepare
     from governor.pipeline.run import run as run
@@ -33,6 +34,7 @@ _MODULES = {
     "blind": "pipeline.blind",
     "decide": "pipeline.decide",
     "export": "pipeline.export",
+    "import_results": "pipeline.importing",
     "judge": "pipeline.judge",
     "prepare": "pipeline.prepare",
     "run": "pipeline.run",

@@ -14,6 +14,7 @@ from governor.cli import (
     approving,
     deciding,
     evidence,
+    importing,
     looking,
     ourselves,
     planning,
@@ -33,7 +34,17 @@ def governor() -> None:
     """Does this agent skill still earn its cost? Audit it, and leave signed evidence."""
 
 
-for _module in (planning, approving, running, reviewing, deciding, looking, evidence, ourselves):
+for _module in (
+    planning,
+    approving,
+    running,
+    reviewing,
+    importing,
+    deciding,
+    looking,
+    evidence,
+    ourselves,
+):
     for _command in _module.COMMANDS:
         governor.add_command(_command)
 

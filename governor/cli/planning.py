@@ -120,8 +120,10 @@ def init(
     else:
         raise click.UsageError("give either a skill's folder, or only --example NAME")
     warn(written.warnings)
-    readme = written.path / "README.md"
-    then = f"read {readme}" if readme.exists() else f"governor audit {quoted(written.path)}"
+    then = f"governor audit {quoted(written.path)}"
+    if results := min(written.path.glob("*.csv"), default=None):
+        plan, folder = (quoted(written.path / name) for name in ("plan.toml", "experiment"))
+        then = f"governor import {quoted(results)} --plan {plan} --output {folder}"
     emit(written, as_json, f"wrote {written.path}", f"next: {then}")
 
 

@@ -58,7 +58,7 @@ def check_plan(plan: Plan) -> None:
     check_decidable(plan)
 
 
-def check_decidable(plan: Plan) -> None:
+def check_decidable(plan: Plan, imported: bool = False) -> None:
     """Refuses a plan whose decision would need an interval with no degrees of freedom."""
     rule, cases, tags = plan.decision, len(plan.scored_cases), plan.tags
     least = 2 if rule.generalize or plan.repeats == 1 else 1
@@ -72,7 +72,7 @@ def check_decidable(plan: Plan) -> None:
             raise ValueError(f'narrow_to: every case has the tag "{tag}", so it narrows nothing')
         if min(len(tags[tag]), cases - len(tags[tag])) < least:
             raise ValueError(f'narrow_to: "{tag}" leaves one case on a side: {remedy}')
-    check_study(plan)
+    check_study(plan, imported)
 
 
 def _check_agent(agent: Agent) -> None:

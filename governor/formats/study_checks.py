@@ -3,6 +3,6 @@
 from governor.model.plan import Plan
 
 
-def check_study(plan: Plan) -> None:
+def check_study(plan: Plan, imported: bool) -> None:
     if plan.hypotheses:
         raise ValueError("hypotheses are not supported yet")

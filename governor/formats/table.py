@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
@@ -19,34 +19,48 @@ class Line(NamedTuple):
 
     number: int
     cells: dict[str, str]
+    separator: str
 
 
 def plain_name(name: str) -> str:
     return re.sub(r"[\s_:-]+", "_", name.strip().lower())
 
 
-def read_table(text: str, required: Collection[str]) -> list[Line]:
+def read_table(text: str, required: Collection[str], most: int | None = None) -> list[Line]:
     """The header is the first row that has every required column. Raises ValueError."""
+    lacking = list(required)
     for separator in _SEPARATORS:
         reader = csv.reader(
             io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t"
         )
         try:
             for row in islice(reader, _HEADER_WITHIN):
-                if set(required) <= set(header := [plain_name(cell) for cell in row]):
+                header = [plain_name(cell) for cell in row]
+                lacking = min(lacking, [name for name in required if name not in header], key=len)
+                if not lacking:
                     require_unique("column", filter(None, header))
-                    lines = (_line(reader.line_num, header, cells) for cells in reader)
-                    return [line for line in lines if any(line.cells.values())]
+                    filled = (cells for cells in reader if "".join(cells).strip())
+                    lines = (_line(reader.line_num, header, c, separator) for c in filled)
+                    return _at_most((line for line in lines if any(line.cells.values())), most)
         except csv.Error as error:
             raise ValueError(f"line {reader.line_num}: {error}") from None
-    raise ValueError(f"no header row has the columns {', '.join(required)}")
+    closest = f"; the closest lacks {', '.join(lacking)}" * (len(lacking) < len(required))
+    raise ValueError(f"no header row has the columns {', '.join(required)}{closest}")
 
 
-def _line(number: int, header: list[str], cells: list[str]) -> Line:
+def _at_most(lines: Iterator[Line], most: int | None) -> list[Line]:
+    kept = list(islice(lines, most))
+    if next(lines, None):
+        raise ValueError(f"it is over the limit of {most:,} rows")
+    return kept
+
+
+def _line(number: int, header: list[str], cells: list[str], separator: str) -> Line:
     if any(cell.strip() for cell in cells[len(header) :]):
         raise ValueError(f"line {number} has more cells than the header; is a comma unquoted?")
     padded = [cell.strip() for cell in cells] + [""] * len(header)
-    return Line(number, {name: cell for name, cell in zip(header, padded, strict=False) if name})
+    named = {name: cell for name, cell in zip(header, padded, strict=False) if name}
+    return Line(number, named, separator)
 
 
 def number(cell: str) -> Decimal:
@@ -59,8 +73,8 @@ def number(cell: str) -> Decimal:
 def yes_or_no(cell: str) -> bool:
     """Raises ValueError."""
     word = cell.strip().lower()
-    if word in ("yes", "y", "true", "1", "pass", "x"):
+    if word in ("yes", "y", "true", "1", "pass", "passed", "x"):
         return True
-    if word in ("no", "n", "false", "0", "fail"):
+    if word in ("no", "n", "false", "0", "fail", "failed"):
         return False
     raise ValueError(f'"{cell}" is neither yes nor no')

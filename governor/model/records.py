@@ -69,9 +69,12 @@ class ImportedRow(Struct, frozen=True):
     tokens: Decimal | None = None
     usd: Decimal | None = None
     seconds: Decimal | None = None
+    measures: dict[str, Decimal | None] = {}
 
     def __post_init__(self) -> None:
         require_number("score", self.score, high=1)
+        for name, value in self.measures.items():
+            require_number(name, value, low=-(10**15))
         for name in ("tokens", "usd", "seconds"):
             require_number(name, getattr(self, name))
 

@@ -41,6 +41,14 @@ class Hypothesis(Struct, frozen=True):
     def __post_init__(self) -> None:
         require_number("margin", self.margin, above=True)
 
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return (self.measure, self.versus_measure) if self.versus_measure else (self.measure,)
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return tuple(tag for tag in (self.tag, self.versus_tag) if tag is not None)
+
 
 class Analysis(Struct, frozen=True):
     alpha: Decimal = Decimal("0.05")

@@ -98,8 +98,9 @@ def table_of(
                 _total([value]) for value in (given.score, given.tokens, given.usd, given.seconds)
             ]
             ending: Ending = "lost" if score is None else "finished"
+            measured = Scored(measures=given.measures)
             rows[Slot(given.case, given.arm, given.repeat)] = Row(
-                ending, score, score, tokens, usd, seconds, output=tuple(numbers)
+                ending, score, score, tokens, usd, seconds, scored=measured, output=tuple(numbers)
             )
     for trial in run.trials.values():
         scored = trial.scored if scores is None else scores.get(trial.id)

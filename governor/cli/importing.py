@@ -1,0 +1,51 @@
+"""Commands for results that came from elsewhere."""
+
+import click
+
+from governor.cli import options
+from governor.cli.output import emit, quoted, warn
+
+
+@click.command("import")
+@click.argument("results", metavar="RESULTS.csv")
+@click.option("--output", "-o", required=True, metavar="DIR", help="The experiment's folder.")
+@click.option("--baseline", metavar="ARM", help="The arm to compare with.  [default: baseline]")
+@click.option("--plan", metavar="PLAN", help="A plan to take the rule and the hypotheses from.")
+@options.new_run_id
+@options.reason
+@options.key
+@options.as_json
+def import_results(
+    results: str,
+    output: str,
+    baseline: str | None,
+    plan: str | None,
+    run_id: str | None,
+    reason: str,
+    key: str | None,
+    as_json: bool,
+) -> None:
+    """Seal another harness's results, to decide on them.
+
+    The columns are case, arm, repeat and score (0 to 1), and optionally tags, tokens, usd and
+    seconds. An empty cell is unknown.
+    """
+    from governor.model.text import counted
+    from governor.pipeline.importing import import_results
+
+    done = import_results(
+        results, output, baseline=baseline, plan=plan, run_id=run_id, reason=reason, key=key
+    )
+    warn(done.warnings)
+    emit(
+        done,
+        as_json,
+        f"imported run {done.run_id}: {done.rows:,} rows of {counted(done.cases, 'case')} in "
+        f"{counted(done.repeats, 'round')}, to be decided by {done.rule}",
+        f"arms: {', '.join(done.arms)}; the baseline is {done.baseline}",
+        f"next: governor decide -e {quoted(done.experiment)}",
+        head=done.head,
+    )
+
+
+COMMANDS = (import_results,)

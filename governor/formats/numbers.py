@@ -1,0 +1,72 @@
+"""Reads a table's numbers as spreadsheets show them: 1,234.5 or 1.234,5 or 1 234,5 or 80%."""
+
+import re
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+
+from governor.formats.table import Line
+
+_UNKNOWN = {"", "-", "na", "n/a", "#n/a", "null", "none"}
+_ORNAMENT = re.compile(r"^'|^(US)?\$\s*|\s*(\$|USD)$|(?<=\d)[\s'’](?=\d{3}(?!\d))", re.IGNORECASE)
+_OTHER = {".": ",", ",": "."}
+_FORMS = {
+    mark: re.compile(
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
+        rf"([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d{{1,2}})?\s?%?",
+        re.ASCII | re.IGNORECASE,
+    )
+    for mark, group in _OTHER.items()
+}
+_LONGEST = 60
+
+
+def is_unknown(cell: str) -> bool:
+    return cell.lower() in _UNKNOWN
+
+
+class Numbers:
+    """Whether 1.234 has a decimal mark or a thousands mark is learned from the other cells."""
+
+    def __init__(self, lines: Sequence[Line], columns: Collection[str]) -> None:
+        self._marks: dict[str, set[str]] = {}
+        self._alike: set[str] = set()
+        for column in columns:
+            cells = {line.cells.get(column, "") for line in lines}
+            found = [_readings(cell) for cell in cells if not is_unknown(cell)]
+            self._marks[column] = {mark for marks in found if len(marks) == 1 for mark in marks}
+            if all(len(set(marks.values())) == 2 for marks in found):
+                self._alike.add(column)
+        self._anywhere = set[str]().union(*self._marks.values())
+
+    def read(self, line: Line, column: str, whole: bool = False) -> Decimal | None:
+        """None is unknown. `whole` is for a count, which seldom has decimals. Raises ValueError."""
+        if is_unknown(cell := line.cells.get(column, "")):
+            return None
+        if not (readings := _readings(cell)):
+            raise ValueError(f'{column} "{cell}" is not a number')
+        low, high = min(readings.values()), max(readings.values())
+        if low == high:
+            return low
+        if len(marks := self._marks[column] or self._anywhere) == 1:
+            return readings[min(marks)]
+        if not marks and column in self._alike:
+            return high if whole else low
+        if not marks and line.separator == "," and whole == ("," in cell):
+            return readings["."]
+        raise ValueError(
+            f'{column} "{cell}" could be {low} or {high}; save the numbers without a thousands '
+            "mark, and with other than three decimal places"
+        )
+
+
+def _readings(cell: str) -> dict[str, Decimal]:
+    """The cell's value under each decimal mark that fits it."""
+    if len(cell) > _LONGEST:
+        return {}
+    text = re.sub(r"\s", " ", _ORNAMENT.sub("", cell)).replace("−", "-")
+    readings = {}
+    for mark, form in _FORMS.items():
+        if form.fullmatch(text):
+            value = Decimal(text.rstrip(" %").replace(_OTHER[mark], "").replace(mark, "."))
+            readings[mark] = value.scaleb(-2) if text.endswith("%") else value
+    return readings
