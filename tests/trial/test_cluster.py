@@ -268,6 +268,8 @@ def test_tls_admits_only_those_with_the_certificate(lab, tmp_path, monkeypatch):
     config = {
         "DASK_CONFIG": str(lab.write("dask.yaml", json.dumps({"distributed": {"comm": comm}})))
     }
+    files = {"ca-file": cert, "client.cert": cert, "client.key": key}
+    client = {f"distributed.comm.tls.{name}": str(file) for name, file in files.items()}
     lab.plan(cases=1, repeats=1)
     lab.prepare()
     dask = Dask(tmp_path, "tls", config)
@@ -276,7 +278,7 @@ def test_tls_admits_only_those_with_the_certificate(lab, tmp_path, monkeypatch):
         assert "cannot reach the scheduler at tls://" in lab.refused(*run)
         with (
             monkeypatch.context() as patch,
-            dask_config.set({"distributed.comm.tls": comm["tls"]}),
+            dask_config.set(client),
         ):
             patch.setattr("governor.trial.cluster.CONNECT_SECONDS", 3)
             assert "has no workers" in lab.refused(*run)
