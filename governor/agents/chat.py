@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from governor.agents.protocol import Adapter, Reply, Request, messages
+from governor.agents.protocol import Adapter, Reply, Request, is_passing, messages
 from governor.model import limits
 from governor.model.agent import Usage
 from governor.model.codec import Count
@@ -149,8 +149,7 @@ def _refused(status: int, body: bytes, seconds: float) -> Reply:
     detail = f"HTTP {status}: {body[:4096].decode(errors='replace')}"
     if status in (400, 413) and _TOO_LONG.search(body):
         return Reply("agent_failure", detail, seconds=seconds)
-    passing = status in (408, 409, 429) or status >= 500
-    return Reply("infrastructure", detail, fatal=not passing, seconds=seconds)
+    return Reply("infrastructure", detail, fatal=not is_passing(status), seconds=seconds)
 
 
 def _answered(request: Request, body: bytes, seconds: float) -> Reply:

@@ -1,5 +1,6 @@
 """What every kind of agent is given, and what it gives back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from importlib import import_module
@@ -10,12 +11,14 @@ from governor.agents.process import Exit
 from governor.model.agent import Agent, Usage
 from governor.model.calls import Outcome
 
+NOTHING_USED = Usage(0, 0)
+
 
 @dataclass(frozen=True)
 class Request:
-    """One call. `skills` are the names installed in the workspace, and `force` loads them.
+    """One call. `skills` maps the name of each skill in the workspace to its instructions.
 
-    `system` is for agents without tools.
+    `force` loads them. `system` is for agents without tools.
     """
 
     box: Box
@@ -23,7 +26,7 @@ class Request:
     system: str
     seed: int
     seconds: float
-    skills: tuple[str, ...]
+    skills: Mapping[str, str]
     force: bool
 
 
@@ -108,6 +111,11 @@ def cut_short(ended: Exit) -> tuple[Outcome, str] | None:
         case "unlaunched":
             return "infrastructure", f"could not be launched: {ended.why}"
     return None
+
+
+def is_passing(status: int) -> bool:
+    """Whether a request that got this HTTP status may succeed when it is made again."""
+    return status in (408, 409, 429) or status >= 500
 
 
 def messages(request: Request) -> list[dict[str, str]]:

@@ -5,21 +5,20 @@ import shutil
 from decimal import Decimal
 
 from governor.agents.box import Box
-from governor.agents.protocol import Reply, Request, cut_short
+from governor.agents.protocol import NOTHING_USED, Reply, Request, cut_short
+from governor.formats.documents import as_text
+from governor.formats.skill import SKILL_FILE, parse_skill
 from governor.model import limits
-from governor.model.agent import Usage
 from governor.model.calls import Call
 from governor.model.codec import encode
 from governor.model.errors import FaultError, InputError
 from governor.model.text import one_line
 from governor.seal.restore import restore
 from governor.seal.store import Batch
-from governor.seal.tree import FILE, Entry, graft
+from governor.seal.tree import EMPTY, FILE, Entry, graft, lookup
 from governor.trial.jobs import CallJob
 from governor.trial.sealing import Sealer
 from governor.trial.site import Site
-
-NOTHING_USED = Usage(0, 0)
 
 
 def exact_seconds(seconds: float | None) -> Decimal | None:
@@ -32,7 +31,8 @@ def perform(site: Site, batch: Batch, job: CallJob) -> Call:
         before, reply = set_up(site, batch, box, job)
         if reply is None:
             seconds = float(site.plan.budget.call_seconds)
-            request = Request(box, job.prompt, job.system, job.seed, seconds, job.skills, job.force)
+            skills = {name: _instructions(site, batch, job, name) for name in job.skills}
+            request = Request(box, job.prompt, job.system, job.seed, seconds, skills, job.force)
             reply = adapter.call(request)
         if reply.outcome == "agent_failure" and shutil.disk_usage(box.root).free < limits.MIB:
             reply = Reply("infrastructure", "the temporary disk is full", True, usage=reply.usage)
@@ -69,6 +69,15 @@ def set_up(site: Site, batch: Batch, box: Box, job: CallJob) -> tuple[str | None
         return Sealer(batch, site.agents.secrets()).workspace(box.work), None
     except (InputError, FaultError) as error:
         return failed(str(error))
+
+
+def _instructions(site: Site, batch: Batch, job: CallJob, name: str) -> str:
+    """From the starting tree, which neither setup nor an earlier stage has touched."""
+    path = f"{site.plan.agent.skills_folder}/{name}/{SKILL_FILE}"
+    entry = lookup(batch, job.place.commit or EMPTY, path)
+    if entry is None or entry.kind != FILE:
+        return ""
+    return parse_skill(as_text(batch.read(entry.digest), path), name).body
 
 
 def _seal(

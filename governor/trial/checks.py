@@ -8,7 +8,7 @@ from pathlib import Path
 
 from governor.agents.box import Box
 from governor.agents.process import Exit
-from governor.agents.protocol import cut_short
+from governor.agents.protocol import NOTHING_USED, cut_short
 from governor.formats.ignore import Patterns
 from governor.model import limits
 from governor.model.calls import Call, CheckResult, Scored
@@ -18,7 +18,7 @@ from governor.seal.digests import digest_of_file
 from governor.seal.store import Batch
 from governor.seal.tree import FILE, FOLDER, Entry, changes, graft, overlay, shown, walk
 from governor.trial.answers import match
-from governor.trial.call import NOTHING_USED, exact_seconds
+from governor.trial.call import exact_seconds
 from governor.trial.jobs import CheckerJob, ScoreJob, Unscored, Workplace
 from governor.trial.measures import measured
 from governor.trial.sealing import Sealer, workspace_path

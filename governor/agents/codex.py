@@ -1,0 +1,122 @@
+"""The `codex` agent: `codex exec`, with a home and a configuration of its own."""
+
+import json
+from decimal import Decimal
+from pathlib import Path
+
+from governor.agents.box import Box
+from governor.agents.codex_login import LoginFile
+from governor.agents.codex_stream import read_stream
+from governor.agents.coding import CodingAgent, keys_in_environment
+from governor.agents.protocol import NOTHING_USED, Reply, Request
+from governor.agents.transcript import Transcript
+from governor.model.agent import Agent
+from governor.model.errors import InputError
+
+_KEY, _OTHER_KEY = "CODEX_API_KEY", "OPENAI_API_KEY"
+_SETTINGS: dict[str, object] = {
+    "approval_policy": "never",
+    "web_search": "disabled",
+    "check_for_update_on_startup": False,
+    "cli_auth_credentials_store": "file",
+    "allow_login_shell": False,  # /etc/profile would replace the PATH, and so the toolchains.
+    "project_root_markers": [],  # Instructions and skills come from the workspace, not above it.
+    "analytics.enabled": False,
+    "feedback.enabled": False,
+    "skills.bundled.enabled": False,
+    "agents.enabled": False,
+    "features.apps": False,
+    "features.plugins": False,
+    "features.memories": False,
+    "features.hooks": False,
+    "features.unbounded_connection_retries": False,
+    # The environment is scrubbed already. What is left, the plan has asked for.
+    "shell_environment_policy.inherit": "all",
+    "shell_environment_policy.ignore_default_excludes": True,
+    "shell_environment_policy.exclude": [_KEY],
+    # The built-in provider's retries cannot be turned off.
+    "model_provider": "direct",
+    "model_providers.direct.wire_api": "responses",
+    "model_providers.direct.requires_openai_auth": True,
+    "model_providers.direct.request_max_retries": 0,
+    "model_providers.direct.stream_max_retries": 0,
+}
+_NATIVE = ("../codex-*/vendor", "node_modules/@openai/codex-*/vendor", "vendor")
+
+
+class Codex(CodingAgent):
+    def __init__(self, agent: Agent, base: Path, words: dict[str, str]) -> None:
+        super().__init__(agent, base, words)
+        self._file = LoginFile()
+
+    def native(self, program: Path) -> Path:
+        """npm's `codex` is a small script that starts the program of a platform's package."""
+        if program.name != "codex.js":
+            return program
+        package = program.parent.parent
+        found = (path for place in _NATIVE for path in sorted(package.glob(f"{place}/*/*/codex")))
+        return next(found, program)
+
+    def logins(self) -> dict[str, str]:
+        self._file.saved()
+        return keys_in_environment(_KEY, _OTHER_KEY) | self._file.values
+
+    def _key(self) -> str | None:
+        """None for a subscription. Codex itself prefers `codex login` to OPENAI_API_KEY."""
+        keys, saved = keys_in_environment(_KEY, _OTHER_KEY), self._file.saved()
+        if key := keys.get(_KEY) or (self.agent.base_url and keys.get(_OTHER_KEY)):
+            return key
+        if saved.tokens:
+            return None
+        if key := saved.key or keys.get(_OTHER_KEY):
+            return key
+        raise InputError(
+            f"Codex has no login: set {_KEY}, or run `codex login` so that {self._file.path} has one"
+        )
+
+    def ready(self) -> None:
+        self._key()
+
+    def destination(self) -> str:
+        return f"{self.agent.base_url or 'OpenAI'}, through Codex"
+
+    def arguments(self) -> list[str]:
+        return [
+            *("exec", "--json", "--strict-config", "--skip-git-repo-check"),
+            *("--sandbox", self.agent.sandbox or "workspace-write"),
+            *("--model", self.agent.model or "", "-"),
+        ]
+
+    def call(self, request: Request) -> Reply:
+        box, key = request.box, self._key()
+        home = box.home / ".codex"
+        home.mkdir(mode=0o700, exist_ok=True)
+        (home / "config.toml").write_bytes(self._config(box).encode())
+        if key is not None:
+            return self.launch(request, {_KEY: key})
+        with self._file.lent(home / "auth.json", box.stop) as lent:
+            if lent:
+                return self.launch(request, {})
+        return Reply("interrupted", "stopped", usage=NOTHING_USED, usd=Decimal(0))
+
+    def read(self, request: Request) -> Transcript:
+        rollouts = sorted(request.box.home.glob(".codex/sessions/*/*/*/rollout-*.jsonl"))
+        return read_stream(request.box.stdout, rollouts, Transcript(request.skills))
+
+    def _config(self, box: Box) -> str:
+        agent, url = self.agent, self.agent.base_url
+        settings = _SETTINGS | {
+            "model_reasoning_effort": agent.reasoning,
+            "features.omit_skill_descriptions": not agent.skill_descriptions,
+            # Without bubblewrap, /tmp holds the other trials.
+            "sandbox_workspace_write.exclude_slash_tmp": box.isolation == "none",
+            # By this name, Codex uses what only OpenAI's own servers offer.
+            "model_providers.direct.name": "endpoint" if url else "OpenAI",
+            "model_providers.direct.base_url": url,
+            "chatgpt_base_url": url and url.rstrip("/").removesuffix("/codex"),
+        }
+        return "".join(
+            f"{name} = {json.dumps(value, ensure_ascii=False)}\n"
+            for name, value in settings.items()
+            if value is not None
+        )

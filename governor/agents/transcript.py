@@ -1,0 +1,84 @@
+"""What a coding agent's event stream says, gathered in bounded memory."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from governor.model import limits
+from governor.model.agent import Usage
+from governor.model.calls import Outcome
+
+T = TypeVar("T")
+
+_COMMANDS, _COMMAND_CHARS = 10_000, 4096
+_TELLING_CHARS = 20  # A shorter line of a skill could turn up anywhere.
+
+
+class Ending(NamedTuple):
+    outcome: Outcome
+    detail: str = ""
+    fatal: bool = False
+
+
+@dataclass
+class Transcript:
+    """`skills` maps each installed skill's name to its instructions.
+
+    `ending` stays None where the stream stops short. `loaded` is whether a load was seen.
+    """
+
+    skills: Mapping[str, str]
+    ending: Ending | None = None
+    conversation: str | None = None
+    model: str | None = None
+    answer: str | None = None
+    usage: Usage | None = None
+    usd: Decimal | None = None
+    loaded: bool = False
+    commands: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        lines = (max(map(str.strip, text.split("\n")), key=len) for text in self.skills.values())
+        self._telling = [line[:200] for line in lines if len(line) >= _TELLING_CHARS]
+
+    def ran(self, command: str) -> None:
+        self.opened(command)
+        if len(self.commands) < _COMMANDS:
+            self.commands.append(command[:_COMMAND_CHARS].encode(errors="replace").decode())
+
+    def ran_unless_known(self, command: str) -> None:
+        if command[:_COMMAND_CHARS] not in self.commands:
+            self.ran(command)
+
+    def opened(self, text: str) -> None:
+        """A path or command that names a file of a skill loads it. Listing its folder does not."""
+        files = (rf"\.(agents|claude)/skills/{re.escape(name)}/[\w*]" for name in self.skills)
+        self.loaded |= any(re.search(file, text) for file in files)
+
+    def saw(self, output: str) -> None:
+        """A tool's output that quotes a skill loads it, by whatever path it was reached."""
+        self.loaded |= any(line in output for line in self._telling)
+
+
+def events(path: Path, kind: type[T]) -> Iterator[T]:
+    """The JSON lines that have this shape. A line past the text limit is passed over."""
+    if not os.path.isfile(path):
+        return
+    with path.open("rb") as file:
+        whole = True
+        while line := file.readline(limits.TEXT_BYTES):
+            began, whole = whole, line.endswith(b"\n")
+            try:
+                if began:
+                    # Not msgspec's decoder, which refuses the half emoji that JavaScript can write.
+                    parsed = json.loads(line.decode(errors="replace"), parse_float=Decimal)
+                    yield msgspec.convert(parsed, kind)
+            except (ValueError, RecursionError):
+                continue

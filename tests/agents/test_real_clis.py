@@ -1,0 +1,208 @@
+import json
+import os
+import tempfile
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from governor.model.agent import Usage
+from tests.support.coding import BODY, DESCRIPTION, KEY, KEY_NAMES, LOAD, calls, holds, plan, table
+from tests.support.lab import wait_for
+from tests.support.model_server import DROP, Refuse, Run, model_server, steps
+
+PRICES = "prices = { input = 2, output = 10, cache_read = 1, cache_write = 4 }\n"
+ARMS = '[arms.baseline]\n[arms.skill]\nskills = ["skills/house-rules"]\n'
+
+
+@pytest.fixture(params=["codex", "claude"])
+def kind(request, lab, monkeypatch):
+    monkeypatch.setenv(KEY_NAMES[request.param], KEY)
+    return request.param
+
+
+@pytest.fixture
+def server():
+    with model_server(steps("Done.")) as server:
+        yield server
+
+
+def plant(folder):
+    """All that either CLI would pick up from a home or a parent folder."""
+    skill = "---\nname: planted\ndescription: PLANTED\n---\nPLANTED\n"
+    files = {f"{top}/skills/planted/SKILL.md": skill for top in (".agents", ".claude", ".codex")}
+    notes = "AGENTS.md CLAUDE.md CLAUDE.local.md .codex/AGENTS.md .claude/CLAUDE.md"
+    notes += " .claude/rules/rule.md .claude/commands/planted.md"
+    files |= dict.fromkeys(notes.split(), "PLANTED") | {".git/HEAD": "ref: refs/heads/main\n"}
+    files[".codex/config.toml"] = 'developer_instructions = "PLANTED"'
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def plant_everywhere():
+    plant(Path.home())
+    plant(Path(tempfile.gettempdir()))
+
+
+@pytest.mark.parametrize("isolation", ["none", "bubblewrap"])
+def test_the_skill_reaches_the_treatment_and_nothing_reaches_the_baseline(
+    lab, kind, server, isolation, monkeypatch
+):
+    work = "toolchain > made.txt; echo $COLOUR $UNLISTED >> made.txt"
+
+    def script(asked):
+        answer = "Port 7431." if BODY in asked.text else "No idea."
+        return steps(Run(work), *[LOAD[kind]] * (DESCRIPTION in asked.text), answer)(asked)
+
+    server.script = script
+    plant_everywhere()
+    lab.write("bin/toolchain", "#!/bin/sh\necho built", 0o755)
+    monkeypatch.setenv("PATH", f"{lab.folder}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("COLOUR", "green")
+    monkeypatch.setenv("UNLISTED", "leak")
+    checks = """checks = [{ contains = "7431" }, { run = 'test "$(xargs < made.txt)" = "built green"' }]"""
+    agent = 'reasoning = "low"\nenv = ["COLOUR"]\n' + PRICES
+    plan(lab, kind, server, agent, isolation=isolation, case=checks)
+    assert lab.audit("--jobs", 2)["arms"]["skill"]["effect"] == 1
+
+    treated = [asked for asked in server.requests if DESCRIPTION in asked.text]
+    plain = [asked for asked in server.requests if DESCRIPTION not in asked.text]
+    assert [BODY in asked.text for asked in treated] == [False, False, True]
+    assert len(plain) == 2 and not any("house-rules" in asked.text for asked in plain)
+    for asked in server.requests:
+        assert "PLANTED" not in asked.text and KEY in str(asked.headers)
+        assert asked.body.get("output_config", asked.body.get("reasoning"))["effort"] == "low"
+    assert not server.others
+
+    trials = lab.state().trials
+    (baseline,), (skill,) = trials["c1/baseline/1"].calls, trials["c1/skill/1"].calls
+    assert [check.passed for check in trials["c1/baseline/1"].scored.checks] == [False, True]
+    assert (baseline.loaded, skill.loaded, skill.isolation) == (None, True, isolation)
+    assert skill.usage == Usage(1500, 150, 1200, 300, 60 if kind == "codex" else 0)
+    assert (baseline.usd, skill.usd) == (Decimal("0.0046"), Decimal("0.0069"))
+    assert json.loads(lab.text(baseline.commands)) == [work]
+    assert baseline.conversation != skill.conversation and skill.conversation
+    pins = lab.state().record.pins
+    assert pins["agent executable"].split()[0] in ("codex", "claude.exe")
+    assert "/" not in pins["agent executable"] + pins["agent version"]
+    lab.step("verify")
+
+
+@pytest.mark.parametrize("front", ["", "---\nname: house-rules\ndescription: Ports.\n---\n"])
+def test_a_forced_skill_is_in_the_first_request_with_or_without_front_matter(
+    lab, kind, server, front
+):
+    lab.write("skills/house-rules/SKILL.md", f"{front}The server {BODY}.\n")
+    plan(lab, kind, server, arms=ARMS + "force_load = true")
+    lab.audit("--jobs", 2)
+    assert sorted(BODY in asked.text for asked in server.requests) == [False, True]
+    trial = lab.state().trials["c1/skill/1"]
+    assert trial.loaded and BODY in lab.text(trial.calls[0].prompt)
+
+
+def test_an_arms_instruction_file_arrives_and_an_unused_skill_is_not_loaded(lab, kind, server):
+    name = {"codex": "AGENTS.md", "claude": "CLAUDE.md"}[kind]
+    lab.write("notes.md", "Answer in rhyme.")
+    arms = f'{ARMS}files = {{ "{name}" = "notes.md" }}'
+    server.script = steps(Run("ls .agents/skills/house-rules .claude/skills/house-rules/"), "Done.")
+    plan(lab, kind, server, arms=arms)
+    lab.audit("--jobs", 2)
+    for asked in server.requests:
+        assert ("Answer in rhyme." in asked.text) == (DESCRIPTION in asked.text)
+    (call,) = lab.state().trials["c1/skill/1"].calls
+    assert call.loaded is False
+    assert (call.usd is None) == (kind == "codex")
+
+
+def test_a_skill_that_the_prompt_names_counts_as_loaded(lab, kind, server):
+    plan(lab, kind, server)
+    mention = {"codex": "$house-rules", "claude": "/house-rules"}[kind]
+    lab.write("plan.toml", Path("plan.toml").read_text().replace("Which port,", mention))
+    lab.audit("--jobs", 2)
+    assert sorted(BODY in asked.text for asked in server.requests) == [False, True]
+    assert lab.state().trials["c1/skill/1"].loaded is True
+
+
+def test_read_only_leaves_the_workspace_as_it_was(lab, kind, server):
+    server.script = steps(Run("echo x > made.txt"), "Done.")
+    plan(lab, kind, server, 'sandbox = "read-only"')
+    lab.audit("--jobs", 2)
+    for call in calls(lab):
+        assert (call.outcome, call.after) == ("finished", call.before)
+        assert json.loads(lab.text(call.commands)) == ["echo x > made.txt"]
+
+
+@pytest.mark.parametrize("status", [401, 404])
+def test_a_bad_login_or_model_stops_the_run_at_once(lab, kind, server, status):
+    server.script = steps(Refuse(status, f"no such thing for {KEY}"))
+    plan(lab, kind, server)
+    lab.prepare()
+    lab.run(status=3)
+    (call,) = calls(lab)
+    assert (call.outcome, call.fatal, call.usage) == ("infrastructure", True, None)
+    assert not holds(lab.exp, KEY)
+
+
+def test_passing_faults_are_retried_by_the_plans_rule_alone(lab, kind, server):
+    faults = [Refuse(429), Refuse(500), DROP]
+    server.script = lambda asked: faults.pop(0) if faults else "Done."
+    plan(lab, kind, server, budget="retries = 3")
+    lab.audit()
+    outcomes = sorted((call.outcome, call.fatal) for call in calls(lab))
+    assert outcomes == [("finished", False)] * 2 + [("infrastructure", False)] * 3
+    assert len(server.requests) == 5
+
+
+def test_running_out_of_context_is_the_agents_own_failure(lab, kind, server):
+    words = "prompt is too long: 1200000 tokens > 1000000 maximum"
+    server.script = steps(Refuse(400, words, "context_length_exceeded"))
+    plan(lab, kind, server)
+    lab.audit("--jobs", 2)
+    assert [(call.outcome, call.loaded) for call in calls(lab)] == [("agent_failure", None)] * 2
+
+
+@pytest.mark.parametrize("isolation", ["none", "bubblewrap"])
+def test_a_call_that_is_stopped_keeps_its_usage(lab, kind, server, isolation):
+    server.script = steps(Run("touch started; sleep 300"), Run("sleep 300"))
+    plan(lab, kind, server, isolation=isolation)
+    lab.prepare()
+    with lab.spawn("run", "-e", "exp", "--allow-live") as process:
+        wait_for(lambda: list(Path(tempfile.gettempdir()).glob("*/work/started")))
+        process.terminate()
+        assert process.wait() == 3
+    (call,) = calls(lab)
+    assert (call.outcome, call.loaded, call.usage.tokens) == ("interrupted", None, 1050)
+
+
+def test_the_key_never_enters_the_store(lab, kind, server):
+    server.script = steps(Run(f"env > env.txt; echo {KEY} | tee key.txt"), f"It is {KEY}.")
+    plan(lab, kind, server)
+    lab.audit("--jobs", 2)
+    assert not holds(lab.exp, KEY)
+    for call in calls(lab):
+        assert lab.text(call.answer) == f"It is [REDACTED:{KEY_NAMES[kind]}]."
+        assert {"stdout", "commands", "./key.txt"} <= set(call.redacted)
+        assert ("./env.txt" in call.redacted) == (kind == "claude")
+        assert all(map(json.loads, lab.text(call.stdout).splitlines()))
+
+
+def test_it_judges_without_the_operators_instructions(lab, kind, server):
+    server.script = steps('{"winner": "A", "material_improvement": true}')
+    plant_everywhere()
+    judge = f'[judge]\nisolation = "none"\n{table(kind, server)}'
+    lab.plan(cases=1, repeats=1, case="", tables=judge)
+    lab.audit("--jobs", 2)
+    assert [len(verdict["items"]) for verdict in lab.records("verdict")] == [1, 1]
+    assert len(server.requests) == 2
+    assert all("7431" in asked.text and "PLANTED" not in asked.text for asked in server.requests)
+
+
+def test_no_login_and_full_access_are_refused_before_any_call(lab, kind, server, monkeypatch):
+    plan(lab, kind, server, 'sandbox = "danger-full-access"')
+    assert "full access" in lab.refused("prepare", "plan.toml", "--output", "exp")
+    plan(lab, kind, server)
+    lab.prepare()
+    monkeypatch.delenv(KEY_NAMES[kind])
+    assert KEY_NAMES[kind] in lab.refused("run", "-e", "exp", "--allow-live")
+    assert not lab.records("start")

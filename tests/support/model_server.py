@@ -1,0 +1,173 @@
+"""A scripted model on loopback that speaks to the real Codex and Claude Code."""
+
+import ctypes
+import fcntl
+import json
+import os
+import socket
+import struct
+import threading
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_NEW_NETWORK, _SET_FLAGS, _UP = 0x40000000, 0x8914, 0x1
+
+
+@dataclass
+class Asked:
+    """One request. `turn` counts the tool results in it."""
+
+    path: str
+    headers: dict
+    text: str
+
+    @property
+    def body(self):
+        return json.loads(self.text)
+
+    @property
+    def turn(self):
+        return self.text.count('"function_call_output"') + self.text.count('"tool_result"')
+
+
+@dataclass
+class Run:
+    command: str
+
+
+@dataclass
+class Use:
+    tool: str
+    arguments: dict
+
+
+@dataclass
+class Refuse:
+    status: int
+    message: str = "scripted"
+    code: str = "api_error"
+
+
+DROP = object()
+
+
+def steps(*replies):
+    """A script that gives one reply a turn."""
+    return lambda asked: replies[min(asked.turn, len(replies) - 1)]
+
+
+@contextmanager
+def only_loopback():
+    """Moves this thread, and all that it starts, to a network of its own where that is allowed."""
+    libc = ctypes.CDLL(None)
+    if not os.path.exists("/proc/thread-self/ns/net"):
+        yield False
+        return
+    with open("/proc/thread-self/ns/net") as before:
+        if libc.unshare(_NEW_NETWORK):
+            yield False
+            return
+        try:
+            with socket.socket() as control:
+                fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+            yield True
+        finally:
+            assert libc.setns(before.fileno(), _NEW_NETWORK) == 0
+
+
+@contextmanager
+def model_server(script):
+    """`script(asked)` gives an answer's text, a Run, a Use, a Refuse or DROP.
+
+    Every reply costs 500 fresh, 400 cached and 100 cache-writing input tokens, and 50 of output.
+    `other` maps any further path to its JSON reply.
+    """
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            asked = Asked(self.path.partition("?")[0], headers, text.decode(errors="replace"))
+            speak = {"responses": _responses, "messages": _messages}.get(asked.path.split("/")[-1])
+            if speak is None:
+                server.others.append(asked)
+                known = asked.path in server.other
+                return self.send(200 if known else 404, json.dumps(server.other.get(asked.path)))
+            server.requests.append(asked)
+            reply = server.script(asked)
+            if isinstance(reply, Refuse):
+                error = {"type": reply.code, "code": reply.code, "message": reply.message}
+                return self.send(reply.status, json.dumps({"type": "error", "error": error}))
+            events = list(speak(asked, "" if reply is DROP else reply, len(server.requests)))
+            lines = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+            text = next(lines) if reply is DROP else "".join(lines)
+            return self.send(200, text, "text/event-stream")
+
+        do_GET = do_POST
+
+        def send(self, status, text, kind="application/json"):
+            with suppress(OSError):
+                self.send_response(status)
+                self.send_header("Content-Type", kind)
+                self.end_headers()
+                self.wfile.write(text.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with only_loopback() as enclosed, ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.script, server.requests, server.enclosed = script, [], enclosed
+        server.other, server.others = {}, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def _responses(asked, reply, number):
+    if isinstance(reply, Run):
+        reply = Use("exec_command", {"cmd": reply.command})
+    if isinstance(reply, Use):
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": reply.tool}
+        item["arguments"] = json.dumps(reply.arguments)
+    else:
+        item = {"type": "message", "role": "assistant", "id": f"msg_{number}"}
+        item["content"] = [{"type": "output_text", "text": reply}]
+    usage = {
+        "input_tokens": 1000,
+        "input_tokens_details": {"cached_tokens": 400, "cache_write_tokens": 100},
+        "output_tokens": 50,
+        "output_tokens_details": {"reasoning_tokens": 20},
+        "total_tokens": 1050,
+    }
+    yield {"type": "response.created", "response": {"id": f"resp_{number}"}}
+    yield {"type": "response.output_item.done", "item": item}
+    yield {"type": "response.completed", "response": {"id": f"resp_{number}", "usage": usage}}
+
+
+def _messages(asked, reply, number):
+    if isinstance(reply, Run):
+        reply = Use("Bash", {"command": reply.command})
+    if isinstance(reply, Use):
+        block = {"type": "tool_use", "id": f"toolu_{number}", "name": reply.tool, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
+    else:
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": reply}
+    usage = {
+        "input_tokens": 500,
+        "cache_read_input_tokens": 400,
+        "cache_creation_input_tokens": 100,
+        "output_tokens": 1,
+    }
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "content": []}
+    message |= {"model": asked.body["model"], "usage": usage}
+    stop = {"stop_reason": "tool_use" if isinstance(reply, Use) else "end_turn"}
+    yield {"type": "message_start", "message": message}
+    yield {"type": "content_block_start", "index": 0, "content_block": block}
+    yield {"type": "content_block_delta", "index": 0, "delta": delta}
+    yield {"type": "content_block_stop", "index": 0}
+    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 50}}
+    yield {"type": "message_stop"}
