@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from governor.pipeline.importing import import_results as import_results
     from governor.pipeline.judge import judge as judge
     from governor.pipeline.prepare import prepare as prepare
+    from governor.pipeline.report import write_report as write_report
     from governor.pipeline.run import run as run
     from governor.pipeline.self_audit import self_audit as self_audit
     from governor.pipeline.status import status as status
@@ -41,6 +42,7 @@ _MODULES = {
     "self_audit": "pipeline.self_audit",
     "status": "pipeline.status",
     "verify": "pipeline.verify",
+    "write_report": "pipeline.report",
 }
 
 

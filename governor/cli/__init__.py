@@ -18,6 +18,7 @@ from governor.cli import (
     looking,
     ourselves,
     planning,
+    reporting,
     reviewing,
     running,
 )
@@ -41,6 +42,7 @@ for _module in (
     reviewing,
     importing,
     deciding,
+    reporting,
     looking,
     evidence,
     ourselves,

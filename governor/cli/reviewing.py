@@ -57,6 +57,23 @@ def judge(
 
 
 @click.command()
+@click.argument("packet")
+@click.option("--no-open", is_flag=True, help="Print where the page is, and start no browser.")
+@options.as_json
+def review(packet: str, no_open: bool, as_json: bool) -> None:
+    """Open a packet's folder, or its packet.json, as a page to review."""
+    import webbrowser
+
+    from governor.pipeline.review import page_for
+
+    done = page_for(packet)
+    if not no_open and not webbrowser.open(done.page.as_uri()):
+        warn(["no browser could be started; the page is one file, and opens on any machine"])
+    then = "save your verdict there, then: governor decide --verdict FILE"
+    emit(done, as_json, f"page: {done.page}", then)
+
+
+@click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @options.experiment
 @options.run_id
@@ -78,4 +95,4 @@ def verdict(
     emit(done, as_json, f"new records: {done.records}", *done.awaited, head=done.head)
 
 
-COMMANDS = (blind, judge, verdict)
+COMMANDS = (blind, judge, review, verdict)

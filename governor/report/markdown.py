@@ -1,16 +1,45 @@
-"""A decision as Markdown, for a pull request."""
+"""A decision as Markdown, for a pull request. It quotes no output, so every export keeps it."""
+
+from collections.abc import Iterator
 
 from governor.model.markup import bullets, escaped, table
-from governor.report.summary import HEADER, rows
+from governor.report.document import Block, Grid, Lines, Plot, Ruling, Sheet
+from governor.report.outline import document
 from governor.report.view import View
-from governor.report.wording import cautions, circumstances, explanation
+from governor.report.wording import points, span
+
+_CELLS = 200  # of one table: a comment on GitHub holds 65,536 characters
 
 
 def markdown_report(view: View) -> bytes:
-    plan = view.run.plan
-    parts = [f"# {escaped(plan.name)}: provisional decision", table(HEADER, rows(view.result))]
-    for name, arm in view.result.arms.items():
-        parts.append(f"**{escaped(name)}: {arm.decision}.** {escaped(explanation(plan, arm))}")
-        parts.append(bullets(cautions(plan, arm)))
-    parts.append(bullets(circumstances(view.run)))
-    return ("\n\n".join(filter(None, parts)) + "\n").encode()
+    report = document(view)
+    parts = [f"# {escaped(report.title)}: provisional decision", escaped(" · ".join(report.facts))]
+    parts.append(f"Claim under test: {escaped(report.claim)}" * bool(report.claim))
+    for section in report.sections:
+        parts.append(f"## {section.title}")
+        parts += (part for block in section.blocks for part in _block(block))
+    return ("\n\n".join(filter(None, [*parts, escaped(report.footer)])) + "\n").encode()
+
+
+def _block(block: Block) -> Iterator[str]:
+    match block:
+        case Ruling():
+            yield f"**{escaped(block.arm)}: {block.decision}.** {escaped(block.why)}"
+            figures = (f"{f.label}: {f.value}; {f.detail}." for f in block.figures)
+            yield bullets([*figures, *block.cautions])
+        case Lines():
+            yield f"### {escaped(block.title)}" * bool(block.title)
+            yield bullets(block.lines)
+        case Sheet():
+            shown = max(20, _CELLS // len(block.header))
+            yield f"### {escaped(block.title)}" * bool(block.title)
+            yield table(block.header, block.rows[:shown])
+            if len(block.rows) > shown:
+                yield f"The HTML report has all {len(block.rows):,} rows."
+            yield escaped(" ".join(block.notes))
+        case Plot():
+            bars = [(b.arm, b.label, points(b.effect), span(b.bounds)) for b in block.bars]
+            yield from _block(Sheet(("arm", "", "effect", "interval"), bars, notes=block.notes))
+        case Grid():
+            rows = [(row.case, *(cell.total for cell in row.cells)) for row in block.rows]
+            yield from _block(Sheet(("case", *block.arms), rows, notes=block.notes))

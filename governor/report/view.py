@@ -27,5 +27,14 @@ class View:
     @cached_property
     def table(self) -> Table:
         """The rows, with the verdicts that came before the reveal."""
-        before = self.run.decision.seq if self.run.decision else None
-        return table_of(self.run, Reviews(self.run, self.secret, before))
+        return table_of(self.run, Reviews(self.run, self.secret, self.reveal))
+
+    @property
+    def reveal(self) -> int | None:
+        """The decision's place in the ledger, once it is sealed."""
+        return self.run.decision.seq if self.run.decision else None
+
+    def rounds(self, arm: str) -> int:
+        """How many rounds of this arm were analysed. The baseline serves every comparison."""
+        own = self.result.arms.get(arm)
+        return own.rounds if own else max(other.rounds for other in self.result.arms.values())

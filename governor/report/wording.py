@@ -1,7 +1,10 @@
 """The words and number formats that every view of a decision shares."""
 
+import re
 from decimal import Decimal
+from fractions import Fraction
 
+from governor.analysis.exact import decimal
 from governor.model.plan import Plan
 from governor.model.records import PlanRecord
 from governor.model.results import ArmResult, Bounds, Tally
@@ -47,6 +50,12 @@ ISOLATION = {
     "none": "none: an agent could have read the key, the evidence and the hidden files",
     "no-tools": "not needed: the model has no tools",
 }
+UNITS = {"tokens": "tokens", "usd": "dollars", "seconds": "time"}
+_MACHINE_PATH = re.compile(
+    r"(?<![\w./~-])(?:file://)?"
+    r"/(?:home|Users|root|tmp|var|private|work\w*|mnt|media|Volumes|opt|srv|data|scratch|builds|nix)"
+    r"(?:/[^\s/\"'`<>:,;()\[\]]+)*(/[^\s/\"'`<>:,;()\[\]]+)"
+)
 
 
 def points(value: Decimal | None) -> str:
@@ -71,6 +80,29 @@ def plain(number: Decimal | int) -> str:
 
 def dollars(amount: Decimal | int) -> str:
     return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
+
+
+def amount(value: Fraction, unit: str) -> str:
+    """A cost in tokens, usd or seconds."""
+    number = decimal(value)
+    if unit == "usd":
+        return "under $0.0001" if 0 < number < Decimal("0.0001") else dollars(number)
+    if unit == "seconds":
+        return f"{number:,.{1 if number >= 1 else 3}f} s"
+    return f"{number:,.0f}"
+
+
+def unit_of(plan: Plan) -> str:
+    return UNITS.get(plan.decision.cost, plan.decision.cost)
+
+
+def pathless(text: str) -> str:
+    """Cuts each path into a machine's home, temporary or working folders to its last name."""
+    return _MACHINE_PATH.sub(r"…\1", text)
+
+
+def rate(count: int, known: int) -> str:
+    return f"{count:,}/{known:,} ({count / known:.0%})" if known else "unknown"
 
 
 def share(tally: Tally) -> str:
@@ -135,8 +167,7 @@ def circumstances(run: Run) -> list[str]:
 
 
 def _blanks(plan: Plan, arm: ArmResult) -> dict[str, str]:
-    rule = plan.decision
-    unit = {"usd": "dollars", "seconds": "time"}.get(rule.cost, rule.cost)
+    rule, unit = plan.decision, unit_of(plan)
 
     def cost(ratio: Decimal | None) -> str:
         if rule.cost == "none":

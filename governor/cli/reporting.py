@@ -1,0 +1,41 @@
+"""The command that writes a report."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from governor.cli import options
+from governor.cli.output import emit
+
+if TYPE_CHECKING:
+    from governor.pipeline.report import Format
+
+
+@click.command()
+@options.experiment
+@options.run_id
+@click.option(
+    "--format",
+    type=click.Choice(["html", "markdown", "junit"], case_sensitive=False),
+    help="[default: by the output's ending, or else html]",
+)
+@click.option(
+    "--output", "-o", metavar="PATH", help="A file, or - for stdout.  [default: governor-report.*]"
+)
+@options.as_json
+def report(
+    experiment: str, run_id: str | None, format: "Format | None", output: str | None, as_json: bool
+) -> None:
+    """Write the report as HTML, Markdown or JUnit XML."""
+    from governor.pipeline.report import decided_view, render, write_report
+
+    if output != "-":
+        done = write_report(experiment, output, run_id=run_id, format=format)
+        emit(done, as_json, f"report: {done.report}")
+    elif as_json:
+        raise click.UsageError("--json and --output - both want stdout; choose one")
+    else:
+        click.echo(render(decided_view(experiment, run_id), format or "html"), nl=False)
+
+
+COMMANDS = (report,)

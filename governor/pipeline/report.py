@@ -1,0 +1,73 @@
+"""`report`: writes a decided run's report as it stands now, outside the sealed paths."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from governor.model.errors import InputError
+from governor.pipeline.experiment import AnyPath, locate, read, require_sound
+from governor.pipeline.objects import check_objects
+from governor.pipeline.recomputation import check_decisions
+from governor.report.html import html_report
+from governor.report.junit import junit_report
+from governor.report.markdown import markdown_report
+from governor.report.view import View
+from governor.state.evaluate import revealed
+
+Format = Literal["html", "markdown", "junit"]
+
+_RENDERERS = {"html": html_report, "markdown": markdown_report, "junit": junit_report}
+_SUFFIXES: dict[Format, str] = {"html": ".html", "markdown": ".md", "junit": ".xml"}
+_SEALED = ("ledger", "store", "keys", "runs", "private")
+
+
+@dataclass(frozen=True)
+class Reported:
+    run_id: str
+    format: Format
+    report: Path
+    head: str
+
+
+def write_report(
+    experiment: AnyPath = ".",
+    output: AnyPath | None = None,
+    *,
+    run_id: str | None = None,
+    format: Format | None = None,
+) -> Reported:
+    """Unlike the sealed report, this one shows what followed the decision. It needs no key.
+
+    Without a `format`, the ending of `output` chooses it. The default is ./governor-report.html.
+    """
+    ending = Path(output or "").suffix.lower()
+    format = format or next((f for f, suffix in _SUFFIXES.items() if suffix == ending), "html")
+    path = Path(output or ".")
+    if path.is_dir():
+        path /= f"governor-report{_SUFFIXES.get(format, '')}"
+    folder = locate(experiment).resolve()
+    if any(path.resolve().is_relative_to(folder / name) for name in _SEALED):
+        raise InputError(f"{path} is among the sealed files; choose another place with --output")
+    view = decided_view(experiment, run_id)
+    data = render(view, format)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return Reported(view.run.id, format, path, view.history.head or "")
+
+
+def decided_view(experiment: AnyPath, run_id: str | None) -> View:
+    """No report is drawn from evidence that is damaged, or from a decision that does not follow."""
+    opened = read(experiment)
+    run = opened.run(run_id)
+    if run.decision is None:
+        raise InputError(
+            f"run {run.id} has no decision to report; `governor status` says what is next"
+        )
+    require_sound(check_objects(opened).problems or check_decisions(opened))
+    return View(opened.history, run, opened.store, run.decision.result, revealed(run))
+
+
+def render(view: View, format: Format) -> bytes:
+    if format not in _RENDERERS:
+        raise InputError(f'there is no format "{format}"; choose from {", ".join(_RENDERERS)}')
+    return _RENDERERS[format](view)

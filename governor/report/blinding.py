@@ -1,0 +1,183 @@
+"""How blind the review was, who gave it, and how far the reviewers agree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from fractions import Fraction
+from itertools import combinations
+
+from governor.analysis.agreement import chance_of, kappa
+from governor.analysis.exact import decimal
+from governor.model.plan import JUDGE, Review
+from governor.model.records import CorrectionRecord, PacketRecord
+from governor.model.text import counted, one_line
+from governor.report.document import Block, Lines, Sheet
+from governor.report.reviewed import analysed
+from governor.report.view import View
+from governor.report.wording import pathless, points, rate, span
+from governor.state.evaluate import evaluate
+from governor.state.reviews import dimension, recall
+from governor.state.schedule import Slot
+
+_ALPHA = Fraction(1, 20)
+_KINDS = {"person": "a person", "model": "a model", "unstated": "not stated"}
+
+
+def blinding(view: View) -> Iterator[Block]:
+    run = view.run
+    if run.imported:
+        yield Lines(["Nothing is known of who scored these rows, or whether they knew the arms."])
+    elif run.packet is None:
+        yield Lines(
+            ["No person or model reviewed the outputs. Any score is from the plan's checks."]
+        )
+    else:
+        yield Lines(list(_facts(view, run.packet)))
+        yield from _reviewers(view)
+        yield from _agreement(view)
+        yield from _corrections(view)
+
+
+def _facts(view: View, packet: PacketRecord) -> Iterator[str]:
+    yield (
+        f"Names and paths masked: {packet.masked:,}. Phrases flagged as coming from one arm's own "
+        f"files: {packet.flagged:,}."
+        + " Reviewers saw those, and they may tell the arm."
+        * bool(packet.flagged)
+    )
+    if packet.identical:
+        yield f"Sets of identical outputs, which tie: {len(packet.identical):,}."
+    if looks := view.run.unblindings:
+        yield f"The arms were looked at {counted(len(looks), 'time')} while the review was pending."
+    if any(not verdict.bound for verdict in view.run.verdicts):
+        yield "A verdict did not name its packet's digest, so nothing binds it to these outputs."
+    if late := sum(v.seq > view.reveal for v in view.run.verdicts) if view.reveal else 0:
+        yield f"Verdict records that came after the reveal, and are post-hoc: {late:,}."
+    asked = [
+        own[JUDGE] for own in view.table.reviews.readings.values() if len(own.get(JUDGE, ())) == 2
+    ]
+    ranked = [(a.judgement.ranks, b.judgement.ranks) for a, b in asked if a.judgement.winner]
+    if ranked:
+        same = rate(sum(first == second for first, second in ranked), len(ranked))
+        yield f"The judge ranked the outputs alike in both orders in {same} of the items."
+
+
+def _reviewers(view: View) -> Iterator[Sheet]:
+    run, reviews, baseline = view.run, view.table.reviews, view.run.plan.decision.baseline
+    kinds = defaultdict[str, set[str]](set)
+    for verdict in run.verdicts:
+        if view.reveal is None or verdict.seq < view.reveal:
+            kinds[verdict.reviewer].add(_KINDS[verdict.reviewer_kind])
+    items, right, choices = Counter[str](), Counter[str](), defaultdict[str, list[int]](list)
+    for (case, repeat), by_reviewer in reviews.readings.items():
+        items.update(by_reviewer.keys())
+        if len(reviews.twins(Slot(case, baseline, repeat))) > 1:
+            continue
+        for reviewer, readings in by_reviewer.items():
+            # The judge's two orders are one guess, and only where they name the same output.
+            guesses, labels = {r.judgement.baseline_guess for r in readings}, readings[0].labels
+            if len(guesses) == 1 and None not in guesses and baseline in labels and len(labels) > 1:
+                right[reviewer] += labels[baseline] in guesses
+                choices[reviewer].append(len(labels))
+    rows = [
+        (
+            name,
+            one_line(f"a model: {pathless(run.plan.judge.label)}", 100)
+            if run.plan.judge and name == JUDGE
+            else ", ".join(sorted(kinds[name])),
+            f"{items[name]:,}",
+            *_guessed(right[name], choices[name]),
+        )
+        for name in sorted(kinds)
+    ]
+    notes = [
+        "Whether a reviewer is a person is their own statement. The test of the guesses is exact "
+        "and one-sided, at 0.05, and leaves out items where the baseline's output has a twin."
+    ]
+    if rows:
+        header = ("reviewer", "is", "items", "found the baseline", "beat chance")
+        yield Sheet(header, rows, "Reviewers", notes)
+
+
+def _guessed(right: int, choices: list[int]) -> tuple[str, str]:
+    if not choices:
+        return "no guesses", "not tested"
+    p = chance_of(right, choices)
+    shown = "p < 0.001" if p < Fraction(1, 1000) else f"p = {decimal(p):.3f}"
+    if p <= _ALPHA:
+        word = "yes, so the review was not fully blind"
+    else:
+        word = (
+            "too few guesses to tell" if chance_of(len(choices), choices) > _ALPHA else "not shown"
+        )
+    return rate(right, len(choices)), f"{word} ({shown})"
+
+
+def _agreement(view: View) -> Iterator[Sheet]:
+    rows = []
+    for topic, by_reviewer in _answers(view).items():
+        for (one, ours), (other, theirs) in combinations(sorted(by_reviewer.items()), 2):
+            if pairs := [(answer, theirs[key]) for key, answer in ours.items() if key in theirs]:
+                beyond = kappa(pairs)
+                rows.append(
+                    (
+                        f"{one} and {other}",
+                        topic,
+                        rate(sum(a == b for a, b in pairs), len(pairs)),
+                        "undefined" if beyond is None else f"{decimal(beyond):.2f}",
+                    )
+                )
+    if rows:
+        notes = ["Cohen's kappa, with quadratic weights: 1 is full agreement, and 0 is chance."]
+        yield Sheet(("reviewers", "on", "same answer", "kappa"), rows, "Agreement", notes)
+
+
+def _answers(view: View) -> dict[str, dict[str, dict[Hashable, Fraction]]]:
+    """By topic and reviewer, the answer to each question that two reviewers can both be asked."""
+    plan, reviews = view.run.plan, view.table.reviews
+    answers: dict[str, dict[str, dict[Hashable, Fraction]]] = defaultdict(lambda: defaultdict(dict))
+
+    def note(topic: str, question: Hashable, by_reviewer: dict[str, Fraction]) -> None:
+        for reviewer, answer in by_reviewer.items():
+            answers[topic][reviewer][question] = answer
+
+    for arm in plan.arms:
+        for case, slot in analysed(view, arm):
+            if len(reviews.of(slot)) < 2:
+                continue
+            if arm != plan.decision.baseline:
+                note("preference", slot, reviews.preferences(slot))
+            for name in (plan.review or Review()).dimensions:
+                note(f"score for {name}", slot, reviews.values(slot, dimension(name)))
+            for number in case.questions:
+                note("checklist", (slot, number), reviews.values(slot, recall([number])))
+    return answers
+
+
+def _corrections(view: View) -> Iterator[Sheet]:
+    run = view.run
+    made = [
+        verdict
+        for verdict in run.verdicts
+        if isinstance(verdict, CorrectionRecord)
+        and (view.reveal is None or verdict.seq < view.reveal)
+    ]
+    if not made:
+        return
+    first = [verdict for verdict in run.verdicts if not isinstance(verdict, CorrectionRecord)]
+    without = evaluate(replace(run, verdicts=[*first]), view.secret, before=view.reveal).arms
+    rows = [
+        (name, label, points(result.effect), span(result.interval), decision)
+        for name, arm in view.result.arms.items()
+        for label, result, decision in (
+            ("with", arm, arm.decision),
+            ("without", without[name], arm.without_corrections or arm.decision),
+        )
+    ]
+    notes = [
+        one_line(f"{c.reviewer} corrected {counted(len(c.items), 'item')}: {pathless(c.reason)}")
+        for c in made
+    ]
+    yield Sheet(
+        ("arm", "corrections", "effect", "interval", "decision"), rows, "Corrections", notes
+    )

@@ -1,0 +1,53 @@
+"""A decision as JUnit XML: one test for each arm, and one for each hypothesis."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from governor.model.text import one_line
+from governor.report.summary import HEADER, rows
+from governor.report.view import View
+from governor.report.wording import cautions, circumstances, explanation
+
+_ELEMENTS = {
+    "keep": None,
+    "supported": None,
+    "unresolved": "skipped",
+    "inconclusive": "skipped",
+}
+
+
+def junit_report(view: View) -> bytes:
+    """Only `keep` and `supported` pass. What the evidence leaves open is skipped, and the rest fail."""
+    run, plan, root = view.run, view.run.plan, Element("testsuites")
+    group = _text(f"{plan.name}.{run.id}")
+    suite = SubElement(
+        root, "testsuite", name=group, timestamp=f"{run.record.time:%Y-%m-%dT%H:%M:%S}"
+    )
+
+    def add(name: str, outcome: str, why: str, lines: list[str]) -> None:
+        test = SubElement(suite, "testcase", classname=group, name=_text(name))
+        message = _text(f"{outcome}: {why}")
+        if tag := _ELEMENTS.get(outcome, "failure"):
+            SubElement(test, tag, message=message)
+        SubElement(test, "system-out").text = "\n".join([message, *map(_text, lines)])
+
+    for (name, arm), row in zip(view.result.arms.items(), rows(view.result), strict=True):
+        figures = [f"{key}: {value}" for key, value in zip(HEADER, row, strict=True)][1:-1]
+        lines = [*figures, *cautions(plan, arm), *circumstances(run)]
+        add(f"{name} earns its cost", arm.decision, explanation(plan, arm), lines)
+    for tested in view.result.hypotheses:
+        add(f"hypothesis {tested.id}", tested.status, tested.reason, [])
+    counted = {
+        "tests": "testcase",
+        "failures": "*/failure",
+        "errors": "*/error",
+        "skipped": "*/skipped",
+    }
+    for element in (root, suite):
+        element.attrib |= {key: str(len(suite.findall(path))) for key, path in counted.items()}
+    indent(root)
+    return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _text(text: str) -> str:
+    """XML 1.0 has no way to write these two characters."""
+    return one_line(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")

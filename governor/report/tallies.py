@@ -1,0 +1,169 @@
+"""The sections that count trials: cost, activation and failures."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+from governor.analysis.exact import mean
+from governor.model.calls import Call
+from governor.model.text import counted, one_line
+from governor.report.document import Block, Lines, Sheet
+from governor.report.view import View
+from governor.report.wording import UNITS, amount, pathless, rate
+from governor.state.attempts import Attempt
+from governor.state.rows import Row
+from governor.state.schedule import Slot
+
+_CAUSES = 15
+
+
+def cost(view: View) -> Iterator[Block]:
+    plan, rows = view.run.plan, {arm: _analysed(view, arm) for arm in view.run.plan.arms}
+    header = ("arm", *UNITS.values())
+    notes = ["Means over the analysed trials whose cost is known. An unknown cost is never zero."]
+    per_trial = [(arm, *(_per_trial(own, unit) for unit in UNITS)) for arm, own in rows.items()]
+    yield Sheet(header, per_trial, "Per trial", notes)
+    if plan.decision.score != "preference":
+        per_success = [(a, *(_per_success(own, unit) for unit in UNITS)) for a, own in rows.items()]
+        notes = [
+            "Cost divided by score, so failures are paid for and a part score is part of a success."
+        ]
+        yield Sheet(header, per_success, "Per success", notes)
+    if not view.run.imported:
+        judged = [attempt for asks in view.run.judging.values() for attempt in asks.attempts]
+        calls = [
+            a
+            for t in view.run.trials.values()
+            for a in t.attempts
+            if t.stages[a.start.stage].is_call
+        ]
+        spent = [_spent("all arms", calls)] + [_spent("judge", judged)] * bool(judged)
+        notes = [
+            "Every call, retries included." + " The judge's cost is in no arm's." * bool(judged)
+        ]
+        yield Sheet(("", "calls", *UNITS.values()), spent, "Spent in all", notes)
+
+
+def activation(view: View) -> Iterator[Block]:
+    run, plan = view.run, view.run.plan
+    if run.imported or not any(arm.skills for arm in plan.arms.values()):
+        return
+    if not plan.agent.has_tools:
+        yield Lines(["Not measured: the model got the skill as its system prompt in every trial."])
+        return
+    loads = defaultdict[tuple[str, bool], Counter[bool | None]](Counter)
+    for trial in run.trials.values():
+        if plan.arms[trial.slot.arm].skills and trial.ending is not None:
+            loads[trial.slot.arm, trial.case.should_trigger is not False][trial.loaded] += 1
+    if not any(seen[True] or seen[False] for seen in loads.values()):
+        yield Lines(["Unknown: no trial reported whether the agent loaded the skill."])
+        return
+    rows = [
+        (
+            arm + " (forced to load)" * plan.arms[arm].force_load,
+            "should trigger" if wanted else "should not trigger",
+            rate(seen[True], seen[True] + seen[False]),
+            f"{seen[None]:,}",
+        )
+        for arm in plan.arms
+        for wanted in (True, False)
+        if (seen := loads.get((arm, wanted)))
+    ]
+    notes = ["A trial that crashed before it loaded the skill is unknown, and is not a miss."]
+    if all(wanted for _, wanted in loads):
+        notes.append("No case has should_trigger = false, so needless loading was not tested.")
+    yield Sheet(("arm", "cases that", "loaded the skill", "unknown"), rows, notes=notes)
+
+
+def failures(view: View) -> Iterator[Block]:
+    run, causes = view.run, defaultdict[tuple[str, str, str], list[str]](list)
+    for trial in run.trials.values():
+        found = [_cause(a.call, trial.ending == "lost") for a in trial.attempts if a.call]
+        for check in trial.scored.checks if trial.scored else ():
+            found += [(f"a check broke: {check.detail}", "missing score")] * (check.passed is None)
+            found += [("the agent edited protected files", "restored")] * bool(check.tampered)
+        if trial.ending is None and trial.slot.repeat <= view.rounds(trial.slot.arm):
+            found = [("the run closed before the trial ended", "missing score")]
+        for what, effect in dict.fromkeys(filter(None, found)):
+            causes[trial.slot.arm, one_line(pathless(what), 200), effect].append(trial.id)
+    for subject, asks in run.judging.items():
+        for attempt in asks.attempts:
+            if attempt.call and (cause := _cause(attempt.call, asks.ending != "finished")):
+                effect = "retried" if asks.ending == "finished" else "missing verdict"
+                causes["judge", one_line(pathless(cause[0]), 200), effect].append(subject)
+    if run.imported:
+        for arm in run.plan.arms:
+            for slot in _slots(view, arm):
+                if view.table.row(slot).score is None:
+                    causes[arm, "the table gives no score", "missing score"].append(str(slot))
+    if not causes:
+        none = "No trial crashed, timed out or was lost, and no check broke."
+        yield Lines(["Every trial has a score; the table tells no more." if run.imported else none])
+        return
+    ranked = sorted(causes.items(), key=lambda cause: (-len(cause[1]), cause[0]))
+    rows = [
+        (arm, what, f"{len(trials):,}", effect, trials[0])
+        for (arm, what, effect), trials in ranked[:_CAUSES]
+    ]
+    notes = [
+        "A missing score is filled in against the skill for the lower bound, and for it in the upper."
+    ]
+    notes += [f"{counted(len(ranked) - _CAUSES, 'rarer cause')} not listed."] * (
+        len(ranked) > _CAUSES
+    )
+    yield Sheet(("arm", "what happened", "times", "counted as", "first in"), rows, notes=notes)
+
+
+def _cause(call: Call, lost: bool) -> tuple[str, str] | None:
+    if call.outcome == "finished":
+        return None
+    what = {"agent_failure": "the agent failed"}.get(call.outcome, call.outcome)
+    effect = "score 0" if call.counts else "missing score" if lost else "retried"
+    return what + f": {call.detail}" * bool(call.detail), effect
+
+
+def _slots(view: View, arm: str) -> list[Slot]:
+    return [slot for own in view.table.slots(arm, view.rounds(arm)).values() for slot in own]
+
+
+def _analysed(view: View, arm: str) -> list[Row]:
+    return [row for row in map(view.table.row, _slots(view, arm)) if row.ending is not None]
+
+
+def _per_trial(rows: Sequence[Row], unit: str) -> str:
+    known = [cost for row in rows if (cost := row.cost(unit)) is not None]
+    return amount(mean(known), unit) + _gaps(len(known), len(rows)) if known else "unknown"
+
+
+def _per_success(rows: Sequence[Row], unit: str) -> str:
+    known = [
+        (c, row.score)
+        for row in rows
+        if (c := row.cost(unit)) is not None and row.score is not None
+    ]
+    if not known:
+        return "unknown"
+    if not (successes := sum(score for _, score in known)):
+        return "unknown" if any(row.score for row in rows) else "no success"
+    total = sum((cost for cost, _ in known), Fraction(0))
+    return amount(total / successes, unit) + _gaps(len(known), len(rows))
+
+
+def _spent(who: str, attempts: Sequence[Attempt]) -> tuple[str, ...]:
+    calls = [attempt.call for attempt in attempts if attempt.call]
+    known = {
+        "tokens": [Fraction(call.usage.tokens) for call in calls if call.usage],
+        "usd": [Fraction(call.usd) for call in calls if call.usd is not None],
+        "seconds": [Fraction(call.seconds) for call in calls if call.seconds is not None],
+    }
+    totals = (
+        "at least " * (len(own) < len(attempts)) + amount(sum(own, Fraction(0)), unit)
+        if own
+        else "unknown"
+        for unit, own in known.items()
+    )
+    return who, f"{len(attempts):,}", *totals
+
+
+def _gaps(known: int, all_of: int) -> str:
+    return f" ({known:,} of {all_of:,} known)" * (known < all_of)

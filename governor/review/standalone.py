@@ -1,0 +1,50 @@
+"""Builds a page that is one file: it loads nothing, and runs no script but its own."""
+
+import base64
+import hashlib
+from importlib.resources import files
+
+import msgspec
+
+from governor.model.text import inert
+
+
+def standalone(package: str, name: str, data: object, **context: object) -> bytes:
+    """Renders the package's assets/NAME.html with all its styles and scripts, which get `data`."""
+    import jinja2
+
+    def asset(owner: str, file: str) -> str:
+        return (files(owner) / "assets" / file).read_text("utf-8")
+
+    own = sorted(file.name for file in (files(package) / "assets").iterdir())
+    style, script = (
+        asset("governor.review", f"shell/shell{kind}")
+        + "".join(asset(package, file) for file in own if file.endswith(kind))
+        for kind in (".css", ".js")
+    )
+    sources = {
+        "shell": asset("governor.review", "shell/shell.html"),
+        "page": asset(package, f"{name}.html"),
+    }
+    environment = jinja2.Environment(
+        loader=jinja2.DictLoader(sources),
+        autoescape=True,
+        finalize=lambda value: inert(value) if type(value) is str else value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("page").render(
+        context,
+        style=style,
+        script=script,
+        style_hash=_hash(style),
+        script_hash=_hash(script),
+        # Without "<", nothing in the data can end its element or open a comment.
+        data=msgspec.json.encode(data).decode().replace("<", "\\u003c"),
+    )
+    return page.encode()
+
+
+def _hash(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
