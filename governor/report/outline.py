@@ -6,7 +6,18 @@ from governor.model.plan import Plan
 from governor.model.results import ArmResult
 from governor.model.text import counted, one_line
 from governor.report import blinding, grid, outlook, provenance, reviewed, tallies
-from governor.report.document import Bar, Block, Document, Figure, Lines, Plot, Ruling, Section
+from governor.report.document import (
+    Bar,
+    Block,
+    Document,
+    Figure,
+    Lines,
+    Plot,
+    Ruling,
+    Section,
+    Sheet,
+)
+from governor.report.study import study_tables
 from governor.report.view import View
 from governor.report.wording import (
     cautions,
@@ -25,11 +36,13 @@ from governor.report.wording import (
 def document(view: View) -> Document:
     run, plan = view.run, view.run.plan
     rulings = [_ruling(plan, name, arm) for name, arm in view.result.arms.items()]
+    study = [Sheet(t.header, t.rows, t.title, t.notes) for t in study_tables(view)]
     sections = (
         Section("decision", "Decision", rulings),
         Section("strength", "Strength of the evidence", [Lines(list(_strength(view)))]),
         Section("effects", "Effects", list(_effects(view))),
         Section("cases", "Cases", [grid.grid(view)]),
+        Section("study", "Study", study),
         Section("cost", "Cost", list(tallies.cost(view))),
         Section("activation", "Activation", list(tallies.activation(view))),
         Section("failures", "Failures", list(tallies.failures(view))),
