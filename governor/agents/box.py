@@ -109,10 +109,11 @@ class Box:
         )
 
     def last_words(self) -> str:
-        """The last line of stderr."""
+        """The last line of stderr that starts with "error", or else the very last."""
         with self.stderr.open("rb") as file:
             file.seek(max(0, self.stderr.stat().st_size - 8192))
-            return file.read().decode(errors="replace").strip().rpartition("\n")[2]
+            lines = file.read().decode(errors="replace").strip().split("\n")
+        return next((line for line in lines[::-1] if line.lower().startswith("error")), lines[-1])
 
     def _wrapper(self, programs: set[Path], network: bool, status: int) -> list[str]:
         outside = {path for path in programs if not path.is_relative_to(self.root)}

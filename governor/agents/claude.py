@@ -56,6 +56,11 @@ class _Spent(msgspec.Struct, rename="camel"):
     cost_basis: str = "unknown"
 
 
+class _Limit(msgspec.Struct, rename="camel"):
+    status: str = ""
+    rate_limit_type: str | None = None
+
+
 class _Event(msgspec.Struct):
     type: str
     subtype: str = ""
@@ -64,6 +69,7 @@ class _Event(msgspec.Struct):
     skills: list[str] = []
     message: _Message | None = None
     error: object = None
+    rate_limit_info: _Limit | None = None
     is_error: bool = False
     result: str | None = None
     terminal_reason: str | None = None
@@ -120,7 +126,7 @@ class Claude(CodingAgent):
 
 def read_stream(stream: Path, told: Transcript, prompt: str = "") -> Transcript:
     loading: set[str] = set()
-    error, worked = None, False
+    lasting = worked = False
     for event in events(stream, _Event):
         if (event.type, event.subtype) == ("system", "init"):
             told.conversation, told.model = event.session_id, event.model
@@ -128,11 +134,14 @@ def read_stream(stream: Path, told: Transcript, prompt: str = "") -> Transcript:
             typed = re.match(r"/(\S+)", prompt)
             told.loaded |= bool(typed and typed[1] in told.skills and typed[1] in event.skills)
         elif event.type == "result":
-            told.ending = _ending(event, error, worked)
+            told.ending = _ending(event, lasting, worked)
             told.answer = None if event.is_error else event.result
             told.usage, told.usd = _spending(event)
+        elif limit := event.rate_limit_info:
+            lasting = limit.status == "rejected" and limit.rate_limit_type is not None
         elif event.message is not None and isinstance(event.message.content, list):
-            error, worked = event.error, worked or event.type == "user"
+            lasting |= event.error in _LASTING
+            worked |= event.type == "user"
             for block in event.message.content:
                 _note(block, told, loading)
     return told
@@ -152,15 +161,15 @@ def _note(block: _Block, told: Transcript, loading: set[str]) -> None:
         told.saw(content if isinstance(content, str) else "".join(part.text for part in content))
 
 
-def _ending(result: _Event, error: object, worked: bool) -> Ending:
-    """`subtype` says "success" even when the API failed."""
+def _ending(result: _Event, lasting: bool, worked: bool) -> Ending:
+    """`subtype` says "success" even when the API failed. `lasting`: the login or its quota is gone."""
     if not result.is_error:
         return Ending("finished")
     detail, status = result.result or result.subtype, result.api_error_status
     if result.terminal_reason not in ("api_error", None) or result.subtype != "success":
         return Ending("agent_failure", detail)
     passing = status is None or is_passing(status) or (status == 400 and worked)
-    return Ending("infrastructure", detail, fatal=error in _LASTING or not passing)
+    return Ending("infrastructure", detail, fatal=lasting or not passing)
 
 
 def _spending(result: _Event) -> tuple[Usage | None, Decimal | None]:

@@ -131,7 +131,7 @@ def _failure(message: str, worked: bool) -> Ending:
     """Codex gives only a message. For status 400 that is the server's own JSON."""
     if _OWN_FAULT.search(message):
         return Ending("agent_failure", message)
-    status = re.search(r"status:? (\d{3})\b", message)
+    status = re.search(r"(?:status:?|refresh token:) (\d{3})\b", message)
     lasting = not is_passing(int(status[1])) if status else message.startswith("{") and not worked
     return Ending("infrastructure", message, fatal=lasting or bool(_LASTING.search(message)))
 

@@ -8,7 +8,7 @@ import pytest
 
 from governor.model.agent import Usage
 from tests.support.coding import BODY, DESCRIPTION, KEY, KEY_NAMES, LOAD, calls, holds, plan, table
-from tests.support.lab import wait_for
+from tests.support.lab import needs_bubblewrap, wait_for
 from tests.support.model_server import DROP, Refuse, Run, model_server, steps
 
 PRICES = "prices = { input = 2, output = 10, cache_read = 1, cache_write = 4 }\n"
@@ -188,7 +188,7 @@ def test_the_key_never_enters_the_store(lab, kind, server):
 
 
 def test_it_judges_without_the_operators_instructions(lab, kind, server):
-    server.script = steps('{"winner": "A", "material_improvement": true}')
+    server.script = steps('{"winner": "A", "material_improvement": false}')
     plant_everywhere()
     judge = f'[judge]\nisolation = "none"\n{table(kind, server)}'
     lab.plan(cases=1, repeats=1, case="", tables=judge)
@@ -206,3 +206,42 @@ def test_no_login_and_full_access_are_refused_before_any_call(lab, kind, server,
     monkeypatch.delenv(KEY_NAMES[kind])
     assert KEY_NAMES[kind] in lab.refused("run", "-e", "exp", "--allow-live")
     assert not lab.records("start")
+
+
+@pytest.mark.parametrize("limit", ["--disable-userns --uid 1000", "--uid 0"])
+def test_codex_with_a_sandbox_that_fails_every_command_is_no_good_run(
+    lab, server, monkeypatch, limit
+):
+    needs_bubblewrap()
+    monkeypatch.setenv("CODEX_API_KEY", KEY)
+    jail = f"bwrap --dev-bind / / --proc /proc --unshare-user --unshare-pid --cap-drop ALL {limit}"
+    lab.write("jailed", f'#!/bin/sh\nexec {jail} -- codex "$@"', 0o755)
+    server.script = steps(Run("echo x > made.txt"), "Done.")
+    plan(lab, "codex", server, 'executable = "./jailed"')
+    lab.prepare()
+    assert "sandbox cannot run commands" in lab.run(status=3).err
+    (call,) = calls(lab)
+    assert (call.outcome, call.exit_status, call.usage.tokens) == ("infrastructure", 0, 2100)
+
+
+def test_a_program_that_is_replaced_runs_no_further_trial(lab, kind, server):
+    wrapper = lab.write("wrapper", f'#!/bin/sh\nexec {kind} "$@"\n', 0o755)
+
+    def update(_):
+        wrapper.write_text(wrapper.read_text() + "# newer\n")
+        return "Done."
+
+    server.script = update
+    plan(lab, kind, server, 'executable = "./wrapper"')
+    lab.prepare()
+    assert "replaced during the run" in lab.run(status=3).err
+    assert "has changed" in lab.refused("run", "-e", "exp", "--allow-live")
+    assert len(server.requests) == 1
+
+
+def test_a_setting_that_the_cli_refuses_stops_the_run_and_scores_nothing(lab, kind, server):
+    lab.write("wrapper", f'#!/bin/sh\nexec {kind} "$@" $([ $# = 1 ] || echo --unheard-of)\n', 0o755)
+    plan(lab, kind, server, 'executable = "./wrapper"')
+    lab.prepare()
+    assert "--unheard-of" in lab.run(status=3).err
+    assert [call.outcome for call in calls(lab)] == ["infrastructure"]

@@ -47,6 +47,7 @@ class Refuse:
     status: int
     message: str = "scripted"
     code: str = "api_error"
+    headers: tuple = ()
 
 
 DROP = object()
@@ -81,7 +82,7 @@ def model_server(script):
     """`script(asked)` gives an answer's text, a Run, a Use, a Refuse or DROP.
 
     Every reply costs 500 fresh, 400 cached and 100 cache-writing input tokens, and 50 of output.
-    `other` maps any further path to its JSON reply.
+    `other` maps any further path to a JSON value or a Refuse.
     """
 
     class Handler(BaseHTTPRequestHandler):
@@ -90,15 +91,14 @@ def model_server(script):
             headers = {name.lower(): value for name, value in self.headers.items()}
             asked = Asked(self.path.partition("?")[0], headers, text.decode(errors="replace"))
             speak = {"responses": _responses, "messages": _messages}.get(asked.path.split("/")[-1])
-            if speak is None:
-                server.others.append(asked)
-                known = asked.path in server.other
-                return self.send(200 if known else 404, json.dumps(server.other.get(asked.path)))
-            server.requests.append(asked)
-            reply = server.script(asked)
+            (server.requests if speak else server.others).append(asked)
+            reply = server.script(asked) if speak else server.other.get(asked.path, Refuse(404))
             if isinstance(reply, Refuse):
                 error = {"type": reply.code, "code": reply.code, "message": reply.message}
-                return self.send(reply.status, json.dumps({"type": "error", "error": error}))
+                text = json.dumps({"type": "error", "error": error})
+                return self.send(reply.status, text, headers=reply.headers)
+            if speak is None:
+                return self.send(200, json.dumps(reply))
             events = list(speak(asked, "" if reply is DROP else reply, len(server.requests)))
             lines = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
             text = next(lines) if reply is DROP else "".join(lines)
@@ -106,10 +106,11 @@ def model_server(script):
 
         do_GET = do_POST
 
-        def send(self, status, text, kind="application/json"):
+        def send(self, status, text, kind="application/json", headers=()):
             with suppress(OSError):
                 self.send_response(status)
-                self.send_header("Content-Type", kind)
+                for header in (("Content-Type", kind), *headers):
+                    self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(text.encode())
 
