@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint schemas
+.PHONY: demo test lint schemas simulate
 
 demo: $(VENV)/.demo
 	$(BIN)/governor audit examples/house-rules
@@ -20,6 +20,9 @@ lint: $(VENV)/.dev
 
 schemas: $(VENV)/.dev
 	$(BIN)/python -m governor.model.schemas schemas
+
+simulate: $(VENV)/.dev
+	$(BIN)/python tools/simulate.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

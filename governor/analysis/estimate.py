@@ -35,7 +35,7 @@ class Design:
     planned_rounds: int
     new_cases: bool = False
 
-    def estimate(self, groups: Groups, prior: int = PRIOR) -> Estimate | None:
+    def estimate(self, groups: Groups, prior: Fraction | int = PRIOR) -> Estimate | None:
         """None with no degrees of freedom. The prior keeps ties from claiming certainty."""
         if not groups:
             return None

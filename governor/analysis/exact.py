@@ -26,6 +26,11 @@ def decimal(value: Fraction) -> Decimal:
     return Decimal(f"{'-' * (nanos < 0)}{whole}.{part:09d}".rstrip("0").rstrip("."))
 
 
+def decimal_up(p: Fraction) -> Decimal:
+    """Twelve places, rounded up, so that a p-value is never understated and never 0."""
+    return Decimal(math.ceil(p * 10**12)).scaleb(-12).normalize()
+
+
 @cache
 def t_quantile(tail: Fraction, degrees: int) -> Fraction:
     """The smallest multiple of 0.001 beyond which Student's t has at most this much mass."""

@@ -48,4 +48,22 @@ def import_results(
     )
 
 
-COMMANDS = (import_results,)
+@click.command()
+@click.argument("p_values", metavar="P...", nargs=-1, required=True)
+@options.as_json
+def holm(p_values: tuple[str, ...], as_json: bool) -> None:
+    """Apply Holm's correction to p-values from elsewhere, such as 0.03 or 1/252."""
+    from governor.analysis.exact import decimal_up
+    from governor.analysis.proportions import holm
+    from governor.formats.numbers import probability
+
+    try:
+        given = [probability(word) for word in p_values]
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    p, adjusted = ([decimal_up(value) for value in values] for values in (given, holm(given)))
+    lines = (f"{before:f} -> {after:f}" for before, after in zip(p, adjusted, strict=True))
+    emit({"p": p, "p_holm": adjusted}, as_json, *lines)
+
+
+COMMANDS = (import_results, holm)

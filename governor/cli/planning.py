@@ -180,6 +180,7 @@ def prepare(
         done,
         as_json,
         f"prepared run {done.run_id}: {done.trials:,} trials, to be decided by {done.rule}",
+        *done.power,
         f"preregistration: {done.preregistration}",
         f"next: governor run -e {quoted(done.experiment)}",
         head=done.head,
@@ -197,11 +198,13 @@ def _chosen(flags: dict[str, object]) -> "Choices":
 
 
 def _show_plan(record: "PlanRecord") -> None:
+    from governor.report.power import power_lines
     from governor.report.preregistration import cost_rows, data_lines, design_lines
     from governor.report.terminal import columns
 
     plan = record.frozen.plan
     lines = [f"{plan.name}, run {record.run}", *design_lines(record), *data_lines(plan)]
+    lines += power_lines(plan)
     say("\n".join([*lines, *columns([("", "planned", "worst case"), *cost_rows(plan)])]), err=True)
     warn(record.warnings)
 

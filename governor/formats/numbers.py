@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from decimal import Decimal
+from fractions import Fraction
 
 from governor.formats.table import Line
 
@@ -57,6 +58,17 @@ class Numbers:
             f'{column} "{cell}" could be {low} or {high}; save the numbers without a thousands '
             "mark, and with other than three decimal places"
         )
+
+
+def probability(word: str) -> Fraction:
+    """A number from 0 to 1, or a ratio such as 1/252. Raises ValueError."""
+    if ratio := re.fullmatch(r"(\d{1,30})/([1-9]\d{0,29})", word, re.ASCII):
+        values = [Fraction(int(ratio[1]), int(ratio[2]))]
+    else:
+        values = [Fraction(value) for value in _readings(word).values()]
+    if not values or not 0 <= min(values) <= 1:
+        raise ValueError(f'"{word}" is not a number from 0 to 1')
+    return min(values)
 
 
 def _readings(cell: str) -> dict[str, Decimal]:

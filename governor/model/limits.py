@@ -16,3 +16,6 @@ TRIALS = 100_000
 JOBS = 1024  # calls at once
 ARMS = 26  # a reviewer sees the arms as A to Z
 STAGES = 32
+HYPOTHESES = 50
+MEASURES = 50
+TESTED_VALUES = 200_000  # two for each case and round of each hypothesis

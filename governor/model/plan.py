@@ -124,6 +124,17 @@ class Plan(Struct, frozen=True):
             )
         require_unique("case id", (case.id for case in self.cases))
         require_unique("hypothesis", (hypothesis.id for hypothesis in self.hypotheses))
+        for what, count, limit in (
+            ("hypotheses", len(self.hypotheses), limits.HYPOTHESES),
+            ("measures", len(self.measures), limits.MEASURES),
+            ("values for hypotheses to test", self.tested_values, limits.TESTED_VALUES),
+        ):
+            if count > limit:
+                raise ValueError(f"{count:,} {what} is over the limit of {limit:,}")
+
+    @property
+    def tested_values(self) -> int:
+        return 2 * len(self.cases) * self.repeats * len(self.hypotheses)
 
     @property
     def treatments(self) -> list[str]:

@@ -1,29 +1,45 @@
 """The preregistered analysis: named measures, hypotheses, and what became of them."""
 
 from decimal import Decimal
+from fractions import Fraction
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from governor.model.codec import Struct, require_number
+from governor.model.text import require_label
+
+TELEMETRY = ("tokens", "usd", "seconds", "loaded")
+
+Status = Literal["supported", "not supported", "inconclusive"]
 
 
 class Measure(Struct, frozen=True):
-    """A number per trial.
+    """A number per trial, which lies on `scale` if that is given.
 
     `check`: the value at `key` in the JSON that the named check prints. `junit`: the share of
     passing tests in the `file` that the named check writes. `review`: the reviewers' mean for the
-    dimension or flag `key`. `telemetry`: `tokens`, `usd`, `seconds` or `loaded`.
+    dimension, flag or checklist tag `key`. `telemetry`: `tokens`, `usd`, `seconds` or `loaded`.
     """
 
     source: Literal["check", "junit", "review", "telemetry"]
     check: str | None = None
     key: str | None = None
     file: str | None = None
+    scale: tuple[Decimal, Decimal] | None = None
+
+    def __post_init__(self) -> None:
+        for end in self.scale or ():
+            require_number("scale", end, low=-(10**15))
+        if self.scale and self.scale[0] >= self.scale[1]:
+            raise ValueError("scale is [lowest, highest]")
 
 
 class Hypothesis(Struct, frozen=True):
-    """A prediction about `arm` minus `versus` (default: the baseline) on one measure."""
+    """A prediction about `arm` minus `versus` (default: the baseline) on one measure.
+
+    `margin` is the smallest difference that matters, in the measure's own unit.
+    """
 
     id: str
     kind: Literal["superiority", "difference", "equivalence", "difference-of-differences"]
@@ -39,7 +55,22 @@ class Hypothesis(Struct, frozen=True):
     stratified: bool = True
 
     def __post_init__(self) -> None:
+        require_label("hypothesis id", self.id)
         require_number("margin", self.margin, above=True)
+        others = (self.versus_tag is not None) + bool(self.versus_measure)
+        if others != (self.kind == "difference-of-differences"):
+            raise ValueError(
+                "a difference-of-differences, and no other kind, takes either versus_tag or "
+                "versus_measure"
+            )
+        if self.versus_tag is not None and self.tag is None:
+            raise ValueError("versus_tag needs tag")
+        if self.versus_measure == self.measure or len(set(self.tags)) < len(self.tags):
+            raise ValueError("it compares a difference with itself")
+        if self.kind == "equivalence" and self.margin is None:
+            raise ValueError("equivalence needs a margin")
+        if self.direction == "lower" and not self.sign:
+            raise ValueError(f"{self.kind} has no direction")
 
     @property
     def measures(self) -> tuple[str, ...]:
@@ -49,6 +80,12 @@ class Hypothesis(Struct, frozen=True):
     def tags(self) -> tuple[str, ...]:
         return tuple(tag for tag in (self.tag, self.versus_tag) if tag is not None)
 
+    @property
+    def sign(self) -> int | None:
+        """Of the predicted difference: 0 for either, and None for equivalence, which has no p."""
+        one_sided = 1 if self.direction == "higher" else -1
+        return {"difference": 0, "equivalence": None}.get(self.kind, one_sided)
+
 
 class Analysis(Struct, frozen=True):
     alpha: Decimal = Decimal("0.05")
@@ -56,20 +93,34 @@ class Analysis(Struct, frozen=True):
     resamples: Annotated[int, Meta(ge=100, le=1_000_000)] = 10_000
 
     def __post_init__(self) -> None:
-        require_number("alpha", self.alpha, high=1, above=True)
-        require_number("confidence", self.confidence, high=1, above=True)
+        require_number("alpha", self.alpha, above=True)
+        require_number("confidence", self.confidence)
+        if self.alpha >= Decimal("0.5"):
+            raise ValueError(f"alpha must be under 0.5, not {self.alpha}")
+        if not Decimal("0.5") <= self.confidence <= Decimal("0.999"):
+            raise ValueError(f"confidence must be from 0.5 to 0.999, not {self.confidence}")
+
+    @property
+    def tail(self) -> Fraction:
+        """What an interval leaves out on each side."""
+        return (1 - Fraction(self.confidence)) / 2
 
 
 class Tested(Struct, frozen=True):
-    """What became of one hypothesis."""
+    """What became of one hypothesis. `reason` is a code; docs/analysis.md.
+
+    `p` is rounded up. `p_ratio` is the same as a fraction, such as "1/10584", where it is exact
+    and short. `resamples` is null where nothing was sampled.
+    """
 
     id: str
-    status: Literal["supported", "not supported", "inconclusive"]
+    status: Status
     reason: str
     estimate: Decimal | None = None
     interval: tuple[Decimal, Decimal] | None = None
-    p: str | None = None  # a ratio of integers, such as "1/10584"
-    p_holm: str | None = None
-    exact: bool = False
+    p: Decimal | None = None
+    p_ratio: str | None = None
+    p_holm: Decimal | None = None
+    resamples: int | None = None
     observations: int = 0
     missing: int = 0

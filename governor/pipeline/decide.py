@@ -84,7 +84,7 @@ def seal_decision(writer: Writer, run: Run, hypothesis: str | None) -> None:
     seal_interrupted(writer, run)
     view = View(writer.history, run, writer.store, evaluate(run, secret, hypothesis), secret)
     files = {
-        "decision.json": (as_json(summary(run, view.result)) + "\n").encode(),
+        "decision.json": (as_json(summary(run, view.result, secret)) + "\n").encode(),
         "decision.md": markdown_report(view),
         "report.html": html_report(view),
     }

@@ -11,6 +11,7 @@ from governor.model.design import Case
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
 from governor.model.plan import Plan
+from governor.report.power import power_warnings
 from governor.seal.store import Batch, Objects
 from governor.seal.tree import EMPTY, FOLDER, overlay, walk
 from governor.state.schedule import planned_calls
@@ -27,6 +28,7 @@ _TRIAL_SECONDS = Decimal(60)
 def on_paper(objects: Objects, frozen: Frozen) -> Iterator[str]:
     """Warnings that need nothing to be run."""
     plan = frozen.plan
+    yield from power_warnings(plan)
     yield from _about_cost(plan)
     if plan.judge and plan.judge.model == DEFAULT_MODEL:
         yield "the embedded model is too small to judge, so most verdicts will be missing"

@@ -20,6 +20,7 @@ from governor.pipeline.machine import local_site
 from governor.pipeline.origin import Origin, keep_origin, keep_secret
 from governor.pipeline.recipe import PLAN_FILE, Loaded, Recipe, load
 from governor.pipeline.writer import Writer, creating
+from governor.report.power import power_lines
 from governor.report.preregistration import preregistration
 from governor.seal.store import Batch
 from governor.state.schedule import schedule
@@ -35,6 +36,7 @@ class Prepared:
     rule: str
     trials: int
     preregistration: Path
+    power: tuple[str, ...]
     warnings: tuple[str, ...]
     head: str
 
@@ -159,6 +161,7 @@ def register(
         record.rule,
         len(record.trials),
         writer.folder / page,
+        tuple(power_lines(frozen.plan)),
         record.warnings,
         writer.head,
     )

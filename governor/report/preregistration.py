@@ -10,6 +10,8 @@ from governor.model.markup import bullets, escaped, fenced, table
 from governor.model.plan import JUDGE, Plan
 from governor.model.records import PlanRecord
 from governor.model.text import counted
+from governor.report.power import power_lines
+from governor.report.study import method, statement
 from governor.report.wording import dollars, plain
 from governor.seal.digests import digest_of
 from governor.seal.keys import PublicKey
@@ -39,11 +41,13 @@ def preregistration(objects: Objects, record: PlanRecord) -> bytes:
         escaped(plan.claim) or "None is stated.",
         "## Predictions",
         bullets(_predictions(plan)) or "None are stated.",
+        *(("## Measures", bullets(_measures(plan))) if plan.measures else ()),
         "## Design",
         bullets(design_lines(record)),
         table(("arm", "adds"), ((name, _adds(arm)) for name, arm in plan.arms.items())),
         "## Rule",
         bullets(_rule(plan)),
+        *(("## Power", bullets(power_lines(plan))) if plan.scored_cases else ()),
         "## Cost",
         table(("", "planned", "worst case"), cost_rows(plan)),
         bullets(_limits(plan)),
@@ -129,11 +133,19 @@ def data_lines(plan: Plan) -> list[str]:
 def _predictions(plan: Plan) -> Iterator[str]:
     yield from plan.predictions
     for h in plan.hypotheses:
-        terms = [f"{h.kind} of {h.arm} against {h.versus or plan.decision.baseline} on {h.measure}"]
-        for key in ("tag", "versus_tag", "versus_measure", "margin"):
-            terms += [f"{key} {getattr(h, key)}"] * (getattr(h, key) is not None)
-        terms += [h.direction] * (h.kind in ("superiority", "difference-of-differences"))
-        yield f"{h.id} ({', '.join(terms)}): {h.prediction}".removesuffix(": ")
+        yield f"{h.id}: {statement(plan, h)} ({method(plan, h)}). {h.prediction}".rstrip()
+
+
+def _measures(plan: Plan) -> Iterator[str]:
+    for name, measure in plan.measures.items():
+        source = {
+            "check": f'"{measure.key}" in the JSON that the check "{measure.check}" prints',
+            "junit": f'the share of tests passed in {measure.file}, from the check "{measure.check}"',
+            "review": f'the reviewers\' mean for "{measure.key}"',
+            "telemetry": f"the agent's {measure.key}",
+        }[measure.source]
+        scale = f", from {' to '.join(map(plain, measure.scale))}" if measure.scale else ""
+        yield f"{name}: {source}{scale}."
 
 
 def _adds(arm: Arm) -> str:
@@ -167,7 +179,11 @@ def _rule(plan: Plan) -> Iterator[str]:
         yield "Stopping: after the last round, with no earlier look."
     if plan.hypotheses:
         how = plan.analysis
-        yield f"Hypotheses: alpha {how.alpha} after Holm's correction, {how.confidence} intervals."
+        yield (
+            f"Hypotheses: p at most {how.alpha} after Holm's correction, and "
+            f"{plain(how.confidence * 100)}% bootstrap intervals over cases and then runs. "
+            "A missing value counts against any conclusion."
+        )
 
 
 def _limits(plan: Plan) -> Iterator[str]:

@@ -6,14 +6,16 @@ from governor.model.plan import Plan
 from governor.model.records import PosthocRecord
 from governor.model.results import Result
 from governor.report.wording import cautions, circumstances, explanation, points, share, span, times
-from governor.state.evaluate import amended
+from governor.state.description import describe
+from governor.state.evaluate import amended, revealed
+from governor.state.rows import decided_table
 from governor.state.run import Run
 
 HEADER = ("arm", "score", "baseline", "effect", "interval", "cost", "decision")
 
 
-def summary(run: Run, result: Result) -> dict[str, object]:
-    """What `decide --json` prints and decision.json holds."""
+def summary(run: Run, result: Result, secret: bytes | None = None) -> dict[str, object]:
+    """What `decide --json` prints and decision.json holds. `secret` is one not yet revealed."""
     return {
         "run_id": run.id,
         "rule": result.rule,
@@ -21,6 +23,7 @@ def summary(run: Run, result: Result) -> dict[str, object]:
         "imported": run.imported,
         "arms": _arms(run.plan, result),
         "hypotheses": result.hypotheses,
+        "study": describe(run, decided_table(run, secret or revealed(run))),
         "notes": circumstances(run),
         "posthoc": [_posthoc(run, record) for record in run.posthocs],
     }

@@ -5,10 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from governor.model.plan import Plan
 from governor.model.results import Result
 from governor.model.text import one_line
+from governor.report.study import StudyTable, hypothesis_tables, tables_of
 from governor.report.summary import HEADER, rows
 from governor.report.wording import cautions, circumstances, explanation, span, times
-from governor.state.evaluate import amended
+from governor.state.description import describe
+from governor.state.evaluate import amended, revealed
+from governor.state.rows import decided_table
 from governor.state.run import Run
+
+_MOST_ROWS = 50
 
 
 def columns(table: Iterable[Sequence[object]]) -> list[str]:
@@ -20,10 +25,14 @@ def columns(table: Iterable[Sequence[object]]) -> list[str]:
 def decision_text(run: Run, result: Result) -> str:
     lines = [f"{one_line(run.plan.name)}, run {run.id}: provisional decision by {result.rule}", ""]
     lines += _result(run.plan, result)
+    shown = describe(run, decided_table(run, revealed(run)))
+    lines += _tables(tables_of(run.plan, result, shown))
     lines += ["", *map(one_line, circumstances(run))]
     for record in run.posthocs:
         lines += ["", f"POST-HOC, and not the decision: {one_line(record.reason)}", ""]
         lines += _result(amended(run.plan, record.amendment), record.result, posthoc=True)
+        if record.result.hypotheses != result.hypotheses:
+            lines += _tables(hypothesis_tables(run.plan, record.result.hypotheses))
     return "\n".join(lines).rstrip()
 
 
@@ -37,3 +46,12 @@ def _result(plan: Plan, result: Result, posthoc: bool = False) -> Iterator[str]:
         ratios = f"Tokens {times(arm.token_ratio)}, time {times(arm.time_ratio)}."
         beyond = f" On new cases like these: {span(arm.new_cases)} points." * bool(arm.new_cases)
         yield from (f"  {one_line(line)}" for line in (ratios + beyond, *cautions(plan, arm)))
+
+
+def _tables(tables: Iterable[StudyTable]) -> Iterator[str]:
+    for table in tables:
+        lines = columns([table.header, *table.rows[:_MOST_ROWS]])
+        if (more := len(table.rows) - _MOST_ROWS) > 0:
+            lines.append(f"and {more:,} more, which --json lists")
+        yield from ("", table.title)
+        yield from (f"  {line}" for line in (*lines, *map(one_line, table.notes)))

@@ -6,8 +6,7 @@ from functools import cached_property
 from governor.model.results import Result
 from governor.seal.store import Objects
 from governor.state.fold import History
-from governor.state.reviews import Reviews
-from governor.state.rows import Table, table_of
+from governor.state.rows import Table, decided_table
 from governor.state.run import Run
 
 
@@ -26,8 +25,7 @@ class View:
 
     @cached_property
     def table(self) -> Table:
-        """The rows, with the verdicts that came before the reveal."""
-        return table_of(self.run, Reviews(self.run, self.secret, self.reveal))
+        return decided_table(self.run, self.secret)
 
     @property
     def reveal(self) -> int | None:

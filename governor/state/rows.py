@@ -49,6 +49,7 @@ class Table:
     plan: Plan
     rows: Mapping[Slot, Row]
     reviews: Reviews
+    imported: bool = False
 
     def row(self, slot: Slot) -> Row:
         return self.rows.get(slot, NOT_RUN)
@@ -105,7 +106,12 @@ def table_of(
     for trial in run.trials.values():
         scored = trial.scored if scores is None else scores.get(trial.id)
         rows[trial.slot] = _row(run.plan, trial, scored or Scored(), reviews, prices)
-    return Table(run.plan, rows, reviews)
+    return Table(run.plan, rows, reviews, run.imported)
+
+
+def decided_table(run: Run, secret: bytes | None) -> Table:
+    """The rows, with the verdicts that came before the reveal."""
+    return table_of(run, Reviews(run, secret, run.decision.seq if run.decision else None))
 
 
 def _row(plan: Plan, trial: Trial, scored: Scored, reviews: Reviews, prices: Prices | None) -> Row:

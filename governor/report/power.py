@@ -1,0 +1,111 @@
+"""What a plan can and cannot show, in words, for whoever is about to approve it."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import partial
+from math import comb, prod
+
+from governor.analysis.power import Size
+from governor.analysis.resampling import EXACT_VALUES
+from governor.model import limits
+from governor.model.plan import Plan
+from governor.model.study import Hypothesis
+from governor.model.text import counted
+from governor.report.wording import plain
+from governor.state.hypotheses import groups_of, is_paired, resamples_for, width_of
+
+_TARGETS = (50, 30, 20, 10, 5)
+_PLENTY = 64  # With this many pairs, the least p is below any alpha in use.
+
+
+def power_lines(plan: Plan) -> list[str]:
+    if not plan.scored_cases:
+        return []
+    if plan.rule == "screen/1":
+        return ["One pair is a screen: it can detect no effect with any confidence."]
+    size, margin = _size(plan), plan.decision.margin
+    if least := size.detectable():
+        noise = "preferences" if size.preference else "pass-or-fail scores"
+        first = (
+            f"Smallest effect that it can detect: about {least} points, in 4 runs of 5, "
+            f"with {noise} at their noisiest."
+        )
+    else:
+        first = "It can detect no effect, however large."
+    needs = [
+        f"{need} for {points} points"
+        for points in [target for target in _TARGETS if target < (least or 100)][:3]
+        if (need := _needed(plan, partial(Size.detects, points=points)))
+    ]
+    lines = [first, *[f"To detect a smaller effect, it needs {', '.join(needs)}."] * bool(needs)]
+
+    def retires_on_ties(larger: Size) -> bool:
+        return larger.half_width() < margin
+
+    if not retires_on_ties(size) and (need := _needed(plan, retires_on_ties)):
+        lines.append(
+            f"If the arms always tie, ruling out a benefit of {plain(margin * 100)} points takes {need}."
+        )
+    return lines
+
+
+def power_warnings(plan: Plan) -> Iterator[str]:
+    """For a conclusion that not even the clearest results could reach."""
+    size, tags = _size(plan), plan.decision.narrow_to
+    if plan.rule == "interval/1" and size.cases and size.half_width() >= 1:
+        need = _needed(plan, lambda larger: larger.half_width() < 1)
+        yield (
+            "this plan could never resolve in the skill's favour, even if the skill won every "
+            f"pair; that takes at least {need or 'a larger plan'}"
+        )
+    for tag in tags:
+        tagged = size._replace(cases=len(plan.tags[tag]))
+        if tagged.half_width(tail=Fraction(1, 100 * len(tags))) >= 1:
+            yield f'narrow_to: "{tag}" has too few pairs ever to pass the tag test'
+    for hypothesis in plan.hypotheses:
+        if why := _out_of_reach(plan, hypothesis):
+            yield f'hypothesis "{hypothesis.id}" could never be supported: {why}'
+
+
+def _size(plan: Plan) -> Size:
+    rule = plan.decision
+    return Size(len(plan.scored_cases), plan.repeats, rule.generalize, rule.score == "preference")
+
+
+def _needed(plan: Plan, enough: Callable[[Size], bool]) -> str | None:
+    """The fewest repeats that are enough or, where new cases decide, the fewest cases."""
+    size, pairs = _size(plan), limits.TRIALS // len(plan.arms)
+    if size.generalize:
+        options = range(size.cases + 1, pairs // size.rounds + 1)
+        at = bisect_left(options, True, key=lambda cases: enough(size._replace(cases=cases)))
+    else:
+        options = range(size.rounds + 1, pairs // size.cases + 1)
+        at = bisect_left(options, True, key=lambda rounds: enough(size._replace(rounds=rounds)))
+    unit = "case" if size.generalize else "repeat"
+    return counted(options[at], unit) if at < len(options) else None
+
+
+def _out_of_reach(plan: Plan, hypothesis: Hypothesis) -> str | None:
+    groups, rounds = [len(group) for group in groups_of(plan, hypothesis)], plan.repeats
+    if hypothesis.sign is None:
+        half, width = (
+            Size(groups[0], rounds).half_width(0, plan.analysis.tail),
+            width_of(plan, hypothesis),
+        )
+        if width and half * float(width) >= (hypothesis.margin or 0):
+            return "it has too few pairs for its margin, even if the arms always tie"
+        return None
+    if (pairs := sum(groups) * rounds) >= _PLENTY:
+        ways = 2**_PLENTY
+    elif is_paired(plan, hypothesis):
+        ways = 2**pairs
+    elif hypothesis.stratified:
+        ways = comb(2 * rounds, rounds) ** sum(groups)
+    else:
+        ways = prod(comb(2 * cases * rounds, cases * rounds) for cases in groups)
+    if (least := Fraction(1 if hypothesis.sign else 2, ways)) > plan.analysis.alpha:
+        return f"its p cannot be under {least}"
+    if 2 * pairs > EXACT_VALUES and Fraction(1, resamples_for(plan) + 1) > plan.analysis.alpha:
+        return f"{resamples_for(plan):,} resamples cannot give a p as small as alpha"
+    return None

@@ -1,0 +1,131 @@
+"""What a run's rows show beside its decision. None of it decides, and none is recomputed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+from governor.analysis.exact import decimal, mean
+from governor.analysis.proportions import wilson
+from governor.model.results import Bounds
+from governor.state.measures import SCORE, gauge
+from governor.state.rows import Table
+from governor.state.run import Run
+from governor.state.schedule import Slot
+
+Values = Sequence[Fraction | None]
+
+
+@dataclass(frozen=True)
+class Average:
+    """`passes` and Wilson's 95% `interval` are set where every score in the run is 0 or 1."""
+
+    mean: Decimal | None
+    known: int
+    missing: int
+    passes: int | None = None
+    interval: Bounds | None = None
+
+
+@dataclass(frozen=True)
+class Stability:
+    """Of the `cases` with two known results or more, those whose results are not all the same."""
+
+    cases: int
+    changed: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Trap:
+    """`handled` is whether every repeat passed: None where none failed but some are missing."""
+
+    passes: int
+    trials: int
+    handled: bool | None
+
+
+@dataclass(frozen=True)
+class Description:
+    """The innermost keys are arms. `cases` and `traps` are keyed by case first."""
+
+    rounds: int
+    scores: dict[str, Average]
+    cases: dict[str, dict[str, Average]]
+    measures: dict[str, dict[str, Average]]
+    stability: dict[str, Stability]
+    traps: dict[str, dict[str, Trap]]
+
+
+def describe(run: Run, table: Table) -> Description:
+    """A preference gives no arm a score of its own: there, stability is that of the preference."""
+    rounds = run.close.look if run.close and run.close.look else run.plan.repeats
+    plan, relative = table.plan, table.plan.decision.score == "preference"
+    if relative:
+        results = {
+            arm: {c: [p.treatment for p in ps] for c, ps in table.scores(arm, rounds).items()}
+            for arm in plan.treatments
+        }
+    else:
+        results = {
+            arm: {
+                c: [table.row(s).score for s in own] for c, own in table.slots(arm, rounds).items()
+            }
+            for arm in plan.arms
+        }
+    scores = {} if relative else results
+    pooled = {arm: [v for own in cases.values() for v in own] for arm, cases in scores.items()}
+    binary = all(value in (None, 0, 1) for values in pooled.values() for value in values)
+    return Description(
+        rounds=rounds,
+        scores={arm: _average(values, binary) for arm, values in pooled.items()},
+        cases={
+            case.id: {arm: _average(own[case.id], binary) for arm, own in scores.items()}
+            for case in plan.scored_cases
+            if scores
+        },
+        measures=dict(_measures(table, rounds)),
+        stability={arm: _stability(own) for arm, own in results.items() if rounds > 1},
+        traps={
+            case.id: {arm: _trap(table, case.id, arm, rounds) for arm in plan.arms}
+            for case in plan.scored_cases
+            if case.trap
+        },
+    )
+
+
+def _average(values: Values, binary: bool = False) -> Average:
+    if not (known := [value for value in values if value is not None]):
+        return Average(None, 0, len(values))
+    counts = decimal(mean(known)), len(known), len(values) - len(known)
+    if not binary:
+        return Average(*counts)
+    low, high = wilson(passes := sum(map(bool, known)), len(known))
+    return Average(*counts, passes, (decimal(low), decimal(high)))
+
+
+def _measures(table: Table, rounds: int) -> Iterator[tuple[str, dict[str, Average]]]:
+    plan = table.plan
+    for name in dict.fromkeys([*plan.measures, *(m for h in plan.hypotheses for m in h.measures)]):
+        if name != SCORE:
+            read = gauge(table, name)
+            values = (
+                [v for case in read.cases for v in read.values(case, arm, rounds)]
+                for arm in plan.arms
+            )
+            yield name, dict(zip(plan.arms, map(_average, values), strict=True))
+
+
+def _stability(results: dict[str, list[Fraction | None]]) -> Stability:
+    known = {case: [v for v in values if v is not None] for case, values in results.items()}
+    repeated = {case: values for case, values in known.items() if len(values) > 1}
+    return Stability(len(repeated), tuple(c for c, vs in repeated.items() if min(vs) != max(vs)))
+
+
+def _trap(table: Table, case: str, arm: str, rounds: int) -> Trap:
+    """A pass is a full score or, under a preference, passing the case's checks."""
+    rows = [table.row(Slot(case, arm, repeat)) for repeat in range(1, rounds + 1)]
+    values = [
+        row.checks if table.plan.decision.score == "preference" else row.score for row in rows
+    ]
+    passes, missing = values.count(Fraction(1)), values.count(None)
+    return Trap(passes, rounds, False if passes + missing < rounds else None if missing else True)

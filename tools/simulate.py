@@ -1,0 +1,201 @@
+"""Measures the error rates and the power that docs/decision-rules.md and docs/analysis.md state.
+
+Seeded, so it prints the same tables every time. It calls governor's own rules on made-up
+pass-or-fail scores. Usage: python tools/simulate.py [--studies N] [TABLE]...
+"""
+
+import argparse
+import itertools
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial
+from typing import NamedTuple
+
+from governor.analysis.estimate import Design
+from governor.analysis.interval import Comparison, looks
+from governor.analysis.pairs import ONE, ZERO, Grid, Pair, flat
+from governor.analysis.power import Size
+from governor.analysis.screen import Screen
+from governor.model.design import Arm, Case
+from governor.model.frozen import Frozen
+from governor.model.markup import table
+from governor.model.plan import Plan
+from governor.model.records import ImportedRow, ImportRecord
+from governor.model.study import Hypothesis
+from governor.state.hypotheses import test_hypotheses
+from governor.state.rows import decided_table
+from governor.state.run import Run
+
+MARGIN, CAP = Fraction(1, 10), Fraction(5, 4)
+Rows = Iterator[Sequence[object]]
+Rule = Callable[[Grid], str]
+
+
+class World(NamedTuple):
+    """The baseline's pass rates are spread evenly over the cases, from `low` to `high`."""
+
+    cases: int
+    rounds: int
+    effect: float
+    low: float = 0.2
+    high: float = 0.6
+
+    def studies(self, count: int, salt: str = "") -> Iterator[Grid]:
+        draw = random.Random(f"{tuple(self)}{salt}").random
+        step = (self.high - self.low) / max(1, self.cases - 1)
+        rates = [self.low + step * case for case in range(self.cases)]
+        for _ in range(count):
+            yield {
+                str(case): [
+                    Pair(*(ONE if draw() < p else ZERO for p in (rate, rate + self.effect)))
+                    for _ in range(self.rounds)
+                ]
+                for case, rate in enumerate(rates)
+            }
+
+    def share(self, rule: Rule, outcome: str, count: int, salt: str = "") -> float:
+        return sum(rule(grid) == outcome for grid in self.studies(count, salt)) / count
+
+
+def first(grid: Grid, rounds: int) -> Grid:
+    return {case: pairs[:rounds] for case, pairs in grid.items()}
+
+
+def with_looks(grid: Grid) -> tuple[str, int]:
+    """The decision of `interval/1` at equal cost, and the pairs that it used."""
+    planned = len(grid["0"])
+    for rounds in looks(planned):
+        decision, _ = Comparison(first(grid, rounds), None, planned, MARGIN, CAP).decide()
+        if decision != "unresolved":
+            break
+    return decision, rounds * len(grid)
+
+
+def interval_rule(grid: Grid) -> str:
+    return with_looks(grid)[0]
+
+
+def one_pair(grid: Grid, case: Callable[[], float]) -> str:
+    pair = grid[str(int(case() * len(grid)))][0]
+    return Screen("finished", "finished", pair, None, False, [ONE], MARGIN, CAP).decide()[0]
+
+
+def higher_mean(grid: Grid) -> str:
+    return "keep" if sum(pair.worst for pair in flat(first(grid, 3))) > 0 else "retire"
+
+
+def t_test_each_round(grid: Grid) -> str:
+    """A one-sided 5% bound each way over all pairs so far, with no allowance for looking."""
+    for rounds in range(1, len(grid["0"]) + 1):
+        estimate = Design(len(pairs := flat(first(grid, rounds)))).estimate(
+            [[pair.worst for pair in pairs]], prior=0
+        )
+        assert estimate is not None
+        half = estimate.half_width(Fraction(5, 100))
+        if estimate.mean > half:
+            return "keep"
+        if estimate.mean + half < MARGIN:
+            return "retire"
+    return "unresolved"
+
+
+def rules(count: int) -> Rows:
+    yield "Rule", "Keeps a useless skill", "Retires a skill worth +20 points"
+    compared: dict[str, Rule] = {
+        "screen/1, one pair": partial(one_pair, case=random.Random(0).random),
+        "higher mean of 3 rounds": higher_mean,
+        "t test after each of 10 rounds": t_test_each_round,
+        "interval/1, 10 rounds": interval_rule,
+    }
+    for name, rule in compared.items():
+        kept = World(5, 10, 0).share(rule, "keep", count)
+        yield name, f"{kept:.1%}", f"{World(5, 10, 0.2).share(rule, 'retire', count):.1%}"
+
+
+def power(count: int) -> Rows:
+    yield "Cases × rounds", "Keeps at +20", "Keeps at +40", "Mean pairs used at +40"
+    for cases, rounds in ((5, 3), (5, 5), (5, 10), (10, 10)):
+        large = [with_looks(grid) for grid in World(cases, rounds, 0.4).studies(count)]
+        yield (
+            f"{cases} × {rounds}",
+            f"{World(cases, rounds, 0.2).share(interval_rule, 'keep', count):.0%}",
+            f"{sum(decision == 'keep' for decision, _ in large) / count:.0%}",
+            round(sum(pairs for _, pairs in large) / count),
+        )
+
+
+def detectable(count: int) -> Rows:
+    yield "Cases × rounds", "Detectable effect shown", "Keeps at that effect"
+    for cases, rounds in ((3, 3), (12, 1), (5, 5), (5, 10), (20, 5)):
+        effect = (Size(cases, rounds).detectable() or 100) / 100
+        world = World(cases, rounds, effect, (1 - effect) / 2, (1 - effect) / 2)
+        kept = world.share(interval_rule, "keep", count)
+        yield f"{cases} × {rounds}", f"{effect * 100:.0f} points", f"{kept:.0%}"
+
+
+def worst(count: int) -> Rows:
+    """The worst three of a first pass are measured afresh, since a maximum flatters the noise."""
+    yield "Error", "Designs tried", "Worst rate", "Cases × rounds", "Baseline pass rates"
+    sizes = (1, 10), (2, 5), (3, 3), (3, 20), (5, 5), (5, 10), (10, 3), (10, 10), (12, 1), (40, 1)
+    rates = (0.05, 0.05), (0.2, 0.6), (0.45, 0.45), (0.1, 0.9), (0.85, 0.85)
+    for name, effect, outcome in (("keeps at 0", 0, "keep"), ("retires at +10", 0.1, "retire")):
+        worlds = [World(*size, effect, *rate) for size, rate in itertools.product(sizes, rates)]
+        worlds.sort(key=lambda w: w.share(interval_rule, outcome, count // 10))
+        rate, world = max((w.share(interval_rule, outcome, count, "again"), w) for w in worlds[-3:])
+        where = f"{world.cases} × {world.rounds}", f"{world.low} to {world.high}"
+        yield name, len(worlds), f"{rate:.1%}", *where
+
+
+def outcome_of(grid: Grid, hypothesis: Hypothesis) -> str:
+    cases = tuple(Case(case, tags=("odd" if int(case) % 2 else "even",)) for case in grid)
+    arms = {"baseline": Arm(), "skill": Arm()}
+    plan = Plan("simulated", arms, cases, repeats=len(grid["0"]), hypotheses=(hypothesis,))
+    rows = tuple(
+        ImportedRow(case, arm, repeat, Decimal(score == 1))
+        for case, pairs in grid.items()
+        for repeat, pair in enumerate(pairs, 1)
+        for arm, score in zip(arms, pair, strict=True)
+    )
+    record = ImportRecord(rule=plan.rule, source="", frozen=Frozen(plan), rows=rows)
+    return test_hypotheses(decided_table(Run("simulated", record, ""), None))[0].status
+
+
+def hypotheses(count: int) -> Rows:
+    yield "Hypothesis", "True effect", "Supported", "Not supported", "Inconclusive"
+    stated = partial(Hypothesis, "h", arm="skill")
+    between = stated("difference-of-differences", tag="odd", versus_tag="even")
+    for name, hypothesis, effects in (
+        ("superiority", stated("superiority"), (0, 0.2)),
+        ("difference", stated("difference"), (0, 0.2)),
+        ("equivalence within 30 points", stated("equivalence", margin=Decimal("0.3")), (0.3, 0)),
+        ("larger effect on one tag", between, (0, 0.3)),
+    ):
+        for effect in effects:
+            studies = World(6, 10, effect).studies(count // 5)
+            seen = Counter(outcome_of(grid, hypothesis) for grid in studies)
+            shares = (
+                seen[s] / seen.total() for s in ("supported", "not supported", "inconclusive")
+            )
+            yield name, f"{effect * 100:.0f} on every case", *(f"{share:.1%}" for share in shares)
+
+
+TABLES = {make.__name__: make for make in (rules, power, detectable, worst, hypotheses)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+    parser.add_argument("--studies", type=int, default=10_000, help="for each figure")
+    given = parser.parse_args()
+    if given.studies < 10 or not set(given.tables) <= set(TABLES):
+        parser.error(f"give at least 10 studies, and tables among {', '.join(TABLES)}")
+    for name in given.tables or TABLES:
+        header, *rows = TABLES[name](given.studies)
+        print(table(list(map(str, header)), rows), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
