@@ -12,9 +12,10 @@ from governor.model.plan import JUDGE, Review
 from governor.model.records import CorrectionRecord, PacketRecord
 from governor.model.text import counted, one_line
 from governor.report.document import Block, Lines, Sheet
+from governor.report.paths import pathless
 from governor.report.reviewed import analysed
 from governor.report.view import View
-from governor.report.wording import pathless, points, rate, span
+from governor.report.wording import points, rate, span
 from governor.state.evaluate import evaluate
 from governor.state.reviews import dimension, recall
 from governor.state.schedule import Slot

@@ -37,7 +37,10 @@ def grid(view: View) -> Grid:
     names = _PREFERENCES if plan.decision.score == "preference" else _SCORES
     notes = ["Trials after the round at which an arm was decided are left out of its totals."]
     return Grid(
-        list(plan.arms),
+        [
+            f"{arm} (baseline)" if arm == plan.decision.baseline != "baseline" else arm
+            for arm in plan.arms
+        ],
         rows,
         {kind: name for kind, name in names.items() if kind in used},
         notes * any(not mark.analysed for mark in marks),

@@ -17,13 +17,13 @@ from governor.report.document import (
     Section,
     Sheet,
 )
+from governor.report.paths import pathless
 from governor.report.study import study_tables
 from governor.report.view import View
 from governor.report.wording import (
     cautions,
     circumstances,
     explanation,
-    pathless,
     plain,
     points,
     share,
@@ -100,9 +100,9 @@ def _strength(view: View) -> Iterator[str]:
     else:
         pairs = " or ".join(f"{count:,}" for count in sorted({arm.pairs for arm in arms}))
         yield (
-            f"Provisional, by interval/1, from {pairs} pairs an arm on "
-            f"{counted(len(plan.scored_cases), 'case')}. The rule is built to keep a useless skill "
-            "in at most about 1 run in 20; that rate is simulated, not proved."
+            f"Provisional, by interval/1, from {pairs} pairs per arm on "
+            f"{counted(len(plan.scored_cases), 'case')}. The rule keeps a useless skill in up to "
+            "about 1 run in 20; that rate is simulated, not proved."
         )
     if not run.imported:
         yield "The cases, the margin and the rule were frozen before this run's first trial."
@@ -136,6 +136,8 @@ def _effects(view: View) -> Iterator[Block]:
     else:
         notes.append(
             f"The interval {'on new cases' if beyond else 'on these cases'} decides. Each end of "
-            "an interval is a one-sided 96% bound, widened where an arm was decided early."
+            "an interval is a one-sided 96% bound."
+            + " An early decision widens it."
+            * any(view.rounds(a) < plan.repeats for a in plan.arms)
         )
     yield Plot(bars, plan.decision.margin, notes)

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-import msgspec
-
-from governor.model.records import PlanRecord, PosthocRecord
+from governor.model.records import PlanRecord
 from governor.model.text import counted, one_line
 from governor.report.document import Block, Lines, Sheet
+from governor.report.paths import pathless
 from governor.report.summary import HEADER, rows
 from governor.report.view import View
-from governor.report.wording import explanation, pathless
+from governor.report.wording import explanation
 from governor.state.differences import differences, pin_differences
 from governor.state.evaluate import amended
 from governor.state.run import Run
@@ -26,7 +25,7 @@ def seen_earlier(view: View, run: Run) -> list[str]:
 def posthoc(view: View) -> Iterator[Block]:
     for record in view.run.posthocs:
         plan = amended(view.run.plan, record.amendment)
-        notes = [f"Not the decision. Changed after the results were known: {_changes(record)}."]
+        notes = ["Not the decision: this was chosen after the results were known."]
         notes += [f"{name}: {explanation(plan, arm)}" for name, arm in record.result.arms.items()]
         notes += [
             f"Hypothesis {tested.id}: {tested.status}." for tested in record.result.hypotheses
@@ -69,12 +68,14 @@ def proof(view: View) -> Iterator[Block]:
     run, anchors = view.run, view.history.anchors
     alone = ["The records are consistent under the keys shown, and they yield this decision."]
     if run.imported:
-        alone.append("The rows are those of the imported file.")
+        alone.append("The rows are as they were sealed at the import.")
         never = [
             "That the rows came from real trials, or that the rule was chosen before they ran."
         ]
     else:
-        alone.append("The plan came before its trials, and every trial and retry is accounted for.")
+        alone.append(
+            "The plan precedes its trials in the ledger, which accounts for each trial and retry."
+        )
         never = [
             "That no unrecorded run happened, in a copy of the folder for instance.",
             "That the provider served the model named.",
@@ -104,13 +105,3 @@ def _outcome(view: View, run: Run) -> str:
     if result is None:
         return f"{run.state}, no decision"
     return ", ".join(f"{name}: {arm.decision}" for name, arm in result.arms.items())
-
-
-def _changes(record: PosthocRecord) -> str:
-    changes = [
-        "the prices" if name == "prices" else f"{name} = {value}"
-        for name, value in msgspec.structs.asdict(record.amendment).items()
-        if value is not None
-    ]
-    changes += ["the checks"] * (record.rescore is not None)
-    return ", ".join(changes) or "the verdicts or the hypothesis"

@@ -8,8 +8,9 @@ from governor.analysis.exact import mean
 from governor.model.calls import Call
 from governor.model.text import counted, one_line
 from governor.report.document import Block, Lines, Sheet
+from governor.report.paths import pathless
 from governor.report.view import View
-from governor.report.wording import UNITS, amount, pathless, rate
+from governor.report.wording import UNITS, amount, rate
 from governor.state.attempts import Attempt
 from governor.state.rows import Row
 from governor.state.schedule import Slot
@@ -82,10 +83,12 @@ def failures(view: View) -> Iterator[Block]:
         for check in trial.scored.checks if trial.scored else ():
             found += [(f"a check broke: {check.detail}", "missing score")] * (check.passed is None)
             found += [("the agent edited protected files", "restored")] * bool(check.tampered)
-        if trial.ending is None and trial.slot.repeat <= view.rounds(trial.slot.arm):
+        analysed = trial.slot.repeat <= view.rounds(trial.slot.arm)
+        if trial.ending is None and analysed:
             found = [("the run closed before the trial ended", "missing score")]
         for what, effect in dict.fromkeys(filter(None, found)):
-            causes[trial.slot.arm, one_line(pathless(what), 200), effect].append(trial.id)
+            shown = effect if analysed and trial.case.scored else "not scored"
+            causes[trial.slot.arm, one_line(pathless(what), 200), shown].append(trial.id)
     for subject, asks in run.judging.items():
         for attempt in asks.attempts:
             if attempt.call and (cause := _cause(attempt.call, asks.ending != "finished")):
@@ -106,8 +109,9 @@ def failures(view: View) -> Iterator[Block]:
         for (arm, what, effect), trials in ranked[:_CAUSES]
     ]
     notes = [
-        "A missing score is filled in against the skill for the lower bound, and for it in the upper."
+        "A missing score counts against the skill in the lower bound, and for it in the upper."
     ]
+    notes *= any(effect.startswith("missing") for _, _, effect in causes)
     notes += [f"{counted(len(ranked) - _CAUSES, 'rarer cause')} not listed."] * (
         len(ranked) > _CAUSES
     )

@@ -10,8 +10,9 @@ import msgspec
 from governor.model.errors import EvidenceError
 from governor.model.text import one_line
 from governor.report.document import Grid, Mark
+from governor.report.paths import pathless, quotable
 from governor.report.view import View
-from governor.report.wording import amount, pathless
+from governor.report.wording import amount
 from governor.review.diffs import changed, own_paths
 from governor.state.attempts import Trial
 from governor.trial.planning import task_of
@@ -25,7 +26,7 @@ _ABSENT = "[not in this copy of the evidence]"
 _CUT = "\n[shortened]"
 
 
-class Opened(msgspec.Struct, array_like=True, omit_defaults=True):
+class Opened(msgspec.Struct, array_like=True):
     """Each number is a place in `Trials.texts`, where a text that recurs stands once."""
 
     case: int
@@ -93,7 +94,7 @@ class _Quoter:
         return self.places.setdefault(text, len(self.places))
 
     def _quote(self, text: str, cut: bool) -> int:
-        return self._place(pathless(text) + _CUT * cut)
+        return self._place(quotable(text) + _CUT * cut)
 
     def _task(self, trial: Trial) -> int:
         if (case := trial.case).id not in self._tasks:
@@ -115,7 +116,7 @@ class _Quoter:
         return [
             (
                 self._place({True: "passed", False: "failed", None: "broken"}[result.passed]),
-                self._place(one_line(pathless(check.label), 200)),
+                self._place(one_line((pathless if check.run else quotable)(check.label), 200)),
             )
             for check, result in results
         ]
@@ -133,7 +134,7 @@ class _Quoter:
             notes.append("The agent edited protected files, which were restored for the checks.")
         for reviewer, readings in self._view.table.reviews.of(trial.slot).items():
             notes += [
-                f"{reviewer}, who saw this as {label}: {pathless(reading.judgement.notes)}"
+                f"{reviewer}, who saw this as {label}: {quotable(reading.judgement.notes)}"
                 for reading in readings[:1]
                 if reading.judgement.notes and (label := reading.labels.get(trial.slot.arm))
                 if self._answer_bytes >= _LEAST_DIFF_BYTES

@@ -1,6 +1,5 @@
 """The words and number formats that every view of a decision shares."""
 
-import re
 from decimal import Decimal
 from fractions import Fraction
 
@@ -51,11 +50,6 @@ ISOLATION = {
     "no-tools": "not needed: the model has no tools",
 }
 UNITS = {"tokens": "tokens", "usd": "dollars", "seconds": "time"}
-_MACHINE_PATH = re.compile(
-    r"(?<![\w./~-])(?:file://)?"
-    r"/(?:home|Users|root|tmp|var|private|work\w*|mnt|media|Volumes|opt|srv|data|scratch|builds|nix)"
-    r"(?:/[^\s/\"'`<>:,;()\[\]]+)*(/[^\s/\"'`<>:,;()\[\]]+)"
-)
 
 
 def points(value: Decimal | None) -> str:
@@ -94,11 +88,6 @@ def amount(value: Fraction, unit: str) -> str:
 
 def unit_of(plan: Plan) -> str:
     return UNITS.get(plan.decision.cost, plan.decision.cost)
-
-
-def pathless(text: str) -> str:
-    """Cuts each path into a machine's home, temporary or working folders to its last name."""
-    return _MACHINE_PATH.sub(r"…\1", text)
 
 
 def rate(count: int, known: int) -> str:

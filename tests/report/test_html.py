@@ -86,6 +86,26 @@ def test_an_export_that_withholds_still_has_a_report(lab, browser):
         assert open_trial(page, "c1/skill/1").inner_text().count("not in this copy") == 2
 
 
+def test_an_import_of_many_rows_stays_small_and_has_no_answers_to_show(lab, browser):
+    rows = (
+        f"c{case},{arm},{n},{'' if (case, n) == (7, 3) else (case + n) % 3 / 2},{n}"
+        for case in range(100)
+        for arm in ("baseline", "skill")
+        for n in range(1, 11)
+    )
+    lab.write("rows.csv", "\n".join(["case,arm,repeat,score,tokens", *rows]))
+    lab.governor("import", "rows.csv", "--output", "exp")
+    lab.step("decide")
+    assert sealed(lab).stat().st_size < 250_000
+    with opened(browser, sealed(lab)) as page:
+        assert "not preregistered" in page.inner_text("#strength")
+        assert "c7/skill/3" in page.inner_text("#failures")
+        assert page.locator("#grid .missing").count() == 2
+        trial = open_trial(page, "c99/skill/10")
+        assert trial.locator("dd").all_inner_texts() == ["score 0.5", "10", "unknown", "unknown"]
+        assert trial.locator("pre").count() == 0
+
+
 def test_a_hundred_short_trials_make_a_small_page_and_long_answers_are_cut(lab):
     script = (
         USAGE + 'grep -q "10?" && yes long | head -c 200000\necho "seed $GOVERNOR_SEED"\n' + KNOWS

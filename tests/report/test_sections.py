@@ -4,8 +4,10 @@ import json
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 import governor
+from governor.pipeline.report import decided_view, render
 from tests.support.chat_server import chat_server, completion
 from tests.support.lab import KNOWS, USAGE, snapshot
 from tests.support.reviewing import ANSWERS, blinded, decide, packet, verdict
@@ -74,6 +76,21 @@ def test_a_run_closed_by_its_budget_shows_what_never_ran(lab):
     lab.step("decide", "--close")
     failures = section(markdown(lab), "Failures")
     assert "| skill | the run closed before the trial ended | 2 | missing score |" in failures
+
+
+def test_activation_on_both_kinds_of_case_with_crashes_unknown(lab):
+    quiet = '[[cases]]\nid = "quiet"\nprompt = "Hi"\nshould_trigger = false\nscored = false'
+    lab.plan(HALF_KNOWN.replace("  *) ", "  Hi) ;;\n  *) "), cases=3, tables=quiet)
+    lab.audit()
+    assert "Unknown" in section(markdown(lab), "Activation")
+    view = decided_view("exp", None)
+    # A command agent reports no loads, so these stand for what a coding agent's calls say.
+    for trial in view.run.trials.values():
+        loaded = trial.slot.case == "c1" or trial.id in ("c2/skill/1", "quiet/skill/1")
+        trial.attempts[0].call = replace(trial.attempts[0].call, loaded=loaded)
+    activation = section(render(view, "markdown").decode(), "Activation")
+    assert "| skill | should trigger | 3/4 (75%) | 2 |" in activation
+    assert "| skill | should not trigger | 1/2 (50%) | 0 |" in activation
 
 
 def test_a_screen_is_never_called_proof(lab):
