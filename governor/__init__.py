@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from governor.model.errors import EvidenceError as EvidenceError
     from governor.model.errors import GovernorError as GovernorError
     from governor.model.errors import InputError as InputError
+    from governor.pipeline.anchor import anchor as anchor
+    from governor.pipeline.approve import add_approval as add_approval
     from governor.pipeline.approve import approve as approve
     from governor.pipeline.audit import audit as audit
     from governor.pipeline.blind import blind as blind
@@ -30,6 +32,8 @@ _MODULES = {
     "EvidenceError": "model.errors",
     "GovernorError": "model.errors",
     "InputError": "model.errors",
+    "add_approval": "pipeline.approve",
+    "anchor": "pipeline.anchor",
     "approve": "pipeline.approve",
     "audit": "pipeline.audit",
     "blind": "pipeline.blind",

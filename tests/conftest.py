@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.lab import ROOT, Lab
+from tests.support.specimen import specimen  # noqa: F401
 
 # All that a test may see of this machine's environment. No login is among it.
 _KEPT = (

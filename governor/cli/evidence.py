@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options
-from governor.cli.output import emit
+from governor.cli.output import emit, quoted
 
 if TYPE_CHECKING:
     from governor.pipeline.verify import Verification
@@ -19,16 +19,60 @@ if TYPE_CHECKING:
 @click.option(
     "--expect-head", metavar="DIGEST", help="A head that you kept; the ledger must extend it."
 )
+@click.option("--tsa-root", metavar="FILE", help="Root certificates (PEM) for the timestamps.")
+@click.option("--anchor-repo", metavar="DIR", help="Your clone of the repository with the anchors.")
 @options.as_json
-def verify(experiment: str, trust: str | None, expect_head: str | None, as_json: bool) -> int:
+def verify(
+    experiment: str,
+    trust: str | None,
+    expect_head: str | None,
+    tsa_root: str | None,
+    anchor_repo: str | None,
+    as_json: bool,
+) -> int:
     """Check the evidence offline, and decide again from it."""
     from governor.pipeline.verify import verify
 
-    found = verify(experiment, trust=trust, expect_head=expect_head)
+    found = verify(
+        experiment, trust=trust, expect_head=expect_head, tsa_root=tsa_root, anchor_repo=anchor_repo
+    )
     lines = [f"problem ({problem.kind}): {problem.message}" for problem in found.problems]
     lines += verification_lines(found)
     emit(found, as_json, *lines, "VERIFIED" if found.ok else "NOT VERIFIED", head=found.head)
     return 0 if found.ok else 1
+
+
+@click.command()
+@options.experiment
+@click.option("--tsa", metavar="URL", help="Ask this RFC 3161 authority for a timestamp.")
+@click.option("--tsa-root", metavar="FILE", help="Refuse a timestamp that is not under this root.")
+@click.option("--repo", metavar="DIR", help="Or commit the head to this git repository.")
+@click.option("--branch", metavar="NAME", help="Its branch.  [default: governor-anchors]")
+@options.key
+@options.as_json
+def anchor(
+    experiment: str,
+    tsa: str | None,
+    tsa_root: str | None,
+    repo: str | None,
+    branch: str | None,
+    key: str | None,
+    as_json: bool,
+) -> None:
+    """Have an outside witness keep the head."""
+    from governor.pipeline.anchor import anchor
+
+    done = anchor(experiment, tsa=tsa, tsa_root=tsa_root, repo=repo, branch=branch, key=key)
+    if done.time is not None:
+        lines = [f"timestamped {done.anchored} at {done.time.isoformat()}"]
+        lines += ["who signed the timestamp was not checked; --tsa-root does that"] * (not tsa_root)
+    else:
+        lines = [
+            f"committed {done.anchored} to {done.branch} as {done.commit}",
+            "it is a witness once others have it: "
+            f"git -C {quoted(repo)} push REMOTE {quoted(done.branch)}",
+        ]
+    emit(done, as_json, *lines, head=done.head)
 
 
 @click.command()
@@ -68,4 +112,4 @@ def verification_lines(found: "Verification") -> list[str]:
     return lines + [f"note: {note}" for note in found.notes]
 
 
-COMMANDS = (verify, export)
+COMMANDS = (verify, anchor, export)

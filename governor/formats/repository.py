@@ -76,13 +76,19 @@ class Repository:
 
 @contextmanager
 def repository(folder: Path) -> Iterator[Repository]:
+    with opened(folder) as repo:
+        yield Repository(repo, folder)
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator["Repo"]:
     try:
         import git
     except ImportError:
         raise InputError("this needs git, which is not on the PATH") from None
     try:
         with git.Repo(folder, search_parent_directories=True, expand_vars=False) as repo:
-            yield Repository(repo, folder)
+            yield repo
     except git.NoSuchPathError:
         raise InputError("does not exist") from None
     except git.InvalidGitRepositoryError:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from governor.formats.checksums import CHECKSUMS
 from governor.formats.documents import read_text
 from governor.model import limits
 from governor.model.errors import ApprovalError, InputError
@@ -54,7 +55,7 @@ def approve(
     if confirm is not None and not confirm(preregistration(opened.store, record).decode()):
         raise ApprovalError("not approved; nothing was signed")
     signed = sign_approval(signer, run.id, record.file, run.head)
-    if output is None and (opened.folder / "SHA256SUMS").exists():
+    if output is None and (opened.folder / CHECKSUMS).exists():
         beside = (
             opened.folder.resolve().parent
             if Path.cwd().is_relative_to(opened.folder.resolve())

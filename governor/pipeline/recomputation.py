@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from governor.model import limits
+from governor.model.codec import as_json, decode
 from governor.model.errors import EvidenceError
 from governor.model.results import Result
 from governor.model.review import MASK, Output
@@ -15,11 +16,30 @@ from governor.state.evaluate import recompute, resolved_at, revealed
 from governor.state.run import Run
 
 
+class _Arm(msgspec.Struct, frozen=True):
+    decision: str
+    reason: str
+    pairs: int
+    effect: float | None
+    interval: tuple[float, float] | None
+    cost_ratio: float | None
+    scope: str | None
+
+
+class _Summary(msgspec.Struct, frozen=True):
+    """The fields of decision.json that every version writes. Its prose may change."""
+
+    run_id: str
+    rule: str
+    arms: dict[str, _Arm]
+
+
 def check_decisions(experiment: Experiment) -> list[EvidenceError]:
     problems: list[EvidenceError] = []
     for run in experiment.history.runs.values():
         try:
             problems += _of_run(run)
+            problems += _of_summary(experiment, run)
             problems += _of_packets(experiment, run)
         except EvidenceError as problem:
             problems.append(problem)
@@ -33,6 +53,22 @@ def _of_run(run: Run) -> Iterator[EvidenceError]:
         if (actual := recompute(run, record)) != record.result:
             where = _first_difference(record.result, actual)
             yield EvidenceError("decision", f"{record.file}: the sealed rows give {where}")
+
+
+def _of_summary(experiment: Experiment, run: Run) -> Iterator[EvidenceError]:
+    """Scripts read decision.json, so it must say what the record says."""
+    path = f"runs/{run.id}/decision/decision.json"
+    digest = run.decision.derived.get(path) if run.decision else None
+    if run.decision is None or digest is None or digest not in experiment.store:
+        return
+    result = run.decision.result
+    own = as_json({"run_id": run.id, "rule": result.rule, "arms": result.arms}).encode()
+    try:
+        agrees = decode(experiment.store.read(digest), _Summary) == decode(own, _Summary)
+    except ValueError:
+        agrees = False
+    if not agrees:
+        yield EvidenceError("decision", f"{path}: not the decision in {run.decision.file}")
 
 
 def _of_packets(experiment: Experiment, run: Run) -> Iterator[EvidenceError]:

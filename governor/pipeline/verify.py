@@ -11,24 +11,21 @@ The steps, as docs/evidence.md numbers them:
 """
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from governor.formats.signers import Trusted, read_signers
-from governor.model import limits
-from governor.model.errors import EvidenceError, InputError
-from governor.model.records import ApprovalRecord
+from governor.formats.checksums import CHECKSUMS, check_checksums
+from governor.formats.signers import read_signers
+from governor.model.errors import EvidenceError
 from governor.model.text import counted, one_line
+from governor.pipeline.derived import check_files
 from governor.pipeline.experiment import AnyPath, Experiment, locate
-from governor.pipeline.objects import check_objects, excuse
+from governor.pipeline.findings import Finding
+from governor.pipeline.identity import approval_of, check_identity
+from governor.pipeline.objects import check_objects
 from governor.pipeline.recomputation import check_decisions
-from governor.pipeline.writer import key_file
-from governor.seal.digests import digest_of
-from governor.seal.files import inside, partial, read_regular
-from governor.seal.keys import PublicKey
-from governor.state.references import quoted_by
+from governor.pipeline.witnesses import check_witnesses, read_witnesses
 from governor.state.run import Run
 
 _MOST_PROBLEMS = 200
@@ -68,144 +65,66 @@ class Verification:
 
 
 def verify(
-    experiment: AnyPath = ".", *, trust: AnyPath | None = None, expect_head: str | None = None
+    experiment: AnyPath = ".",
+    *,
+    trust: AnyPath | None = None,
+    expect_head: str | None = None,
+    tsa_root: AnyPath | None = None,
+    anchor_repo: AnyPath | None = None,
 ) -> Verification:
     """Damaged evidence gives problems. Only a fault in the verifier's own arguments raises."""
     trusted = None if trust is None else read_signers(Path(trust))
-    expected = None if expect_head is None else _as_head(expect_head)
+    witnesses = read_witnesses(expect_head, tsa_root, anchor_repo)
     try:
-        opened = Experiment(locate(experiment))
-        holdings = check_objects(opened)
+        opened = Experiment(locate(experiment))  # Step 1.
+        holdings = check_objects(opened)  # Step 2.
     except EvidenceError as problem:
         lines = {"integrity": Line("failed", "the folder cannot be read")}
         return Verification(False, None, listed([problem]), {}, lines, (), ())
-    history, runs = opened.history, opened.history.runs
     if not len(opened.ledger):
         opened.problems.append(EvidenceError("chain", "ledger: it holds no record"))
-    folded = not opened.problems
-    of = {
-        kind: [p for p in opened.problems if p.kind == kind]
-        for kind in ("illegal-order", "approval")
+    history, runs = opened.history, opened.history.runs.values()
+    order = [p for p in opened.problems if p.kind == "illegal-order"]
+    approval = [p for p in opened.problems if p.kind == "approval"]
+    integrity = [p for p in opened.problems if p.kind not in ("illegal-order", "approval")]
+    integrity += [*holdings.problems, *check_files(opened)]  # Step 3.
+    if not (integrity or opened.problems) and os.path.lexists(opened.folder / CHECKSUMS):
+        integrity += check_checksums(opened.folder)
+    signed = f"{counted(len(history.records), 'record')} and all that they name are as signed"
+    decisions = [_decision(run) for run in runs if run.decision]
+    findings = {
+        "integrity": Finding(
+            integrity, [signed + ", but for what is withheld" * bool(holdings.withheld)]
+        ),
+        "completeness": _of_runs(order, [_progress(run) for run in runs], "no run yet"),
+        "recomputation": _of_runs(check_decisions(opened), decisions, "no decision yet"),  # Step 4.
+        "identity": check_identity(history, trusted),  # Step 5.
+        "approval": _of_runs(approval, [approval_of(run, trusted) for run in runs], "no run yet"),
+        "witnesses": check_witnesses(opened, witnesses),  # Step 6.
     }
-    integrity = [p for p in opened.problems if p.kind not in of] + holdings.problems
-    integrity += _check_files(opened)
-    decisions = check_decisions(opened)
-    identity = [] if trusted is None else list(_check_signers(opened, trusted))
-    witnesses = []
-    if expected is not None and expected not in opened.heads:
-        witnesses.append(EvidenceError("head", f"ledger: it does not extend the head {expected}"))
-
-    def line(problems: list[EvidenceError], checked: bool, text: str, unchecked: str) -> Line:
-        if problems:
-            return Line("failed", counted(len(problems), "problem"))
-        if not folded:
-            return Line("not checked", "the ledger is damaged")
-        return Line("ok", text) if checked else Line("not checked", unchecked)
-
-    decided = sum(len(run.posthocs) + 1 for run in runs.values() if run.decision)
-    keys = ", ".join(PublicKey.parse(s).fingerprint for s in history.signers) if folded else ""
-    lines = {
-        "integrity": line(
-            integrity,
-            True,
-            f"{counted(len(history.records), 'record')} and all that they name are as signed",
-            "",
-        ),
-        "completeness": line(
-            of["illegal-order"], True, "; ".join(map(_progress, runs.values())), ""
-        ),
-        "recomputation": line(
-            decisions,
-            decided > 0,
-            f"the sealed rows give {counted(decided, 'decision')} again",
-            "no decision yet",
-        ),
-        "identity": line(
-            identity,
-            trusted is not None,
-            "signed by "
-            + ", ".join(dict.fromkeys(t.name for t in trusted or () if t.key in history.signers)),
-            f"signed by {keys}, but anyone can sign it all again; use --trust",
-        ),
-        "approval": line(of["approval"], True, "; ".join(map(_approval, runs.values())), ""),
-        "witnesses": line(
-            witnesses,
-            expected is not None,
-            f"the ledger extends the head {expected}",
-            "the key's holder could have cut or rewritten the ledger; use --expect-head",
-        ),
-    }
-    problems = [
-        *integrity,
-        *of["illegal-order"],
-        *of["approval"],
-        *decisions,
-        *identity,
-        *witnesses,
-    ]
+    problems = [problem for finding in findings.values() for problem in finding.problems]
     return Verification(
         ok=not problems,
         head=opened.heads[-1] if opened.heads else None,
         problems=listed(problems),
-        runs={r.id: Account(r.state, r.planned, r.sealed, len(r.attempts)) for r in runs.values()},
-        lines=lines,
+        runs={r.id: Account(r.state, r.planned, r.sealed, len(r.attempts)) for r in runs},
+        lines={name: _line(found, not opened.problems) for name, found in findings.items()},
         withheld=tuple(sorted(holdings.withheld)),
-        notes=tuple(f"ledger/{name} was never committed" for name in opened.ledger.leftovers),
+        notes=tuple(map(one_line, _notes(opened))),
     )
 
 
-def _as_head(given: str) -> str:
-    digits = given.strip().lower().removeprefix("sha256:")
-    if len(digits) != 64 or digits.strip("0123456789abcdef"):
-        raise InputError(f'--expect-head takes "sha256:" and 64 hex digits, not "{given}"')
-    return f"sha256:{digits}"
+def _of_runs(problems: list[EvidenceError], texts: list[str], otherwise: str) -> Finding:
+    return Finding(problems, texts, [] if texts else [otherwise])
 
 
-def _check_files(experiment: Experiment) -> Iterator[EvidenceError]:
-    history, folder = experiment.history, experiment.folder
-    for path, record in history.derived.items():
-        try:
-            place = inside(folder, path)
-            if not place.exists() and record is history.records[-1] and partial(place).exists():
-                place = partial(place)  # A crash came between the record and the file's name.
-            if not place.exists() and excuse(history, record, quoted_by(path)):
-                continue
-            if digest_of(read_regular(place, limits.PACKET_BYTES)) != record.derived[path]:
-                yield EvidenceError("derived-file", f"{path}: not as {record.file} sealed it")
-        except OSError as error:
-            yield EvidenceError("derived-file", f"{path}: {error.strerror}")
-    for run in history.runs.values() if not experiment.problems else ():
-        for name in (
-            "decision/decision.json",
-            "decision/decision.md",
-            "decision/report.html",
-            "grader/packet.json",
-        ):
-            if (path := f"runs/{run.id}/{name}") not in history.derived and os.path.lexists(
-                folder / path
-            ):
-                yield EvidenceError("derived-file", f"{path}: no record sealed it")
-    for index, signer in enumerate(history.signers if not experiment.problems else ()):
-        path = key_file(signer, first=not index)
-        try:
-            if read_regular(inside(folder, path), 4096) != PublicKey.parse(signer).pem:
-                yield EvidenceError("key-file", f"{path}: not the key that signed the ledger")
-        except OSError as error:
-            yield EvidenceError("key-file", f"{path}: {error.strerror}")
-
-
-def _check_signers(experiment: Experiment, trusted: list[Trusted]) -> Iterator[EvidenceError]:
-    named = set()
-    for record in experiment.history.records:
-        for key in {
-            record.signer,
-            record.approver if isinstance(record, ApprovalRecord) else record.signer,
-        }:
-            if key not in named and not any(entry.covers(key, record.time) for entry in trusted):
-                named.add(key)
-                yield EvidenceError(
-                    "untrusted-signer", f"{record.file}: signed by {key}, whom you do not trust"
-                )
+def _line(found: Finding, folded: bool) -> Line:
+    if found.problems:
+        return Line("failed", counted(len(set(map(str, found.problems))), "problem"))
+    if not folded:
+        return Line("not checked", "the ledger is damaged")
+    text = one_line("; ".join(found.shown + found.unchecked), limit=20_000)
+    return Line("ok" if found.shown else "not checked", text)
 
 
 def _progress(run: Run) -> str:
@@ -213,14 +132,25 @@ def _progress(run: Run) -> str:
     return f"{run.id} is {run.state}{why}, {run.sealed} of {counted(run.planned, 'trial')} sealed"
 
 
-def _approval(run: Run) -> str:
-    first = min((attempt.start.seq for attempt in run.attempts), default=None)
-    timely = {a.approver for a in run.approvals if first is None or a.seq < first}
-    if others := timely - {run.record.signer}:
-        return f"{run.id}: independent, by " + ", ".join(
-            sorted(PublicKey.parse(k).fingerprint for k in others)
-        )
-    return f"{run.id}: self-approved" if timely else f"{run.id}: none"
+def _decision(run: Run) -> str:
+    """Named here, because the prose of a sealed report is not recomputed."""
+    arms = run.results[0].result.arms
+    choices = ", ".join(f"{name}: {arm.decision}" for name, arm in arms.items())
+    later = f" and {counted(len(run.posthocs), 'post-hoc result')}" * bool(run.posthocs)
+    return f"the sealed rows give {run.id}'s decision ({choices}){later} again"
+
+
+def _notes(experiment: Experiment) -> list[str]:
+    notes = [f"ledger/{name} was never committed" for name in experiment.ledger.leftovers]
+    for run in experiment.history.runs.values():
+        if run.unblindings:
+            notes.append(f"run {run.id} was unblinded while its review was pending")
+        if "none" in run.isolation:
+            notes.append(
+                f"run {run.id} had no isolation, so its agent could read the key, the store and "
+                "the hidden files"
+            )
+    return notes[:_MOST_PROBLEMS]
 
 
 def listed(problems: list[EvidenceError]) -> tuple[Problem, ...]:

@@ -93,6 +93,9 @@ class History:
                 self.runs[run.id] = run
             case r.AnchorRecord():
                 _require(record.head == self.head, "it anchors another head than the one before it")
+                _require(
+                    bool(record.commit if record.type == "git" else record.token), "no witness"
+                )
                 self.anchors.append(record)
             case r.ExportRecord():
                 self.export = record

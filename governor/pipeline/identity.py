@@ -1,0 +1,46 @@
+"""Says who signed and who approved, as far as the verifier's own list of keys can tell."""
+
+from governor.formats.signers import Trusted
+from governor.model.records import ApprovalRecord
+from governor.pipeline.findings import Finding
+from governor.seal.keys import PublicKey
+from governor.state.fold import History
+from governor.state.run import Run
+
+
+def check_identity(history: History, trusted: list[Trusted] | None) -> Finding:
+    found, keys, refused = Finding(), dict[str, None](), set()
+    for record in history.records:
+        approvers = [record.approver] if isinstance(record, ApprovalRecord) else []
+        for key in (record.signer, *approvers):
+            keys[key] = None
+            if trusted is None or key in refused:
+                continue
+            if not any(entry.covers(key, record.time) for entry in trusted):
+                refused.add(key)
+                when = " at that time" * any(entry.key == key for entry in trusted)
+                message = f"{record.file}: signed by {key}, whom you do not trust{when}"
+                found.fail("untrusted-signer", message)
+    names = ", ".join(dict.fromkeys(_name(key, trusted) for key in keys))
+    if trusted is None:
+        found.unchecked.append(f"signed by {names}, but anyone can sign it all again; use --trust")
+    else:
+        found.shown.append(f"signed by {names}")
+    return found
+
+
+def approval_of(run: Run, trusted: list[Trusted] | None) -> str:
+    """Only approvals from before the first call count. Two keys of one name are one person."""
+    first = min((attempt.start.seq for attempt in run.attempts), default=None)
+    timely = {_name(a.approver, trusted) for a in run.approvals if first is None or a.seq < first}
+    if others := timely - {_name(run.record.signer, trusted)}:
+        caveat = " (another key; only --trust can say whose)" * (trusted is None)
+        return f"{run.id}: independent, by {', '.join(sorted(others))}{caveat}"
+    if timely:
+        return f"{run.id}: self-approved"
+    return f"{run.id}: none" + " before its trials" * bool(run.approvals)
+
+
+def _name(key: str, trusted: list[Trusted] | None) -> str:
+    known = next((entry.name for entry in trusted or () if entry.key == key), None)
+    return known or PublicKey(key).fingerprint

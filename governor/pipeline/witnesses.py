@@ -1,0 +1,135 @@
+"""Checks a ledger against what the verifier holds: a head, a root certificate, a repository."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from governor.formats.anchors import Kept, kept_heads
+from governor.formats.documents import read_bytes
+from governor.model.errors import EvidenceError, InputError
+from governor.model.records import AnchorRecord, StartRecord
+from governor.model.text import counted
+from governor.pipeline.experiment import AnyPath, Experiment
+from governor.pipeline.findings import Finding
+from governor.seal.timestamp import TOKEN_BYTES, Roots
+from governor.state.fold import History
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    head: str | None
+    roots: Roots | None
+    kept: list[Kept] | None
+
+
+def read_witnesses(head: str | None, root: AnyPath | None, repo: AnyPath | None) -> Witnesses:
+    return Witnesses(
+        None if head is None else _as_head(head),
+        None if root is None else read_roots(Path(root)),
+        None if repo is None else kept_heads(Path(repo)),
+    )
+
+
+def read_roots(path: Path) -> Roots:
+    try:
+        return Roots(read_bytes(path))
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _as_head(given: str) -> str:
+    digits = given.strip().lower().removeprefix("sha256:")
+    if len(digits) != 64 or digits.strip("0123456789abcdef"):
+        raise InputError(f'--expect-head takes "sha256:" and 64 hex digits, not "{given}"')
+    return f"sha256:{digits}"
+
+
+def check_witnesses(experiment: Experiment, given: Witnesses) -> Finding:
+    found, heads, anchors = Finding(), experiment.heads, experiment.history.anchors
+    held = 0  # How many records the verifier's own witnesses keep from being cut or rewritten.
+    if given.head in heads:
+        held = heads.index(given.head) + 1
+        found.shown.append(f"{_first(held)} unchanged since your head was taken")
+    elif given.head is not None:
+        found.fail("head", f"ledger: it does not extend the head {given.head}")
+    if given.kept is not None:
+        held = max(held, _check_repository(heads, given.kept, found))
+    elif commits := sum(anchor.type == "git" for anchor in anchors):
+        found.unchecked.append(f"{counted(commits, 'git anchor')} would need --anchor-repo")
+    stamps = [anchor for anchor in anchors if anchor.type == "rfc3161"]
+    if given.roots is not None:
+        _check_stamps(experiment, stamps, given.roots, found)
+    elif stamps:
+        found.unchecked.append(f"{counted(len(stamps), 'timestamp')} would need --tsa-root")
+    if not held:
+        found.unchecked.append(
+            "the key's holder could have cut or rewritten the ledger; use --expect-head"
+        )
+    elif later := sum(r.kind != "anchor" for r in experiment.history.records[held:]):
+        found.unchecked.append(f"you hold no witness of the {counted(later, 'later record')}")
+    return found
+
+
+def _check_repository(heads: list[str], kept: list[Kept], found: Finding) -> int:
+    own = [entry for entry in kept if entry.ledger in heads[:1]]
+    if not own:
+        found.fail("witness", "ledger: your repository holds no head of it")
+        return 0
+    for entry in own:
+        if heads[entry.seq - 1 : entry.seq] != [entry.head]:
+            found.fail(
+                "witness",
+                f"ledger: it does not extend the head {entry.head}, which commit "
+                f"{entry.commit[:12]} holds as record {entry.seq}",
+            )
+    last = own[-1]
+    found.shown.append(
+        f"{_first(last.seq)} unchanged since commit {last.commit[:12]} of your repository "
+        f"(its date, {_when(last.date)}, is the committer's own word)"
+    )
+    if others := len({entry.ledger for entry in kept}) - 1:
+        found.unchecked.append(
+            f"the repository also has heads of {counted(others, 'other ledger')}"
+        )
+    return last.seq
+
+
+def _check_stamps(
+    experiment: Experiment, stamps: list[AnchorRecord], roots: Roots, found: Finding
+) -> None:
+    if not stamps:
+        found.fail("witness", "ledger: it holds no timestamp")
+    for record in stamps:
+        try:
+            token = experiment.store.read(record.token or "", TOKEN_BYTES)
+            stamp = roots.verified(token, record.head)
+        except (ValueError, EvidenceError) as error:
+            found.fail("witness", f"{record.file}: its timestamp fails: {error}")
+            continue
+        found.shown.append(
+            f"{_first(record.seq - 1)} in existence by {_when(stamp.time)}, says {stamp.authority}"
+        )
+        if late := _launched_late(experiment.history, record.seq, stamp.time):
+            found.fail(
+                "witness",
+                f"{late.file}: it follows the timestamp of {_when(stamp.time)} in {record.file}, "
+                "so it was written after its approval expired",
+            )
+
+
+def _launched_late(history: History, seq: int, stamped: datetime) -> StartRecord | None:
+    """A record that builds on a timestamp is younger than it, whatever time it claims."""
+    for run in history.runs.values():
+        if (expires := run.plan.approval.expires) is not None and stamped > expires:
+            for record in history.records[seq:]:
+                if isinstance(record, StartRecord) and record.run == run.id:
+                    return record
+    return None
+
+
+def _first(count: int) -> str:
+    return "record 1" if count == 1 else f"records 1 to {count}"
+
+
+def _when(time: datetime) -> str:
+    return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
