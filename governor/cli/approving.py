@@ -30,6 +30,8 @@ def approve(
         say(preregistration, err=as_json)
         return yes or ask("Approve this run?")
 
+    if add is not None and output is not None:
+        raise click.UsageError("--add records an approval and --output writes one; choose one")
     if add is not None:
         done = add_approval(experiment, add, run_id=run_id, key=key)
     else:

@@ -13,6 +13,7 @@ from governor.seal.keys import PublicKey
 NAMESPACE = "governor"
 
 _LINE = re.compile(r'(?:("[^"]*"|\S+)\s+(.*?)\s*)??(?<!\S)(ssh-ed25519\s+\S+)\s*(.*)')
+_OTHER_KEY = re.compile(r"(?<!\S)(ssh|ecdsa|sk)-\S+\s+AAAA")
 _OPTION = re.compile(r'([\w-]+)(?:=("[^"]*"|[^,]*))?')
 
 
@@ -32,6 +33,8 @@ def read_signers(path: Path) -> list[Trusted]:
     for number, line in enumerate(read_text(path).split("\n"), 1):
         if line.lstrip().startswith("#") or not (found := _LINE.fullmatch(line.strip())):
             continue
+        if _OTHER_KEY.search(line.strip()[: found.start(3)]):
+            continue  # The Ed25519 key is only in that key's comment.
         try:
             key = PublicKey.parse(found[3])
             options = {k.lower(): v.strip('"') for k, v in _OPTION.findall(found[2] or "")}

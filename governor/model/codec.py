@@ -34,8 +34,9 @@ def as_json(value: object) -> str:
 def decode(data: bytes, kind: type[T]) -> T:
     """Raises ValueError, also on a repeated key, of which msgspec would keep the last."""
     try:
+        value = msgspec.json.decode(data, type=kind)  # First: it stops early at a wrong shape.
         json.loads(data, object_pairs_hook=unique_keys)
-        return msgspec.json.decode(data, type=kind)
+        return value
     except RecursionError:
         raise ValueError("nested too deeply") from None
     except msgspec.DecodeError as error:

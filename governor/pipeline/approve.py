@@ -51,8 +51,12 @@ def approve(
     opened = read(experiment)
     run, signer = opened.run(run_id), signer_for(key, opened.folder)
     record = _approvable(run, signer.public)
-    require_sound(check_objects(opened).problems)
-    if confirm is not None and not confirm(preregistration(opened.store, record).decode()):
+    holdings = check_objects(opened)
+    require_sound(holdings.problems)
+    page = preregistration(opened.store, record).decode()
+    if kinds := ", ".join(sorted(holdings.withheld)):
+        page += f"\n**This export withholds: {kinds}.** You would approve them by digest alone.\n"
+    if confirm is not None and not confirm(page):
         raise ApprovalError("not approved; nothing was signed")
     signed = sign_approval(signer, run.id, record.file, run.head)
     if output is None and (opened.folder / CHECKSUMS).exists():

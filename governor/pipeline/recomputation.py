@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import msgspec
 
+from governor.formats.documents import as_text
 from governor.model import limits
 from governor.model.codec import as_json, decode
-from governor.model.errors import EvidenceError
+from governor.model.errors import EvidenceError, InputError
 from governor.model.results import Result
 from governor.model.review import MASK, Output
 from governor.pipeline.blind import packet_of
@@ -79,7 +80,10 @@ def _of_packets(experiment: Experiment, run: Run) -> Iterator[EvidenceError]:
     for reviewer, digest in run.packet.packets.items():
         if digest not in store:
             continue
-        items, places = packet_of(experiment, digest).items, layout(run, secret, reviewer)
+        packet, places = packet_of(experiment, digest), layout(run, secret, reviewer)
+        if packet.rubric != _rubric(experiment, run):
+            yield EvidenceError("mapping", f"{run.packet.file}: its rubric is not the plan's")
+        items = packet.items
         if [(i.id, list(i.outputs)) for i in items] != [(p.item, list(p.arms)) for p in places]:
             yield EvidenceError("mapping", f"{run.packet.file}: its items are not this run's")
             continue
@@ -93,6 +97,16 @@ def _of_packets(experiment: Experiment, run: Run) -> Iterator[EvidenceError]:
                             f"{run.packet.file}: output {label} of item {item.id} is not the "
                             f"answer of {place.trial(label)}",
                         )
+
+
+def _rubric(experiment: Experiment, run: Run) -> str:
+    if not (run.plan.review and run.plan.review.rubric):
+        return ""
+    digest = run.frozen.input("rubric", run.plan.review.rubric).digest
+    try:
+        return as_text(experiment.store.read(digest), f"store: rubric {digest}")
+    except InputError as error:
+        raise EvidenceError("malformed", str(error)) from None
 
 
 def _shows(output: Output, answer: str) -> bool:

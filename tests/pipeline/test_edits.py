@@ -150,7 +150,7 @@ def reordered_trial(ledger, _):
 
 
 def second_decision(ledger, _):
-    ledger.records.append(ledger.first("decision") | {"derived": {}})
+    ledger.records.insert(-1, ledger.first("decision") | {"derived": {}})
 
 
 # What still shows when the editor has signed it all again, and the verifier brings nothing.

@@ -43,7 +43,8 @@ def envelope(signer, name, data, kind="manifest", predicate=None):
     signed = signer.sign(f"DSSEv1 {len(PAYLOAD)} {PAYLOAD} {len(payload)} ".encode() + payload)
     signature = {"keyid": signer.public.fingerprint, "sig": base64.b64encode(signed).decode()}
     body = base64.b64encode(payload).decode()
-    return json.dumps({"payloadType": PAYLOAD, "payload": body, "signatures": [signature]})
+    whole = {"payloadType": PAYLOAD, "payload": body, "signatures": [signature]}
+    return json.dumps(whole, separators=(",", ":"))
 
 
 class Simulator:
