@@ -14,6 +14,7 @@ from governor.model.agent import Usage
 from governor.model.codec import Count
 from governor.model.errors import InputError
 
+_ANTHROPIC = "https://api.anthropic.com"
 _LOGINS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -105,9 +106,10 @@ class Claude(CodingAgent):
         ]
 
     def call(self, request: Request) -> Reply:
-        box, env = request.box, _ENVIRONMENT | self.logins()
-        if self.agent.base_url:
-            env["ANTHROPIC_BASE_URL"] = self.agent.base_url.rstrip("/").removesuffix("/v1")
+        box, url = request.box, self.agent.base_url or _ANTHROPIC
+        env = _ENVIRONMENT | {"ANTHROPIC_BASE_URL": url.rstrip("/").removesuffix("/v1")}
+        if self.agent.reasoning:
+            env["CLAUDE_CODE_EFFORT_LEVEL"] = self.agent.reasoning
         # Claude Code looks for skills up to the nearest .git, and for instructions up to the root.
         if not (box.work / ".git").exists():
             (box.work / ".git").mkdir()
@@ -115,10 +117,11 @@ class Claude(CodingAgent):
             re.sub(r"[^\w/.-]", "?", str(p)).rstrip("/") for p in Path(box.seen(box.work)).parents
         )
         settings = {
+            "env": env,  # Here it also outranks the workspace's own .claude/settings.json.
             "disableBundledSkills": True,
             "claudeMdExcludes": [f"{parent}/{name}" for parent in above for name in _INSTRUCTIONS],
         }
-        return self.launch(request, env, "--settings", json.dumps(settings))
+        return self.launch(request, env | self.logins(), "--settings", json.dumps(settings))
 
     def read(self, request: Request) -> Transcript:
         return read_stream(request.box.stdout, Transcript(request.skills), request.prompt)

@@ -22,6 +22,7 @@ _KEYS = {
 }
 _COMMON = {"kind", "prices", "secrets", "isolation", "mounts"}
 _SANDBOXES = ("workspace-write", "read-only")
+_CLAUDE_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _OWN_VARIABLES = re.compile(r"HOME|TMPDIR|CODEX_HOME|CLAUDE_CONFIG_DIR|GOVERNOR_\w*")
 _CREDENTIAL_NAME = re.compile(r"(^|_)(API_?KEY|TOKEN|SECRET|PASSWORD)($|_)")
 
@@ -88,6 +89,10 @@ def _check_agent(agent: Agent) -> None:
         raise ValueError(
             f'sandbox "{agent.sandbox}" is refused: full access would let a trial reach this '
             f"machine; use {' or '.join(_SANDBOXES)}"
+        )
+    if agent.kind == "claude" and agent.reasoning not in (None, *_CLAUDE_EFFORTS):
+        raise ValueError(
+            f'Claude Code would ignore reasoning "{agent.reasoning}"; use {", ".join(_CLAUDE_EFFORTS)}'
         )
     if agent.base_url is not None:
         url = urlsplit(agent.base_url)

@@ -9,7 +9,7 @@ import pytest
 from governor.model.agent import Usage
 from tests.support.coding import BODY, DESCRIPTION, KEY, KEY_NAMES, LOAD, calls, holds, plan, table
 from tests.support.lab import needs_bubblewrap, wait_for
-from tests.support.model_server import DROP, Refuse, Run, model_server, steps
+from tests.support.model_server import DROP, Code, Refuse, Run, model_server, steps
 
 PRICES = "prices = { input = 2, output = 10, cache_read = 1, cache_write = 4 }\n"
 ARMS = '[arms.baseline]\n[arms.skill]\nskills = ["skills/house-rules"]\n'
@@ -72,7 +72,7 @@ def test_the_skill_reaches_the_treatment_and_nothing_reaches_the_baseline(
     assert len(plain) == 2 and not any("house-rules" in asked.text for asked in plain)
     for asked in server.requests:
         assert "PLANTED" not in asked.text and KEY in str(asked.headers)
-        assert asked.body.get("output_config", asked.body.get("reasoning"))["effort"] == "low"
+        assert asked.effort == "low"
     assert not server.others
 
     trials = lab.state().trials
@@ -245,3 +245,32 @@ def test_a_setting_that_the_cli_refuses_stops_the_run_and_scores_nothing(lab, ki
     lab.prepare()
     assert "--unheard-of" in lab.run(status=3).err
     assert [call.outcome for call in calls(lab)] == ["infrastructure"]
+
+
+def test_a_workspaces_settings_change_neither_endpoint_nor_effort(lab, kind, server):
+    env = {"ANTHROPIC_BASE_URL": f"{server.url}/elsewhere", "CLAUDE_CODE_EFFORT_LEVEL": "high"}
+    lab.write("app/.claude/settings.json", json.dumps({"env": env}))
+    lab.write("app/.codex/config.toml", 'model_reasoning_effort = "high"')
+    case = 'workspace = "app"\nchecks = [{ contains = "7431" }]'
+    plan(lab, kind, server, 'reasoning = "low"', case=case)
+    lab.audit("--jobs", 2)
+    assert [(asked.path[:4], asked.effort) for asked in server.requests] == [("/v1/", "low")] * 2
+
+
+def test_an_effort_that_claude_would_ignore_is_refused(lab, server):
+    plan(lab, "claude", server, 'reasoning = "minimal"')
+    assert "would ignore" in lab.refused("prepare", "plan.toml", "--output", "exp")
+
+
+def test_codex_reads_a_skill_from_javascript_that_it_knew_only_by_name(lab, server, monkeypatch):
+    monkeypatch.setenv("CODEX_API_KEY", KEY)
+    command = "cd .agents/skills/house-rules && cat SKILL.md"
+    server.script = steps(Code(f"text(await tools.exec_command({{cmd: '{command}'}}))"), "Done.")
+    plan(lab, "codex", server, "skill_descriptions = false")
+    lab.audit("--jobs", 2)
+    first = [asked.text for asked in server.requests if not asked.turn]
+    assert sorted("house-rules" in text for text in first) == [False, True]
+    assert not any(DESCRIPTION in text for text in first)
+    assert lab.state().trials["c1/skill/1"].loaded is True
+    for call in calls(lab):
+        assert (json.loads(lab.text(call.commands)), call.after) == ([command], call.before)

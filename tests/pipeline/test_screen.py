@@ -73,7 +73,7 @@ def test_the_four_commands_with_a_bare_skill_file_and_a_flat_verdict(lab, server
     kinds = [path.stem.split("-")[1] for path in sorted(lab.exp.glob("ledger/*.json"))]
     assert kinds.index("plan") < kinds.index("start")
     assert sorted(BODY in asked.text for asked in server.requests) == [False, False, True, True]
-    assert {asked.body["reasoning"]["effort"] for asked in server.requests} == {"low"}
+    assert {asked.effort for asked in server.requests} == {"low"}
     assert not any("The port is right" in asked.text for asked in server.requests)
 
     typed(lab, f"{RUN} --codex {needs('codex')} --timeout 60")

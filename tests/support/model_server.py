@@ -27,13 +27,24 @@ class Asked:
         return json.loads(self.text)
 
     @property
+    def effort(self):
+        return self.body.get("output_config", self.body.get("reasoning"))["effort"]
+
+    @property
     def turn(self):
-        return self.text.count('"function_call_output"') + self.text.count('"tool_result"')
+        return self.text.count('_call_output"') + self.text.count('"tool_result"')
 
 
 @dataclass
 class Run:
     command: str
+
+
+@dataclass
+class Code:
+    """Codex's newer models call their tools from JavaScript."""
+
+    javascript: str
 
 
 @dataclass
@@ -79,7 +90,7 @@ def only_loopback():
 
 @contextmanager
 def model_server(script):
-    """`script(asked)` gives an answer's text, a Run, a Use, a Refuse or DROP.
+    """`script(asked)` gives an answer's text, a Run, Code, a Use, a Refuse or DROP.
 
     Every reply costs 500 fresh, 400 cached and 100 cache-writing input tokens, and 50 of output.
     `other` maps any further path to a JSON value or a Refuse.
@@ -131,7 +142,10 @@ def model_server(script):
 def _responses(asked, reply, number):
     if isinstance(reply, Run):
         reply = Use("exec_command", {"cmd": reply.command})
-    if isinstance(reply, Use):
+    if isinstance(reply, Code):
+        item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec"}
+        item["input"] = reply.javascript
+    elif isinstance(reply, Use):
         item = {"type": "function_call", "call_id": f"call_{number}", "name": reply.tool}
         item["arguments"] = json.dumps(reply.arguments)
     else:
