@@ -38,6 +38,10 @@ def read_plan(path: Path) -> Plan:
 def parse_plan(text: str, path: Path) -> Plan:
     """`path` is what the text came from, for messages and for the default name."""
     data = _parsed(text, path)
+    if data.keys() & {"decision", "hypotheses"} and not data.keys() & {"arms", "cases"}:
+        raise InputError(
+            f"{path}: it has no arms or cases, so it suits only `governor import --plan`"
+        )
     data.setdefault("name", path.resolve().parent.name)
     approval = data.get("approval")
     if isinstance(approval, dict) and type(day := approval.get("expires")) is date:

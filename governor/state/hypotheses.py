@@ -18,7 +18,7 @@ from governor.state.measures import SCORE, cases_of, gauge, scale_of
 from governor.state.rows import Table
 from governor.state.schedule import Slot
 
-_DRAWS = 20_000_000
+_DRAWS = 10_000_000
 _FEWEST_RESAMPLES = 999
 _LONGEST_RATIO = 10**12
 

@@ -153,6 +153,6 @@ def test_the_examples_fit_the_plan_schema(path):
     validator = jsonschema.Draft202012Validator(json.loads(schemas()["plan.schema.json"]))
     plan = tomllib.loads(path.read_text())
     if any(path.parent.glob("*.csv")):  # Imported rows supply the rest.
-        plan |= {"arms": {}, "cases": []}
+        plan |= {"name": "", "arms": {}, "cases": []}
     validator.validate(plan)
     assert not validator.is_valid(plan | {"repeat": 1})

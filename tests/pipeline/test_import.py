@@ -30,6 +30,7 @@ def test_the_example_says_how_to_import_it_and_then_decides_and_verifies(lab):
     said = lab.governor(*shlex.split(said.partition("next: governor ")[2])).out
     decided = lab.governor(*shlex.split(said.partition("next: governor ")[2].splitlines()[0]))
     assert "not preregistered, not witnessed" in decided.out
+    assert "governor import --plan" in lab.refused("audit", "three-arms")
     where = ("-e", "three-arms/experiment", "--json")
     assert lab.governor("verify", *where).json["runs"]["main"]["sealed"] == 75
     assert lab.governor("status", *where).json["decision"] == {"B": "narrow", "C": "narrow"}

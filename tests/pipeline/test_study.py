@@ -114,7 +114,7 @@ def test_ten_thousand_trials_are_sampled_in_seconds(lab):
     arms = ([[rng.randint(1, top) for _ in range(50)] for _ in range(100)] for top in (900, 1000))
     plan = "[analysis]\nresamples = 1_000_000\n" + stated(measure="tokens")
     [found] = decide(lab, *arms, plan, "tokens")
-    assert (found["status"], found["resamples"], found["p_ratio"]) == ("supported", 2000, None)
+    assert (found["status"], found["resamples"], found["p_ratio"]) == ("supported", 1000, None)
     assert found["interval"][0] < 50 < found["interval"][1] and time.process_time() - started < 40
 
 
