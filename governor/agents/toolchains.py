@@ -16,6 +16,7 @@ _PROGRAMS = ("bin", "sbin", "shims", ".bin")
 _PARTS = (
     *("bin", "sbin", "shims", "lib", "lib64", "libexec", "include", "share", "conf", "ssl"),
     *("pyvenv.cfg", "version", "versions", "plugins", "pyenv.d", "installs", "Cellar", "opt"),
+    *("codex-package.json", "codex-path", "codex-resources"),  # Codex outside npm, with its rg
 )
 _OF_GO = ("pkg", "src", "go.env", "VERSION")
 
