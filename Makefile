@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+BENCH ?= .tools/bench
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint schemas simulate
+.PHONY: demo test lint schemas simulate bench
 
 demo: $(VENV)/.demo
 	$(BIN)/governor audit examples/house-rules
@@ -23,6 +24,17 @@ schemas: $(VENV)/.dev
 
 simulate: $(VENV)/.dev
 	$(BIN)/python tools/simulate.py $(ARGS)
+
+# ROWS="prepare verify" measures only those rows.
+bench: $(VENV)/.dev $(BENCH)/.fetched
+	$(BIN)/python -m tools.bench --inputs $(BENCH) $(ROWS)
+
+# The peers get an environment of their own. One that cannot be installed is reported as absent.
+$(BENCH)/.fetched: | $(BIN)/python
+	$(BIN)/python -m pip download --quiet --no-deps --dest $(BENCH) django==5.2
+	$(PYTHON) -m venv $(BENCH)/peers
+	-$(BENCH)/peers/bin/pip install --quiet in-toto==3.1.0 model-signing==1.1.1 certifi pyopenssl
+	@touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,75 @@
+"""What the benchmarks work on: the tree, the peers' keys, and plans."""
+
+import shutil
+import sysconfig
+import zipfile
+from pathlib import Path
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+_SKILL = "---\nname: notes\ndescription: A skill that changes nothing.\n---\nSay done.\n"
+_USAGE = """echo '{"input_tokens": 90, "output_tokens": 10}' > "$GOVERNOR_USAGE"\n"""
+_PLAN = """\
+name = "bench"
+repeats = {repeats}
+[agent]
+kind = "command"
+command = ["./{name}.sh"]
+[arms.baseline]
+[arms.skill]
+skills = ["notes"]
+[decision]
+stop_early = false
+[budget]
+max_calls = 100_000
+"""
+
+
+def make_tree(tree: Path, wheel: Path) -> None:
+    """Django unpacked, and this Python's standard library without its test keys."""
+    library = Path(sysconfig.get_path("stdlib"))
+    left_out = shutil.ignore_patterns("site-packages", "dist-packages", "__pycache__")
+    shutil.copytree(library, tree / "stdlib", symlinks=True, ignore=left_out)
+    for file in list(tree.rglob("*.pem")):
+        if b"PRIVATE KEY" in file.read_bytes():
+            file.unlink()
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tree)
+
+
+def extent(folder: Path) -> tuple[int, int]:
+    """The number of files, and their bytes."""
+    sizes = [path.lstat().st_size for path in folder.rglob("*") if path.is_file()]
+    return len(sizes), sum(sizes)
+
+
+def write_peer_key(file: Path) -> None:
+    """P-256, which both in-toto and model-signing take."""
+    key, plain = ec.generate_private_key(ec.SECP256R1()), serialization.NoEncryption()
+    file.write_bytes(
+        key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, plain)
+    )
+
+
+def write_plan(
+    folder: Path,
+    name: str,
+    script: str,
+    *,
+    cases: int = 1,
+    repeats: int = 1,
+    workspace: str | None = None,
+    check: str = 'contains = "done"',
+) -> None:
+    """NAME.toml, with two arms and a shell script for an agent."""
+    (folder / "notes").mkdir(exist_ok=True)
+    (folder / "notes/SKILL.md").write_text(_SKILL)
+    (folder / f"{name}.sh").write_text(f"#!/bin/sh\n{_USAGE}{script}\necho done\n")
+    (folder / f"{name}.sh").chmod(0o755)
+    place = f'workspace = "{workspace}"\n' if workspace else ""
+    tables = (
+        f'[[cases]]\nid = "c{number}"\nprompt = "Task {number}."\n{place}checks = [{{ {check} }}]\n'
+        for number in range(cases)
+    )
+    (folder / f"{name}.toml").write_text(_PLAN.format(name=name, repeats=repeats) + "".join(tables))

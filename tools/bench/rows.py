@@ -1,0 +1,191 @@
+"""One function for each row of the table in docs/performance.md."""
+
+import os
+import shutil
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tools.bench.inputs import extent, write_peer_key, write_plan
+from tools.bench.measure import Bench, Command, Figure, median, ratio, timed
+
+_B3SUM = "find {} -type f -print0 | xargs -0 b3sum"
+_EDITED = "django/db/models/query.py"
+_EDIT = f'echo "# $GOVERNOR_SEED" >> {_EDITED}'
+_ZIP_LOOP = """\
+import os, zipfile, blake3
+with open("bare.zip", "wb") as file:
+    with zipfile.ZipFile(file, "w") as pack:
+        seen = set()
+        for folder, _, names in os.walk("tree"):
+            for name in names:
+                data = open(os.path.join(folder, name), "rb").read()
+                if (digest := blake3.blake3(data).hexdigest()) not in seen:
+                    seen.add(digest)
+                    pack.writestr(digest, data)
+    file.flush()
+    os.fsync(file.fileno())
+"""
+
+
+def _fresh(name: str) -> str:
+    return f"rm -rf {name}; governor prepare {name}.toml --output {name} --skip-checks"
+
+
+def _trials(name: str, jobs: int = 1) -> Command:
+    return Command(f"governor run -e {name} --allow-live --jobs {jobs}", _fresh(name))
+
+
+def prepare(bench: Bench) -> Iterator[Figure]:
+    write_plan(bench.folder, "sealed", _EDIT, repeats=5, workspace="tree")
+    write_peer_key(bench.folder / "peer.pem")
+    (bench.folder / "bare.py").write_text(_ZIP_LOOP)
+    git = "git --git-dir=repo.git --work-tree=tree"
+    samples = bench.race(
+        {
+            "governor prepare": Command("governor prepare sealed.toml -o sealed", "rm -rf sealed"),
+            "git add -A": Command(f"{git} add -A", f"rm -rf repo.git; {git} init -q", ("git",)),
+            "restic backup": Command(
+                "restic -r backups --no-cache backup tree",
+                "rm -rf backups; restic -r backups init",
+                ("restic",),
+            ),
+            "model_signing sign": Command(
+                "model_signing sign key tree --private_key peer.pem --signature model.sig",
+                needs=("model_signing",),
+            ),
+            "in-toto-run": Command(
+                "in-toto-run -n seal --signing-key peer.pem -p tree -x", needs=("in-toto-run",)
+            ),
+            "a bare Python loop into one zip": Command("python bare.py", "rm -f bare.zip"),
+        }
+    )
+    yield from (timed(name, each) for name, each in samples.items())
+    ours = median(samples["governor prepare"])
+    yield ratio("prepare against git add", ours, median(samples["git add -A"]), 0.3)
+    yield ratio("prepare against in-toto-run", ours, median(samples["in-toto-run"]), 1)
+
+
+def verify(bench: Bench) -> Iterator[Figure]:
+    write_plan(bench.folder, "sealed", _EDIT, repeats=5, workspace="tree")
+    bench.run(_fresh("sealed"))
+    samples = bench.race(
+        {
+            "governor verify": Command("governor verify -e sealed"),
+            "b3sum": Command(_B3SUM.format("tree"), needs=("b3sum",)),
+        },
+        3 * bench.repeats,
+    )
+    yield from (timed(name, each) for name, each in samples.items())
+    ours, theirs = map(median, samples.values())
+    yield ratio("verify against b3sum", ours, theirs, 3)
+
+
+def trial(bench: Bench) -> Iterator[Figure]:
+    write_plan(bench.folder, "edit", _EDIT, repeats=5, workspace="tree")
+    write_plan(bench.folder, "test", _EDIT, repeats=5, workspace="tree", check='run = "true"')
+    copy = f"cp -a tree tmp/copy; {_B3SUM.format('tmp/copy')}; rm -rf tmp/copy"
+    samples = bench.race(
+        {
+            "one trial of ten": _trials("edit"),
+            "cp -a, b3sum and rm -rf": Command("; ".join([copy] * 10), needs=("b3sum",)),
+            "one trial of ten, with a check on a second copy": _trials("test"),
+        },
+        (bench.repeats + 1) // 2,
+    )
+    yield from (timed(name, each, 10) for name, each in samples.items())
+    ours, theirs, _ = map(median, samples.values())
+    yield ratio("a trial against the three commands", ours, theirs, 1.5)
+
+
+def storage(bench: Bench) -> Iterator[Figure]:
+    write_plan(bench.folder, "edit", _EDIT, repeats=5, workspace="tree")
+    bench.run(_fresh("edit"))
+    before = extent(bench.folder / "edit")[1]
+    bench.run(_trials("edit").line)
+    grown = (extent(bench.folder / "edit")[1] - before) / 10
+    changed = (bench.folder / "tree" / _EDITED).stat().st_size
+    yield Figure("stored for a trial, beyond the changed file", (grown - changed) / 1000, "KB", 32)
+
+
+def memory(bench: Bench) -> Iterator[Figure]:
+    (bench.folder / "large").mkdir()
+    with (bench.folder / "large/file").open("wb") as file:
+        file.writelines(os.urandom(1 << 20) for _ in range(1024))
+    write_plan(bench.folder, "gib", ":", workspace="large")
+    write_plan(bench.folder, "loud", 'yes "$GOVERNOR_SEED" | head -c 500000000')
+    commands = {
+        "a 1 GiB file: prepare": Command("governor prepare gib.toml -o gib"),
+        "a 1 GiB file: run, two trials": Command(_trials("gib").line),
+        "a 1 GiB file: verify": Command("governor verify -e gib"),
+        "500 MB printed: run, two trials": _trials("loud"),
+        "500 MB printed: decide": Command("governor decide -e loud"),
+        "500 MB printed: verify": Command("governor verify -e loud"),
+    }
+    for name, (sample,) in bench.race(commands, 1).items():
+        note = f"{sample.seconds:.2f} s; CPU {sample.cpu:.2f}"
+        yield Figure(name, sample.megabytes, "MB", 150, note)
+    bench.run("rm -rf large gib loud")
+
+
+def scale(bench: Bench) -> Iterator[Figure]:
+    sizes, commands = (1_000, 10_000), {}
+    for size in sizes:
+        name = f"many{size}"
+        script = '[ "$((GOVERNOR_SEED % 3))" = 0 ] && exit'
+        write_plan(bench.folder, name, script, cases=size // 10, repeats=5)
+        commands[f"run, {size:,} trials"] = _trials(name, jobs=4)
+        commands[f"decide, {size:,} trials"] = Command(f"governor decide -e {name}")
+        commands[f"verify, {size:,} trials"] = Command(f"governor verify -e {name}")
+        commands[f"report, {size:,} trials"] = Command(f"governor report -e {name}")
+    samples = bench.race(commands, 1)
+    for step in ("run", "decide", "verify", "report"):
+        names = [f"{step}, {size:,} trials" for size in sizes]
+        yield from (timed(name, samples[name]) for name in names)
+        few, many = (median(samples[name]) for name in names)
+        yield ratio(f"{step}, ten times the trials", many, few, 12)
+    page = bench.folder / "many10000/runs/main/decision/report.html"
+    yield Figure("the report of 10,000 trials", page.stat().st_size / 1e6, "MB")
+    yield _opening(page, bench.repeats)
+
+
+def _opening(page: Path, repeats: int) -> Figure:
+    what, seconds = "opening it in Chromium", []
+    try:
+        from playwright.sync_api import Error, sync_playwright
+    except ImportError:
+        return Figure(what, None, "s", note="Playwright is not installed")
+    with sync_playwright() as playwright:
+        try:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        except Error:
+            return Figure(what, None, "s", note="Chromium is not installed")
+        for _ in range(repeats):
+            tab, began = browser.new_page(), time.perf_counter()
+            tab.goto(page.as_uri())
+            tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            seconds.append(time.perf_counter() - began)
+            tab.close()
+        browser.close()
+    return Figure(what, statistics.median(seconds), "s", note="to the first frame after loading")
+
+
+def parallel(bench: Bench) -> Iterator[Figure]:
+    write_plan(bench.folder, "sleep", "sleep 1", cases=8, repeats=4)
+    (samples,) = bench.race({"run": _trials("sleep", jobs=16)}).values()
+    yield timed("64 trials that sleep 1 s, --jobs 16", samples)
+    yield ratio("against the ideal 4 s", median(samples), 4, 1.25)
+
+
+def startup(bench: Bench) -> Iterator[Figure]:
+    lines = ("governor --help", 'python -c "import click"')
+    samples = bench.race({line: Command(line) for line in lines}, 5 * bench.repeats)
+    yield from (timed(name, each) for name, each in samples.items())
+    ours, theirs = map(median, samples.values())
+    yield ratio("--help against importing click", ours, theirs, 2)
+
+
+Row = Callable[[Bench], Iterator[Figure]]
+ON_THE_TREE: tuple[Row, ...] = (prepare, verify, trial, storage)
+ROWS = {row.__name__: row for row in (*ON_THE_TREE, memory, scale, parallel, startup)}
