@@ -4,7 +4,7 @@ BENCH ?= .tools/bench
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint schemas simulate bench
+.PHONY: demo test lint schemas sums simulate bench
 
 demo: $(VENV)/.demo
 	$(BIN)/governor audit examples/house-rules
@@ -35,6 +35,9 @@ $(BENCH)/.fetched: | $(BIN)/python
 	$(PYTHON) -m venv $(BENCH)/peers
 	-$(BENCH)/peers/bin/pip install --quiet in-toto==3.1.0 model-signing==1.1.1 certifi pyopenssl
 	@touch $@
+
+sums: $(VENV)/.dev
+	$(BIN)/python -m governor.pipeline.self_audit
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
