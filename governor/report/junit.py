@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from governor.model.text import one_line
+from governor.report.study import hypothesis_tables
 from governor.report.summary import HEADER, rows
 from governor.report.view import View
 from governor.report.wording import cautions, circumstances, explanation
@@ -31,11 +32,11 @@ def junit_report(view: View) -> bytes:
         SubElement(test, "system-out").text = "\n".join([message, *map(_text, lines)])
 
     for (name, arm), row in zip(view.result.arms.items(), rows(view.result), strict=True):
-        figures = [f"{key}: {value}" for key, value in zip(HEADER, row, strict=True)][1:-1]
-        lines = [*figures, *cautions(plan, arm), *circumstances(run)]
+        lines = [*_figures(HEADER, row), *cautions(plan, arm), *circumstances(run)]
         add(f"{name} earns its cost", arm.decision, explanation(plan, arm), lines)
-    for tested in view.result.hypotheses:
-        add(f"hypothesis {tested.id}", tested.status, tested.reason, [])
+    for table in hypothesis_tables(plan, view.result.hypotheses):
+        for tested, row, note in zip(view.result.hypotheses, table.rows, table.notes, strict=False):
+            add(f"hypothesis {tested.id}", tested.status, note, _figures(table.header, row))
     counted = {
         "tests": "testcase",
         "failures": "*/failure",
@@ -46,6 +47,11 @@ def junit_report(view: View) -> bytes:
         element.attrib |= {key: str(len(suite.findall(path))) for key, path in counted.items()}
     indent(root)
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _figures(header: tuple[str, ...], row: tuple[str, ...]) -> list[str]:
+    """A row without its name and its outcome."""
+    return [f"{key}: {value}" for key, value in zip(header, row, strict=True)][1:-1]
 
 
 def _text(text: str) -> str:

@@ -1,6 +1,6 @@
 """A decision as Markdown, for a pull request. It quotes no output, so every export keeps it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from governor.model.markup import bullets, escaped, table
 from governor.report.document import Block, Grid, Lines, Plot, Ruling, Sheet
@@ -21,6 +21,10 @@ def markdown_report(view: View) -> bytes:
     return ("\n\n".join(filter(None, [*parts, escaped(report.footer)])) + "\n").encode()
 
 
+def _paragraph(lines: Sequence[str]) -> str:
+    return escaped(" ".join(lines))
+
+
 def _block(block: Block) -> Iterator[str]:
     match block:
         case Ruling():
@@ -36,7 +40,7 @@ def _block(block: Block) -> Iterator[str]:
             yield table(block.header, block.rows[:shown])
             if len(block.rows) > shown:
                 yield f"The HTML report has all {len(block.rows):,} rows."
-            yield escaped(" ".join(block.notes))
+            yield (bullets if len(block.notes) > 2 else _paragraph)(block.notes)
         case Plot():
             bars = [(b.arm, b.label, points(b.effect), span(b.bounds)) for b in block.bars]
             yield from _block(Sheet(("arm", "", "effect", "interval"), bars, notes=block.notes))

@@ -74,7 +74,7 @@ def _ruling(plan: Plan, name: str, arm: ArmResult) -> Ruling:
     rule = plan.decision
     score = Figure("Score", share(arm.treatment), f"baseline {share(arm.baseline)}")
     effect = Figure(
-        "Effect",
+        "Effect on all cases" if arm.reason == "helps-on-tag" else "Effect",
         "unknown" if arm.effect is None else f"{points(arm.effect)} points",
         f"interval {span(arm.interval)}" if arm.interval else "no interval",
     )
@@ -84,6 +84,8 @@ def _ruling(plan: Plan, name: str, arm: ArmResult) -> Ruling:
     cost = Figure(
         f"Cost in {unit_of(plan)}, cap {plain(rule.max_cost_ratio)}×", times(arm.cost_ratio), ratios
     )
+    if arm.reason == "helps-on-tag":
+        cost = cost._replace(label=f"Cost on all cases, cap {plain(rule.max_cost_ratio)}×")
     if rule.cost == "none":
         cost = Figure("Cost", "not counted", ratios)
     why = one_line(explanation(plan, arm))

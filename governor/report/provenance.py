@@ -7,6 +7,7 @@ from governor.model.records import PlanRecord
 from governor.model.text import counted, one_line
 from governor.report.document import Block, Lines, Sheet
 from governor.report.paths import pathless
+from governor.report.study import hypothesis_tables
 from governor.report.summary import HEADER, rows
 from governor.report.view import View
 from governor.report.wording import explanation
@@ -27,10 +28,10 @@ def posthoc(view: View) -> Iterator[Block]:
         plan = amended(view.run.plan, record.amendment)
         notes = ["Not the decision: this was chosen after the results were known."]
         notes += [f"{name}: {explanation(plan, arm)}" for name, arm in record.result.arms.items()]
-        notes += [
-            f"Hypothesis {tested.id}: {tested.status}." for tested in record.result.hypotheses
-        ]
         yield Sheet(HEADER, rows(record.result), one_line(pathless(record.reason), 200), notes)
+        if record.result.hypotheses != view.result.hypotheses:
+            for table in hypothesis_tables(plan, record.result.hypotheses):
+                yield Sheet(table.header, table.rows, "Hypotheses in that analysis", table.notes)
 
 
 def history(view: View) -> Iterator[Block]:

@@ -36,11 +36,12 @@ def test_sections_come_in_order_and_match_the_sealed_report(lab):
     text = markdown(lab)
     assert text == (lab.exp / "runs/main/decision/decision.md").read_text()
     titles = [line[3:] for line in text.splitlines() if line.startswith("## ")]
-    assert [title for title in titles if title != "Study"] == [
+    assert titles == [
         "Decision",
         "Strength of the evidence",
         "Effects",
         "Cases",
+        "Study",
         "Cost",
         "Activation",
         "Failures",
@@ -197,6 +198,20 @@ def test_junit_passes_only_a_keep(lab, script, repeats, counts):
     assert (suite.get("tests"), suite.get("failures"), suite.get("skipped")) == ("1", *counts)
     assert suite.find("testcase").get("name") == "<a> & b earns its cost"
     assert suite.findtext("testcase/system-out").startswith(f"{decision}: ")
+
+
+def test_the_published_study_reads_the_same_in_every_format(lab):
+    lab.governor("init", "--example", "three-arms", "--output", "study")
+    lab.governor("import", "study/okf-features.csv", "--plan", "study/plan.toml", "--output", "exp")
+    lab.step("decide")
+    text, html = markdown(lab), lab.step("report", "--output", "-").out
+    for figure in ("1/5 (4–62%)", "0 to +72", "1/10584", "23/25 (92%)", "366,812"):
+        assert figure in text and figure in html
+    suite = ElementTree.fromstring(lab.step("report", "--format", "junit", "--output", "-").out)
+    outcomes = {test.get("name"): test[0].tag for test in suite.iter("testcase")}
+    assert outcomes["hypothesis B-helps"] == "system-out"
+    assert outcomes["hypothesis B-like-A"] == "skipped"
+    assert outcomes["hypothesis B-like-A-context-only"] == outcomes["B earns its cost"] == "failure"
 
 
 def test_report_never_touches_the_evidence_and_refuses_damaged_evidence(lab):
