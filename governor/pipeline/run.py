@@ -140,6 +140,8 @@ def account(experiment: Experiment, state: Run, halt: Halt | None) -> Ran:
     close, spending = state.close, state.spending
     endings = Counter(trial.ending for trial in state.trials.values())
     stopped = close.detail if close and close.reason == "budget" else None
+    if endings.keys() == {"lost"} and (last := state.attempts[-1].call):
+        stopped = f"every trial was lost to faults: {last.detail}"
     return Ran(
         run_id=state.id,
         state=state.state,

@@ -62,6 +62,14 @@ def test_an_outage_pauses_the_run_before_it_uses_up_every_trial(lab):
     assert lab.run("--json").json["lost"] == 3
 
 
+def test_a_run_that_loses_every_trial_says_so_however_small_it_is(lab):
+    lab.plan("exit 75", cases=1, repeats=1, tables=QUICK)
+    lab.prepare()
+    for _ in range(2):
+        assert "every trial was lost to faults: asked to be tried" in lab.run(status=3).err
+    assert outcomes(lab) == {"infrastructure": 6}
+
+
 def test_a_repeated_conversation_id_is_an_error(lab):
     lab.plan("""echo '{"conversation_id": "same"}' > $GOVERNOR_USAGE""")
     lab.prepare()
