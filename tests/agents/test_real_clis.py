@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import tempfile
 from decimal import Decimal
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 
 from governor.model.agent import Usage
 from tests.support.coding import BODY, DESCRIPTION, KEY, KEY_NAMES, LOAD, calls, holds, plan, table
-from tests.support.lab import needs_bubblewrap, wait_for
+from tests.support.lab import ROOT, needs_bubblewrap, wait_for
 from tests.support.model_server import DROP, Code, Refuse, Run, model_server, steps
 
 PRICES = "prices = { input = 2, output = 10, cache_read = 1, cache_write = 4 }\n"
@@ -122,6 +123,23 @@ def test_a_skill_that_the_prompt_names_counts_as_loaded(lab, kind, server):
     lab.audit("--jobs", 2)
     assert sorted(BODY in asked.text for asked in server.requests) == [False, True]
     assert lab.state().trials["c1/skill/1"].loaded is True
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_governors_own_skill_is_never_offered_and_loads_when_it_is_named(lab, kind, server, typed):
+    lab.write("app/README", "")
+    lab.governor("install-skill", "--agent", kind, "--project", "app")
+    plan(lab, kind, server, case='workspace = "app"\nchecks = [{ contains = "7431" }]')
+    if typed:
+        mention = {"codex": "$governor", "claude": "/governor"}[kind]
+        lab.write("plan.toml", Path("plan.toml").read_text().replace("Which port,", mention))
+    lab.audit("--jobs", 2)
+    own = (ROOT / "SKILL.md").read_text()
+    description, heading = (re.search(f"(?m)^{s} (.*)", own)[1][:60] for s in ("description:", "#"))
+    assert sorted(DESCRIPTION in asked.text for asked in server.requests) == [False, True]
+    for asked in server.requests:
+        assert (heading in asked.text) == typed
+        assert typed or not (description in asked.text or "skills/governor" in asked.text)
 
 
 def test_read_only_leaves_the_workspace_as_it_was(lab, kind, server):
