@@ -12,7 +12,6 @@ from governor.agents.protocol import Reply, Request, is_passing
 from governor.agents.transcript import Ending, Transcript, events
 from governor.model.agent import Usage
 from governor.model.codec import Count
-from governor.model.errors import InputError
 
 _ANTHROPIC = "https://api.anthropic.com"
 _LOGINS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN")
@@ -85,7 +84,7 @@ class Claude(CodingAgent):
 
     def ready(self) -> None:
         if not self.logins():
-            raise InputError(
+            self.require_login(
                 "Claude Code has no login: set ANTHROPIC_API_KEY, or for a subscription set "
                 "CLAUDE_CODE_OAUTH_TOKEN to what `claude setup-token` prints"
             )

@@ -1,6 +1,7 @@
 """The `codex` agent: `codex exec`, with a home and a configuration of its own."""
 
 import json
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from governor.agents.codex_stream import read_stream
 from governor.agents.coding import CodingAgent, keys_in_environment
 from governor.agents.protocol import NOTHING_USED, Reply, Request
 from governor.agents.transcript import Transcript
+from governor.model import limits
 from governor.model.agent import Agent
-from governor.model.errors import InputError
+from governor.seal.files import read_regular
 
 _KEY, _OTHER_KEY = "CODEX_API_KEY", "OPENAI_API_KEY"
 _SETTINGS: dict[str, object] = {
@@ -41,6 +43,7 @@ _SETTINGS: dict[str, object] = {
     "model_providers.direct.request_max_retries": 0,
     "model_providers.direct.stream_max_retries": 0,
 }
+_LAST = ".codex/last-message"
 _NATIVE = ("../codex-*/vendor", "node_modules/@openai/codex-*/vendor", "vendor")
 
 
@@ -62,20 +65,18 @@ class Codex(CodingAgent):
         return keys_in_environment(_KEY, _OTHER_KEY) | self._file.values
 
     def _key(self) -> str | None:
-        """None for a subscription. Codex itself prefers `codex login` to OPENAI_API_KEY."""
+        """None for a subscription, or with no login. Codex itself prefers `codex login` to OPENAI_API_KEY."""
         keys, saved = keys_in_environment(_KEY, _OTHER_KEY), self._file.saved()
         if key := keys.get(_KEY) or (self.agent.base_url and keys.get(_OTHER_KEY)):
             return key
-        if saved.tokens:
-            return None
-        if key := saved.key or keys.get(_OTHER_KEY):
-            return key
-        raise InputError(
-            f"Codex has no login: set {_KEY}, or run `codex login` so that {self._file.path} has one"
-        )
+        return None if saved.tokens else saved.key or keys.get(_OTHER_KEY)
 
     def ready(self) -> None:
-        self._key()
+        if not self._key() and not self._file.saved().tokens:
+            self.require_login(
+                f"Codex has no login: set {_KEY}, or run `codex login` so that "
+                f"{self._file.path} has one"
+            )
 
     def destination(self) -> str:
         return f"{self.agent.base_url or 'OpenAI'}, through Codex"
@@ -84,7 +85,7 @@ class Codex(CodingAgent):
         return [
             *("exec", "--json", "--strict-config", "--skip-git-repo-check"),
             *("--sandbox", self.agent.sandbox or "workspace-write"),
-            *("--model", self.agent.model or "", "-"),
+            *("--model", self.agent.model or ""),
         ]
 
     def call(self, request: Request) -> Reply:
@@ -92,16 +93,22 @@ class Codex(CodingAgent):
         home = box.home / ".codex"
         home.mkdir(mode=0o700, exist_ok=True)
         (home / "config.toml").write_bytes(self._config(box).encode())
-        if key is not None:
-            return self.launch(request, {_KEY: key})
+        more = "--cd", box.seen(box.work), "--output-last-message", box.seen(box.home / _LAST), "-"
+        if key or not self._file.saved().tokens:
+            return self.launch(request, {_KEY: key} if key else {}, *more)
         with self._file.lent(home / "auth.json", box.stop) as lent:
             if lent:
-                return self.launch(request, {})
+                return self.launch(request, {}, *more)
         return Reply("interrupted", "stopped", usage=NOTHING_USED, usd=Decimal(0))
 
     def read(self, request: Request) -> Transcript:
         rollouts = sorted(request.box.home.glob(".codex/sessions/*/*/*/rollout-*.jsonl"))
-        return read_stream(request.box.stdout, rollouts, Transcript(request.skills))
+        told = read_stream(request.box.stdout, rollouts, Transcript(request.skills))
+        if told.answer is None:
+            with suppress(OSError, ValueError):
+                last = read_regular(request.box.home / _LAST, limits.TEXT_BYTES)
+                told.answer = last.decode(errors="replace") or None
+        return told
 
     def _config(self, box: Box) -> str:
         agent, url = self.agent, self.agent.base_url

@@ -1,6 +1,7 @@
 """What Codex and Claude Code share: a pinned program, one launch, and one reading of it."""
 
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -10,12 +11,15 @@ from functools import cache
 from pathlib import Path
 
 from governor.agents.box import Box, passed_through
+from governor.agents.leftovers import end_strays
 from governor.agents.protocol import NOTHING_USED, Adapter, Reply, Request, cut_short
 from governor.agents.toolchains import find_program, program_pin, search_path
 from governor.agents.transcript import Ending, Transcript
 from governor.model.agent import Agent
 from governor.model.errors import InputError
 from governor.model.text import one_line
+
+_VERSION = re.compile(r"^[\w -]*\d\.\d[\w .()+-]*$", re.MULTILINE)
 
 
 class CodingAgent(Adapter):
@@ -37,6 +41,11 @@ class CodingAgent(Adapter):
     @property
     def _name(self) -> str:
         return self.agent.executable or self.agent.kind
+
+    def require_login(self, lacking: str) -> None:
+        """A script in the CLI's place, a wrapper or a stand-in, may need no login from us."""
+        if not _is_script(self.native(find_program(self._name, self.base).resolve())):
+            raise InputError(lacking)
 
     def pins(self) -> dict[str, str]:
         program = find_program(self._name, self.base)
@@ -104,15 +113,27 @@ def keys_in_environment(*names: str) -> dict[str, str]:
 
 
 def _unfinished(told: Transcript, box: Box, status: int | None) -> Ending:
+    if status == 0 and told.answer is not None:
+        return Ending("finished")
     if told.conversation is None:
         why = f"it did not start (exit status {status}): {box.last_words()}"
         return Ending("infrastructure", why, fatal=True)
     return Ending("agent_failure", f"it ended with no result (exit status {status})")
 
 
+def _is_script(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return opened.read(2) == b"#!"
+
+
 @cache
 def _pins(program: Path, native: Path, stamp: tuple[int, ...]) -> dict[str, str]:
     """Hashing 300 MB again is needed only when the file's `stamp` has changed."""
+    return {"executable": program_pin(native), "version": _version(program, _is_script(native))}
+
+
+def _version(program: Path, optional: bool) -> str:
+    """A script need not know --version, and what it prints instead can differ each time."""
     with tempfile.TemporaryDirectory() as home:
         try:
             asked = subprocess.run(
@@ -123,12 +144,16 @@ def _pins(program: Path, native: Path, stamp: tuple[int, ...]) -> dict[str, str]
                 capture_output=True,
                 text=True,
                 errors="replace",
-                timeout=60,
+                timeout=15 if optional else 60,
                 check=False,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
+            end_strays(home)
+            if optional and not isinstance(error, OSError):
+                return "unknown"
             raise InputError(f"{program.name} --version failed: {error}") from None
-    if asked.returncode:
+    if asked.returncode and not optional:
         why = one_line(asked.stderr, 300) or f"exit status {asked.returncode}"
         raise InputError(f"{program.name} --version failed: {why}")
-    return {"executable": program_pin(native), "version": one_line(asked.stdout, 100)}
+    found = _VERSION.search(asked.stdout[:1000])
+    return one_line(found[0], 100) if found else "unknown"
