@@ -41,6 +41,8 @@ def test_a_review_by_keyboard_survives_a_reload_and_decides(lab, browser):
         assert "nothing to save" in page.inner_text("#message")
         for number in range(9):
             assert page.inner_text("#count") == f"{number} of 9 done"
+            page.keyboard.press("t")
+            assert page.inner_text("[aria-pressed=true]") == "Tie"
             page.keyboard.press(label_of(page, "7431").lower())
             page.keyboard.press(f"Shift+{label_of(page, 'No idea')}")
             if number == 3:
@@ -169,8 +171,12 @@ def test_a_draft_belongs_to_its_packet_and_tabs_share_it(lab, browser):
     with opened(browser, place) as page:
         other = page.context.new_page()
         other.goto(page.url)
-        page.keyboard.press("t")
+        page.bring_to_front()
+        page.get_by_role("button", name="Tie").click()
+        assert page.inner_text("#count") == "1 of 3 done"
+        other.bring_to_front()
         other.get_by_text("1 of 3 done").wait_for()
+        other.close()
         for reviewer, count in (("ben", 0), ("ana", 1)):
             shutil.copy(page_of(lab, reviewer), place)
             page.reload()
