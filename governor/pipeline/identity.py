@@ -38,7 +38,12 @@ def approval_of(run: Run, trusted: list[Trusted] | None) -> str:
         return f"{run.id}: independent, by {', '.join(sorted(others))}{caveat}"
     if timely:
         return f"{run.id}: self-approved"
-    return f"{run.id}: none" + " before its trials" * bool(run.approvals)
+    if run.imported:
+        return f"{run.id}: none, it was imported"
+    free = all(agent.kind == "local" for agent in run.plan.agents.values())
+    if free and not run.plan.approval.approvers:
+        return f"{run.id}: none is needed"
+    return f"{run.id}: none " + ("before its trials" if run.approvals else "yet")
 
 
 def _name(key: str, trusted: list[Trusted] | None) -> str:

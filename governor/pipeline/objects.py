@@ -16,7 +16,6 @@ class Holdings:
 
     problems: list[EvidenceError]
     withheld: set[Withheld] = field(default_factory=set)
-    digests: set[str] = field(default_factory=set)
 
 
 def excuse(history: History, record: Record, kinds: Kinds) -> Kinds:
@@ -27,17 +26,16 @@ def excuse(history: History, record: Record, kinds: Kinds) -> Kinds:
 
 def check_objects(experiment: Experiment) -> Holdings:
     store, history = experiment.store, experiment.history
-    found, survey = Holdings(store.check()), Survey(store)
+    found, survey, seen = Holdings(store.check()), Survey(store), set[str]()
     named = [(record, ref) for record in history.records for ref in references(record)]
     # What must be there goes first, so that an excused tree never vouches for a shared part.
     named.sort(key=lambda pair: bool(excuse(history, pair[0], pair[1].kinds)))
     for record, ref in named:
-        for problem in _faults(experiment, survey, ref, found.digests):
+        for problem in _faults(experiment, survey, ref, seen):
             if problem.kind == "missing-object" and (kinds := excuse(history, record, ref.kinds)):
                 found.withheld |= kinds
             elif problem.kind != "corrupt-object":  # `check` has named that one, and its pack.
                 found.problems.append(EvidenceError(problem.kind, f"{record.file}: {problem}"))
-    found.digests |= survey.nodes.keys()
     return found
 
 

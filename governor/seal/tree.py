@@ -180,12 +180,22 @@ class Survey:
         self._objects = objects
         self.nodes: dict[str, Extent] = {}
         self.blobs: set[tuple[str, int]] = set()
+        self._faults: dict[str, EvidenceError] = {}
 
     def measure(self, tree: str, level: int = 0) -> Extent:
         if level > limits.TREE_DEPTH:
             raise _too_deep()
         if (known := self.nodes.get(tree)) is not None:
             return known
+        if (fault := self._faults.get(tree)) is not None:
+            raise fault.with_traceback(None)
+        try:
+            return self._measure(tree, level)
+        except EvidenceError as problem:
+            self._faults[tree] = EvidenceError(problem.kind, problem.message)
+            raise
+
+    def _measure(self, tree: str, level: int) -> Extent:
         node = read_node(self._objects, tree)
         entries, files, size, depth = len(node), 0, 0, 0
         for entry in node.values():

@@ -113,6 +113,7 @@ def test_a_bad_reply_is_not_recorded(lab, authority, tmp_path):
     assert snapshot("exp") == before
 
 
+@pytest.mark.filterwarnings("ignore:Parsed a serial number")
 def test_no_changed_byte_of_a_token_crashes_or_moves_its_time(lab, authority):
     head, roots = read("exp").head, Roots(authority.root.read_bytes())
     token = authority.reply(Request((lab.exp / "ledger/000001-plan.json").read_bytes()).body)

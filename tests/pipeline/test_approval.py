@@ -71,7 +71,7 @@ def test_one_key_under_two_names_is_one_approver(lab, keys):
 def test_the_operators_own_second_key_is_no_independent_approval(lab, keys):
     plan(lab)
     lab.prepare()
-    assert approval_line() == "main: none"
+    assert approval_line() == "main: none yet"
     sign(lab, "one")
     trust = lab.write("allowed", f"op {signer_for(None).public.text}\nop {keys['one']}\n")
     assert approval_line(trust=trust) == "main: self-approved"

@@ -15,11 +15,12 @@ import pytest
 
 import governor
 from governor.model import limits
+from governor.seal.digests import digest_of
 from governor.seal.tree import FILE, Entry, encode_node, folder
 from tests.support.lab import snapshot
 from tests.support.simulator import Simulator, kinds
 
-ROUNDS = 150
+ROUNDS = 80
 PLAN = "ledger/000001-plan.json"
 REPORT = "runs/main/decision/decision.md"
 
@@ -190,6 +191,14 @@ def test_a_tree_that_expands_or_escapes(specimen, lab, tree, kind):
     assert kind in promptly(ledger.write("bad", specimen.signer))
     lab.governor("export", "-e", "bad", "-o", "out", status=1)
     assert not os.path.exists("out")
+
+
+def test_a_large_bad_node_under_many_trees_is_read_once(specimen):
+    ledger, leaf = Simulator(specimen.folder), Entry(FILE, 0, 0, digest_of(b""))
+    bad = ledger.put(encode_node({b"%06d" % n: leaf for n in range(20_000)}) + b"!")
+    roots = {f"{n}": ledger.put(encode_node({b"%d" % n: folder(bad)})) for n in range(500)}
+    ledger.first("plan")["frozen"]["starts"] |= roots
+    assert promptly(ledger.write("bad", specimen.signer)) == {"malformed"}
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -9,7 +10,8 @@ import pytest
 
 import governor
 from tests.support import reviewing
-from tests.support.lab import KNOWS, ROOT, USAGE, needs, snapshot
+from tests.support.chat_server import chat_server
+from tests.support.lab import KNOWS, ROOT, SKILL, USAGE, needs, snapshot
 
 MARKS = {"workspaces": b"mark-of-work", "transcripts": b"mark-of-talk", "hidden": b"mark-of-test"}
 # The marks are put together at run time, because the script itself is never withheld.
@@ -57,6 +59,19 @@ def test_an_export_is_whole_and_holds_nothing_private(audited):
         assert os.fsencode(path) not in data
     listed = subprocess.check_output([needs("sha256sum"), "-c", "SHA256SUMS"], cwd="out", text=True)
     assert {line.removesuffix(": OK") for line in listed.splitlines()} == files - {"SHA256SUMS"}
+
+
+def test_a_skill_named_by_its_absolute_path_leaves_none_behind(lab):
+    skill = lab.write("house-rules/SKILL.md", SKILL).parent
+    lab.write("house-rules/evals/notes.txt", "notes")
+    case = {"prompt": "Port?", "files": ["evals/notes.txt"], "assertions": ["It says 7431."]}
+    lab.write("house-rules/evals/evals.json", json.dumps({"evals": [case | {"id": 1}]}))
+    with chat_server(lambda _: None) as server:
+        words = ("--agent", "chat", "--model", "m", "--base-url", server.url, "--output", lab.exp)
+        lab.governor("audit", skill, *words, status=2)
+    governor.export(lab.exp, lab.folder / "out")
+    assert governor.verify("out").runs["main"].state == "prepared"
+    assert os.fsencode(lab.folder.parent) not in everything("out")
 
 
 def test_a_full_export_needs_no_key_and_is_reproducible(audited):
