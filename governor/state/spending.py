@@ -16,15 +16,17 @@ class Meter:
     reserve: Decimal | int
     known: Decimal | int = 0
     unknown_calls: int = 0
+    reserved_calls: int = 0
     largest: Decimal | int | None = None
 
     @property
     def charged(self) -> Decimal | int:
-        return self.known + self.unknown_calls * self.reserve
+        return self.known + self.reserved_calls * self.reserve
 
-    def charge(self, amount: Decimal | int | None) -> None:
+    def charge(self, amount: Decimal | int | None, exempt: bool = False) -> None:
         if amount is None:
             self.unknown_calls += 1
+            self.reserved_calls += not exempt
         else:
             self.known += amount
             self.largest = max(self.largest or 0, amount)
@@ -57,7 +59,10 @@ class Spending:
     def settle(self, call: Call) -> None:
         self.in_flight -= 1
         self.tokens.charge(call.usage.tokens if call.usage else None)
-        self.usd.charge(call.usd)
+        # Where nothing prices the tokens, max_tokens binds alone. A reserve for each good call
+        # would spend all of max_usd, and leave none for a retry.
+        held_by_tokens = call.usage is not None and self._budget.max_tokens is not None
+        self.usd.charge(call.usd, exempt=held_by_tokens)
 
     def obstacle(self) -> str | None:
         """The limit that forbids another call now. It may lift when a call in flight ends."""

@@ -76,6 +76,15 @@ def test_a_dollar_budget_that_nothing_can_price_stops_the_run(lab):
     assert launches(lab) == 1
 
 
+def test_tokens_that_nothing_prices_do_not_use_up_the_dollars_that_a_retry_needs(lab):
+    budget = "[budget]\nmax_tokens = 200_000\nmax_usd = 5.0\nbackoff_seconds = 0"
+    lab.plan(f"mkdir {lab.folder}/once && exit 75\n" + USAGE, tables=budget)
+    lab.prepare()
+    ran = lab.run("--jobs", 2, "--json").json
+    assert (ran["closed"], ran["calls"], ran["usd"]) == ("complete", 9, None)
+    assert lab.state().spending.usd.charged == Decimal(5) / 8
+
+
 def test_failures_without_usage_are_charged_the_reserve_across_resumes_and_stay_unknown(lab):
     lab.plan(counting(lab, "exit 77"), tables="[budget]\nmax_tokens = 250\nreserve_tokens = 100")
     lab.prepare()
