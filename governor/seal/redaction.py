@@ -1,5 +1,7 @@
 """Replaces known secret values in streams of any length."""
 
+import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 
 SHORTEST = 8  # A shorter value would match ordinary text.
@@ -35,6 +37,18 @@ class Replacer:
 
 
 def markers(secrets: Mapping[str, str]) -> dict[bytes, bytes]:
-    """Each secret's value with its marker, which is safe inside a JSON string."""
-    values = {name: value.encode(errors="surrogateescape") for name, value in secrets.items()}
-    return {v: f"[REDACTED:{name}]".encode() for name, v in values.items() if len(v) >= SHORTEST}
+    """Each secret's value with its marker, which is safe inside a JSON string.
+
+    Agents' streams are JSON, so a value is also sought as JSON's two common spellings have it.
+    """
+    found: dict[bytes, bytes] = {}
+    for name, value in secrets.items():
+        spellings = {
+            name: value,
+            f"{name}:json": json.dumps(value, ensure_ascii=False)[1:-1],
+            f"{name}:ascii": json.dumps(value)[1:-1],
+        }
+        if len(os.fsencode(value)) >= SHORTEST:
+            for label, text in reversed(spellings.items()):
+                found[os.fsencode(text)] = f"[REDACTED:{label}]".encode()
+    return found

@@ -205,6 +205,17 @@ def test_the_key_never_enters_the_store(lab, kind, server):
         assert all(map(json.loads, lab.text(call.stdout).splitlines()))
 
 
+def test_a_secret_that_the_stream_escapes_never_enters_the_store(lab, kind, server, monkeypatch):
+    monkeypatch.setenv("SERVICE_KEY", 'hunter2-"é\\\nsecond-line')
+    server.script = steps(Run("printenv SERVICE_KEY"), "Done.")
+    plan(lab, kind, server, 'secrets = ["SERVICE_KEY"]')
+    lab.audit("--jobs", 2)
+    assert any("hunter2" in asked.text for asked in server.requests)
+    assert not holds(lab.exp, "hunter2") and not holds(lab.exp, "second-line")
+    for call in calls(lab):
+        assert all(map(json.loads, lab.text(call.stdout).splitlines()))
+
+
 def test_it_judges_without_the_operators_instructions(lab, kind, server):
     server.script = steps('{"winner": "A", "material_improvement": false}')
     plant_everywhere()
