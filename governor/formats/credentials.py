@@ -9,7 +9,7 @@ from governor.seal.redaction import markers
 _NAMES = re.compile(
     rb"(?:^|/)(?:\.env(?:\.(?!example$|sample$|template$|dist$)[^/]+)?|id_(?:rsa|dsa|ecdsa|ed25519)"
     rb"|\.netrc|\.pypirc|\.pgpass|\.git-credentials|auth\.json|\.?credentials\.json"
-    rb"|\.aws/credentials|\.docker/config\.json|\.kube/config|[^/]+\.(?:p12|pfx))$",
+    rb"|\.aws/credentials|\.docker/config\.json|\.kube/config|[^/]+\.(?:key|p12|pfx|ppk|jks))$",
     re.IGNORECASE,
 )
 _KEY_HINT = b"PRIVATE KEY"

@@ -128,7 +128,7 @@ class Source(Capture):
         if refused := [p for p in suspects if p not in tracked and not self._allow.verdict(p)]:
             raise InputError(
                 f"{_some(refused)} may hold a credential or private key, and git does not track "
-                "it; move it, or list it under a workspace's exclude or allow"
+                "it; move it, list it in .gitignore, or under a workspace's exclude or allow"
             )
         return tuple(map(shown, suspects))
 

@@ -89,7 +89,13 @@ def test_bad_input_gets_one_line_and_leaves_nothing(lab, options, message):
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [(".env", "A=1"), ("deep/id_rsa", "x"), ("auth.json", "{}"), ("notes.txt", PEM)],
+    [
+        (".env", "A=1"),
+        ("deep/id_rsa", "x"),
+        ("auth.json", "{}"),
+        ("tls.key", "x"),
+        ("notes.txt", PEM),
+    ],
 )
 def test_an_untracked_credential_is_refused_by_name_unless_excluded_or_allowed(lab, name, content):
     lab.write(f"app/{name}", content)
