@@ -100,9 +100,19 @@ class Box:
             return Exit("unlaunched", why=self.last_words())
         return ended
 
-    def shell(self, command: str, *, seconds: float, env: Mapping[str, str], network: bool) -> Exit:
+    def shell(
+        self,
+        command: str,
+        *,
+        seconds: float,
+        env: Mapping[str, str],
+        network: bool,
+        scripts: Iterable[Path] = (),
+    ) -> Exit:
+        """`scripts` are files of the plan's, never the agent's, whose interpreters it needs."""
         words = (Path(word) for word in re.findall(r"""(?<![^\s"'=(])/[^\s"';&|<>()]+""", command))
-        programs = [word for word in words if os.access(word, os.X_OK)]
+        named = (*words, *(Path(toolchains.interpreter_of(script)) for script in scripts))
+        programs = [word for word in named if word.is_absolute() and os.access(word, os.X_OK)]
         argv = ["/bin/sh", "-c", command]
         return self.launch(
             argv, seconds=seconds, env=env, programs=programs, network=network, strict=False

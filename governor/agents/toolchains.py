@@ -77,12 +77,12 @@ def for_program(program: Path) -> set[Path]:
         needed.add(program)
         if program.parent.name in _PROGRAMS or "node_modules" in program.parts:
             needed |= for_folder(program.parent)
-        following = os.readlink(program) if program.is_symlink() else _interpreter(program)
+        following = os.readlink(program) if program.is_symlink() else interpreter_of(program)
         program = Path(os.path.normpath(program.parent / following))
     return needed
 
 
-def _interpreter(script: Path) -> str:
+def interpreter_of(script: Path) -> str:
     try:
         with script.open("rb") as file:
             line = file.readline(512)

@@ -59,7 +59,9 @@ def run_checker(site: Site, batch: Batch, job: CheckerJob) -> Call:
     with site.box(job.place.name, max_output=limits.TEXT_BYTES) as box:
         tree = overlay(batch, tree, job.hidden) if job.hidden else tree
         seconds = float(site.plan.budget.call_seconds)
-        ended = _launch(site, batch, box, job.place, tree, job.answer, job.command, seconds)
+        ended = _launch(
+            site, batch, box, job.place, tree, job.answer, job.command, job.hidden, seconds
+        )
         broke, sealer = _breakage(box, job.command, ended), Sealer(batch, site.agents.secrets())
         return Call(
             "interrupted"
@@ -93,7 +95,7 @@ def _run(
     tree = overlay(batch, tree, hidden) if hidden else tree
     try:
         ended = _launch(
-            site, batch, box, job.place, tree, job.answer, check.run, float(check.seconds)
+            site, batch, box, job.place, tree, job.answer, check.run, hidden, float(check.seconds)
         )
     except InputError as error:
         return CheckResult(None, str(error).replace(str(box.root), "…"))
@@ -124,13 +126,16 @@ def _launch(
     tree: str,
     answer: str | None,
     command: str,
+    hidden: str | None,
     seconds: float,
 ) -> Exit:
     site.furnish(box, place, tree, batch)
     with (answer_file := box.tools / "answer").open("wb") as file:
         file.writelines(_answer(site, batch, place, answer))
     env = site.plain_env() | {"GOVERNOR_ANSWER": box.seen(answer_file)}
-    return box.shell(command, seconds=seconds, env=env, network=False)
+    files = walk(batch, hidden) if hidden else ()
+    scripts = [box.work / os.fsdecode(p) for p, e in files if e.kind == FILE and e.mode & 0o100]
+    return box.shell(command, seconds=seconds, env=env, network=False, scripts=scripts)
 
 
 def _breakage(box: Box, command: str, ended: Exit) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +65,11 @@ def test_an_answer_without_usage_has_an_unknown_cost_and_is_no_failure(lab, scri
 
 def test_a_stand_in_that_crashes_after_a_message_has_failed(lab):
     assert lab.governor(*screen(lab, BY_STREAM + "sys.exit(1)"), "--json").json["failed"] == 2
+
+
+def test_an_evaluator_finds_its_interpreter_off_the_path(lab, isolation):
+    shell = lab.write("elsewhere/bin/shell", Path("/bin/sh").read_bytes(), 0o755)
+    lab.write("evaluate", f"#!{shell}\ngrep 7431 port.txt", 0o755)
+    lab.governor(*screen(lab, BY_STREAM + DONE, "--evaluator", "evaluate"))
+    passed = {name: trial.scored.checks[0].passed for name, trial in lab.state().trials.items()}
+    assert passed == {"task/baseline/1": False, "task/skill/1": True}
