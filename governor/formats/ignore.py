@@ -1,7 +1,7 @@
 """Patterns in the syntax of .gitignore, and the .gitignore files that apply to a folder."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,7 +54,7 @@ class Ignored:
                 self._outer.append((lead, patterns))
 
     def __call__(self, path: bytes, is_folder: bool) -> bool:
-        for skip, patterns in self._applying(path.rpartition(b"/")[0]):
+        for skip, patterns in self._inner[path.rpartition(b"/")[0]]:
             if (verdict := patterns.verdict(path[skip:], is_folder)) is not None:
                 return verdict
         for lead, patterns in self._outer:
@@ -62,12 +62,11 @@ class Ignored:
                 return verdict
         return False
 
-    def _applying(self, parent: bytes) -> list[tuple[int, Patterns]]:
-        if parent not in self._inner:
-            own = _read(self._folder / os.fsdecode(parent) / ".gitignore")
-            above = self._applying(parent.rpartition(b"/")[0]) if parent else []
-            self._inner[parent] = [(len(parent) + bool(parent), own), *above] if own else above
-        return self._inner[parent]
+    def enter(self, folder: bytes, names: Collection[bytes]) -> None:
+        """Comes before any question about the folder's names, and after its parent's."""
+        above = self._inner[folder.rpartition(b"/")[0]] if folder else []
+        own = b".gitignore" in names and _read(self._folder / os.fsdecode(folder) / ".gitignore")
+        self._inner[folder] = [(len(folder) + bool(folder), own), *above] if own else above
 
 
 def _read(file: Path) -> Patterns | None:

@@ -11,7 +11,7 @@ from governor.formats.ignore import Ignored, Patterns
 from governor.formats.repository import SUBMODULE, SYMLINK, repository, root_of
 from governor.model.errors import InputError
 from governor.model.frozen import Input
-from governor.seal.capture import Capture
+from governor.seal.capture import Capture, require_depth
 from governor.seal.store import Batch
 from governor.seal.tree import EMPTY, LINK, Entry, Survey, folder, graft, shown
 
@@ -57,7 +57,9 @@ class Source(Capture):
     def as_folder(self, gitignore: bool = True, require_clean: bool = False) -> Input:
         self._ignored = Ignored(self._location) if gitignore else None
         commit = self._clean_commit() if require_clean else None
-        return self._measured(self.tree(self._location), commit, self._let_in(self._location))
+        tree = self.tree(self._location)
+        flagged = self._let_in(self._location)
+        return Input(tree, True, self.files, self.size, 0o755, None, commit, flagged)
 
     def as_commit(self, rev: str, require_clean: bool = False) -> Input:
         if require_clean:
@@ -81,7 +83,12 @@ class Source(Capture):
         if self._pointers:
             self.notes.append(f"Git LFS pointers stand in for {_some(self._pointers)}")
         flagged = tuple(map(shown, self.screen.suspects))
-        return self._measured(graft(self.batch, EMPTY, entries), commit, flagged)
+        extent = Survey(self.batch).measure(tree := graft(self.batch, EMPTY, entries))
+        return Input(tree, True, extent.files, extent.size, 0o755, None, commit, flagged)
+
+    def listed(self, prefix: bytes, names: Collection[bytes]) -> None:
+        if self._ignored is not None:
+            self._ignored.enter(prefix[:-1], names)
 
     def skips(self, path: bytes, is_folder: bool) -> bool:
         parent, _, name = path.rpartition(b"/")
@@ -113,6 +120,7 @@ class Source(Capture):
         parts = path.split(b"/")
         if b".." in parts or b"." in parts:
             raise InputError(f"the commit holds the unsafe path {shown(path)}")
+        require_depth(path)
         steps = range(1, len(parts) + 1)
         return any(self.skips(b"/".join(parts[:end]), end < len(parts)) for end in steps)
 
@@ -137,10 +145,6 @@ class Source(Capture):
             if dirty := repo.dirty():
                 raise InputError(f"the checkout is not clean: {_some(dirty)}; commit or stash it")
             return repo.commit("HEAD")
-
-    def _measured(self, tree: str, commit: str | None, flagged: tuple[str, ...]) -> Input:
-        extent = Survey(self.batch).measure(tree)
-        return Input(tree, True, extent.files, extent.size, 0o755, None, commit, flagged)
 
 
 def _tracked(base: Path) -> set[bytes]:

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from governor.model import limits
-from governor.model.codec import decode, encode
-from governor.model.errors import EvidenceError, InputError
+from governor.model.codec import encode
+from governor.model.errors import InputError
 from governor.model.plan import JUDGE
 from governor.model.records import PacketRecord
-from governor.model.review import Packet
-from governor.pipeline.experiment import AnyPath, Experiment
+from governor.pipeline.experiment import AnyPath, packet_of
 from governor.pipeline.keys import Key
 from governor.pipeline.origin import secret_of
 from governor.pipeline.run import require_closed
@@ -54,13 +53,6 @@ def blind(
 
 def folder_of(run: Run, reviewer: str) -> str:
     return f"runs/{run.id}/grader" + f"/{reviewer}" * (len(run.plan.reviewers) > 1)
-
-
-def packet_of(experiment: Experiment, digest: str) -> Packet:
-    try:
-        return decode(experiment.store.read(digest, limits.PACKET_BYTES), Packet)
-    except ValueError as error:
-        raise EvidenceError("malformed", f"store: packet {digest}: {error}") from None
 
 
 def restore_templates(writer: Writer, run: Run) -> None:

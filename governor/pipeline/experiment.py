@@ -6,8 +6,11 @@ from pathlib import Path
 
 from governor.formats.documents import nearest
 from governor.formats.sources import EXPERIMENTS
+from governor.model import limits
+from governor.model.codec import decode
 from governor.model.errors import EvidenceError, InputError
 from governor.model.records import FORMAT
+from governor.model.review import Packet
 from governor.seal.ledger import Ledger
 from governor.seal.store import Store
 from governor.state.fold import History, parse
@@ -83,6 +86,13 @@ def read(given: AnyPath) -> Experiment:
     experiment = Experiment(locate(given))
     require_sound(experiment.problems)
     return experiment
+
+
+def packet_of(experiment: Experiment, digest: str) -> Packet:
+    try:
+        return decode(experiment.store.read(digest, limits.PACKET_BYTES), Packet)
+    except ValueError as error:
+        raise EvidenceError("malformed", f"store: packet {digest}: {error}") from None
 
 
 def require_sound(problems: list[EvidenceError]) -> None:

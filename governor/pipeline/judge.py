@@ -11,9 +11,8 @@ from governor.model.plan import JUDGE
 from governor.model.records import StartRecord, TrialRecord, VerdictRecord
 from governor.model.review import Item, Packet
 from governor.model.text import one_line
-from governor.pipeline.blind import packet_of
 from governor.pipeline.coordinator import Coordinator, Watcher, ending_of
-from governor.pipeline.experiment import AnyPath
+from governor.pipeline.experiment import AnyPath, packet_of
 from governor.pipeline.keys import Key
 from governor.pipeline.run import launching
 from governor.pipeline.writer import writing

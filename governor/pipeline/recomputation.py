@@ -10,8 +10,7 @@ from governor.model.codec import as_json, decode
 from governor.model.errors import EvidenceError, InputError
 from governor.model.results import Result
 from governor.model.review import MASK, Output
-from governor.pipeline.blind import packet_of
-from governor.pipeline.experiment import Experiment
+from governor.pipeline.experiment import Experiment, packet_of
 from governor.state.blinding import layout
 from governor.state.evaluate import recompute, resolved_at, revealed
 from governor.state.run import Run

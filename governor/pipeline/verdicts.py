@@ -14,8 +14,8 @@ from governor.model.plan import JUDGE
 from governor.model.records import CorrectionRecord, VerdictRecord
 from governor.model.review import Judgement
 from governor.model.text import counted, one_line
-from governor.pipeline.blind import folder_of, packet_of, restore_templates
-from governor.pipeline.experiment import AnyPath, Experiment
+from governor.pipeline.blind import folder_of, restore_templates
+from governor.pipeline.experiment import AnyPath, Experiment, packet_of
 from governor.pipeline.judge import unasked
 from governor.pipeline.keys import Key
 from governor.pipeline.writer import Writer, writing

@@ -2,12 +2,12 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from governor.model import limits
 from governor.model.errors import InputError
-from governor.seal.digests import CHUNK
+from governor.seal.digests import CHUNK, digest_of_stream
 from governor.seal.store import Batch
 from governor.seal.tree import (
     DEVICE,
@@ -33,8 +33,10 @@ class Capture:
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self._entries = 0
-        self._size = 0
+        self._entries = self.files = self.size = 0
+
+    def listed(self, prefix: bytes, names: Collection[bytes]) -> None:
+        """Called with each folder's names, before any of them is looked at."""
 
     def skips(self, path: bytes, is_folder: bool) -> bool:
         return False
@@ -47,22 +49,22 @@ class Capture:
         """What to store for a name or a link target."""
         return name
 
-    def reach(self, location: bytes, status: os.stat_result) -> None:
-        """Called before a file or folder is opened."""
+    def reach(self, location: bytes, status: os.stat_result) -> os.stat_result:
+        """Called before a file or folder is opened. Returns its status from then on."""
+        return status
 
     def tree(self, root: Path) -> str:
         return self._folder(os.fsencode(root), b"")
 
     def _folder(self, location: bytes, prefix: bytes) -> str:
-        if prefix.count(b"/") > limits.TREE_DEPTH:
-            raise InputError(f"folders are nested over the limit of {limits.TREE_DEPTH} deep")
+        require_depth(prefix)
         node: Node = {}
         with os.scandir(location) as listing:
-            found = sorted(listing, key=lambda item: item.name)
-        for item in found:
-            path = prefix + item.name
-            if not self.skips(path, item.is_dir(follow_symlinks=False)):
-                node[self.name(path, item.name)] = self.entry(item.path, path)
+            found = {item.name: item.is_dir(follow_symlinks=False) for item in listing}
+        self.listed(prefix, found)
+        for name in sorted(found):
+            if not self.skips(path := prefix + name, found[name]):
+                node[self.name(path, name)] = self.entry(location + b"/" + name, path)
         return put_node(self.batch, node)
 
     def entry(self, location: bytes, path: bytes) -> Entry:
@@ -73,10 +75,15 @@ class Capture:
             return Entry(LINK, 0o777, target=self.name(path, os.readlink(location)))
         if form not in (stat.S_IFREG, stat.S_IFDIR):
             return Entry(_SPECIAL.get(form, DEVICE), mode)
-        self.reach(location, status)
+        status = self.reach(location, status)
         if form == stat.S_IFDIR:
             return folder(self._folder(location, path + b"/"), mode)
-        return self.file(path, mode, _read(location, path))
+        self.files += 1
+        if self.batch.may_hold(status.st_size):
+            digest = digest_of_stream(self.contents(path, _read(location, path, status)))
+            if digest in self.batch:
+                return Entry(FILE, mode, self.batch.size(digest), digest)
+        return self.file(path, mode, _read(location, path, status))
 
     def file(self, path: bytes, mode: int, chunks: Iterable[bytes]) -> Entry:
         digest, size = self.batch.put_stream(self.contents(path, chunks))
@@ -84,21 +91,25 @@ class Capture:
 
     def count(self, path: bytes, size: int) -> None:
         self._entries += 1
-        self._size += size
+        self.size += size
         if size > limits.OBJECT_BYTES:
             raise InputError(f"{shown(path)} is over the limit of {limits.OBJECT_BYTES:,} bytes")
-        if self._entries > limits.TREE_ENTRIES or self._size > limits.TREE_BYTES:
+        if self._entries > limits.TREE_ENTRIES or self.size > limits.TREE_BYTES:
             raise InputError(
                 f"over the limit of {limits.TREE_ENTRIES:,} files or {limits.TREE_BYTES:,} bytes"
             )
 
 
-def _read(location: bytes, path: bytes) -> Iterator[bytes]:
+def require_depth(path: bytes) -> None:
+    if path.count(b"/") > limits.TREE_DEPTH:
+        raise InputError(f"folders are nested over the limit of {limits.TREE_DEPTH} deep")
+
+
+def _read(location: bytes, path: bytes, before: os.stat_result) -> Iterator[bytes]:
     """A file that changes meanwhile would give bytes that were never on disk together."""
     descriptor = os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
-        before = os.fstat(descriptor)
-        left = before.st_size if stat.S_ISREG(before.st_mode) else -1
+        left = before.st_size
         while left > 0 and (chunk := os.read(descriptor, min(left, CHUNK))):
             left -= len(chunk)
             yield chunk
@@ -108,5 +119,5 @@ def _read(location: bytes, path: bytes) -> Iterator[bytes]:
         os.close(descriptor)
 
 
-def _version(status: os.stat_result) -> tuple[int, int, int]:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _version(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,6 +1,7 @@
 """Digests, and the keyed BLAKE3 from which every order, id and seed derives."""
 
 import hashlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -22,12 +23,18 @@ def digest_of(data: bytes) -> str:
     return PREFIX + blake3(data).hexdigest()
 
 
-def digest_of_file(path: Path) -> str:
+def digest_of_stream(chunks: Iterable[bytes]) -> str:
     state = hasher()
-    with path.open("rb", buffering=0) as file:
-        while chunk := file.read(CHUNK):
-            state.update(chunk)
+    for chunk in chunks:
+        state.update(chunk)
     return PREFIX + state.hexdigest()
+
+
+def digest_of_file(path: str | bytes | Path) -> str:
+    with open(path, "rb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size <= CHUNK:
+            return digest_of(file.readall())
+        return digest_of_stream(iter(lambda: file.read(CHUNK), b""))
 
 
 def head_of(manifest: bytes) -> str:

@@ -35,18 +35,22 @@ def publish(path: Path, data: bytes, mode: int = 0o666) -> None:
     sync_folder(path.parent)
 
 
-def open_regular(path: str | bytes | Path) -> BufferedReader:
-    """Never follows a link at the path's end, and never blocks on a FIFO."""
+def open_descriptor(path: str | bytes | Path) -> tuple[int, int]:
+    """A regular file and its size. Never follows a link at the path's end, nor blocks on a FIFO."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+    if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
         os.close(descriptor)
         raise OSError(0, "not a regular file", os.fsdecode(path))
-    return open(descriptor, "rb")
+    return descriptor, status.st_size
+
+
+def open_regular(path: str | bytes | Path) -> BufferedReader:
+    return open(open_descriptor(path)[0], "rb")
 
 
 def read_regular(path: str | Path, limit: int) -> bytes:
-    with open_regular(path) as file:
-        size = os.fstat(file.fileno()).st_size
+    descriptor, size = open_descriptor(path)
+    with open(descriptor, "rb", buffering=0) as file:
         if size > limit:
             raise OSError(0, f"larger than the limit of {limit:,} bytes", str(path))
         return file.read(size)

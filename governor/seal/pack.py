@@ -4,25 +4,25 @@ The names vouch for the members' bytes. The zip comment vouches for the rest: it
 every other byte before it, so no byte of a pack can change unnoticed. A pack that another zip
 tool rewrote has no comment, and stands on its members alone.
 
-`zipfile` reads packs but does not write them, because a streamed member's name is known only
-after its last byte.
+`zipfile` is not used: a streamed member's name is known only after its last byte, and a reader
+must refuse much that zip allows.
 """
 
 import os
 import struct
-import zipfile
+import weakref
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from blake3 import blake3
 
 from governor.model import limits
 from governor.model.errors import EvidenceError, InputError
-from governor.seal.digests import CHUNK, PREFIX, hasher
-from governor.seal.files import PARTIAL, open_regular
+from governor.seal.digests import CHUNK, PREFIX, digest_of, digest_of_stream, hasher
+from governor.seal.files import PARTIAL, open_descriptor
 
 PACK_BYTES = 64 * limits.MIB
 PACK_MEMBERS = 60_000
@@ -31,6 +31,8 @@ _NAME = 64
 _LOCAL = struct.Struct("<4s5H3L2H")
 _CENTRAL = struct.Struct("<4s6H3L5H2L")
 _END = struct.Struct("<4s4H2LH")
+_HEADED = struct.Struct("<4s22x2H")  # the fields of _LOCAL and _CENTRAL that a reader needs
+_LISTED = struct.Struct("<4s6xH8x2L3H8xL")
 _DATE = 0x21  # 1980-01-01, the first day that zip can say
 _HEADER = _LOCAL.size + _NAME
 _OVERHEAD = _HEADER + _CENTRAL.size + _NAME
@@ -42,10 +44,6 @@ class Member(NamedTuple):
     pack: Path
     offset: int
     size: int
-
-    def chunks(self) -> Iterator[bytes]:
-        with open_regular(self.pack) as file:
-            yield from _span(file, self.offset, self.size)
 
 
 class PackWriter:
@@ -115,63 +113,78 @@ class PackWriter:
             self._file.close()
 
 
+class PackReader:
+    """A pack that stays open for as long as anyone holds this. Any number of threads may read."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor, self.size = open_descriptor(path)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return os.pread(self._descriptor, size, offset)
+
+    def chunks(self, offset: int, size: int) -> Iterator[bytes]:
+        for at in range(offset, offset + size, CHUNK):
+            yield self.read(at, min(CHUNK, offset + size - at))
+
+    def digest(self, offset: int, size: int) -> str:
+        if size <= CHUNK:
+            return digest_of(self.read(offset, size))
+        return digest_of_stream(self.chunks(offset, size))
+
+
 def read_pack(path: Path) -> dict[str, Member]:
     """The members of a pack whose frame is whole. Their bytes are not read."""
     try:
-        with open_regular(path) as file:
-            return _members(path, file)
-    except (OSError, ValueError, struct.error, zipfile.BadZipFile, NotImplementedError) as error:
+        return _members(path, PackReader(path))
+    except (OSError, ValueError, struct.error) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise EvidenceError("corrupt-pack", f"store/{path.name}: damaged pack: {cause}") from None
 
 
-def _members(path: Path, file: BinaryIO) -> dict[str, Member]:
-    length, descriptor = os.fstat(file.fileno()).st_size, file.fileno()
-    file.seek(max(0, length - (1 << 16) - _END.size - 20))
-    tail = file.read()
-    end = tail.rindex(b"PK\5\6")
-    *_, directory_size, _, comment_size = _END.unpack_from(tail, end)
-    if directory_size > PACK_MEMBERS * 256 or tail[:end][-20:].startswith(b"PK\6\7"):
+def _members(path: Path, pack: PackReader) -> dict[str, Member]:
+    start = max(0, pack.size - (1 << 16) - _END.size)
+    tail = pack.read(start, pack.size - start)
+    if (end := tail.rfind(b"PK\5\6")) < 0:
+        raise ValueError("it is cut short, or is no zip file")
+    *_, count, directory_size, directory_at, comment_size = _END.unpack_from(tail, end)
+    if directory_size > PACK_MEMBERS * 256:
         raise ValueError("its directory is over the size limit")
-    comment = tail[end + _END.size :]
-    if len(comment) != comment_size:
+    if len(comment := tail[end + _END.size :]) != comment_size:
         raise ValueError("bytes follow its end")
+    if directory_at + directory_size != start + end:
+        raise ValueError("its directory is not where its end says")
+    directory = pack.read(directory_at, directory_size + _END.size)
     members: dict[str, Member] = {}
-    frame, position = blake3(), 0
-    for info in zipfile.ZipFile(file).infolist():
-        digest = PREFIX + info.filename
-        if digest in members:
-            raise ValueError(f"it holds {info.filename} twice")
-        if info.compress_type != zipfile.ZIP_STORED or info.compress_size != info.file_size:
-            raise ValueError(f"{info.filename} is compressed")
-        header = os.pread(descriptor, _HEADER, position)
-        *_, name_size, extra_size = _LOCAL.unpack_from(header)
-        if info.header_offset != position or name_size != _NAME:
-            raise ValueError(f"{info.filename} is not where the directory says, or is no digest")
-        frame.update(header)
-        members[digest] = Member(path, position + _HEADER + extra_size, info.file_size)
-        position += _HEADER + extra_size + info.file_size
-    if position + directory_size + _END.size + comment_size != length:
+    frame, position, at = [], 0, 0
+    while at < directory_size:
+        magic, method, stored, size, name_size, extra, note, offset = _LISTED.unpack_from(
+            directory, at
+        )
+        name = directory[at + _CENTRAL.size : at + _CENTRAL.size + name_size]
+        at += _CENTRAL.size + name_size + extra + note
+        text = name.decode(errors="replace")
+        if (digest := PREFIX + text) in members:
+            raise ValueError(f"it holds {text} twice")
+        if method or stored != size:
+            raise ValueError(f"{text} is compressed")
+        frame.append(header := pack.read(position, _HEADER))
+        local_magic, name_size, extra = _HEADED.unpack_from(header)
+        found = magic, local_magic, offset, name_size, header[_LOCAL.size :]
+        if found != (b"PK\1\2", b"PK\3\4", position, _NAME, name):
+            raise ValueError(f"{text} is not where the directory says, or is no digest")
+        members[digest] = Member(path, position + _HEADER + extra, size)
+        position += _HEADER + extra + size
+    if (position, at, len(members)) != (directory_at, directory_size, count):
         raise ValueError("its members do not fill it")
-    frame.update(os.pread(descriptor, directory_size + _END.size, position))
-    if comment and comment != frame.hexdigest().encode():
+    if comment and comment != blake3(b"".join([*frame, directory])).hexdigest().encode():
         raise ValueError("its zip headers were changed")
     return members
 
 
 def damaged(path: Path, members: dict[str, Member]) -> list[str]:
     """The members whose bytes no longer have the digest that names them."""
-    found = []
-    with open_regular(path) as file:
-        for digest, (_, offset, size) in members.items():
-            state = hasher() if size > CHUNK else blake3()
-            for chunk in _span(file, offset, size):
-                state.update(chunk)
-            if PREFIX + state.hexdigest() != digest:
-                found.append(digest)
-    return found
-
-
-def _span(file: BinaryIO, offset: int, size: int) -> Iterator[bytes]:
-    for at in range(offset, offset + size, CHUNK):
-        yield os.pread(file.fileno(), min(CHUNK, offset + size - at), at)
+    pack = PackReader(path)
+    return [
+        name for name, (_, offset, size) in members.items() if pack.digest(offset, size) != name
+    ]

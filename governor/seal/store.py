@@ -1,21 +1,30 @@
 """The content-addressed store: a folder of packs, and batches that add to it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Self
-
-from blake3 import blake3
+from typing import TYPE_CHECKING, Self
 
 from governor.model import limits
 from governor.model.errors import EvidenceError
 from governor.seal.digests import CHUNK, PREFIX, digest_of, hasher
 from governor.seal.files import PARTIAL, names_in, sync_folder
-from governor.seal.pack import Member, PackWriter, damaged, read_pack
+from governor.seal.pack import Member, PackReader, PackWriter, damaged, read_pack
+
+if TYPE_CHECKING:
+    from governor.seal.tree import Node
+
+STREAMED = 2 * CHUNK
+"""An object over this size is never held in memory."""
 
 
 class Objects:
     """Reads objects by digest, and never returns bytes that do not match it."""
+
+    opened: Callable[[Path], PackReader]
+    nodes: "dict[str, Node]"
+    """Tree nodes that were read, checked and decoded before."""
 
     def locate(self, digest: str) -> Member | None:
         raise NotImplementedError
@@ -32,14 +41,19 @@ class Objects:
         return self.member(digest).size
 
     def chunks(self, digest: str) -> Iterator[bytes]:
-        """Raises after the last chunk if the bytes were not the object's."""
-        member = self.member(digest)
-        state = hasher() if member.size > CHUNK else blake3()
-        for chunk in member.chunks():
-            state.update(chunk)
+        """Raises, at the latest after the last chunk, if the bytes were not the object's."""
+        pack, offset, size = self.member(digest)
+        if size > CHUNK:
+            state = hasher()
+            for chunk in self.opened(pack).chunks(offset, size):
+                state.update(chunk)
+                yield chunk
+            if PREFIX + state.hexdigest() != digest:
+                raise _altered(pack, digest)
+        elif digest_of(chunk := self.opened(pack).read(offset, size)) != digest:
+            raise _altered(pack, digest)
+        elif chunk:
             yield chunk
-        if PREFIX + state.hexdigest() != digest:
-            raise _altered(member.pack, digest)
 
     def read(self, digest: str, limit: int = limits.TEXT_BYTES) -> bytes:
         if self.size(digest) > limit:
@@ -61,6 +75,8 @@ class Store(Objects):
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.opened, self.nodes = lru_cache(maxsize=16)(PackReader), {}
+        self.large_sizes: set[int] = set()
         self.problems: list[EvidenceError] = []
         self._packs: dict[Path, dict[str, Member]] = {}
         self._index: dict[str, Member] = {}
@@ -79,6 +95,7 @@ class Store(Objects):
         if members:
             self._packs[next(iter(members.values())).pack] = members
             self._index.update(members)
+            self.large_sizes.update(m.size for m in members.values() if m.size > STREAMED)
 
     def check(self) -> list[EvidenceError]:
         """Hashes every member of every pack."""
@@ -101,6 +118,7 @@ class Batch(Objects):
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.opened, self.nodes = store.opened, store.nodes
         self._writers: list[PackWriter] = []
         self._filling: PackWriter | None = None
         self._pending: dict[str, PackWriter] = {}
@@ -123,12 +141,16 @@ class Batch(Objects):
 
     def put(self, data: bytes) -> str:
         digest = digest_of(data)
-        if digest not in self:
+        if digest not in self._pending and self._store.locate(digest) is None:
             if self._filling is None or not self._filling.has_room(len(data)):
                 self._filling = self._new_pack()
             self._filling.add(digest, data)
             self._pending[digest] = self._filling
         return digest
+
+    def may_hold(self, size: int) -> bool:
+        """Whether the store has a large object of this size, so that hashing first may save a write."""
+        return size in self._store.large_sizes
 
     def put_stream(self, chunks: Iterable[bytes]) -> tuple[str, int]:
         """Stores any number of bytes in bounded memory, and returns their digest and size."""
@@ -136,7 +158,7 @@ class Batch(Objects):
         for chunk in rest:
             start.append(chunk)
             size += len(chunk)
-            if size > 2 * CHUNK:
+            if size > STREAMED:
                 break
         else:
             return self.put(b"".join(start)), size

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from governor.model import limits
-from governor.model.errors import EvidenceError
+from governor.model.errors import EvidenceError, InputError
 from governor.seal.digests import PREFIX, digest_of
 from governor.seal.store import Batch, Objects
 
@@ -23,6 +23,7 @@ KIND_NAMES = {
 _MAGIC = b"governor-tree/1\n"
 _ENTRY = struct.Struct(">BHQHH")
 EMPTY = digest_of(_MAGIC)
+_CACHED_NODES, _CACHED_WIDTH = 8192, 64  # bounds the memory that decoded nodes take
 
 
 class Entry(NamedTuple):
@@ -85,14 +86,25 @@ def decode_node(data: bytes) -> Node:
 
 
 def read_node(objects: Objects, digest: str) -> Node:
-    try:
-        return decode_node(objects.read(digest))
-    except ValueError as error:
-        raise EvidenceError("malformed", f"store: tree {digest}: {error}") from None
+    """The caller's own copy."""
+    if (node := objects.nodes.get(digest)) is None or digest not in objects:
+        try:
+            node = decode_node(objects.read(digest))
+        except ValueError as error:
+            raise EvidenceError("malformed", f"store: tree {digest}: {error}") from None
+        if len(objects.nodes) >= _CACHED_NODES:
+            objects.nodes.clear()
+        if len(node) <= _CACHED_WIDTH:
+            objects.nodes[digest] = node
+    return dict(node)
 
 
 def put_node(batch: Batch, node: Node) -> str:
-    return batch.put(encode_node(node))
+    if len(data := encode_node(node)) > limits.TEXT_BYTES:
+        raise InputError(
+            f"a folder's list of {len(node):,} names is over the limit of {limits.TEXT_BYTES:,} bytes"
+        )
+    return batch.put(data)
 
 
 def walk(objects: Objects, tree: str, prefix: bytes = b"") -> Iterator[tuple[bytes, Entry]]:

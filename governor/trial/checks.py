@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import stat
 from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
@@ -185,9 +186,9 @@ class Protection:
 
 
 def _differs(work: Path, path: bytes, entry: Entry) -> bool:
-    file = work / os.fsdecode(path)
     try:
-        same = not file.is_symlink() and file.is_file() and file.stat().st_size == entry.size
+        status = os.lstat(file := os.fsencode(work) + b"/" + path)
+        same = stat.S_ISREG(status.st_mode) and status.st_size == entry.size
         return not same or digest_of_file(file) != entry.digest
     except OSError as error:
         return not isinstance(error, PermissionError)

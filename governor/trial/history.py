@@ -1,17 +1,20 @@
 """The one-commit git repository that a trial starts in: built once for each starting tree."""
 
+import hashlib
 import os
 import shutil
+import struct
 import subprocess
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from governor.model.errors import FaultError
 from governor.seal.store import Objects
-from governor.seal.tree import EMPTY, FILE, LINK, walk
+from governor.seal.tree import FILE, LINK, walk
 
 _CONFIG = """\
 [core]
@@ -21,6 +24,8 @@ _CONFIG = """\
 [user]
 	name = dev
 	email = dev@localhost
+[index]
+	version = 2
 [gc]
 	auto = 0
 """
@@ -29,6 +34,10 @@ _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 _COMMIT = b"commit refs/heads/main\ncommitter dev <dev@localhost> 946684800 +0000\ndata 6\nStart\n"
 _QUICK = ("-c", "core.compression=0", "-c", "fastimport.unpackLimit=0", "-c", "core.fsync=none")
 
+# An entry of a version 2 index (gitformat-index) starts with ten 32-bit fields, the mode seventh.
+_BEFORE_MODE, _AFTER_MODE = struct.Struct(">6L"), struct.Struct(">3L")
+_PATH_AT, _WORD = 62, 0xFFFF_FFFF
+
 
 class Histories:
     def __init__(self, objects: Objects, folder: Path) -> None:
@@ -36,7 +45,19 @@ class Histories:
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._built: set[str] = set()
 
-    def install(self, tree: str, work: Path) -> None:
+    @contextmanager
+    def installing(self, tree: str, work: Path, differs: Callable[[bytes], bool]) -> Iterator[None]:
+        """Makes `work` a repository while the caller fills it.
+
+        `differs` tells the paths that will not hold what the commit of `tree` does.
+        """
+        with ThreadPoolExecutor(1) as helper:
+            copied = helper.submit(self._copy, tree, work)
+            yield
+        copied.result()
+        _stamp_index(work, differs)
+
+    def _copy(self, tree: str, work: Path) -> None:
         """Copies, never links: a trial may write to its own repository."""
         master = self._folder / tree.partition(":")[2]
         with self._locks[tree]:
@@ -44,8 +65,6 @@ class Histories:
                 self._build(tree, master)
                 self._built.add(tree)
         shutil.copytree(master, work / ".git", copy_function=shutil.copyfile)
-        if tree != EMPTY:
-            _git(work / ".git", "update-index", "-q", "--refresh")
 
     def _build(self, tree: str, master: Path) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -71,6 +90,25 @@ class Histories:
                     len(entry.target),
                     entry.target,
                 )
+
+
+def _stamp_index(work: Path, differs: Callable[[bytes], bool]) -> None:
+    """Gives git the status of each file that was just written from the commit, as a checkout does.
+
+    `git update-index --refresh` would hash them all again. Sealing never reads this index.
+    """
+    file, root = work / ".git/index", os.fsencode(work) + b"/"
+    index, at = bytearray(file.read_bytes()[:-20]), 12
+    for _ in range(int.from_bytes(index[8:12])):
+        path = bytes(index[at + _PATH_AT : index.index(0, at + _PATH_AT)])
+        if not differs(path):
+            with suppress(PermissionError):
+                s = os.lstat(root + path)
+                times = (*divmod(s.st_ctime_ns, 10**9), *divmod(s.st_mtime_ns, 10**9))
+                _BEFORE_MODE.pack_into(index, at, *times, s.st_dev & _WORD, s.st_ino & _WORD)
+                _AFTER_MODE.pack_into(index, at + 28, s.st_uid, s.st_gid, s.st_size & _WORD)
+        at += (_PATH_AT + len(path) + 8) & ~7
+    file.write_bytes(index + hashlib.sha1(index, usedforsecurity=False).digest())
 
 
 def _git(folder: Path, *arguments: str, feed: Iterable[bytes] = ()) -> None:

@@ -32,13 +32,15 @@ class Sealer(Capture):
         return self._clean(path, chunks) if self._markers else chunks
 
     def name(self, path: bytes, name: bytes) -> bytes:
-        return b"".join(self.contents(path, [name]))
+        return b"".join(self._clean(path, [name])) if self._markers else name
 
-    def reach(self, location: bytes, status: os.stat_result) -> None:
+    def reach(self, location: bytes, status: os.stat_result) -> os.stat_result:
         """What the agent made unreadable is opened up. The tree keeps the mode that it had."""
         needed = 0o500 if stat.S_ISDIR(status.st_mode) else 0o400
-        if status.st_mode & needed != needed:
-            os.chmod(location, stat.S_IMODE(status.st_mode) | needed)
+        if status.st_mode & needed == needed:
+            return status
+        os.chmod(location, stat.S_IMODE(status.st_mode) | needed)
+        return os.lstat(location)
 
     def workspace(self, root: Path) -> str:
         status = root.lstat()

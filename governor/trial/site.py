@@ -3,6 +3,7 @@
 import shutil
 import threading
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from governor.agents.box import Box, passed_through
@@ -14,6 +15,7 @@ from governor.model.frozen import Frozen
 from governor.seal.redaction import Replacer, markers
 from governor.seal.restore import restore
 from governor.seal.store import Objects
+from governor.seal.tree import changes
 from governor.trial.history import Histories
 from governor.trial.jobs import Workplace
 from governor.trial.scratch import Scratch
@@ -112,9 +114,14 @@ class Site:
         def rewrite(path: bytes, chunks: Iterable[bytes]) -> Iterable[bytes]:
             return self.unredacted(chunks) if workspace_path(path) in marked else chunks
 
-        restore(objects, tree, box.work, rewrite if marked else None)
-        if place.commit is not None and self.plan.agent.has_tools:
-            self._histories.install(place.commit, box.work)
+        def differs(path: bytes) -> bool:
+            return path in changed or (bool(marked) and workspace_path(path) in marked)
+
+        with ExitStack() as stack:
+            if place.commit is not None and self.plan.agent.has_tools:
+                changed = {path for path, _, _ in changes(objects, place.commit, tree)}
+                stack.enter_context(self._histories.installing(place.commit, box.work, differs))
+            restore(objects, tree, box.work, rewrite if marked else None)
 
     def unredacted(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
         """Checks judge what the agent wrote, not what the store may keep of it."""

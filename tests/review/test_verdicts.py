@@ -6,8 +6,7 @@ import jsonschema
 import pytest
 
 from governor.formats.verdict import read_verdict
-from governor.pipeline.blind import packet_of
-from governor.pipeline.experiment import read
+from governor.pipeline.experiment import packet_of, read
 from tests.support.lab import ROOT, snapshot
 from tests.support.reviewing import ANSWERS, blinded, decide, packet, verdict
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-_SKILL = "---\nname: notes\ndescription: A skill that changes nothing.\n---\nSay done.\n"
+_SKILL = "---\nname: notes\ndescription: A skill that changes nothing.\n---\nBe brief.\n"
 _USAGE = """echo '{"input_tokens": 90, "output_tokens": 10}' > "$GOVERNOR_USAGE"\n"""
 _PLAN = """\
 name = "bench"
@@ -60,12 +60,12 @@ def write_plan(
     cases: int = 1,
     repeats: int = 1,
     workspace: str | None = None,
-    check: str = 'contains = "done"',
+    check: str = 'contains = "all-clear"',
 ) -> None:
     """NAME.toml, with two arms and a shell script for an agent."""
     (folder / "notes").mkdir(exist_ok=True)
     (folder / "notes/SKILL.md").write_text(_SKILL)
-    (folder / f"{name}.sh").write_text(f"#!/bin/sh\n{_USAGE}{script}\necho done\n")
+    (folder / f"{name}.sh").write_text(f"#!/bin/sh\n{_USAGE}{script}\necho all-clear\n")
     (folder / f"{name}.sh").chmod(0o755)
     place = f'workspace = "{workspace}"\n' if workspace else ""
     tables = (
