@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -25,6 +25,7 @@ class Box:
     ) -> None:
         self.root = root
         self.stop = stop
+        self.dispose: Callable[[Path], None] = remove
         self.max_output = max_output
         self._sandbox = sandbox
         self.work, self.home, self.tools = root / "work", root / "home", root / "tools"
@@ -38,7 +39,7 @@ class Box:
         return self
 
     def __exit__(self, *_: object) -> None:
-        remove(self.root)
+        self.dispose(self.root)
 
     @property
     def isolation(self) -> Isolation:

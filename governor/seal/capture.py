@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from governor.model import limits
@@ -22,6 +23,7 @@ from governor.seal.tree import (
     shown,
 )
 
+_MANY, _MUCH = 20_000, 256 * limits.MIB
 _SPECIAL = {stat.S_IFIFO: FIFO, stat.S_IFSOCK: SOCKET}
 
 
@@ -34,6 +36,7 @@ class Capture:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self._entries = self.files = self.size = 0
+        self._uncounted: bytes | None = None
 
     def listed(self, prefix: bytes, names: Collection[bytes]) -> None:
         """Called with each folder's names, before any of them is looked at."""
@@ -54,18 +57,30 @@ class Capture:
         return status
 
     def tree(self, root: Path) -> str:
-        return self._folder(os.fsencode(root), b"")
+        self._uncounted = os.fsencode(root)
+        return self._folder(self._uncounted, b"")
 
-    def _folder(self, location: bytes, prefix: bytes) -> str:
+    def _names(self, location: bytes, prefix: bytes) -> Iterator[bytes]:
         require_depth(prefix)
-        node: Node = {}
         with os.scandir(location) as listing:
             found = {item.name: item.is_dir(follow_symlinks=False) for item in listing}
         self.listed(prefix, found)
-        for name in sorted(found):
-            if not self.skips(path := prefix + name, found[name]):
-                node[self.name(path, name)] = self.entry(location + b"/" + name, path)
+        return (name for name in sorted(found) if not self.skips(prefix + name, found[name]))
+
+    def _folder(self, location: bytes, prefix: bytes) -> str:
+        node: Node = {}
+        for name in self._names(location, prefix):
+            node[self.name(prefix + name, name)] = self.entry(location + b"/" + name, prefix + name)
         return put_node(self.batch, node)
+
+    def _count_ahead(self, tally: "Capture", location: bytes, prefix: bytes) -> None:
+        """Refuses a tree that is over a limit now, and not after storing all that the limit allows."""
+        with suppress(OSError):  # What cannot be read is dealt with when its turn comes.
+            for name in self._names(location, prefix):
+                status = os.lstat(inner := location + b"/" + name)
+                tally.count(prefix + name, status.st_size * stat.S_ISREG(status.st_mode))
+                if stat.S_ISDIR(status.st_mode):
+                    self._count_ahead(tally, inner, prefix + name + b"/")
 
     def entry(self, location: bytes, path: bytes) -> Entry:
         status = os.lstat(location)
@@ -98,6 +113,9 @@ class Capture:
             raise InputError(
                 f"over the limit of {limits.TREE_ENTRIES:,} files or {limits.TREE_BYTES:,} bytes"
             )
+        if self._uncounted and (self._entries > _MANY or self.size > _MUCH):
+            root, self._uncounted = self._uncounted, None
+            self._count_ahead(Capture(self.batch), root, b"")
 
 
 def require_depth(path: bytes) -> None:

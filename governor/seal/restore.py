@@ -8,18 +8,18 @@ from pathlib import Path
 
 from governor.model.errors import InputError
 from governor.seal.store import Objects
-from governor.seal.tree import FIFO, FILE, FOLDER, LINK, Survey, shown, walk
+from governor.seal.tree import FIFO, FILE, FOLDER, LINK, Extent, Survey, shown, walk
 
 Rewrite = Callable[[bytes, Iterable[bytes]], Iterable[bytes]]
 
 
-def restore(objects: Objects, tree: str, target: Path, rewrite: Rewrite | None = None) -> None:
+def restore(objects: Objects, tree: str, target: Path, rewrite: Rewrite | None = None) -> Extent:
     """Fills an empty folder. Sockets and devices are left out, and so are set-id bits.
 
     Every entry is created exclusively, so nothing is written through a link, and names that this
     file system takes for the same are refused.
     """
-    Survey(objects).measure(tree)
+    extent = Survey(objects).measure(tree)
     root = os.fsencode(target) + b"/"
     folders = []
     for path, entry in walk(objects, tree):
@@ -40,6 +40,7 @@ def restore(objects: Objects, tree: str, target: Path, rewrite: Rewrite | None =
             raise InputError(f"{shown(path)} collides with another name in {target}") from None
     for location, mode in reversed(folders):
         os.chmod(location, mode)
+    return extent
 
 
 def _write(location: bytes, mode: int, chunks: Iterable[bytes]) -> None:

@@ -5,11 +5,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 from typing import Self
 
 from governor.agents.leftovers import sweep
 from governor.seal.digests import derive
+from governor.seal.restore import remove
 
 
 class Scratch:
@@ -23,6 +25,8 @@ class Scratch:
         self._secret, self._guard = secret, guard
         name = "tmp" + derive(secret, "prefix", length=5).hex()
         self._prefix = Path(tempfile.gettempdir()).resolve() / name
+        self._removers: list[tuple[subprocess.Popen[bytes], Path]] = []
+        self._removing = threading.Lock()
 
     def __enter__(self) -> Self:
         self._lock = os.open(self._guard, os.O_RDONLY)
@@ -42,10 +46,29 @@ class Scratch:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._finish_removing(leaving=0)
         sweep(self._prefix)
         self._janitor.kill()
         self._janitor.communicate()
         os.close(self._lock)
+
+    def discard(self, root: Path) -> None:
+        """Frees the root's path at once, and removes what it held while other work goes on."""
+        try:
+            moved = root.rename(self.path(os.urandom(8).hex()))
+            quiet = subprocess.DEVNULL
+            remover = subprocess.Popen(["rm", "-rf", moved], stdin=quiet, stderr=quiet)
+        except OSError:
+            return remove(root)
+        self._removers.append((remover, moved))
+        return self._finish_removing(leaving=2)
+
+    def _finish_removing(self, leaving: int) -> None:
+        with self._removing:
+            while len(self._removers) > leaving:
+                remover, moved = self._removers.pop(0)
+                remover.wait()
+                remove(moved)
 
     def path(self, name: str) -> Path:
         suffix = derive(self._secret, "root", name, length=7).hex()

@@ -3,7 +3,6 @@
 import shutil
 import threading
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
 from pathlib import Path
 
 from governor.agents.box import Box, passed_through
@@ -20,6 +19,8 @@ from governor.trial.history import Histories
 from governor.trial.jobs import Workplace
 from governor.trial.scratch import Scratch
 from governor.trial.sealing import workspace_path
+
+_LARGE = 2000  # entries, from which a workspace is removed while the next trial is set up
 
 
 class Places(Struct, frozen=True):
@@ -117,11 +118,11 @@ class Site:
         def differs(path: bytes) -> bool:
             return path in changed or (bool(marked) and workspace_path(path) in marked)
 
-        with ExitStack() as stack:
-            if place.commit is not None and self.plan.agent.has_tools:
-                changed = {path for path, _, _ in changes(objects, place.commit, tree)}
-                stack.enter_context(self._histories.installing(place.commit, box.work, differs))
-            restore(objects, tree, box.work, rewrite if marked else None)
+        if restore(objects, tree, box.work, rewrite if marked else None).entries > _LARGE:
+            box.dispose = self._scratch.discard
+        if place.commit is not None and self.plan.agent.has_tools:
+            changed = {path for path, _, _ in changes(objects, place.commit, tree)}
+            self._histories.install(place.commit, box.work, differs)
 
     def unredacted(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
         """Checks judge what the agent wrote, not what the store may keep of it."""
