@@ -139,8 +139,8 @@ def detectable(count: int) -> Rows:
 def worst(count: int) -> Rows:
     """The worst three of a first pass are measured afresh, since a maximum flatters the noise."""
     yield "Error", "Designs tried", "Worst rate", "Cases × rounds", "Baseline pass rates"
-    sizes = (1, 10), (2, 5), (3, 3), (3, 20), (5, 5), (5, 10), (10, 3), (10, 10), (12, 1), (40, 1)
-    rates = (0.05, 0.05), (0.2, 0.6), (0.45, 0.45), (0.1, 0.9), (0.85, 0.85)
+    sizes = (1, 10), (3, 3), (3, 20), (5, 5), (5, 10), (7, 4), (10, 10), (12, 1), (14, 2), (27, 1)
+    rates = (0.05, 0.05), (0.2, 0.6), (0.45, 0.45), (0.1, 0.9), (0.9, 0.9)
     for name, effect, outcome in (("keeps at 0", 0, "keep"), ("retires at +10", 0.1, "retire")):
         worlds = [World(*size, effect, *rate) for size, rate in itertools.product(sizes, rates)]
         worlds.sort(key=lambda w: w.share(interval_rule, outcome, count // 10))
