@@ -4,8 +4,9 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from governor.agents import toolchains
@@ -13,6 +14,7 @@ from governor.model.agent import Agent
 from governor.model.errors import InputError
 
 _SYSTEM = tuple(map(Path, ("/usr", "/etc", "/opt", "/nix", "/bin", "/sbin", "/lib", "/lib64")))
+_IN_SYSTEM = tuple(f"{top}/" for top in _SYSTEM)
 # As uid 0, Codex's own sandbox fails every command while the run still exits 0.
 _NAMESPACES = ("--unshare-user", "--uid", "1000", "--gid", "1000", "--unshare-pid", "--unshare-ipc")
 
@@ -30,6 +32,7 @@ class Sandbox:
         }
         self._secluded = {path.resolve() for path in secluded}
         self._views: dict[frozenset[Path], list[str]] = {}
+        self._viewing = threading.Lock()
 
     @cached_property
     def bwrap(self) -> str | None:
@@ -65,8 +68,9 @@ class Sandbox:
     def arguments(self, tmp: Path, programs: set[Path], network: bool) -> list[str]:
         """Up to the trial's own folders, which the caller adds."""
         key = frozenset(programs)
-        if key not in self._views:
-            self._views[key] = self._view(self._toolchains | programs)
+        with self._viewing:
+            if key not in self._views:
+                self._views[key] = self._view(self._toolchains | programs)
         return [
             self.bwrap or "bwrap",
             *_NAMESPACES,
@@ -79,7 +83,7 @@ class Sandbox:
 
     def _view(self, needed: set[Path]) -> list[str]:
         def in_system(path: Path) -> bool:
-            return any(top in path.parents for top in _SYSTEM)
+            return str(path).startswith(_IN_SYSTEM)
 
         veils = _outermost(path for path in self._private if in_system(path) and path.is_dir())
         wanted = _outermost(
@@ -113,6 +117,7 @@ class Sandbox:
         return any(top.is_relative_to(real) for top in tops) or real in self._secluded
 
 
+@cache
 def _system() -> list[str]:
     arguments = ["--dev", "/dev", "--proc", "/proc"]
     for path in _SYSTEM:

@@ -3,6 +3,8 @@
 Steps are imported inside their commands, so that `governor --help` loads only click.
 """
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -54,6 +56,10 @@ for _module in (
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit status: 0 done, 1 not verified or not as required, 2 bad input, 3 stopped early."""
     from governor.model.errors import GovernorError
+
+    if arguments is None:  # The process is ours. Its many small objects form next to no cycles.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
 
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:

@@ -7,7 +7,7 @@ from governor.model.errors import InputError
 from governor.seal.redaction import markers
 
 _NAMES = re.compile(
-    rb"(?:^|/)(?:\.env(?:\.(?!example$|sample$|template$|dist$)[^/]+)?|id_(?:rsa|dsa|ecdsa|ed25519)"
+    rb"/(?:\.env(?:\.(?!example$|sample$|template$|dist$)[^/]+)?|id_(?:rsa|dsa|ecdsa|ed25519)"
     rb"|\.netrc|\.pypirc|\.pgpass|\.git-credentials|auth\.json|\.?credentials\.json"
     rb"|\.aws/credentials|\.docker/config\.json|\.kube/config|[^/]+\.(?:key|p12|pfx|ppk|jks))$",
     re.IGNORECASE,
@@ -43,7 +43,7 @@ class Screen:
                 raise InputError(f"{where} holds the value of the secret {name}; take it out")
 
     def watch(self, path: bytes, where: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        if _NAMES.search(path):
+        if _NAMES.search(b"/" + b"/".join(path.rsplit(b"/", 2)[-2:])):
             self.suspects[path] = None
         tail = b""
         for chunk in chunks:
@@ -53,7 +53,7 @@ class Screen:
                 path.endswith(b".npmrc") and _NPM_LOGIN.search(data)
             ):
                 self.suspects[path] = None
-            for text in sorted(text for text in self.sought if text in data):
+            for text in sorted(filter(data.__contains__, self.sought)):
                 self.sought.remove(text)
                 self.found[text] = where
             tail = data[-self._overlap :]

@@ -201,9 +201,8 @@ class Freezer:
         if (key := f"skill:{skill.label}") in self._inputs:
             return self._inputs[key]
         with self._reading(where, skill.path) as path:
-            reader = Source(
-                self._batch, path, self._secrets, ["/evals"], skill.allow, self._within(path)
-            )
+            omit = self._within(path) | {b"evals"}
+            reader = Source(self._batch, path, self._secrets, (), skill.allow, omit)
             if skill.rev:
                 given = reader.as_commit(skill.rev)
             elif path.is_dir():

@@ -1,6 +1,7 @@
 """Reads a SKILL.md as authors really write them."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from governor.model.text import require_slug
@@ -18,6 +19,7 @@ class SkillText(NamedTuple):
     fault: str | None
 
 
+@lru_cache(maxsize=64)
 def parse_skill(text: str, folder_name: str) -> SkillText:
     """The name is the front matter's where that can name a folder, and else the folder's."""
     import yaml

@@ -13,7 +13,6 @@ import struct
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from governor.model import limits
 from governor.model.errors import EvidenceError, InputError
 from governor.seal.digests import CHUNK, PREFIX, digest_of, digest_of_stream, hasher
 from governor.seal.files import PARTIAL, open_descriptor
+from governor.seal.output import Output
 
 PACK_BYTES = 64 * limits.MIB
 PACK_MEMBERS = 60_000
@@ -52,7 +52,7 @@ class PackWriter:
     def __init__(self, folder: Path) -> None:
         self.path = folder / f"{os.urandom(12).hex()}{PARTIAL}"
         self.members: dict[str, Member] = {}
-        self._file = self.path.open("xb", buffering=256 * 1024)
+        self._file = Output(self.path)
         self._size = 0
         self._directory: list[bytes] = []
         self._frame = blake3()
@@ -78,9 +78,7 @@ class PackWriter:
             crc = zlib.crc32(chunk, crc)
             self._file.write(chunk)
         digest = PREFIX + state.hexdigest()
-        self._file.seek(0)
-        self._file.write(self._enter(digest, crc, size))
-        self._file.seek(0, os.SEEK_END)
+        self._file.replace_start(self._enter(digest, crc, size))
         return digest
 
     def _enter(self, digest: str, crc: int, size: int) -> bytes:
@@ -101,16 +99,13 @@ class PackWriter:
         tail = directory + _END.pack(b"PK\5\6", 0, 0, count, count, len(directory), self._size, 64)
         comment = self._frame.update(tail).hexdigest()
         self._file.write(tail + comment.encode())
-        self._file.flush()
-        os.fsync(self._file.fileno())
-        self._file.close()
+        self._file.close_synced()
         path = self.path.replace(self.path.with_name(f"{comment[:32]}.zip"))
         return {digest: Member(path, at, size) for digest, (_, at, size) in self.members.items()}
 
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)
-        with suppress(OSError):  # Closing tries once more to write to a full disk.
-            self._file.close()
+        self._file.abandon()
 
 
 class PackReader:
