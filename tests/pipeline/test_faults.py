@@ -12,24 +12,32 @@ from tests.support.lab import GOVERNOR, KNOWS, USAGE, needs, wait_for
 
 QUICK = "[budget]\nbackoff_seconds = 0.01"
 
-# Runs the command line, and kills its own process at the Nth step towards durability.
+# For each line "N WORDS", forks the command line and prints how it ended. The child kills itself at
+# the Nth step towards durability that would leave other files behind than the step before.
 DYING = """
 import os, signal, sys
+import cryptography.hazmat.primitives.serialization, jinja2, psutil
+import governor.pipeline.audit
 from governor.cli import main
-
-left = int(sys.argv.pop(1))
 
 def dying(real):
     def step(*arguments, **options):
-        global left
-        left -= 1
+        global left, before
+        now = [(place, sorted(names)) for place, _, names in os.walk(words[3])]
+        left, before = left - (now != before), now
         if left < 0:
             os.kill(os.getpid(), signal.SIGKILL)
         return real(*arguments, **options)
     return step
 
 os.fsync, os.replace = dying(os.fsync), dying(os.replace)
-main()
+for line in sys.stdin:
+    point, *words = line.split()
+    left, before = int(point), None
+    if not os.fork():
+        os.dup2(2, 1)
+        main(words)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
@@ -157,22 +165,33 @@ def test_a_kill_during_the_checks_costs_no_call(lab):
     assert outcomes(lab) == {"finished": 2} and len(lab.records("score")) == 2
 
 
-@pytest.mark.parametrize("offset", range(3))
-def test_a_kill_at_any_step_of_an_audit_leaves_evidence_that_verifies_and_resumes(lab, offset):
+@pytest.fixture
+def die_at(lab):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", DYING], text=True, **pipes) as forker:
+
+        def status(point, words):
+            print(point, *words, file=forker.stdin, flush=True)
+            return int(forker.stdout.readline())
+
+        yield status
+
+
+@pytest.mark.parametrize("offset", range(2))
+def test_a_kill_at_any_step_of_an_audit_leaves_evidence_that_verifies_and_resumes(
+    lab, die_at, offset
+):
     log = lab.folder / "calls"
-    for point in range(offset, 1000, 3):
+    case = 'checks = [{ run = "echo $$; grep -q 7431 $GOVERNOR_ANSWER" }]'
+    script = f"echo $GOVERNOR_SEED >> {log}\n" + USAGE + KNOWS
+    lab.plan(script, cases=1, repeats=1, case=case, tables='[decision]\ncost = "none"')
+    for point in range(offset, 1000, 2):
         lab.exp = lab.folder / f"exp{point}"
         log.write_text("")
-        case = 'checks = [{ run = "echo $$; grep -q 7431 $GOVERNOR_ANSWER" }]'
-        script = f"echo $GOVERNOR_SEED >> {log}\n" + USAGE + KNOWS
-        lab.plan(script, cases=1, repeats=1, case=case, tables='[decision]\ncost = "none"')
-        words = ["audit", "plan.toml", "--output", lab.exp, "--allow-live"]
-        died = subprocess.run(
-            [sys.executable, "-c", DYING, str(point), *words], capture_output=True
-        )
-        if died.returncode == 0:
+        words = ["audit", "plan.toml", "--output", lab.exp.name, "--allow-live"]
+        if (status := die_at(point, words)) == 0:
             break
-        assert died.returncode == -9, died.stderr
+        assert status == -9
         sealed = any(lab.exp.glob("ledger/*.dsse"))
         if sealed:
             lab.governor("verify", "-e", lab.exp)
@@ -183,7 +202,7 @@ def test_a_kill_at_any_step_of_an_audit_leaves_evidence_that_verifies_and_resume
         run, calls = lab.state(), log.read_text().split()
         assert (run.id, run.decision.result.arms["skill"].decision) == ("main", "keep")
         assert all(calls.count(seed) == 1 for seed in done) and len(calls) <= len(run.attempts) <= 3
-    assert point > 60
+    assert point > 50
 
 
 def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room(lab):
