@@ -10,7 +10,7 @@ import pytest
 from governor.model.agent import Usage
 from tests.support.coding import BODY, DESCRIPTION, KEY, KEY_NAMES, LOAD, calls, holds, plan, table
 from tests.support.lab import ROOT, needs_bubblewrap, wait_for
-from tests.support.model_server import DROP, Code, Refuse, Run, model_server, steps
+from tests.support.model_server import DROP, Code, Refuse, Run, Use, model_server, steps
 
 PRICES = "prices = { input = 2, output = 10, cache_read = 1, cache_write = 4 }\n"
 ARMS = '[arms.baseline]\n[arms.skill]\nskills = ["skills/house-rules"]\n'
@@ -191,6 +191,19 @@ def test_a_call_that_is_stopped_keeps_its_usage(lab, kind, server, isolation):
         assert process.wait() == 3
     (call,) = calls(lab)
     assert (call.outcome, call.loaded, call.usage.tokens) == ("interrupted", None, 1050)
+
+
+def test_a_server_that_is_left_running_does_not_turn_an_answer_into_a_timeout(lab, kind, server):
+    start = {
+        "codex": Use("exec_command", {"cmd": "sleep 300", "yield_time_ms": 250}),
+        "claude": Use("Bash", {"command": "tail -f /dev/null", "run_in_background": True}),
+    }
+    server.script = steps(start[kind], Run("touch made; nohup sleep 300 > log 2>&1 &"), "Done.")
+    case = 'checks = [{ run = "test -f made" }]'
+    plan(lab, kind, server, budget="call_seconds = 45", case=case)
+    lab.audit("--jobs", 2)
+    for trial in lab.state().trials.values():
+        assert trial.ending == "finished" and trial.scored.checks[0].passed
 
 
 def test_the_key_never_enters_the_store(lab, kind, server):
