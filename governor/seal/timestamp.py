@@ -26,7 +26,9 @@ def _require_extra() -> None:
     try:
         import rfc3161_client  # noqa: F401
     except ImportError:
-        raise InputError("timestamps need an extra: pip install 'governor[timestamp]'") from None
+        raise InputError(
+            'timestamps need an extra: pip install ".[timestamp]" in a clone'
+        ) from None
 
 
 @contextmanager

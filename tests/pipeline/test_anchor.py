@@ -150,7 +150,7 @@ def test_no_witness_is_assumed(lab, monkeypatch):
     assert "does not exist" in lab.refused("verify", "-e", "exp", "--anchor-repo", "absent")
     assert "64 hex digits" in lab.refused("verify", "-e", "exp", "--expect-head", "abc")
     monkeypatch.setitem(sys.modules, "rfc3161_client", None)
-    assert "governor[timestamp]" in lab.refused("anchor", "-e", "exp", "--tsa", "x")
+    assert ".[timestamp]" in lab.refused("anchor", "-e", "exp", "--tsa", "x")
     assert snapshot(lab.folder) == before
 
 
