@@ -5,6 +5,11 @@ import re
 _SLUG = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 # Terminal escapes, bidirectional overrides, and the lone surrogates that stand for raw bytes.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Spelled out, because `str.isprintable` differs between Pythons, and evidence must open in each.
+_UNSEEN = re.compile(
+    "[\x00-\x1f\x7f-\xa0\xad\u061c\u1680\u180e\u2000-\u200f\u2028-\u202f\u205f-\u206f\u3000"
+    "\ud800-\uf8ff\ufeff\ufff9-\ufffb\U000e0000-\U000e007f]"
+)
 
 
 def inert(text: str) -> str:
@@ -29,7 +34,7 @@ def require_slug(what: str, name: str) -> None:
 
 def require_label(what: str, name: str) -> None:
     """For a name that becomes part of a trial's id."""
-    if not name.isprintable() or "/" in name or not 0 < len(name) <= 100 or name != name.strip():
+    if _UNSEEN.search(name) or "/" in name or not 0 < len(name) <= 100 or name != name.strip():
         raise ValueError(f'{what} "{name}" must be 1 to 100 printable characters, without "/"')
 
 

@@ -138,6 +138,14 @@ def test_a_signed_manifest_that_is_misspelled(specimen, old, new, kind, words):
     assert words in governor.verify("bad").problems[0].message
 
 
+def test_a_name_is_read_alike_whatever_unicode_this_python_knows(lab):
+    lab.plan(cases=1, repeats=1, arms='[arms.baseline]\n[arms."new \U0001fae9 \U0001faff"]')
+    lab.prepare()
+    assert kinds("exp") == set()
+    lab.plan(arms='[arms.baseline]\n[arms."base\u200bline"]')
+    assert "printable" in lab.prepare("--run-id", "v2", "--reason", "again", status=2).err
+
+
 def test_an_unknown_kind_is_refused_by_name(specimen):
     ledger = Simulator(specimen.folder)
     ledger.records.append(ledger.first("close") | {"kind": "pardon"})
