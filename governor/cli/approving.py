@@ -36,7 +36,7 @@ def approve(
         done = add_approval(experiment, add, run_id=run_id, key=key)
     else:
         done = approve(experiment, run_id=run_id, output=output, confirm=confirm, key=key)
-    how = "independently" if done.independent else "as its own operator"
+    how = "with a key other than the operator's" if done.independent else "as its own operator"
     then = f"still lacking: {done.lacking}" if done.lacking else "it may now spend"
     if done.file is not None:
         then = f"send {done.file} to the operator, for: governor approve --add {quoted(done.file.name)}"

@@ -13,7 +13,8 @@ from governor.model.plan import Plan
 from governor.model.records import ApprovalRecord, PlanRecord
 from governor.pipeline.experiment import AnyPath, Experiment, read, require_sound
 from governor.pipeline.keys import Key, signer_for
-from governor.pipeline.objects import check_objects
+from governor.pipeline.objects import check_objects, excuse
+from governor.pipeline.origin import was_prepared_here
 from governor.pipeline.writer import Writer, writing
 from governor.report.preregistration import preregistration
 from governor.seal.keys import PublicKey
@@ -54,12 +55,15 @@ def approve(
     holdings = check_objects(opened)
     require_sound(holdings.problems)
     page = preregistration(opened.store, record).decode()
-    if kinds := ", ".join(sorted(holdings.withheld)):
+    operator = PublicKey(record.signer).fingerprint
+    page += f"\nYou would sign the plan `{run.head}`, which the key `{operator}` prepared.\n"
+    if kinds := ", ".join(sorted(excuse(opened.history, record, frozenset(holdings.withheld)))):
         page += f"\n**This export withholds: {kinds}.** You would approve them by digest alone.\n"
     if confirm is not None and not confirm(page):
         raise ApprovalError("not approved; nothing was signed")
     signed = sign_approval(signer, run.id, record.file, run.head)
-    if output is None and (opened.folder / CHECKSUMS).exists():
+    is_request = (opened.folder / CHECKSUMS).exists() and not was_prepared_here(opened, run)
+    if output is None and is_request:
         beside = (
             opened.folder.resolve().parent
             if Path.cwd().is_relative_to(opened.folder.resolve())

@@ -21,7 +21,7 @@ def check_identity(history: History, trusted: list[Trusted] | None) -> Finding:
                 when = " at that time" * any(entry.key == key for entry in trusted)
                 message = f"{record.file}: signed by {key}, whom you do not trust{when}"
                 found.fail("untrusted-signer", message)
-    names = ", ".join(dict.fromkeys(_name(key, trusted) for key in keys))
+    names = ", ".join(dict.fromkeys(_signer(history, key, trusted) for key in keys))
     if trusted is None:
         found.unchecked.append(f"signed by {names}, but anyone can sign it all again; use --trust")
     else:
@@ -32,7 +32,12 @@ def check_identity(history: History, trusted: list[Trusted] | None) -> Finding:
 def approval_of(run: Run, trusted: list[Trusted] | None) -> str:
     """Only approvals from before the first call count. Two keys of one name are one person."""
     first = min((attempt.start.seq for attempt in run.attempts), default=None)
-    timely = {_name(a.approver, trusted) for a in run.approvals if first is None or a.seq < first}
+    keys = {a.approver for a in run.approvals if first is None or a.seq < first}
+    timely, terms = {_name(key, trusted) for key in keys}, run.plan.approval
+    if keys and terms.approvers and len(keys) < terms.required:
+        return (
+            f"{run.id}: only {len(keys)} of {terms.required} so far, by {', '.join(sorted(timely))}"
+        )
     if others := timely - {_name(run.record.signer, trusted)}:
         caveat = " (another key; only --trust can say whose)" * (trusted is None)
         return f"{run.id}: independent, by {', '.join(sorted(others))}{caveat}"
@@ -44,6 +49,12 @@ def approval_of(run: Run, trusted: list[Trusted] | None) -> str:
     if free and not run.plan.approval.approvers:
         return f"{run.id}: none is needed"
     return f"{run.id}: none " + ("before its trials" if run.approvals else "yet")
+
+
+def _signer(history: History, key: str, trusted: list[Trusted] | None) -> str:
+    """With the runs that it operates: a trust file does not say who may take which part."""
+    runs = ", ".join(run.id for run in history.runs.values() if run.record.signer == key)
+    return _name(key, trusted) + f" (operator of {runs})" * bool(runs)
 
 
 def _name(key: str, trusted: list[Trusted] | None) -> str:

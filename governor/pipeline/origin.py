@@ -38,8 +38,16 @@ def keep_secret(writer: Writer, run_id: str, secret: bytes) -> str:
     return digest_of(secret)
 
 
+def was_prepared_here(experiment: Experiment, run: Run) -> bool:
+    return _secret_file(experiment, run).exists()
+
+
+def _secret_file(experiment: Experiment, run: Run) -> Path:
+    return experiment.folder / "private" / f"{run.id}.secret"
+
+
 def secret_of(experiment: Experiment, run: Run) -> bytes:
-    path = experiment.folder / "private" / f"{run.id}.secret"
+    path = _secret_file(experiment, run)
     try:
         secret = revealed(run) or bytes.fromhex(path.read_text())
     except (OSError, ValueError):

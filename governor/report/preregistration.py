@@ -1,11 +1,17 @@
 """The preregistration: a plan in words, rendered from the sealed objects alone."""
 
+import shlex
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
+from msgspec.structs import astuple, replace
+
 from governor.agents.protocol import adapter_for
-from governor.model.design import Arm, Case
+from governor.formats.documents import as_text
+from governor.model.agent import Agent
+from governor.model.design import Arm, Case, Check
+from governor.model.frozen import Frozen
 from governor.model.markup import bullets, escaped, fenced, table
 from governor.model.plan import JUDGE, Plan
 from governor.model.records import PlanRecord
@@ -21,6 +27,7 @@ from governor.state.schedule import planned_calls, planned_looks
 from governor.trial.planning import task_of
 
 _SHOWN_CASES = 200
+_SETTINGS = ("revision", "temperature", "max_tokens", "executable", "sandbox", "skill_descriptions")
 _SCORES = {
     "all": "1 when all of a trial's checks pass, else 0",
     "mean": "the share of a trial's checks that pass",
@@ -43,8 +50,9 @@ def preregistration(objects: Objects, record: PlanRecord) -> bytes:
         bullets(_predictions(plan)) or "None are stated.",
         *(("## Measures", bullets(_measures(plan))) if plan.measures else ()),
         "## Design",
-        bullets(design_lines(record)),
+        bullets([*design_lines(record), *_settings(plan)]),
         table(("arm", "adds"), ((name, _adds(arm)) for name, arm in plan.arms.items())),
+        *_review(objects, record.frozen),
         "## Rule",
         bullets(_rule(plan)),
         *(("## Power", bullets(power_lines(plan))) if plan.scored_cases else ()),
@@ -107,11 +115,22 @@ def cost_rows(plan: Plan) -> list[tuple[str, str, str]]:
             "no limit is set" if limit is None else f"{say(limit)}, plus the calls then in flight",
         )
 
-    free = all(agent.kind == "local" for agent in plan.agents.values())
+    paid = [agent.prices for agent in plan.agents.values() if agent.kind != "local"]
+    usd = row("dollars", budget.reserve_usd, budget.max_usd)
+    if paid and all(paid):
+        dearest = max(p for prices in paid if prices for p in astuple(prices) if p is not None)
+
+        def priced(tokens: int) -> str:
+            return f"{dollars(tokens * dearest / 10**6)} for those tokens at the dearest price"
+
+        if budget.reserve_usd is None and budget.reserve_tokens is not None:
+            usd = (usd[0], priced(budget.reserve_tokens * calls), usd[2])
+        if budget.max_usd is None and budget.max_tokens is not None:
+            usd = (usd[0], usd[1], f"{priced(budget.max_tokens)}, plus the calls then in flight")
     return [
         ("calls", f"{calls:,}" + f" ({judge:,} of them the judge's)" * bool(judge), f"{most:,}"),
         row("tokens", budget.reserve_tokens, budget.max_tokens),
-        ("dollars", "none", "none") if free else row("dollars", budget.reserve_usd, budget.max_usd),
+        usd if paid else ("dollars", "none", "none"),
     ]
 
 
@@ -128,6 +147,28 @@ def data_lines(plan: Plan) -> list[str]:
             given = ", ".join((*agent.env, *agent.secrets, *agent.mounts))
             lines.append(f"From the operator's machine, the {name} also gets: {given}.")
     return lines
+
+
+def _settings(plan: Plan) -> Iterator[str]:
+    for name, agent in plan.agents.items():
+        if agent.command:
+            yield f"The {name}'s command: {shlex.join(agent.command)}"
+        changed = (key for key in _SETTINGS if getattr(agent, key) != getattr(Agent(), key))
+        if listed := ", ".join(f"{key} = {getattr(agent, key)}" for key in changed):
+            yield f"The {name}'s settings: {listed}."
+
+
+def _review(objects: Objects, frozen: Frozen) -> Iterator[str]:
+    review = frozen.plan.review
+    if review is None or not (review.rubric or review.dimensions):
+        return
+    yield "## Rubric"
+    if review.dimensions:
+        low, high = review.scale
+        yield escaped(f"Each from {low} to {high}: {', '.join(review.dimensions)}.")
+    if review.rubric:
+        digest = frozen.input("rubric", review.rubric).digest
+        yield fenced(as_text(objects.read(digest), review.rubric))
 
 
 def _predictions(plan: Plan) -> Iterator[str]:
@@ -188,7 +229,7 @@ def _rule(plan: Plan) -> Iterator[str]:
 
 def _limits(plan: Plan) -> Iterator[str]:
     budget = plan.budget
-    whole = f" The run may take {plain(budget.max_seconds)}." if budget.max_seconds else ""
+    whole = f" The run may take {plain(budget.max_seconds)} seconds." if budget.max_seconds else ""
     yield f"A call may take {plain(budget.call_seconds)} seconds.{whole}"
     yield f"After a fault or an interruption, a call is retried at most {counted(budget.retries, 'time')}."
     for name, agent in plan.agents.items():
@@ -226,6 +267,15 @@ def _pins(objects: Objects, record: PlanRecord) -> Iterator[tuple[str, str]]:
         yield f"prompt of {case.id}", digest_of(task_of(objects, frozen, case).encode())
 
 
+def _check(check: Check) -> str:
+    """A name is the operator's word, so what the check does always follows it."""
+    facts = [replace(check, name=None).label] * bool(check.name)
+    facts += ["in any letter case"] * check.ignore_case
+    facts += [f"with the hidden files {check.hidden}"] * bool(check.hidden)
+    facts += [f"protects {', '.join(check.protect)}"] * bool(check.protect)
+    return f"Check: {check.label}" + f" ({'; '.join(facts)})" * bool(facts)
+
+
 def _case(case: Case) -> Iterator[str]:
     facts = {
         "Tags": ", ".join(case.tags),
@@ -239,7 +289,5 @@ def _case(case: Case) -> Iterator[str]:
         **{f"Var {name}": value for name, value in case.vars.items()},
     }
     yield from (f"{name}: {value}" for name, value in facts.items() if value)
-    yield from (
-        f"Check: {c.label}" + f" (runs {c.run})" * bool(c.name and c.run) for c in case.checks
-    )
+    yield from map(_check, case.checks)
     yield from (f"Checklist: {line.text}" for line in case.questions.values())

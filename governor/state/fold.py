@@ -173,6 +173,8 @@ def _approve(run: Run, record: r.ApprovalRecord) -> None:
     except ValueError as error:
         raise EvidenceError("approval", str(error)) from None
     _require(key.text == record.approver, "another key signed the approval", "approval")
+    named = named_approvers(run.plan)
+    _require(not named or key.text in named, "the plan does not name this approver", "approval")
     run.approvals.append(record)
 
 

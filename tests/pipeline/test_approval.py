@@ -1,6 +1,8 @@
 import os
+import select
 import stat
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -47,6 +49,7 @@ def test_named_approvers_must_sign_with_distinct_keys(lab, keys):
     assert "not among the approvers" in sign(lab, "three", status=2)["error"]
     for _ in range(2):
         assert "2 of its named approvers must sign, and 1 did" in sign(lab, "one")["lacking"]
+    assert approval_line().startswith("main: only 1 of 2 so far, by SHA256:")
     lab.run(status=2)
     lab.audit(status=2)
     assert (launches(), len(lab.records("approval")), lab.records("start")) == (0, 1, [])
@@ -131,6 +134,35 @@ def test_the_operator_cannot_change_an_approved_plan_or_drop_its_approval(lab, k
     assert kinds(dropped.write("dropped", operator)) == {"approval"}
 
 
+def test_an_approval_by_a_key_that_the_plan_does_not_name_is_a_problem(lab, keys):
+    plan(lab, [keys["one"]])
+    lab.prepare()
+    sign(lab, "one", "--output", "sent")
+    lab.step("approve", "--add", "sent")
+    operator, edited = signer_for(None), Simulator("exp")
+    edited.first("approval")["approver"] = operator.public.text
+    assert kinds(edited.write("own", operator)) == {"approval"}
+
+
+def test_the_approver_sees_what_would_run_and_what_it_could_cost(lab):
+    lab.write("rubric.md", "Prefer the right port.")
+    lab.write("hidden/test.sh", "exit 1")
+    lab.plan(
+        agent='kind = "command"\ncommand = ["./agent.sh", "--no-limits"]\nmodel = "m"\n'
+        "prices = { input = 3, output = 15 }",
+        case='checks = [{ name = "port", contains = "7431" }, { run = "sh test.sh", hidden = "hidden" }]',
+        tables='[review]\nrubric = "rubric.md"\n[budget]\nreserve_tokens = 10_000\nmax_tokens = 200_000',
+    )
+    head = lab.prepare("--json").json["head"]
+    page = lab.step("approve", status=2).out.replace("\\", "")
+    for part in (
+        *("./agent.sh --no-limits", "port (contains 7431)", "with the hidden files hidden"),
+        *("Prefer the right port.", "| dollars | $1.20 for those tokens", "| $3.00 for those"),
+        f"You would sign the plan `{head}`",
+    ):
+        assert part in page
+
+
 def test_a_remote_approver_changes_nothing_and_is_told_what_is_withheld(lab, keys, monkeypatch):
     plan(lab, [keys["one"]])
     lab.prepare()
@@ -211,6 +243,27 @@ def test_openssh_keys_sign_with_or_without_a_passphrase(lab, keys, monkeypatch):
     for name in ("plain", "locked"):
         assert sign(lab, name)["approver"] == ssh_keygen("-lf", f"{name}.pub").split()[1]
     assert kinds("exp") == set()
+
+
+@pytest.mark.parametrize(
+    ("typed", "status"), [("open sésame\n", 0), ("wrong\n", 2), ("\n", 2), ("\x04", 3)]
+)
+def test_a_terminal_is_asked_once_for_the_passphrase_and_does_not_echo_it(lab, typed, status):
+    ssh_keygen("-t", "ed25519", "-f", "locked", "-N", "open sésame", "-a", "1")
+    lab.plan(cases=1, repeats=1)
+    screen, terminal = os.openpty()
+    words = ("audit", "plan.toml", "--output", "exp", "--allow-live", "--key", "locked")
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    with lab.spawn(*words, start_new_session=True, **streams) as process:
+        os.close(terminal)
+        shown = b""
+        with open(screen, "r+b", buffering=0) as user, suppress(OSError):  # EIO: it has ended.
+            while select.select([user], [], [], 60)[0] and (more := user.read(4096)):
+                if (shown := shown + more).endswith(b"Passphrase for locked: "):
+                    user.write(typed.encode())
+    assert (process.returncode, shown.count(b"Passphrase for")) == (status, 1), shown
+    assert "sésame".encode() not in shown and b"Traceback" not in shown
+    assert lab.exp.exists() == (status == 0)
 
 
 def test_keygen_makes_a_key_that_openssh_reads_and_replaces_none(lab, keys):
