@@ -18,7 +18,7 @@ from governor.model.errors import InputError
 from governor.model.records import ExportRecord, Withheld
 from governor.pipeline.experiment import AnyPath, Experiment, require_sound
 from governor.pipeline.keys import Key, require_operator
-from governor.pipeline.objects import check_objects
+from governor.pipeline.objects import check_objects, excuse
 from governor.pipeline.recomputation import check_decisions
 from governor.pipeline.show import record_unblind, require_unblind
 from governor.pipeline.writer import GITATTRIBUTES, Writer, key_file, writing
@@ -27,9 +27,12 @@ from governor.seal.files import inside, partial, read_regular
 from governor.seal.keys import PublicKey
 from governor.seal.store import Store
 from governor.seal.tree import Survey
+from governor.state.fold import History
 from governor.state.references import Kinds, quoted_by, references
+from governor.state.run import Run
 
 _KINDS: tuple[Withheld, ...] = get_args(Withheld)
+_LOOK = "an export"
 _GITIGNORE = b"# Overrides the enclosing repository's rules for *.zip, *.pem and the like.\n!*\n"
 
 
@@ -55,25 +58,27 @@ def export(
     What is withheld goes on record in the experiment itself, so that the export's head stays a
     head of its ledger. Only that, and `unblind`, need the key.
     """
-    kinds = _kinds([withhold] if isinstance(withhold, str) else list(withhold))
+    asked = _kinds([withhold] if isinstance(withhold, str) else list(withhold))
     with writing(experiment, key) as writer:
         holdings, history = check_objects(writer), writer.history
         require_sound(holdings.problems or check_decisions(writer))
         if not history.records:
             raise InputError(f"{writer.folder}: nothing is sealed yet")
-        if holdings.withheld and history.export:
-            kinds = kinds.union(history.export.withheld)
-        pending = [run for run in history.runs.values() if run.review_pending]
-        for run in pending:
+        for run in history.runs.values():
             require_unblind(run, unblind)
+            _require_unquoted(run, asked)
+        blind = [run for run in history.runs.values() if _still_blind(run)]
+        for run in blind:
             writer.require_signer_of(run)
         with _filling(Path(output), writer.folder) as folder:
-            for run in pending:
-                record_unblind(writer, run, "an export")
-            _record(writer, kinds)
-            _write(writer, folder, kinds)
+            for run in blind:
+                record_unblind(writer, run, _LOOK)
+            _record(writer, asked, is_partial=bool(holdings.withheld))
+            _write(writer, folder)
         sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
-        return Exported(folder, tuple(sorted(kinds)), len(sizes), sum(sizes), writer.head)
+        return Exported(
+            folder, tuple(sorted(_excused(history))), len(sizes), sum(sizes), writer.head
+        )
 
 
 def _kinds(names: list[str]) -> Kinds:
@@ -81,6 +86,27 @@ def _kinds(names: list[str]) -> Kinds:
         if name not in _KINDS:
             raise InputError(f'"{name}" cannot be withheld; {nearest(name, list(_KINDS))}')
     return frozenset(kind for kind in _KINDS if kind in names)
+
+
+def _require_unquoted(run: Run, kinds: Kinds) -> None:
+    """What a checker stage prints goes into a later prompt, so it is part of the transcripts."""
+    if "hidden" in kinds and "transcripts" not in kinds:
+        for trial in run.trials.values():
+            for attempt in trial.attempts:
+                if (stage := trial.stages[attempt.start.stage]).hidden:
+                    raise InputError(
+                        f'run {run.id}: the output of the stage "{stage.name}" can quote its '
+                        "hidden files; add --withhold transcripts"
+                    )
+
+
+def _still_blind(run: Run) -> bool:
+    """One export shows every arm for good, so a second is no news and needs no key."""
+    return run.review_pending and all(look.what != _LOOK for look in run.unblindings)
+
+
+def _excused(history: History) -> Kinds:
+    return frozenset(history.export.withheld if history.export else ())
 
 
 @contextmanager
@@ -104,22 +130,25 @@ def _filling(folder: Path, experiment: Path) -> Iterator[Path]:
         raise
 
 
-def _record(writer: Writer, kinds: Kinds) -> None:
-    """The last export record must excuse exactly what this export leaves out."""
-    last = writer.history.export
-    is_current = not kinds or last is writer.history.records[-1]
-    if not is_current or kinds != frozenset(last.withheld if last else ()):
-        require_operator(writer.history, writer.signer)
+def _record(writer: Writer, asked: Kinds, is_partial: bool) -> None:
+    """The export leaves out exactly what the last export record excuses.
+
+    In a folder that is partial already, that record stays, and what came after it is kept whole.
+    """
+    history = writer.history
+    kinds = asked | _excused(history) if is_partial else asked
+    if kinds != _excused(history) or (asked and history.export is not history.records[-1]):
+        require_operator(history, writer.signer)
         writer.append(ExportRecord(withheld=tuple(sorted(kinds))))
 
 
-def _write(source: Experiment, folder: Path, kinds: Kinds) -> None:
+def _write(source: Experiment, folder: Path) -> None:
     """The ledger gets its name last: half of one would pass for an unfinished run."""
     with Store(folder / "store").batch() as batch:
-        for digest in _kept(source, kinds):
+        for digest in _kept(source):
             batch.put_stream(source.store.chunks(digest))
         batch.commit()
-    for path, data in _files(source, kinds):
+    for path, data in _files(source):
         place = inside(folder, path)
         place.parent.mkdir(parents=True, exist_ok=True)
         place.write_bytes(data)
@@ -131,26 +160,28 @@ def _write(source: Experiment, folder: Path, kinds: Kinds) -> None:
     (folder / CHECKSUMS).write_bytes(checksums(folder))
 
 
-def _kept(source: Experiment, kinds: Kinds) -> list[str]:
+def _kept(source: Experiment) -> list[str]:
     """Every object that something not withheld reaches."""
     survey, digests = Survey(source.store), set()
     for record in source.history.records:
         for reference in references(record):
-            if not reference.kinds & kinds:
+            if not excuse(source.history, record, reference.kinds):
                 digests.add(reference.digest)
                 if reference.is_tree:
                     survey.measure(reference.digest)
     return sorted(digests.union(survey.nodes, (digest for digest, _ in survey.blobs)))
 
 
-def _files(source: Experiment, kinds: Kinds) -> Iterator[tuple[str, bytes]]:
+def _files(source: Experiment) -> Iterator[tuple[str, bytes]]:
     history = source.history
-    kept = [path for path in history.derived if not quoted_by(path) & kinds]
+    kept = [
+        path for path, by in history.derived.items() if not excuse(history, by, quoted_by(path))
+    ]
     for path in kept:
         yield path, source.store.read(history.derived[path].derived[path], limits.PACKET_BYTES)
     keys = {signer: key_file(signer, first=not n) for n, signer in enumerate(history.signers)}
     for signer, path in keys.items():
         yield path, PublicKey.parse(signer).pem
-    yield "README.md", checking_page(history, kept, keys, kinds)
+    yield "README.md", checking_page(history, kept, keys, _excused(history))
     yield ".gitattributes", GITATTRIBUTES
     yield ".gitignore", _GITIGNORE

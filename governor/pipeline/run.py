@@ -16,7 +16,7 @@ from governor.pipeline.coordinator import Coordinator, Halt, Watcher, ending_of,
 from governor.pipeline.experiment import AnyPath, Experiment, require_sound
 from governor.pipeline.keys import Key
 from governor.pipeline.machine import cluster_at, local_site
-from governor.pipeline.objects import check_objects
+from governor.pipeline.objects import check_objects, excuse
 from governor.pipeline.origin import origin_of
 from governor.pipeline.writer import Writer, writing
 from governor.state.attempts import Trial
@@ -92,7 +92,7 @@ def launching(
     writer.require_signer_of(state)
     holdings = check_objects(writer)
     require_sound(holdings.problems)
-    if holdings.withheld:
+    if excuse(writer.history, state.record, frozenset(holdings.withheld)):
         raise InputError("this export withholds objects; run it where it was prepared")
     pinned = state.record.pins.get("governor")
     if not state.attempts and pinned != governor_pin():

@@ -9,6 +9,7 @@ import tempfile
 import pytest
 
 import governor
+from governor.pipeline.experiment import read
 from tests.support import reviewing
 from tests.support.chat_server import chat_server
 from tests.support.lab import KNOWS, ROOT, SKILL, USAGE, needs, snapshot
@@ -116,6 +117,38 @@ def test_an_export_of_an_export_withholds_the_same(audited):
     assert governor.verify("two").ok
 
 
+def test_a_stranger_adds_a_run_to_an_export_and_exports_that_run_whole(audited, monkeypatch):
+    lab = audited
+    head = governor.export("exp", "got", withhold=["transcripts"]).head
+    lab.governor("keygen", "other")
+    monkeypatch.setenv("GOVERNOR_KEY", "other")
+    lab.plan(USAGE + "m=second; echo $m-talk\n", cases=1, repeats=1)
+    lab.governor("prepare", "plan.toml", "-o", "got", "--run-id", "again", "--reason", "to check")
+    assert lab.governor("approve", "-e", "got", "--yes", "--json").json["file"] is None
+    lab.governor("run", "-e", "got")
+    lab.governor("decide", "-e", "got")
+    assert governor.export("got", "out").withheld == ("transcripts",)
+    assert b"second-talk" in everything("out") and MARKS["transcripts"] not in everything("out")
+    assert os.path.exists("out/runs/again/decision/report.html")
+    identity = verified(lab, "out", "--expect-head", head)["lines"]["identity"]["text"]
+    assert "(operator of main)" in identity and "(operator of again)" in identity
+    assert governor.export("out", "less", withhold=["hidden"]).withheld == ("hidden", "transcripts")
+    assert b"second-talk" not in everything("less") and governor.verify("less").ok
+
+
+def test_hidden_files_that_a_stage_quoted_do_not_slip_out_in_the_transcripts(lab):
+    lab.write("hidden/check.txt", MARKS["hidden"])
+    stages = '{ name = "write" }, { name = "lint", run = "cat check.txt", hidden = "hidden" }'
+    stages += ', { name = "mend", prompt = "{{lint}}" }'
+    arms = f"[arms.baseline]\n[arms.checked]\nstages = [{stages}]"
+    lab.plan(cases=1, repeats=1, arms=arms)
+    lab.audit()
+    words = ("export", "-e", "exp", "-o", "out", "--withhold", "hidden")
+    assert "add --withhold transcripts" in lab.refused(*words)
+    lab.governor(*words, "--withhold", "transcripts")
+    assert MARKS["hidden"] in everything("exp") and MARKS["hidden"] not in everything("out")
+
+
 def test_it_survives_git_zip_tar_and_any_umask(audited):
     lab = audited
     head = governor.export("exp", "repo/evidence").head
@@ -146,6 +179,8 @@ def test_a_pending_review_needs_unblind_and_keeps_its_secret(lab):
     assert [record["what"] for record in lab.records("unblind")] == ["an export"]
     assert (lab.exp / "private/main.secret").read_bytes() not in everything("out")
     assert verified(lab, "out")["runs"]["main"]["state"] == "in-review"
+    lab.governor("keygen", "other")
+    assert governor.export("out", "copy", unblind=True, key="other").head == read("exp").head
     reviewing.decide(lab, reviewing.verdict(lab))
     lab.step("export", "-o", "quiet", "--withhold", "transcripts")
     assert b"No idea." in everything("out") and not os.path.exists("quiet/runs/main/grader")
