@@ -18,9 +18,7 @@ def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_
 
     done = blind(experiment, run_id=run_id, close=close, key=key)
     if done.flagged:
-        warn(
-            [f"{done.flagged} phrases in the outputs come from an arm's own files, and may tell it"]
-        )
+        warn([f"phrases and paths left in the outputs that may tell the arm: {done.flagged:,}"])
     steps = [
         f"for the judge: governor judge -e {quoted(experiment)}"
         if name == "judge"

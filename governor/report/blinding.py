@@ -41,8 +41,8 @@ def blinding(view: View) -> Iterator[Block]:
 
 def _facts(view: View, packet: PacketRecord) -> Iterator[str]:
     yield (
-        f"Names and paths masked: {packet.masked:,}. Phrases flagged as coming from one arm's own "
-        f"files: {packet.flagged:,}."
+        f"Names and paths masked: {packet.masked:,}. Phrases and paths flagged as coming from one "
+        f"arm's own files: {packet.flagged:,}."
         + " Reviewers saw those, and they may tell the arm."
         * bool(packet.flagged)
     )

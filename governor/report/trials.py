@@ -13,7 +13,7 @@ from governor.report.document import Grid, Mark
 from governor.report.paths import pathless, quotable
 from governor.report.view import View
 from governor.report.wording import amount
-from governor.review.diffs import changed, own_paths
+from governor.review.diffs import changed
 from governor.state.attempts import Trial
 from governor.trial.planning import task_of
 
@@ -66,7 +66,6 @@ class _Quoter:
         trials = view.run.trials.values()
         self.places = {"": 0}
         self._view = view
-        self._own = own_paths(view.run.plan)
         self._answer_bytes = _share_of(len({trial.answer for trial in trials}))
         self._diff_bytes = _share_of(sum(trial.before != trial.after for trial in trials))
         self._answer = cache(self._read_answer)
@@ -149,7 +148,7 @@ class _Quoter:
             return ["The workspace changed. This run has too many diffs for one page."]
         try:
             diff, artifacts, cut = changed(
-                self._view.objects, trial.before, trial.after, self._own, self._diff_bytes
+                self._view.objects, trial.before, trial.after, (), self._diff_bytes
             )
         except EvidenceError as problem:
             if problem.kind != "missing-object":

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from governor.model.plan import Plan
+from governor.model.frozen import Frozen
 from governor.model.review import Artifact
 from governor.seal.store import Objects
-from governor.seal.tree import FILE, FOLDER, KIND_NAMES, LINK, Entry, changes, shown
+from governor.seal.tree import FILE, FOLDER, KIND_NAMES, LINK, Entry, changes, shown, walk
 from governor.trial.checks import is_cache
 
 _FILE_BYTES = 256 * 1024
 _MATCHED_LINES = 4000  # difflib takes quadratic time or worse
 _ARTIFACTS = 500
-_AGENT_FOLDERS = (".agents", ".claude", ".codex")
 _INSTALLED = {b"node_modules", b".venv", b"venv", b".git"}
 
 
@@ -27,10 +26,33 @@ class Changes(NamedTuple):
     cut: bool
 
 
-def own_paths(plan: Plan) -> tuple[bytes, ...]:
-    """What any arm installs. It is left out of every arm's diff, so that its absence tells nothing."""
-    paths = (*_AGENT_FOLDERS, *(dest for arm in plan.arms.values() for dest in arm.files))
-    return tuple(os.fsencode(os.path.normpath(path)) + b"/" for path in paths)
+def own_paths(objects: Objects, frozen: Frozen) -> tuple[bytes, ...]:
+    """What any arm installs. It is left out of every arm's diff, so that its absence tells nothing.
+
+    An arm's folder merges with the workspace's, so the rest of that folder is still the work.
+    """
+    paths = set[bytes]()
+    for name, arm in frozen.plan.arms.items():
+        home = frozen.plan.agent.skills_folder
+        paths |= {os.fsencode(f"{home}/{skill.name}") for skill in frozen.skills(name)}
+        for dest, source in arm.files.items():
+            place, given = os.fsencode(os.path.normpath(dest)), frozen.input("file", source)
+            inside = walk(objects, given.digest) if given.tree else ()
+            files = {place + b"/" + path for path, entry in inside if entry.kind != FOLDER}
+            paths |= files if given.tree else {place}
+    return tuple(path + b"/" for path in sorted(paths))
+
+
+def work(
+    objects: Objects, before: str | None, after: str | None, leave_out: tuple[bytes, ...]
+) -> Iterator[tuple[bytes, Entry | None, Entry | None]]:
+    """Installed packages are listed by their folder alone, so they cannot crowd out the work."""
+    for path, was, now in changes(objects, before, after) if before and after else ():
+        *above, name = path.split(b"/")
+        if (path + b"/").startswith(leave_out) or is_cache(path) or _INSTALLED.intersection(above):
+            continue
+        if name in _INSTALLED or any(entry.kind != FOLDER for entry in (was, now) if entry):
+            yield path, was, now
 
 
 def changed(
@@ -40,19 +62,9 @@ def changed(
     leave_out: tuple[bytes, ...],
     limit: int,
 ) -> Changes:
-    """Installed packages are listed by their folder alone, so they cannot crowd out the work."""
     artifacts, diff, cut = list[Artifact](), "", False
-    for path, was, now in changes(objects, before, after) if before and after else ():
-        *above, name = path.split(b"/")
+    for path, was, now in work(objects, before, after, leave_out):
         kinds = {entry.kind for entry in (was, now) if entry}
-        if (
-            (path + b"/").startswith(leave_out)
-            or is_cache(path)
-            or not _INSTALLED.isdisjoint(above)
-        ):
-            continue
-        if kinds == {FOLDER} and name not in _INSTALLED:
-            continue
         if len(artifacts) == _ARTIFACTS:
             cut = True
             break

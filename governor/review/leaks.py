@@ -1,21 +1,25 @@
 """The leak scan: masks names and paths that tell the arm, and flags borrowed phrases."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from governor.formats.skill import SKILL_FILE
 from governor.model import limits
 from governor.model.frozen import Frozen
 from governor.model.review import MASK, Leak
 from governor.seal.store import Objects
-from governor.seal.tree import FILE, shown, walk
+from governor.seal.tree import FILE, lookup, shown, walk
 
 _PHRASE_WORDS = 5
 _WORD = re.compile(r"\w+")
-_SKILL_PATHS = r"\.(?:agents|claude|codex)/skills(?:/[\w./-]*[\w/])?"
+_PATH = re.compile(r"[\w./-]*[\w/]")
+_SKILL_PATHS = rf"\.(?:agents|claude|codex)/skills(?:/(?:{_PATH.pattern})?)?"
 
 Phrase = tuple[str, ...]
+T = TypeVar("T")
 
 
 class LeakScan:
@@ -26,15 +30,22 @@ class LeakScan:
         self._paths = {SKILL_FILE, *(plan.review.mask if plan.review else ())}
         self._names = {name for name in plan.arms if len(name) > 2}
         self._phrases: dict[str, set[Phrase]] = {}
+        self._places: dict[str, set[str]] = {}
+        starts = {frozen.start(case.id, plan.decision.baseline) for case in plan.cases}
         for name, arm in plan.arms.items():
             self._names |= {skill.name or "" for skill in frozen.skills(name)}
-            self._paths |= {*arm.files, *(p for p in arm.files.values() if "/" in p.strip("./"))}
+            for dest, source in arm.files.items():
+                merges = frozen.input("file", source).tree
+                if not (merges and any(lookup(objects, start, dest) for start in starts)):
+                    self._paths.add(dest)
+            self._paths |= {p for p in arm.files.values() if "/" in p.strip("./")}
             self._paths |= {s.path for s in arm.skill_sources if "/" in s.path.strip("./")}
             files = dict(_files(objects, frozen, name))
             self._paths |= {path for path in files if "/" in path}
             self._phrases[name] = {phrase for text in files.values() for phrase in _phrases(text)}
-        common = set.intersection(*self._phrases.values())
-        self._phrases = {arm: own - common for arm, own in self._phrases.items()}
+            named = "\n".join([*files.values(), *(stage.save_as or "" for stage in arm.stages)])
+            self._places[name] = {path.removeprefix("./") for path in _PATH.findall(named)}
+        self._phrases, self._places = _distinct(self._phrases), _distinct(self._places)
         self._patterns: dict[str, re.Pattern[str]] = {}
         self._found: Counter[tuple[str, bool, str]] = Counter()
 
@@ -60,6 +71,13 @@ class LeakScan:
                 self._found[trial, False, " ".join(run)[:200]] += 1
                 run = []
 
+    def flag_paths(self, trial: str, arm: str, task: str, added: Iterable[str]) -> None:
+        """A new file stays too, where the arm names it or its folder and the task does not."""
+        for path in added:
+            places = {path, posixpath.dirname(path) + "/"} - {"/"}
+            if any(place not in task for place in places & self._places[arm]):
+                self._found[trial, False, path[:200]] += 1
+
     @property
     def leaks(self) -> list[Leak]:
         return [
@@ -77,6 +95,11 @@ class LeakScan:
             else:
                 forms.append(spelled)
         return re.compile("|".join(forms), re.IGNORECASE)
+
+
+def _distinct(by_arm: dict[str, set[T]]) -> dict[str, set[T]]:
+    common = set.intersection(*by_arm.values())
+    return {arm: own - common for arm, own in by_arm.items()}
 
 
 def _bounded(pattern: str) -> str:
@@ -99,7 +122,11 @@ def _files(objects: Objects, frozen: Frozen, arm: str) -> Iterator[tuple[str, st
     }
     for place, given in (*own.items(), *(("", skill) for skill in frozen.skills(arm))):
         entries = walk(objects, given.digest) if given.tree else ()
-        digests = {shown(path): entry.digest for path, entry in entries if entry.kind == FILE}
+        digests = {
+            posixpath.join(place, shown(path)): entry.digest
+            for path, entry in entries
+            if entry.kind == FILE
+        }
         for path, digest in (digests if given.tree else {place: given.digest}).items():
             text = objects.excerpt(digest, limits.MIB)[0]
             yield path, "" if "\0" in text else text

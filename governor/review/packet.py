@@ -1,6 +1,7 @@
 """Builds each reviewer's packet. It holds no digest, time, cost or order that tells the arm."""
 
 from collections import defaultdict
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import msgspec
@@ -10,7 +11,7 @@ from governor.model import limits
 from governor.model.calls import CheckResult
 from governor.model.plan import Review
 from governor.model.review import Artifact, CheckOutcome, Item, Leak, Output, Packet, asked_by
-from governor.review.diffs import changed, own_paths, text_of
+from governor.review.diffs import changed, own_paths, text_of, work
 from governor.review.leaks import LeakScan
 from governor.seal.store import Objects
 from governor.seal.tree import lookup
@@ -37,12 +38,11 @@ def build_packets(objects: Objects, run: Run, secret: bytes) -> Packets:
     limit = min(_PART_BYTES, limits.PACKET_BYTES // (4 * len(shown) or 1))
     cases, scan = {case.id: case for case in plan.cases}, LeakScan(objects, run.frozen)
     tasks = {name: task_of(objects, run.frozen, case) for name, case in cases.items()}
-    outputs, alike = {}, defaultdict(list)
+    own, outputs, alike = own_paths(objects, run.frozen), {}, defaultdict(list)
     for trial in map(run.trials.__getitem__, sorted(shown)):
-        outputs[trial.id] = _output(objects, run, trial, scan, tasks[trial.slot.case], limit)
-        if not outputs[trial.id].cut and "\\ not text" not in outputs[trial.id].diff:
-            key = trial.slot.case, trial.slot.repeat, msgspec.json.encode(outputs[trial.id])
-            alike[key].append(trial.id)
+        outputs[trial.id] = _output(objects, trial, own, scan, tasks[trial.slot.case], limit)
+        likeness = _likeness(objects, trial, own, outputs[trial.id])
+        alike[trial.slot.case, trial.slot.repeat, likeness].append(trial.id)
     rubric = ""
     if review.rubric:
         rubric = as_text(objects.read(run.frozen.input("rubric", review.rubric).digest), "rubric")
@@ -72,8 +72,18 @@ def build_packets(objects: Objects, run: Run, secret: bytes) -> Packets:
     return Packets(packets, scan.leaks, tuple(tuple(g) for g in alike.values() if len(g) > 1))
 
 
+def _likeness(objects: Objects, trial: Trial, own: tuple[bytes, ...], output: Output) -> Hashable:
+    """Equal for outputs that look the same, provided that any part not shown is the same too."""
+    if trial.after is None:
+        return trial.id
+    seen = msgspec.json.encode(output)
+    if not output.cut and "\\ not text" not in output.diff:
+        return seen
+    return seen, trial.answer, tuple(work(objects, trial.before, trial.after, own))
+
+
 def _output(
-    objects: Objects, run: Run, trial: Trial, scan: LeakScan, task: str, limit: int
+    objects: Objects, trial: Trial, own: tuple[bytes, ...], scan: LeakScan, task: str, limit: int
 ) -> Output:
     context = "\n".join(
         [task, trial.case.guidance or "", *(line.text for line in trial.case.questions.values())]
@@ -83,9 +93,7 @@ def _output(
         return scan.masked(trial.id, context, text)
 
     answer, answer_cut = objects.excerpt(trial.answer, limit)
-    diff, artifacts, diff_cut = changed(
-        objects, trial.before, trial.after, own_paths(run.plan), limit
-    )
+    diff, artifacts, diff_cut = changed(objects, trial.before, trial.after, own, limit)
     cut = ["answer"] * answer_cut + ["diff"] * (diff_cut or trial.after is None)
     files = {}
     for path in trial.case.outputs:
@@ -95,6 +103,9 @@ def _output(
         elif entry is not None:
             cut.append(path)
     scan.flag(trial.id, trial.slot.arm, task, "\n".join([answer, diff, *files.values()]))
+    scan.flag_paths(
+        trial.id, trial.slot.arm, task, [a.path for a in artifacts if a.change == "added"]
+    )
     results = zip(trial.case.checks, trial.scored.checks if trial.scored else (), strict=True)
     return Output(
         answer=masked(answer),
@@ -105,7 +116,7 @@ def _output(
             CheckOutcome(
                 check.label,
                 "broken" if result.passed is None else "passed" if result.passed else "failed",
-                tuple(map(masked, _notes(result, own_paths(run.plan)))),
+                tuple(map(masked, _notes(result, own))),
             )
             for check, result in results
         ),

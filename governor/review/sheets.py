@@ -120,7 +120,7 @@ def _output(output: Output) -> Iterator[str]:
         lines = ("; ".join([f"{c.name}: {c.result}", *c.notes]) for c in output.checks)
         yield from ("Checks:", bullets(lines))
     if output.cut:
-        yield f"Too long to show in full: {escaped(', '.join(output.cut))}."
+        yield f"Not shown in full: {escaped(', '.join(output.cut))}."
 
 
 def _name(packet: Packet) -> str:

@@ -2,10 +2,12 @@ import json
 import re
 from collections import Counter
 
+import pytest
+
 from governor.pipeline.experiment import read
 from governor.pipeline.origin import secret_of
 from governor.state.blinding import layout
-from tests.support.lab import KNOWS, USAGE, snapshot
+from tests.support.lab import KNOWS, SKILL, USAGE, snapshot
 from tests.support.reviewing import blinded, decide, packet, verdict
 
 THREE = """\
@@ -23,7 +25,7 @@ def test_an_item_holds_the_work_and_nothing_that_tells_the_arm(lab):
     script = """\
         echo 'port = 7431' > main.py; echo summary > out.txt; mkdir __pycache__; touch __pycache__/x.pyc
         test -f AGENTS.md && echo more >> AGENTS.md && echo As AGENTS.md says
-        test -d .agents && touch .agents/log && echo .agents/skills/house-rules/SKILL.md House Rules
+        for own in .agents/skills/h*/; do touch $own/log && echo ${own}SKILL.md House Rules; done
         grep staging .agents/skills/*/SKILL.md; echo Done.
     """
     case = 'workspace = "app"\noutputs = ["out.txt"]\nchecks = [{ contains = "7431" }]'
@@ -51,10 +53,45 @@ def test_an_item_holds_the_work_and_nothing_that_tells_the_arm(lab):
         ("masked", ".agents/skills/house-rules/SKILL.md"),
         ("masked", "House Rules"),
         ("flagged", "the staging server listens on port 7431"),
+        ("flagged", "out.txt"),  # AGENTS.md is this very script, and so names it.
     }
-    assert (done["masked"], done["flagged"]) == (6, 2)
+    assert (done["masked"], done["flagged"]) == (6, 4)
     decide(lab, verdict(lab))
     lab.step("verify")
+
+
+def test_work_beside_an_arms_files_is_shown(lab):
+    lab.write("app/docs/api.md", "Old.\n")
+    lab.write("guides/style.md", "Be brief.\n")
+    arms = THREE.replace('"AGENTS.md" = "agent.sh"', '"docs" = "guides"')
+    script = """\
+        echo New. > docs/api.md; mkdir -p .claude; echo {} > .claude/settings.json
+        test ! -f docs/style.md || { echo more >> docs/style.md; echo Read docs/style.md; }
+    """
+    blinded(lab, script=script, arms=arms, case='workspace = "app"', cases=1)
+    outputs = packet(lab)["items"][0]["outputs"].values()
+    assert sorted(output["answer"] for output in outputs) == ["", "", "Read [masked]\n"]
+    for output in outputs:
+        assert [a["path"] for a in output["artifacts"]] == [".claude/settings.json", "docs/api.md"]
+
+
+def test_a_new_file_that_only_the_skill_names_is_flagged(lab):
+    lab.write("skills/house-rules/SKILL.md", SKILL + "Keep `PLAN.md`, and notes in .ledger/.")
+    script = "touch PLAN.md other.md; mkdir .ledger; touch .ledger/today.md"
+    blinded(lab, script=script, cases=2, repeats=1)
+    leaks = json.loads(lab.text(lab.state().packet.leaks))
+    assert [(leak["trial"], leak["action"], leak["text"]) for leak in leaks] == [
+        (f"{case}/skill/1", "flagged", path)
+        for case in ("c1", "c2")
+        for path in (".ledger/today.md", "PLAN.md")
+    ]
+
+
+@pytest.mark.parametrize(("unseen", "sets"), [("same", 2), ("$GOVERNOR_SEED", 0)])
+@pytest.mark.parametrize("script", ["printf '\\0%s' {} > logo.png", "seq 50000; echo {}"])
+def test_what_cannot_be_shown_ties_only_when_it_is_the_same(lab, script, unseen, sets):
+    blinded(lab, script=script.format(unseen), cases=1)
+    assert len(lab.state().packet.identical) == sets
 
 
 def test_a_name_that_the_task_uses_is_masked_only_where_it_names_the_skill(lab):

@@ -110,7 +110,7 @@ function outputCard(item, label) {
         outcomes(output.artifacts.map((a) => [a.change, a.kind === "file" ? a.path : `${a.path} (${a.kind})`]))),
       part("Diff", output.diff !== "", diffView(output.diff)),
       Object.entries(output.files).map(([path, content]) => part(path, true, el("pre", content))),
-      output.cut.length > 0 && el("p.cut", `Too long to show in full: ${output.cut.join(", ")}.`),
+      output.cut.length > 0 && el("p.cut", `Not shown in full: ${output.cut.join(", ")}.`),
     ),
     marks.length > 0 && el("div.marks", marks),
   );
