@@ -1,6 +1,7 @@
 """Scores a trial: checks on its answer, and commands on a detached copy of its workspace."""
 
 import os
+import re
 import shlex
 import stat
 from collections.abc import Iterable
@@ -28,6 +29,10 @@ from governor.trial.site import Site
 CACHES = {b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"}
 _LISTED = 50
 _NOT_RUN = (126, 127)
+# How sh and bash report a file that is not there. Neither matches a name sought on the PATH.
+_ABSENT_FILE = re.compile(
+    r": (\S+/\S+): (?:not found|Permission denied)$|sh: (?:line \d+: )?(\S+): No such file"
+)
 
 
 def is_cache(path: bytes) -> bool:
@@ -148,9 +153,11 @@ def _breakage(box: Box, command: str, ended: Exit) -> str | None:
         return cut[1].replace(str(box.root), "…")
     if ended.status not in _NOT_RUN:
         return None
-    program = next(iter(shlex.shlex(command, posix=True, punctuation_chars=True)), "")
-    owed = "/" in program and not os.path.isabs(program)
-    if owed and not os.access(box.work / program, os.X_OK):
+    first = next(iter(shlex.shlex(command, posix=True, punctuation_chars=True)), "")
+    named = [first] if "/" in first else []
+    if said := _ABSENT_FILE.search(box.last_words()):
+        named.append(said[1] or said[2])
+    if any(not os.path.isabs(path) and not os.access(box.work / path, os.X_OK) for path in named):
         return None
     return f"could not run a program (exit status {ended.status})"
 

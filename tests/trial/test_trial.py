@@ -212,7 +212,13 @@ def test_a_link_in_a_protected_place_leads_no_write_outside(lab):
         ('equals = "port"', False),
         (r"regex = '(?m)\d{4}$'", True),
         ('run = "./solve.sh"', False),
+        ('run = "bash solve.sh"', False),
+        ('run = "true && ./solve.sh"', False),
+        ("run = \"bash -c 'true; ./solve.sh'\"", False),
         ('run = "no-such-program"', None),
+        ('run = "bash -c no-such-program"', None),
+        ('run = "env no-such-program"', None),
+        ('run = "/no/such/program"', None),
         ('run = "sleep 30", seconds = 0.2', None),
     ],
 )
