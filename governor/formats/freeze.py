@@ -263,6 +263,8 @@ class Freezer:
             f'the expected answer "{text.decode()}" can be read in {where}'
             for text, where in reader.screen.found.items()
         ]
+        if not given.files:
+            notes.append("it has no files" + f" at {workspace.rev}" * bool(workspace.git))
         self.warnings += [f"workspace {workspace.label}: {note}" for note in notes + reader.notes]
         self._inputs[key] = given
 

@@ -160,3 +160,11 @@ def test_a_file_past_the_size_limit_is_refused_before_it_is_read(lab):
     os.truncate(lab.write("app/sparse", ""), 5 << 30)
     lab.plan(case=f'workspace = "app"\n{CHECK}')
     assert "sparse is over the limit" in lab.refused("prepare", "plan.toml", "--output", "exp")
+
+
+def test_a_workspace_that_was_never_committed_is_said_to_be_empty(lab):
+    lab.write("repo/README", "")
+    lab.commit("repo")
+    lab.write("repo/app/main.py", "")
+    lab.plan(case='workspace = { git = "repo/app" }\nchecks = [{ contains = "7431" }]')
+    assert "it has no files at HEAD" in lab.prepare().err
