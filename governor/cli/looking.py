@@ -151,7 +151,7 @@ def _lines(shown: "Shown") -> Iterator[str]:
             "detail": call.detail or None,
             "seconds": call.seconds,
             "tokens": usage or "unknown",
-            "dollars": call.usd and f"{call.usd.normalize():f}",
+            "dollars": None if call.usd is None else f"{call.usd.normalize():f}",
             "skill loaded": call.loaded,
             "isolation": call.isolation,
             "worker": attempt.worker,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "--jobs",
     "-j",
-    type=int,
+    type=click.IntRange(min=1),
     metavar="N",
     help="Calls at once.  [default: 1, or a cluster's threads]",
 )
