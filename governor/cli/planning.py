@@ -83,10 +83,7 @@ def audit(
         warn([f"stopped early: {audited.stopped}"])
     folder = quoted(audited.experiment)
     if audited.decided is None:
-        steps = [
-            line.replace("governor decide", f"governor decide -e {folder}")
-            for line in audited.awaits
-        ]
+        steps = list(audited.awaits)
         steps = ["The trials are sealed, and the plan needs a person.", *steps] if steps else []
         emit(
             audited, as_json, *steps or ["Run the same command again to resume."], head=audited.head

@@ -67,7 +67,7 @@ def review(packet: str, no_open: bool, as_json: bool) -> None:
     done = page_for(packet)
     if not no_open and not webbrowser.open(done.page.as_uri()):
         warn(["no browser could be started; the page is one file, and opens on any machine"])
-    then = "save your verdict there, then: governor decide --verdict FILE"
+    then = "save your verdict there, then: governor decide -e EXPERIMENT --verdict FILE"
     emit(done, as_json, f"page: {done.page}", then)
 
 

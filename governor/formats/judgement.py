@@ -13,6 +13,7 @@ from governor.model.review import Item, Judgement, Packet
 T = TypeVar("T")
 
 _TIES = ("TIE", "TIED", "DRAW", "EQUAL", "SAME", "=")
+_NOTHING = ("NONE", "NULL", "UNKNOWN", "UNSURE", "N/A", "?", "-")
 _TEXTS = ("supported_scope", "correctable_hypothesis", "notes")
 
 
@@ -54,7 +55,9 @@ def read_judgement(given: object, packet: Packet, item: Item) -> Judgement | Non
 
     def flags(value: object) -> tuple[str, ...]:
         names = value if isinstance(value, list) else re.split("[,;|]", str(value))
-        raised = by_name({str(n): True for n in names if not _blank(n)}, packet.flags, "flag")
+        nothing = set(_NOTHING) - {flag.upper() for flag in packet.flags}
+        named = {str(n): True for n in names if not _blank(n) and _word(str(n)) not in nothing}
+        raised = by_name(named, packet.flags, "flag")
         return tuple(flag for flag in packet.flags if flag in raised)
 
     winner, guess, material = map(fields.get, ("winner", "baseline_guess", "material_improvement"))
@@ -65,7 +68,7 @@ def read_judgement(given: object, packet: Packet, item: Item) -> Judgement | Non
         scores=per_output("scores", marks),
         flags=per_output("flags", flags),
         checklist=per_output("checklist", answers),
-        baseline_guess=None if guess is None else _label(str(guess), list(item.outputs)),
+        baseline_guess=None if guess is None else _guess(str(guess), list(item.outputs)),
         material_improvement=None if material is None else yes_or_no(str(material)),
         supported_scope=_text(scope),
         correctable_hypothesis=_text(hypothesis),
@@ -96,7 +99,7 @@ def _require_complete(judgement: Judgement, packet: Packet, item: Item) -> None:
 
 def _ranking(given: str, labels: list[str]) -> str:
     """In its sealed form, such as "B>A=C"."""
-    text = re.sub(r"\s+|OUTPUT", "", given.upper())
+    text = _word(given)
     if text in _TIES:
         return "=".join(labels)
     if text in labels and len(labels) <= 2:
@@ -110,8 +113,14 @@ def _ranking(given: str, labels: list[str]) -> str:
     return ">".join(map("=".join, tiers))
 
 
-def _label(given: str, labels: list[str]) -> str:
-    if (label := given.strip().upper()) not in labels:
+def _word(given: str) -> str:
+    return re.sub(r"\s+|OUTPUT", "", given.upper())
+
+
+def _guess(given: str, labels: list[str]) -> str | None:
+    if (label := _word(given)) in _NOTHING:
+        return None
+    if label not in labels:
         raise ValueError(f'baseline_guess "{given}" must be one of {", ".join(labels)}, or blank')
     return label
 

@@ -40,9 +40,9 @@ class Given(NamedTuple):
 
 def read_verdict(data: bytes, name: object, packets: Mapping[str, Packet]) -> Given:
     """`packets` are the run's packets for people, by digest."""
-    text = as_text(data, name).strip()
+    text = _unfenced(as_text(data, name).strip())
     try:
-        if text.startswith(("{", "[", "```")) or str(name).lower().endswith(".json"):
+        if text.startswith(("{", "[")) or str(name).lower().endswith(".json"):
             return _from_json(text, packets)
         return _from_csv(text, packets)
     except ValueError as error:
@@ -66,10 +66,17 @@ def json_objects(text: str) -> Iterator[tuple[str, object]]:
             at = end
 
 
+def _unfenced(text: str) -> str:
+    """Where the rows of a table lie outside the fence, it is part of a note."""
+    fence = re.search(r"^```\w* *\n(.*)\n```", text, re.DOTALL | re.MULTILINE)
+    outside = text[: fence.start()] + text[fence.end() :] if fence else ""
+    in_table = re.search(r"[,;\t|]\W?(blake3:)?[0-9a-f]{64}", outside, re.IGNORECASE)
+    return fence[1].strip() if fence and not in_table else text
+
+
 def _from_json(text: str, packets: Mapping[str, Packet]) -> Given:
-    fence = re.search(r"^```\w*\n(.*)\n```", text, re.DOTALL | re.MULTILINE)
     try:
-        loaded = _DECODER.decode(fence[1] if fence else text)
+        loaded = _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"not valid JSON: {error}") from None
     fields = by_name(loaded, (*_HEADING, "items", *Judgement.__struct_fields__), "key")

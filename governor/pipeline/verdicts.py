@@ -1,5 +1,6 @@
 """`verdict`: seals what people said, without revealing anything."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,23 +105,26 @@ def take_verdicts(writer: Writer, run: Run, files: Iterable[AnyPath], reason: st
 
 def awaited(experiment: Experiment, run: Run) -> list[str]:
     """Each thing that the review still waits for, with what to do about it."""
+    where = f"-e {shlex.quote(str(experiment.folder))}"
+    where += f" --run-id {run.id}" * (run.id != experiment.run().id)
     if run.packet is None:
-        return ["no packet has been made: run `governor blind`"]
+        return [f"no packet has been made: run `governor blind {where}`"]
     lines = []
     for reviewer, digest in run.packet.packets.items():
         packet = packet_of(experiment, digest)
         if reviewer == JUDGE:
             if left := len(unasked(run, packet)):
-                lines.append(f"the judge has {counted(left, 'call')} to make: run `governor judge`")
+                calls = counted(left, "call")
+                lines.append(f"the judge has {calls} to make: run `governor judge {where}`")
             continue
         given = {
             j.item for verdict in run.verdicts if verdict.packet == digest for j in verdict.items
         }
         if left := sum(item.id not in given for item in packet.items):
-            folder = experiment.folder / folder_of(run, reviewer)
+            folder = shlex.quote(str(experiment.folder / folder_of(run, reviewer)))
             lines.append(
                 f"{reviewer} has {counted(left, 'item')} to judge: open it with `governor review "
-                f"{folder}`, and pass the saved file to `governor decide --verdict`"
+                f"{folder}`, and pass the saved file to `governor decide {where} --verdict`"
             )
     return lines
 

@@ -51,7 +51,7 @@ def _preferences(view: View) -> Iterator[tuple[str, ...]]:
         for _, slot in analysed(view, arm):
             same = plan.decision.baseline in reviews.twins(slot)
             for reviewer, lead in reviews.preferences(slot).items():
-                votes[reviewer][0 if same else (lead > 0) - (lead < 0)] += 1
+                votes[reviewer][0 if same else int(lead)] += 1
         for reviewer, own in sorted(votes.items()):
             yield arm, reviewer, *(f"{own[sign]:,}" for sign in (1, 0, -1))
 

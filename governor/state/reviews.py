@@ -1,7 +1,7 @@
 """Verdicts with the mapping revealed: what each reviewer made of each arm."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -30,7 +30,7 @@ class Reviews:
     """The verdicts sealed before record `before`, or all of them.
 
     `readings[case, repeat][reviewer]` holds one reading for a person, and one for each order for
-    the judge. An item that the judge answered in only one order is left out.
+    the judge, the packet's own order first. An item that the judge answered in only one order is left out.
     """
 
     def __init__(
@@ -43,6 +43,12 @@ class Reviews:
         if run.packet is None or secret is None:
             return
         self._twins = {trial: group for group in run.packet.identical for trial in group}
+        self._first_order = {
+            attempt.start.seq
+            for subject, asks in run.judging.items()
+            for attempt in asks.attempts
+            if subject.endswith("/0")
+        }
         places = {
             digest: {placement.item: placement for placement in layout(run, secret, reviewer)}
             for reviewer, digest in run.packet.packets.items()
@@ -66,7 +72,8 @@ class Reviews:
             reading = Reading(judgement, {arm: label for label, arm in place.arms.items()})
             by_reviewer = self.readings[place.case, place.repeat]
             if isinstance(record, VerdictRecord) and record.call is not None:
-                by_reviewer.setdefault(record.reviewer, []).append(reading)
+                orders = by_reviewer.setdefault(record.reviewer, [])
+                orders.insert(0 if record.start in self._first_order else len(orders), reading)
             else:
                 by_reviewer[record.reviewer] = [reading]
 
@@ -78,7 +85,10 @@ class Reviews:
         return [name.split("/")[-2] for name in self._twins.get(str(slot), ())] or [slot.arm]
 
     def preferences(self, slot: Slot) -> dict[str, Fraction]:
-        """By reviewer: +1 for this arm, −1 for the baseline, 0 for a tie."""
+        """As each reviewer said it: +1 for this arm, −1 for the baseline, 0 for a tie.
+
+        The judge prefers an output only if it does so in both orders.
+        """
 
         def sign(reading: Reading) -> Fraction | None:
             ranks = reading.judgement.ranks
@@ -89,7 +99,8 @@ class Reviews:
                 return None
             return Fraction((ours < theirs) - (ours > theirs))
 
-        return _by_reviewer(self.of(slot), lambda reading: [sign(reading)])
+        leads = _by_reviewer(self.of(slot), lambda reading: [sign(reading)])
+        return {reviewer: Fraction(int(lead)) for reviewer, lead in leads.items()}
 
     def preference(self, slot: Slot) -> Fraction | None:
         """The reviewers' mean. Identical outputs tie, whatever anyone said."""
@@ -97,16 +108,17 @@ class Reviews:
             return Fraction(0)
         return _mean_or_none(self.preferences(slot).values())
 
-    def values(self, slot: Slot, value: Value) -> dict[str, Fraction]:
-        """By reviewer. Identical outputs share the mean of what they were given."""
-        twins = self.twins(slot)
+    def values(self, slot: Slot, value: Value, arms: Sequence[str] = ()) -> dict[str, Fraction]:
+        """As each reviewer said it, of this output or as the mean of these arms' outputs."""
+        arms = arms or [slot.arm]
         return _by_reviewer(
             self.of(slot),
-            lambda r: [value(r.judgement, r.labels[arm]) for arm in twins if arm in r.labels],
+            lambda r: [value(r.judgement, r.labels[arm]) for arm in arms if arm in r.labels],
         )
 
     def value(self, slot: Slot, value: Value) -> Fraction | None:
-        return _mean_or_none(self.values(slot, value).values())
+        """The reviewers' mean. Identical outputs share the mean of what they were given."""
+        return _mean_or_none(self.values(slot, value, self.twins(slot)).values())
 
     def rubric(self, judgement: Judgement, label: str) -> Fraction | None:
         """The mean of the dimensions, scaled to [0, 1]."""

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.support.chat_server import chat_server, completion
-from tests.support.lab import USAGE
-from tests.support.reviewing import ANSWERS, decide, verdict
+from tests.support.lab import USAGE, wait_for
+from tests.support.reviewing import ANSWERS, decide, packet, verdict
 
 
 def outputs(body):
@@ -46,17 +46,53 @@ def test_audit_asks_the_judge_in_both_orders_and_keeps_its_cost_apart(lab):
     assert lab.state().spending.tokens.known == 12 * 100 + 12 * 1000
 
 
-@pytest.mark.parametrize("arms", [2, 3])
-def test_a_judge_that_always_picks_the_first_gives_ties(lab, arms):
+@pytest.mark.parametrize(("arms", "rest"), [(2, ""), (3, ">"), (3, "=")])
+def test_a_judge_that_always_picks_the_first_gives_ties(lab, arms, rest):
     extra = '[arms.baseline]\n[arms.skill]\nskills = ["skills/house-rules"]\n' + "[arms.other]" * (
         arms - 2
     )
-    with chat_server(
-        lambda body: completion(json.dumps({"winner": ">".join(outputs(body))}))
-    ) as server:
+
+    def first(body):
+        return completion(json.dumps({"winner": "A>" + rest.join(list(outputs(body))[1:])}))
+
+    with chat_server(first) as server:
         plan(lab, server, script=USAGE + "echo $GOVERNOR_SEED", arms=extra)
         for arm in lab.audit()["arms"].values():
             assert arm["effect"] == 0 and arm["interval"][1] < 0.9
+    assert (
+        "| skill | judge | 0 | 6 | 0 |" in (lab.exp / "runs/main/decision/decision.md").read_text()
+    )
+
+
+def test_the_judge_reads_any_script_and_may_decline_to_guess(lab):
+    def reply(body):
+        line = body["messages"][-1]["content"].splitlines()
+        assert any("合計\\u2028\\u0085\\udb40\\udc41" in text for text in line)
+        said = {"winner": "tie", "baseline_guess": "Unknown", "flags": {"A": ["none"]}}
+        return completion(json.dumps(said))
+
+    with chat_server(reply) as server:
+        script = USAGE + "echo 合計\u2028\u0085\U000e0041"
+        plan(lab, server, '[review]\nflags = ["padded"]', script, cases=1)
+        assert lab.audit()["arms"]["skill"]["missing"] == 0
+    assert [len(record["items"]) for record in lab.records("verdict")] == [1] * 4
+
+
+def test_the_judges_notes_use_the_letters_that_the_report_gives(lab):
+    def reply(body):
+        good = next(label for label, answer in outputs(body).items() if "7431" in answer)
+        if "7431" in packet(lab)["items"][0]["outputs"][good]["answer"]:
+            wait_for(lambda: lab.records("verdict"))  # The reversed order is sealed first.
+        said = {"winner": good, "material_improvement": False, "notes": f"{good} is right"}
+        return completion(json.dumps(said))
+
+    with chat_server(reply) as server:
+        plan(lab, server, cases=1, repeats=1)
+        lab.audit("--jobs", 2)
+    page = (lab.exp / "runs/main/decision/report.html").read_text()
+    given = packet(lab)["items"][0]["outputs"]
+    good = next(label for label in given if "7431" in given[label]["answer"])
+    assert f"saw this as {good}: {good} is right" in page
 
 
 def test_an_unreadable_reply_is_retried_and_then_missing(lab):

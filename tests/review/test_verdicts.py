@@ -62,7 +62,36 @@ def test_json_is_read_as_people_save_it(lab):
         text.replace('"A>B"', '"a"').replace('"B>A"', '" Output B"').replace('"winner"', '"Winner"')
     )
     for spelled in ("\ufeff" + text.replace("\n", "\r\n"), f"Here:\n```json\n{text}\n```\n", bare):
-        assert read_(spelled, "v.json") == clean
+        assert read_(spelled, "v.json") == read_(spelled, "reply.txt") == clean
+
+
+def test_a_fence_is_taken_off_a_table_but_stays_in_its_notes(lab):
+    blinded(lab, cases=1)
+    given, read_, note = verdict(lab), reading(lab), "See:\n```\nx\n```\nthere"
+    rows = (f'{entry["item"]},a,"{note}",?,{given["packet"]}' for entry in given["items"])
+    table = "\n".join(["item,winner,notes,baseline guess,packet", *rows])
+    clean = read_(table, "v.csv")
+    assert [(j.winner, j.notes, j.baseline_guess) for j in clean.items] == [("A>B", note, None)] * 2
+    assert read_(f"Here:\n```csv\n{table}\n```\n", "v.csv") == clean
+
+
+def test_the_next_step_names_the_experiment_and_the_run(lab):
+    blinded(lab, cases=1)
+    lab.prepare("--run-id", "second", "--reason", "again")
+    lab.exp.rename("my exp")
+    said = lab.refused("decide", "-e", "my exp", "--run-id", "main")
+    assert "`governor review 'my exp/runs/main/grader'`" in said
+    assert "`governor decide -e 'my exp' --run-id main --verdict`" in said
+
+
+def test_agreement_is_on_what_was_said_of_identical_outputs(lab):
+    blinded(lab, 'dimensions = ["depth"]', "echo same", cases=1)
+    one, two = verdict(lab), verdict(lab) | {"reviewer": "second"}
+    for given, (a, b) in ((one, (0, 4)), (two, (4, 0))):
+        for entry in given["items"]:
+            entry["scores"] = {"A": {"depth": a}, "B": {"depth": b}}
+    assert decide(lab, one, two).json["arms"]["skill"]["effect"] == 0
+    assert "depth | 0/4 (0%)" in (lab.exp / "runs/main/decision/decision.md").read_text()
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
