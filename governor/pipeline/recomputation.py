@@ -35,10 +35,13 @@ class _Summary(msgspec.Struct, frozen=True):
 
 
 def check_decisions(experiment: Experiment) -> list[EvidenceError]:
+    """Recomputes up to the first wrong result: a small forged record can name a vast plan."""
     problems: list[EvidenceError] = []
+    wrong = None
     for run in experiment.history.runs.values():
         try:
-            problems += _of_run(run)
+            if wrong is None and (wrong := next(_of_run(run), None)):
+                problems.append(wrong)
             problems += _of_summary(experiment, run)
             problems += _of_packets(experiment, run)
         except EvidenceError as problem:

@@ -146,6 +146,16 @@ def test_a_name_is_read_alike_whatever_unicode_this_python_knows(lab):
     assert "printable" in lab.prepare("--run-id", "v2", "--reason", "again", status=2).err
 
 
+def test_recomputation_stops_at_the_first_wrong_result(specimen):
+    edited = Simulator(specimen.folder)
+    decision = edited.first("decision")
+    decision["result"]["arms"]["skill"]["rounds"] += 1
+    later = {key: value for key, value in decision.items() if key != "secret"}
+    edited.records += [later | {"kind": "posthoc", "reason": "again", "derived": {}}] * 5
+    (problem,) = governor.verify(edited.write("forged", specimen.signer)).problems
+    assert problem.kind == "decision" and "-decision.json" in problem.message
+
+
 def test_an_unknown_kind_is_refused_by_name(specimen):
     ledger = Simulator(specimen.folder)
     ledger.records.append(ledger.first("close") | {"kind": "pardon"})
