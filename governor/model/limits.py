@@ -18,4 +18,5 @@ ARMS = 26  # a reviewer sees the arms as A to Z
 STAGES = 32
 HYPOTHESES = 50
 MEASURES = 50
+TAGGED_TRIALS = 1_000_000  # each trial, once for each tag of its case and each in narrow_to
 TESTED_VALUES = 200_000  # two for each case and round of each hypothesis

@@ -124,7 +124,9 @@ class Plan(Struct, frozen=True):
             )
         require_unique("case id", (case.id for case in self.cases))
         require_unique("hypothesis", (hypothesis.id for hypothesis in self.hypotheses))
+        tags = sum(len(case.tags) + len(self.decision.narrow_to) for case in self.cases)
         for what, count, limit in (
+            ("trials times tags", tags * len(self.arms) * self.repeats, limits.TAGGED_TRIALS),
             ("hypotheses", len(self.hypotheses), limits.HYPOTHESES),
             ("measures", len(self.measures), limits.MEASURES),
             ("values for hypotheses to test", self.tested_values, limits.TESTED_VALUES),

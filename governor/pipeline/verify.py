@@ -103,12 +103,16 @@ def verify(
         "witnesses": check_witnesses(opened, witnesses),  # Step 6.
     }
     problems = [problem for finding in findings.values() for problem in finding.problems]
+    is_newer = any(problem.kind == "newer-format" for problem in opened.problems)
+    unread = f"the ledger is {'of a newer format' if is_newer else 'damaged'}" * bool(
+        opened.problems
+    )
     return Verification(
         ok=not problems,
         head=opened.heads[-1] if opened.heads else None,
         problems=listed(problems),
         runs={r.id: Account(r.state, r.planned, r.sealed, len(r.attempts)) for r in runs},
-        lines={name: _line(found, not opened.problems) for name, found in findings.items()},
+        lines={name: _line(found, unread) for name, found in findings.items()},
         withheld=tuple(sorted(holdings.withheld)),
         notes=tuple(map(one_line, _notes(opened))),
     )
@@ -118,18 +122,19 @@ def _of_runs(problems: list[EvidenceError], texts: list[str], otherwise: str) ->
     return Finding(problems, texts, [] if texts else [otherwise])
 
 
-def _line(found: Finding, folded: bool) -> Line:
+def _line(found: Finding, unread: str) -> Line:
     if found.problems:
         return Line("failed", counted(len(set(map(str, found.problems))), "problem"))
-    if not folded:
-        return Line("not checked", "the ledger is damaged")
+    if unread:
+        return Line("not checked", unread)
     text = one_line("; ".join(found.shown + found.unchecked), limit=20_000)
     return Line("ok" if found.shown else "not checked", text)
 
 
 def _progress(run: Run) -> str:
     why = f" ({run.close.reason})" if run.close else " (imported)" * run.imported
-    return f"{run.id} is {run.state}{why}, {run.sealed} of {counted(run.planned, 'trial')} sealed"
+    name = run.id + ", a pilot," * run.plan.pilot
+    return f"{name} is {run.state}{why}, {run.sealed} of {counted(run.planned, 'trial')} sealed"
 
 
 def _decision(run: Run) -> str:

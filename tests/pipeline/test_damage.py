@@ -156,6 +156,14 @@ def test_recomputation_stops_at_the_first_wrong_result(specimen):
     assert problem.kind == "decision" and "-decision.json" in problem.message
 
 
+def test_a_small_plan_that_asks_for_a_vast_computation_is_refused(specimen):
+    edited = Simulator(specimen.folder)
+    plan = edited.first("plan")["frozen"]["plan"]
+    plan["repeats"], plan["decision"]["narrow_to"] = 20_000, [f"t{n}" for n in range(300)]
+    first, *_ = governor.verify(edited.write("vast", specimen.signer)).problems
+    assert first.kind == "malformed" and "trials times tags is over the limit" in first.message
+
+
 def test_an_unknown_kind_is_refused_by_name(specimen):
     ledger = Simulator(specimen.folder)
     ledger.records.append(ledger.first("close") | {"kind": "pardon"})

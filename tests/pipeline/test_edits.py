@@ -228,6 +228,24 @@ def test_a_record_of_another_experiment_under_the_same_key_does_not_fit(specimen
     assert kinds(specimen.folder, trust=specimen.trust) == {"chain"}
 
 
+def test_no_honest_answer_is_taken_for_an_edited_packet(lab):
+    odd = [
+        b"\xff house-rules \xc3",
+        b"\xef\xbb\xbfa\r\nb\r\0 ",
+        b"[masked] house-rules[masked]",
+        b"",
+    ]
+    odd += [b"x" + "é".encode() * 110_000, b"x" * 199_995 + b"house-rules, cut in the name"]
+    for number, answer in enumerate(odd, 1):
+        lab.write(f"odd/{number}", answer)
+    lab.write("rubric.md", b"\xef\xbb\xbfhouse-rules\r\nrubric\r")
+    script = f"cat {lab.folder}/odd/$(tr -dc 0-9)"
+    reviewing.blinded(lab, 'rubric = "rubric.md"', script, cases=len(odd), repeats=1)
+    assert sum(bool(item["outputs"]["A"]["cut"]) for item in reviewing.packet(lab)["items"]) == 2
+    reviewing.decide(lab, reviewing.verdict(lab))
+    assert kinds("exp") == set()
+
+
 def test_the_product_itself_only_ever_adds(lab):
     reviewing.blinded(lab, cases=2, repeats=1)
     before = snapshot(lab.exp)

@@ -80,6 +80,7 @@ def test_the_preregistration_gives_the_claim_the_costs_and_every_pin(lab):
     lab.prepare("--pilot")
     page = (lab.exp / "runs/main/preregistration.md").read_text().replace("\\", "")
     record = read("exp").run().record
+    assert "main, a pilot, is prepared" in lab.step("verify").out
     assert set(record.pins) == {"governor", "agent executable"}
     inputs = [given.digest for given in record.frozen.inputs.values()]
     for part in (
