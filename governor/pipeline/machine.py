@@ -34,7 +34,7 @@ def cluster_at(
     address: str, writer: Writer, frozen: Frozen, pins: Mapping[str, str]
 ) -> Iterator[Executor]:
     if find_spec("distributed") is None:
-        raise InputError("--scheduler needs Dask: pip install 'governor[cluster]'")
+        raise InputError('--scheduler needs Dask: pip install ".[cluster]" in a clone')
     from governor.trial.cluster import Cluster, connect
     from governor.trial.cluster_worker import Brief
 

@@ -253,7 +253,7 @@ def test_a_cluster_that_cannot_be_used_is_refused_in_one_line(lab, monkeypatch):
         unused.bind(("127.0.0.1", 0))
         assert "cannot reach" in lab.refused(*run, f"127.0.0.1:{unused.getsockname()[1]}")
     monkeypatch.setattr("governor.pipeline.machine.find_spec", lambda name: None)
-    assert "governor[cluster]" in lab.refused(*run, "127.0.0.1:1")
+    assert ".[cluster]" in lab.refused(*run, "127.0.0.1:1")
     assert len(lab.records()) == 1
 
 
