@@ -157,7 +157,8 @@ class Cluster:
         for link in self._links.values():
             if link.refusal and link not in self._reported:
                 self._reported.add(link)
-                logging.getLogger("governor").warning("left out %s", one_line(str(link.refusal)))
+                why = one_line(str(link.refusal))
+                logging.getLogger("governor").warning("warning: left out %s", why)
 
     def _keep_census(self) -> None:
         while not self._closed.is_set():

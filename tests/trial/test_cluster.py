@@ -136,6 +136,34 @@ def test_without_retries_a_killed_worker_loses_its_trial_and_nothing_is_called_t
     assert len(dask.calls()) == len({call[1] for call in dask.calls()}) == 8
 
 
+def test_checks_move_to_another_worker_and_the_call_is_not_repeated(lab, dask):
+    check = '[ "$WHO" != frail ] || { touch "$LOG.checking"; sleep 600; }; test -e made'
+    case = f"checks = [{{ run = '{check}' }}]"
+    lab.plan(NOTE + USAGE + "touch made\n", case=case, agent=AGENT)
+    lab.prepare("--skip-checks")
+    dask.workers("frail")
+    run = spawn_run(lab, dask)
+    wait_for((dask.folder / "calls.checking").exists)
+    dask.end("frail")
+    assert run.wait(120) == 0 and len(dask.calls()) == 8
+    assert [s["scored"]["checks"][0]["passed"] for s in lab.records("score")] == [True] * 8
+
+
+def test_a_worker_that_joins_late_is_used_only_if_it_is_fit(lab, dask):
+    script = NOTE + 'until grep -q late "$LOG"; do sleep 0.1; done\n' + USAGE + KNOWS
+    lab.plan(script, agent=AGENT + 'secrets = ["TOKEN"]')
+    lab.prepare()
+    run = spawn_run(lab, dask)
+    wait_for(dask.calls)
+    try:
+        dask.workers("unfit")
+        dask.workers("late", TOKEN="only-the-workers-know")
+        assert "left out worker" in run.communicate(timeout=120)[1] and run.returncode == 0
+    finally:
+        dask.end("unfit", "late")
+    assert {start["worker"] for start in lab.records("start")} == {"one", "two", "late"}
+
+
 def test_inputs_travel_once_and_outputs_come_back_without_the_workers_secret(
     lab, dask, monkeypatch
 ):
