@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -22,6 +23,18 @@ def page_of(lab, reviewer=""):
     return lab.exp / "runs/main/grader" / reviewer / "review.html"
 
 
+@contextmanager
+def reviewing(browser, path, **options):
+    with opened(browser, path, **options) as page:
+        page.wait_for_selector(".output")
+        yield page
+
+
+def reload(page):
+    page.reload()
+    page.wait_for_selector(".output")
+
+
 def label_of(page, text):
     """The label of the output that shows this text."""
     return page.locator(".output", has_text=text).locator("h2").inner_text()[-1]
@@ -36,7 +49,7 @@ def saved(lab, page):
 
 def test_a_review_by_keyboard_survives_a_reload_and_decides(lab, browser):
     blinded(lab, 'reviewers = ["ana"]', repeats=3)
-    with opened(browser, page_of(lab)) as page:
+    with reviewing(browser, page_of(lab)) as page:
         page.click("#save")
         assert "nothing to save" in page.inner_text("#message")
         for number in range(9):
@@ -47,7 +60,7 @@ def test_a_review_by_keyboard_survives_a_reload_and_decides(lab, browser):
             page.keyboard.press(f"Shift+{label_of(page, 'No idea')}")
             if number == 3:
                 page.get_by_label("Notes").press_sequentially("a bat, tied")
-                page.reload()
+                reload(page)
                 assert page.get_by_label("Notes").input_value() == "a bat, tied"
                 early = json.loads(saved(lab, page).read_text())
                 assert len(early["items"]) == 4 and "5 unfinished" in page.inner_text("#message")
@@ -72,7 +85,7 @@ def test_hostile_output_stays_text_and_diffs_are_readable(lab, browser):
     case = f'workspace = "app"\noutputs = ["<b>out.md"]\nguidance = {json.dumps(HOSTILE)}\n'
     case += 'checks = [{ contains = "<h1>" }]'
     blinded(lab, 'rubric = "rubric.md"', script, cases=2, repeats=1, case=case)
-    with opened(browser, page_of(lab), viewport={"width": 360, "height": 700}) as page:
+    with reviewing(browser, page_of(lab), viewport={"width": 360, "height": 700}) as page:
         assert page.inner_text("#rubric") == SHOWN
         assert page.locator("#item > section pre").all_inner_texts()[1] == SHOWN
         output = page.locator(".output").first
@@ -94,7 +107,7 @@ def test_three_outputs_stand_side_by_side_and_are_ranked(lab, browser):
     lab.write("notes.md", "Nothing.")
     script = ANSWERS + "test -f NOTES.md && echo Perhaps. || true\n"
     blinded(lab, script=script, arms=THREE, cases=2, repeats=1)
-    with opened(browser, page_of(lab)) as page:
+    with reviewing(browser, page_of(lab)) as page:
         assert len({card.bounding_box()["y"] for card in page.locator(".output").all()}) == 1
         page.fill("#reviewer", "Zoë B")
         page.keyboard.press("Escape")
@@ -115,7 +128,7 @@ def test_three_outputs_stand_side_by_side_and_are_ranked(lab, browser):
 def test_dimensions_and_flags(lab, browser, top):
     review = f'dimensions = ["right", "__proto__"]\nflags = ["padded"]\nscale = [0, {top}]'
     blinded(lab, review, tables='[decision]\nscore = "rubric"', cases=2, repeats=1)
-    with opened(browser, page_of(lab)) as page:
+    with reviewing(browser, page_of(lab)) as page:
         for done in range(2):
             good = label_of(page, "7431")
             for label in "AB":
@@ -140,7 +153,7 @@ def test_dimensions_and_flags(lab, browser, top):
 def test_a_checklist_gives_recall_by_tag(lab, browser):
     case = 'checklist = [{ text = "Names the port", tags = ["facts"] }, "Is polite"]'
     blinded(lab, tables='[decision]\nscore = "checklist"', case=case, cases=2, repeats=1)
-    with opened(browser, page_of(lab)) as page:
+    with reviewing(browser, page_of(lab)) as page:
         for _ in range(2):
             for key in "yyny" if label_of(page, "7431") == "A" else "nyyy":
                 page.keyboard.press(key)
@@ -154,7 +167,7 @@ def test_a_checklist_gives_recall_by_tag(lab, browser):
 
 def test_a_screen_is_done_only_with_its_scope(lab, browser):
     blinded(lab, tables='[decision]\ncost = "none"', cases=1, repeats=1)
-    with opened(browser, page_of(lab)) as page:
+    with reviewing(browser, page_of(lab)) as page:
         page.get_by_text(f"{label_of(page, '7431')} is better").click()
         assert "whether the difference matters" in page.inner_text(".onward")
         page.keyboard.press("y")
@@ -168,9 +181,10 @@ def test_a_screen_is_done_only_with_its_scope(lab, browser):
 def test_a_draft_belongs_to_its_packet_and_tabs_share_it(lab, browser):
     blinded(lab, 'reviewers = ["ana", "ben"]', repeats=1)
     place = shutil.copy(page_of(lab, "ana"), lab.folder / "page.html")
-    with opened(browser, place) as page:
+    with reviewing(browser, place) as page:
         other = page.context.new_page()
         other.goto(page.url)
+        other.get_by_text("0 of 3 done").wait_for()
         page.bring_to_front()
         page.get_by_role("button", name="Tie").click()
         assert page.inner_text("#count") == "1 of 3 done"
@@ -179,13 +193,31 @@ def test_a_draft_belongs_to_its_packet_and_tabs_share_it(lab, browser):
         other.close()
         for reviewer, count in (("ben", 0), ("ana", 1)):
             shutil.copy(page_of(lab, reviewer), place)
-            page.reload()
+            reload(page)
             assert page.inner_text("#count") == f"{count} of 3 done"
         page.on("dialog", lambda dialog: dialog.accept())
         page.click("#about summary")
         page.click("#discard")
-        page.reload()
+        reload(page)
         assert page.inner_text("#count") == "0 of 3 done"
+
+
+def test_storage_is_left_alone_until_the_browser_has_replied_or_refused(lab, browser):
+    blinded(lab, cases=2, repeats=1)
+    with reviewing(browser, page_of(lab)) as page:
+        page.keyboard.press("t")
+        page.add_init_script("""
+            navigator.locks.query = () => new Promise((...ends) => (window.ends = ends));
+            const storage = Object.getOwnPropertyDescriptor(window, "localStorage");
+            Object.defineProperty(window, "localStorage", {
+                get: () => ((window.asked = true), storage.get.call(window)),
+            });
+        """)
+        for end in range(2):
+            page.reload()
+            assert page.evaluate("window.asked") is None
+            page.evaluate(f"window.ends[{end}]()")
+            page.get_by_text("1 of 2 done").wait_for()
 
 
 def test_review_opens_the_packets_own_page_and_no_other(lab):

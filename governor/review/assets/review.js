@@ -292,5 +292,8 @@ function start() {
   draw();
 }
 
-if (packet.items.length) start();
+// On a busy machine, Chromium can refuse storage to a file that asks while it is still being opened,
+// without an error: the draft reads as empty and nothing is kept. Any reply from the browser, here
+// about locks, comes after that moment. Waiting for the load event is not enough.
+if (packet.items.length) Promise.resolve(navigator.locks?.query()).then(start, start);
 else tell("This packet has no items: no outputs were left to review.");
