@@ -15,8 +15,8 @@ from governor.seal.tree import FILE, lookup, shown, walk
 
 _PHRASE_WORDS = 5
 _WORD = re.compile(r"\w+")
-_PATH = re.compile(r"[\w./-]*[\w/]")
-_SKILL_PATHS = rf"\.(?:agents|claude|codex)/skills(?:/(?:{_PATH.pattern})?)?"
+_PATH = re.compile(r"[\w./-]+")
+_SKILL_PATHS = r"\.(?:agents|claude|codex)/skills(?:/[\w./-]*[\w/])?"
 
 Phrase = tuple[str, ...]
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class LeakScan:
             self._paths |= {path for path in files if "/" in path}
             self._phrases[name] = {phrase for text in files.values() for phrase in _phrases(text)}
             named = "\n".join([*files.values(), *(stage.save_as or "" for stage in arm.stages)])
-            self._places[name] = {path.removeprefix("./") for path in _PATH.findall(named)}
+            self._places[name] = {p.removeprefix("./").rstrip(".") for p in _PATH.findall(named)}
         self._phrases, self._places = _distinct(self._phrases), _distinct(self._places)
         self._patterns: dict[str, re.Pattern[str]] = {}
         self._found: Counter[tuple[str, bool, str]] = Counter()

@@ -84,7 +84,7 @@ class Reviews:
         """The arms, this one among them, whose outputs reviewers could not tell apart."""
         return [name.split("/")[-2] for name in self._twins.get(str(slot), ())] or [slot.arm]
 
-    def preferences(self, slot: Slot) -> dict[str, Fraction]:
+    def preferences(self, slot: Slot, against: str | None = None) -> dict[str, Fraction]:
         """As each reviewer said it: +1 for this arm, −1 for the baseline, 0 for a tie.
 
         The judge prefers an output only if it does so in both orders.
@@ -92,9 +92,8 @@ class Reviews:
 
         def sign(reading: Reading) -> Fraction | None:
             ranks = reading.judgement.ranks
-            ours, theirs = (
-                ranks.get(reading.labels.get(a, "")) for a in (slot.arm, self._baseline)
-            )
+            arms = slot.arm, against or self._baseline
+            ours, theirs = (ranks.get(reading.labels.get(arm, "")) for arm in arms)
             if ours is None or theirs is None:
                 return None
             return Fraction((ours < theirs) - (ours > theirs))
@@ -103,10 +102,15 @@ class Reviews:
         return {reviewer: Fraction(int(lead)) for reviewer, lead in leads.items()}
 
     def preference(self, slot: Slot) -> Fraction | None:
-        """The reviewers' mean. Identical outputs tie, whatever anyone said."""
+        """The reviewers' mean. Identical outputs tie, and share how they fared against a third."""
         if self._baseline in self.twins(slot):
             return Fraction(0)
-        return _mean_or_none(self.preferences(slot).values())
+        return _mean_or_none(
+            lead
+            for ours in self.twins(slot)
+            for theirs in self.twins(slot._replace(arm=self._baseline))
+            for lead in self.preferences(slot._replace(arm=ours), theirs).values()
+        )
 
     def values(self, slot: Slot, value: Value, arms: Sequence[str] = ()) -> dict[str, Fraction]:
         """As each reviewer said it, of this output or as the mean of these arms' outputs."""

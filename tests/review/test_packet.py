@@ -157,6 +157,18 @@ def test_identical_outputs_tie_whatever_the_reviewer_says(lab):
     assert arm["interval"][1] < 0.9  # Half wins and half losses would be far wider.
 
 
+def test_two_identical_outputs_fare_alike_against_a_third(lab):
+    blinded(lab, script="test -d .agents -o -f AGENTS.md && echo same || echo other", arms=THREE)
+    given = verdict(lab)
+    for item, entry in zip(packet(lab)["items"], given["items"], strict=True):
+        third, one, twin = sorted(item["outputs"], key=lambda k: item["outputs"][k]["answer"])
+        entry["winner"] = f"{one}>{third}>{twin}"
+    decide(lab, given)
+    arms = lab.state().decision.result.arms
+    assert arms["treated"].effect == arms["noted"].effect == 0
+    assert arms["treated"].interval == arms["noted"].interval and arms["noted"].interval[1] < 0.9
+
+
 def test_a_crashed_treatment_loses_without_being_reviewed(lab):
     assert blinded(lab, script=USAGE + KNOWS + "test ! -d .agents")["items"] == 0
     assert decide(lab).json["arms"]["skill"]["reason"] == "harms"
