@@ -27,7 +27,7 @@ Client = Any  # Dask's own has no type annotations.
 Result = TypeVar("Result", Call, Scored)
 T = TypeVar("T")
 
-_TICK = 0.25
+_TICK, _PULSE = 0.25, 3.0
 _PATIENCE_IN_STOPPING = 10.0
 
 
@@ -76,7 +76,7 @@ class Link:
                 if not self._ask(remote.pulse, self._post, self._orders):
                     self.drop()
                 self._heard = time.monotonic()
-            self._nudge.wait(0 if self.lost else 1)
+            self._nudge.wait(0 if self.lost else _PULSE)
         changed()
         with suppress(Exception):  # A post that is not told closes by itself.
             self._ask(remote.close_post, self._post)
