@@ -144,6 +144,11 @@ def open_trial(
 ) -> tuple[Experiment, Trial]:
     opened = read(experiment)
     run = opened.run(run_id)
+    if run.imported:
+        raise InputError(
+            f"run {run.id} was imported, so it has scores and costs but no outputs or workspaces; "
+            "`governor decide` shows the scores by case"
+        )
     if (trial := run.trials.get(name) or run.trials.get(f"{name}/1")) is None:
         some = list(run.trials)[:2000]
         hint = nearest(name, some) if len(some) < 20 else nearest(name, some).partition("known:")[0]

@@ -35,6 +35,7 @@ def test_the_example_says_how_to_import_it_and_then_decides_and_verifies(lab):
     assert lab.governor("verify", *where).json["runs"]["main"]["sealed"] == 75
     assert lab.governor("status", *where).json["decision"] == {"B": "narrow", "C": "narrow"}
     assert lab.governor("decide", *where).json["imported"] is True
+    assert "was imported" in lab.refused("show", "F1/A/1", *where[:2])
 
 
 @pytest.mark.parametrize(
