@@ -25,6 +25,12 @@ _CASE = ("ignore_case", "case_insensitive", "case_sensitive", "flags")
 _ANSWER = ("output", "response", "answer", "result", "final_answer")
 _JUDGED = re.compile(r"llm|judge|rubric|semantic|behavio|qualit|model|manual|custom")
 _NEGATION = re.compile(r"(?<![a-z])(?:does_)?not_")
+_NEGATIVE_KEY = re.compile(
+    r"(^|_)(not|never|anti|forbidden|negative|unexpected|prohibited|disallowed|banned|avoid|bad)(_|$)"
+    r"|^fail(s|ure)?(_(if|when|criteria|conditions|modes|patterns|behaviou?rs))?$"
+)
+_NEGATIVE_PROSE = re.compile(r"\b(no|not|never|avoids?)\b|n['’]t\b", re.IGNORECASE)
+_REGEX_SYNTAX = re.compile(r"[|\\]|\.[*+]|\(\?")
 _TEXT_KINDS = {
     "contains": (
         "contain",
@@ -65,7 +71,14 @@ def assertions(given: object, negate: bool = False) -> Iterator[Found]:
             for key, value in given.items():
                 yield from grouped(key, value, negate)
     elif given is not None and (text := str(given).strip()):
-        yield f"This is not true of the output: {text}" if negate else text
+        yield _denied(text) if negate else text
+
+
+def _denied(text: str) -> str:
+    """In a list of faults, "Does not cite" may be the fault, and "Does not swear" its absence."""
+    if _NEGATIVE_PROSE.search(text):
+        return f"The output is free of the fault that this describes or forbids: {text}"
+    return f"This is not true of the output: {text}"
 
 
 def grouped(key: str, value: object, negate: bool = False) -> Iterator[Found]:
@@ -77,8 +90,8 @@ def grouped(key: str, value: object, negate: bool = False) -> Iterator[Found]:
         yield from checks
     elif isinstance(value, list | Mapping):
         yield from assertions(value, negate != is_negative(key))
-    elif isinstance(value, str):
-        yield from assertions(value and f"{key}: {value}", negate != is_negative(key))
+    elif isinstance(value, str):  # The judge reads the key, and so any "not" in it.
+        yield from assertions(value and f"{key}: {value}", negate)
     elif value is not None:
         yield Unusable(f"{key} = {value}")
 
@@ -88,9 +101,7 @@ def is_text_check(key: str) -> bool:
 
 
 def is_negative(key: str) -> bool:
-    return bool(
-        re.search(r"(^|_)(not|never|anti|forbidden|negative|unexpected)(_|$)", plain_name(key))
-    )
+    return bool(_NEGATIVE_KEY.search(plain_name(key)))
 
 
 def _kind(word: str) -> tuple[str | None, bool]:
@@ -101,13 +112,18 @@ def _kind(word: str) -> tuple[str | None, bool]:
 
 def _described(fields: dict[str, object], negate: bool) -> Iterator[Found]:
     word = plain_name(str(fields.get("type") or fields.get("kind") or ""))
-    wording, path = _first_text(fields, _WORDING), _first_text(fields, _FILE)
-    value = next((fields[key] for key in _VALUE if fields.get(key) not in (None, "")), None)
+    wording, path = "; ".join(_texts(fields, _WORDING)), _first_text(fields, _FILE)
+    switches = {k: fields.pop(k) for k in ("expected", "negate") if type(fields.get(k)) is bool}
+    flipped = switches.get("expected") is False or switches.get("negate") is True
+    values = {key: fields[key] for key in _VALUE if fields.get(key) not in (None, "")}
+    value = next(iter(values.values()), None)
     target = str(fields.get("target") or "output").lower()
     # A key that is not understood may change what the check means, so then it is not run.
     plain = (
         fields.keys() <= {*_WORDING, *_VALUE, *_FILE, *_LABELS, *_CASE, "target"}
         and target in _ANSWER
+        and len(values) < 2
+        and not (flipped and is_negative(word))
     )
     (kind, negated), checks = _kind(word.removeprefix("file_")), list[Check]()
     loose = (
@@ -116,19 +132,27 @@ def _described(fields: dict[str, object], negate: bool) -> Iterator[Found]:
     loose |= bool(
         fields.get("ignore_case") or fields.get("case_insensitive") or fields.get("flags") == "i"
     )
+    if kind != "regex" and values.keys() & {"pattern", "patterns", "regex"}:
+        plain &= not _REGEX_SYNTAX.search(str(value))
     if plain and fields.get("flags") in (None, "", "i"):
+        absent = negate ^ flipped ^ negated
         if word in ("file_exists", "file_not_exists") and isinstance(name := path or value, str):
-            checks = _file_check("test -e", name, negate != ("not" in word))
+            checks = _file_check("test -e", name, absent)
         elif kind == "contains" and path and isinstance(value, str) and "\n" not in value:
             search = f"grep -qF{'i' * loose} -e {shlex.quote(value)} --"
-            checks = _file_check(search, path, negate != negated)
+            checks = _file_check(search, path, absent)
         elif kind and not path and not word.startswith("file_"):
-            checks = _text_checks(kind, value, negate != negated, loose)
+            checks = _text_checks(kind, value, absent, loose)
     if checks:
         yield from checks
+    elif flipped:  # Its wording may describe the outcome, or what must not happen.
+        yield Unusable(str(fields | switches))
     elif wording:
-        detail = f" ({word}: {value})" if value is not None and not _JUDGED.search(word) else ""
-        yield from assertions(wording + detail, negate)
+        if values and not _JUDGED.search(word):
+            wording += f" ({word or 'expected'}: {', '.join(map(str, values.values()))})"
+        elif is_negative(word) or (kind and " " not in wording):
+            wording += f" (a check of type {word})"
+        yield from assertions(wording, negate)
     elif _JUDGED.search(word) and isinstance(value, str):
         yield from assertions(value, negate)
     elif not word and value is None and (name := _first_text(fields, ("name",))):
@@ -168,6 +192,10 @@ def _compiles(pattern: str) -> bool:
     return True
 
 
-def _first_text(fields: Mapping[str, object], keys: tuple[str, ...]) -> str:
+def _texts(fields: Mapping[str, object], keys: tuple[str, ...]) -> Iterator[str]:
     texts = (value.strip() for key in keys if isinstance(value := fields.get(key), str))
-    return next(filter(None, texts), "")
+    return filter(None, dict.fromkeys(texts))
+
+
+def _first_text(fields: Mapping[str, object], keys: tuple[str, ...]) -> str:
+    return next(_texts(fields, keys), "")

@@ -15,6 +15,7 @@ from governor.formats.assertions import (
     is_text_check,
 )
 from governor.formats.documents import read_text
+from governor.formats.skill import SKILL_FILE
 from governor.formats.table import plain_name, yes_or_no
 from governor.model import limits
 from governor.model.codec import unique_keys
@@ -37,7 +38,7 @@ _LISTS = (
 )
 _PROMPTS = ("prompt", "question", "query", "task", "input", "user_prompt", "user_input", "request")
 _CHECKS = re.compile(
-    r"(\w+_)?(expectations?|assertions?|assert|checks|criteria|behaviou?rs?|rubric|graders|patterns)"
+    r"(\w+_)?(expectations?|assertions?|assert|checks|criteria|behaviou?rs?|rubric|graders|scorers|patterns)"
     r"|(must|should)(_not|_never)?(_do)?|forbidden"
 )
 _REFERENCES = (
@@ -195,8 +196,9 @@ class Evals:
     def _trigger(self, fields: dict[str, object]) -> bool | None:
         said = [value for key in _TRIGGERS if (value := fields.pop(key, None)) is not None]
         if "expected_skill" in fields:
-            expected = str(fields.pop("expected_skill") or "").lower()
-            said.append(expected in (self._name.lower(), self._skill.resolve().name.lower()))
+            expected = re.findall(r"[\w.-]+", str(fields.pop("expected_skill") or "").lower())
+            ours = self._name.lower(), self._skill.resolve().name.lower()
+            said.append(any(name in ours for name in expected))  # Perhaps a list, or plugin:name.
         return yes_or_no(str(said[0])) if said else None
 
     def _files(
@@ -211,6 +213,9 @@ class Evals:
                 texts[str(path)] = content
                 continue
             places = [p for p in (path, "evals" / path) if (self._skill / p).exists()]
+            if not places and (tail := re.search(r"/(evals/.+)", str(path))):
+                # Written from the root of the repository.
+                places = [PurePosixPath(tail[1])] * (self._skill / tail[1]).exists()
             if not places:
                 raise ValueError(
                     f'case "{case}": {written} is neither in the skill nor beside this file'
@@ -227,8 +232,14 @@ class Evals:
             source = os.path.normpath(places[0])
             if source in (".", "evals", EVALS_FILE):
                 raise ValueError(f'case "{case}": {written} holds the expected answers')
+            if source.split("/")[0] in (SKILL_FILE, "references", "scripts"):
+                self.warnings.append(
+                    f'{EVALS_FILE}: case "{case}": {written} is part of the skill, '
+                    "and the baseline gets it too"
+                )
             short = re.sub(r"^(evals/)?((files|fixtures|inputs)/)?(?=.)", "", source)
-            named = next((p for p in (source, str(path)) if p in prompt and ".." not in p), short)
+            spellings = sorted((source, str(path)), key=len, reverse=True)
+            named = next((p for p in spellings if p in prompt and ".." not in p), short)
             files[source if named in files else named] = source
         return files, texts
 

@@ -58,6 +58,19 @@ def test_every_known_shape_gives_its_cases_and_checks(lab, name, expected):
             "Logs (contains: x)",
         ),
         ({"must_not": ["Swears"]}, "This is not true of the output: Swears"),
+        ({"failure_criteria": ["Swears"]}, "This is not true of the output: Swears"),
+        ({"failure_tolerance": ["Goes on"]}, "Goes on"),
+        ({"not_verbose": "Is short"}, "not_verbose: Is short"),
+        (
+            {"negative_assertions": ["Does not swear"]},
+            "The output is free of the fault that this describes or forbids: Does not swear",
+        ),
+        ({"type": "contains", "value": "x", "expected": False}, Check(contains="x", negate=True)),
+        ({"type": "file_exists", "path": "f", "negate": True}, Check(run="test -e f", negate=True)),
+        ({"type": "file_not_exists", "path": "f"}, Check(run="test -e f", negate=True)),
+        ({"type": "not_contains", "text": "TODO"}, "TODO (a check of type not_contains)"),
+        ({"type": "contains", "pattern": "a|b", "text": "Picks"}, "Picks (contains: a|b)"),
+        ({"description": "Gives the port", "check": "It is 7431"}, "Gives the port; It is 7431"),
     ],
 )
 def test_a_check_runs_where_its_meaning_is_sure_and_else_goes_to_the_judge(lab, given, expected):
@@ -69,12 +82,16 @@ def test_nothing_is_dropped_silently(lab):
     entry = {
         "prompt": "p",
         "assertions": [{"type": "exit_code", "value": 0}, "Reads the skill"],
+        "scorers": [{"text": "Is rude", "expected": False}],
+        "files": ["SKILL.md"],
         "tools": ["x"],
     }
     warnings = init(lab, {"evals": [entry, {"prompt": "q", "id": 1}], "shared_checks": ["y"]}).err
     for named in (
         '"exit_code"',
         '"tools"',
+        "Is rude",
+        "the baseline gets it too",
         '"shared_checks"',
         "blind judge cannot see",
         "repeated",
@@ -109,6 +126,13 @@ def test_files_are_relative_to_the_skill_or_to_the_evals_file(lab):
         "files/b.csv": "../house-rules/evals/files/b.csv",
     }
     assert case["texts"] == {"c.txt": "c"}
+
+
+def test_a_file_and_the_skill_may_be_named_as_from_the_repository(lab):
+    lab.write("house-rules/evals/a.csv", "a")
+    path = "skills/house-rules/evals/a.csv"
+    init(lab, [{"prompt": f"Open {path}", "files": [path], "expected_skill": "ours:house-rules"}])
+    assert cases(lab)[0].files == {path: "house-rules/evals/a.csv"} and cases(lab)[0].should_trigger
 
 
 @pytest.mark.parametrize(
