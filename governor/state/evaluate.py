@@ -71,11 +71,11 @@ def evaluate(
     if any(isinstance(verdict, CorrectionRecord) for verdict in run.verdicts):
         others["without_corrections"] = table_with(corrections=False)
 
-    last = run.close.look if run.close and run.close.look else plan.repeats
+    looks = _looks_taken(run, run.close.look if run.close and run.close.look else plan.repeats)
     arms = {}
     for arm in plan.treatments:
-        result = _arm(table, arm, last, hypothesis)
-        choices = {name: _arm(t, arm, last, hypothesis).decision for name, t in others.items()}
+        result = _arm(table, arm, looks, hypothesis)
+        choices = {name: _arm(t, arm, looks, hypothesis).decision for name, t in others.items()}
         differing = {name: choice for name, choice in choices.items() if choice != result.decision}
         arms[arm] = msgspec.structs.replace(result, **differing)
     return Result(plan.rule, arms, test_hypotheses(table))
@@ -83,15 +83,24 @@ def evaluate(
 
 def resolved_at(run: Run, look: int) -> bool:
     """Whether no arm is unresolved once that many rounds are in."""
-    table = table_of(run, Reviews(run, None))
-    arms = (_first_resolved(table, arm, look, False) for arm in run.plan.treatments)
+    table, looks = table_of(run, Reviews(run, None)), _looks_taken(run, look)
+    arms = (_first_resolved(table, arm, looks, False) for arm in run.plan.treatments)
     return all(comparison.decide()[0] != "unresolved" for comparison, _ in arms)
 
 
-def _first_resolved(table: Table, arm: str, last: int, hypothesis: bool) -> tuple[Comparison, int]:
-    for rounds in planned_looks(table.plan):
+def _looks_taken(run: Run, last: int) -> list[int]:
+    """A look before the last needs whole rounds, which a run that was cut short may lack."""
+    unfinished = (trial.slot.repeat for trial in run.trials.values() if not trial.settled)
+    before = min([last, *unfinished])
+    return [*(look for look in planned_looks(run.plan) if look < before), last]
+
+
+def _first_resolved(
+    table: Table, arm: str, looks: list[int], hypothesis: bool
+) -> tuple[Comparison, int]:
+    for rounds in looks:
         comparison = _comparison(table, arm, rounds, hypothesis)
-        if rounds >= last or comparison.decide()[0] != "unresolved":
+        if comparison.decide()[0] != "unresolved":
             break
     return comparison, rounds
 
@@ -119,8 +128,8 @@ def _comparison(table: Table, arm: str, rounds: int, hypothesis: bool) -> Compar
     )
 
 
-def _arm(table: Table, arm: str, last: int, hypothesis: str | None) -> ArmResult:
-    comparison, rounds = _first_resolved(table, arm, last, bool(hypothesis))
+def _arm(table: Table, arm: str, looks: list[int], hypothesis: str | None) -> ArmResult:
+    comparison, rounds = _first_resolved(table, arm, looks, bool(hypothesis))
     ratios = {
         unit: cost_ratio(table.costs(arm, rounds, unit), Design(rounds))
         for unit in ("tokens", "seconds")

@@ -88,6 +88,12 @@ def test_each_arm_keeps_the_decision_of_its_own_first_resolved_look(lab):
     assert (result["placebo"]["reason"], result["placebo"]["rounds"]) == ("all-zero", 5)
 
 
+def test_a_round_that_the_budget_cut_short_is_no_look(lab):
+    lab.plan(cases=6, repeats=5, tables="[budget]\nmax_calls = 23")
+    arm = lab.audit(status=3)["arms"]["skill"]
+    assert (arm["decision"], arm["pairs"], arm["missing"]) == ("unresolved", 30, 19)
+
+
 def test_stop_early_false_runs_every_round(lab):
     lab.plan(cases=5, repeats=3, tables="[decision]\nstop_early = false")
     assert lab.audit("-j", "4")["arms"]["skill"]["pairs"] == 15
