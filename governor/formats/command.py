@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from governor.model.agent import Agent
+from governor.model.errors import InputError
 
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 
@@ -16,6 +17,18 @@ def frozen_words(agent: Agent, base: Path) -> dict[str, str]:
     """
     words = [word for index, word in enumerate(agent.command) if _is_own(word, index == 0, base)]
     return {word: _place(word, base) for word in (*words, *agent.files)}
+
+
+def require_launchable(program: Path) -> None:
+    """The message follows the program's name."""
+    if program.is_dir():
+        raise InputError("is a folder, not a program")
+    if not program.stat().st_mode & 0o100:
+        raise InputError("is not executable; run chmod +x on it")
+    with program.open("rb") as file:
+        first = file.readline(256)
+    if first.startswith(b"#!") and first.endswith(b"\r\n"):
+        raise InputError("has Windows line endings, so it cannot start; save it with LF")
 
 
 def _is_own(word: str, is_program: bool, base: Path) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from governor.formats.command import frozen_words
+from governor.formats.command import frozen_words, require_launchable
 from governor.formats.credentials import Screen
 from governor.formats.documents import as_text, describe
 from governor.formats.skill import SKILL_FILE, parse_skill
@@ -190,8 +190,8 @@ class Freezer:
             with self._reading(table, word) as path:
                 reader = Source(self._batch, path, self._secrets)
                 given = reader.as_folder(False) if path.is_dir() else reader.as_file()
-                if word == agent.command[0] and not given.mode & 0o100:
-                    raise InputError("is not executable; run chmod +x on it")
+                if word == agent.command[0]:
+                    require_launchable(path)
             self._inputs[f"tools:{table}:{word}"] = replace(given, name=place)
             edits[os.fsencode(place)] = entry_of(given)
         self._inputs[f"tools:{table}"] = Input(graft(self._batch, EMPTY, edits), True, len(edits))

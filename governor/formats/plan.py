@@ -11,6 +11,7 @@ from governor.formats.documents import convert, read_text
 from governor.formats.plan_checks import check_plan
 from governor.model import limits
 from governor.model.agent import Agent
+from governor.model.design import Arm
 from governor.model.errors import InputError
 from governor.model.plan import Budget, Plan, Review, ScoreKind
 from governor.state.schedule import planned_calls
@@ -47,9 +48,19 @@ def parse_plan(text: str, path: Path) -> Plan:
     if isinstance(approval, dict) and type(day := approval.get("expires")) is date:
         approval["expires"] = datetime.combine(day, time(23, 59, 59), UTC)
     try:
+        _check_arms(data.get("arms"))
         return completed(convert(data, Plan))
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _check_arms(arms: object) -> None:
+    """One at a time, because msgspec's errors leave out the keys of a table."""
+    for name, arm in arms.items() if isinstance(arms, dict) else ():
+        try:
+            convert(arm, Arm)
+        except ValueError as error:
+            raise ValueError(f'arm "{name}": {error}') from None
 
 
 def completed(plan: Plan) -> Plan:

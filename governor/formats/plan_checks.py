@@ -108,8 +108,12 @@ def _check_agent(agent: Agent) -> None:
     for name in agent.env:
         if _CREDENTIAL_NAME.search(name) and name not in agent.secrets:
             raise ValueError(f"{name} looks like a credential: list it under secrets, not env")
-    if any("\0" in word for word in agent.command):
-        raise ValueError("command holds a NUL character")
+    _check_commands("command", *agent.command)
+
+
+def _check_commands(what: str, *commands: str | None) -> None:
+    if any("\0" in command for command in commands if command):
+        raise ValueError(f"{what} holds a NUL character")
 
 
 def _check_prices(plan: Plan, agent: Agent) -> None:
@@ -128,6 +132,8 @@ def _check_case(plan: Plan, case: Case) -> None:
         raise ValueError("give either prompt or prompt_file")
     if case.prompt is not None and not case.prompt.strip():
         raise ValueError("the prompt is empty")
+    _check_commands("setup", case.setup)
+    _check_commands("run", *(check.run for check in case.checks))
     score = plan.decision.score
     if case.scored and not case.checks:
         if score in ("all", "mean"):
@@ -147,6 +153,7 @@ def _check_case(plan: Plan, case: Case) -> None:
 def _check_arm(plan: Plan, name: str, arm: Arm) -> None:
     if arm.force_load and not arm.skills:
         raise ValueError(f'arm "{name}": force_load needs a skill')
+    _check_commands(f'arm "{name}": run', *(stage.run for stage in arm.stages))
     earlier = ["prompt"]
     for stage in arm.stages:
         for word in placeholders(stage.prompt):

@@ -71,6 +71,10 @@ PEM = "-----BEGIN " + "PRIVATE KEY-----\nTm90IGEga2V5Lg==\n"
         ({"agent": 'kind = "command"\ncommand = ["./gone.sh"]'}, "gone.sh does not exist"),
         ({"agent": 'kind = "command"\ncommand = ["no-such-agent"]'}, "is not on the PATH"),
         ({"agent": 'kind = "command"\ncommand = ["./plan.toml"]'}, "chmod +x"),
+        ({"agent": 'kind = "command"\ncommand = ["./skills"]'}, "skills is a folder"),
+        ({"arms": '[arms.baseline]\n[arms.a]\nskill = ["s"]'}, 'arm "a": unknown key "skill"; did'),
+        ({"case": r'checks = [{ run = "a\u0000" }]'}, "run holds a NUL"),
+        ({"top": r'setup = "a\u0000"'}, "setup holds a NUL"),
         ({"agent": f'{COMMAND}\nenv = ["MY_API_KEY"]'}, "list it under secrets"),
         ({"agent": f'{COMMAND}\nenv = ["HOME"]'}, "each trial gets its own"),
         ({"agent": f"{COMMAND}\ntemperature = 1"}, "does not apply"),
@@ -85,6 +89,12 @@ def test_bad_input_gets_one_line_and_leaves_nothing(lab, options, message):
     result = lab.governor("prepare", "plan.toml", "--output", "deep/exp", status=2)
     assert result.err.count("\n") == 1 and message in result.err and not result.out
     assert not (lab.folder / "deep").exists()
+
+
+def test_an_agent_script_saved_with_crlf_is_refused_before_it_costs_an_attempt(lab):
+    lab.plan()
+    (lab.folder / "agent.sh").write_bytes(b"#!/bin/sh\r\necho 7431\r\n")
+    assert "agent.sh has Windows line endings" in lab.refused("prepare", "plan.toml", "-o", "exp")
 
 
 @pytest.mark.parametrize(
