@@ -1,10 +1,11 @@
 """Analyses outside the frozen plan. Each is sealed beside the decision, and never replaces it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
 from governor.formats.documents import convert
+from governor.model.agent import Prices
 from governor.model.errors import FaultError, InputError
 from governor.model.records import PosthocRecord, Rescore
 from governor.model.results import Amendment
@@ -33,8 +34,7 @@ def analyse_again(
     """Seals a post-hoc result if anything differs from the decision and from the last such result."""
     assert run.decision is not None
     hypothesis, news = hypothesis or run.decision.hypothesis, bool(causes)
-    changes = {k: v for k, v in msgspec.to_builtins(amendment).items() if v is not None}
-    causes = causes + [f"{name} = {value}" for name, value in changes.items()]
+    causes = causes + list(_spelled(msgspec.to_builtins(amendment)))
     causes += ["a hypothesis stated later"] * (hypothesis != run.decision.hypothesis)
     causes += ["scored again with mended checks"] * (mended is not None)
     earlier = (
@@ -42,8 +42,8 @@ def analyse_again(
     )
     if not causes or (not news and mended is None and (hypothesis, amendment, None) in earlier):
         return
-    if amendment.prices is not None and run.imported:
-        raise InputError("imported rows have no tokens by category, so prices cannot apply")
+    if amendment.prices is not None:
+        _require_priced(run, amendment.prices)
     writer.require_signer_of(run)
     rescore = None if mended is None else _rescored(writer, run, mended)
     writer.append(
@@ -56,6 +56,23 @@ def analyse_again(
             result=evaluate(run, revealed(run), hypothesis, amendment, rescore),
         )
     )
+
+
+def _spelled(changes: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    for name, value in changes.items():
+        if isinstance(value, Mapping):
+            yield from _spelled(value, f"{name}.")
+        elif value is not None:
+            yield f"{prefix}{name} = {value}"
+
+
+def _require_priced(run: Run, prices: Prices) -> None:
+    if run.imported:
+        raise InputError("imported rows have no tokens by category, so prices cannot apply")
+    usages = [call.usage for trial in run.trials.values() for call in trial.calls if call.usage]
+    for name in prices.__struct_fields__:
+        if getattr(prices, name) is None and any(getattr(u, f"{name}_tokens") for u in usages):
+            raise InputError(f"the trials used {name} tokens, so give --price {name}=USD too")
 
 
 def _rescored(writer: Writer, run: Run, mended: AnyPath) -> Rescore:

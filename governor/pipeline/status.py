@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from governor.formats.skill_plan import PREVIOUS
 from governor.model.errors import InputError
 from governor.model.records import PlanRecord
 from governor.pipeline.approve import shortfall
@@ -100,7 +101,10 @@ def _staleness(
             raise
         return None, [f"its originals cannot be read: {error}"]
     changes = differences(run.frozen, today.frozen) + pin_differences(run.record.pins, pins)
-    changes = [line for line in changes if not line.startswith("pilot:")]
+    # The earlier version is no input of today's: committing the audited skill moves HEAD on.
+    earlier = run.plan.arms[PREVIOUS].skill_sources if PREVIOUS in run.plan.arms else ()
+    harmless = ("pilot:", *(f"skill {skill.label}:" for skill in earlier if skill.rev))
+    changes = [line for line in changes if not line.startswith(harmless)]
     return bool(changes), changes
 
 

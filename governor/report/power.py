@@ -32,13 +32,14 @@ def power_lines(plan: Plan) -> list[str]:
             f"with {noise} at their noisiest."
         )
     else:
-        first = "It can detect no effect, however large."
+        first = "It is too small to detect any effect reliably, however large."
     needs = [
         f"{need} for {points} points"
         for points in [target for target in _TARGETS if target < (least or 100)][:3]
         if (need := _needed(plan, partial(Size.detects, points=points)))
     ]
-    lines = [first, *[f"To detect a smaller effect, it needs {', '.join(needs)}."] * bool(needs)]
+    which = "a smaller effect" if least else "one"
+    lines = [first, *[f"To detect {which}, it needs {', '.join(needs)}."] * bool(needs)]
 
     def retires_on_ties(larger: Size) -> bool:
         return larger.half_width() < margin

@@ -9,8 +9,8 @@ from governor.model.results import Result
 from governor.model.study import Hypothesis, Tested
 from governor.model.text import counted
 from governor.report.view import View
-from governor.report.wording import plain, points
-from governor.state.description import Average, Description, Trap, describe
+from governor.report.wording import plain, points, rate
+from governor.state.description import Activation, Average, Description, Trap, describe
 from governor.state.hypotheses import is_paired, width_of
 from governor.state.measures import SHARE, scale_of
 
@@ -49,6 +49,23 @@ def tables_of(plan: Plan, result: Result, shown: Description) -> list[StudyTable
     if plan.rule != "screen/1":
         tables.insert(0, _scores(plan, shown))
     return hypothesis_tables(plan, result.hypotheses) + [table for table in tables if table.rows]
+
+
+def activation_table(plan: Plan, found: Sequence[Activation]) -> StudyTable:
+    rows = tuple(
+        (
+            each.arm + " (forced to load)" * plan.arms[each.arm].force_load,
+            "should trigger" if each.should_trigger else "should not trigger",
+            rate(each.loaded, each.known),
+            f"{each.missing:,}",
+        )
+        for each in found
+    )
+    notes = ["A trial that crashed before it loaded the skill is unknown, and is not a miss."]
+    if all(each.should_trigger for each in found):
+        notes.append("No case has should_trigger = false, so needless loading was not tested.")
+    header = ("arm", "cases that", "loaded the skill", "unknown")
+    return StudyTable("Activation", header, rows, tuple(notes))
 
 
 def statement(plan: Plan, hypothesis: Hypothesis) -> str:

@@ -1,6 +1,6 @@
 """The sections that count trials: cost, activation and failures."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
@@ -9,9 +9,11 @@ from governor.model.calls import Call
 from governor.model.text import counted, one_line
 from governor.report.document import Block, Lines, Sheet
 from governor.report.paths import pathless
+from governor.report.study import activation_table
 from governor.report.view import View
-from governor.report.wording import UNITS, amount, rate
+from governor.report.wording import UNITS, amount
 from governor.state.attempts import Attempt
+from governor.state.description import activation_of
 from governor.state.rows import Row
 from governor.state.schedule import Slot
 
@@ -52,28 +54,10 @@ def activation(view: View) -> Iterator[Block]:
     if not plan.agent.has_tools:
         yield Lines(["Not measured: the model got the skill as its system prompt in every trial."])
         return
-    loads = defaultdict[tuple[str, bool], Counter[bool | None]](Counter)
-    for trial in run.trials.values():
-        if plan.arms[trial.slot.arm].skills and trial.ending is not None:
-            loads[trial.slot.arm, trial.case.should_trigger is not False][trial.loaded] += 1
-    if not any(seen[True] or seen[False] for seen in loads.values()):
+    if not (table := activation_table(plan, activation_of(run))).rows:
         yield Lines(["Unknown: no trial reported whether the agent loaded the skill."])
         return
-    rows = [
-        (
-            arm + " (forced to load)" * plan.arms[arm].force_load,
-            "should trigger" if wanted else "should not trigger",
-            rate(seen[True], seen[True] + seen[False]),
-            f"{seen[None]:,}",
-        )
-        for arm in plan.arms
-        for wanted in (True, False)
-        if (seen := loads.get((arm, wanted)))
-    ]
-    notes = ["A trial that crashed before it loaded the skill is unknown, and is not a miss."]
-    if all(wanted for _, wanted in loads):
-        notes.append("No case has should_trigger = false, so needless loading was not tested.")
-    yield Sheet(("arm", "cases that", "loaded the skill", "unknown"), rows, notes=notes)
+    yield Sheet(table.header, table.rows, notes=table.notes)
 
 
 def failures(view: View) -> Iterator[Block]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from governor.model.plan import Plan
 from governor.model.results import Result
 from governor.model.text import one_line
-from governor.report.study import StudyTable, hypothesis_tables, tables_of
+from governor.report.study import StudyTable, activation_table, hypothesis_tables, tables_of
 from governor.report.summary import HEADER, rows
 from governor.report.wording import cautions, circumstances, explanation, span, times
 from governor.state.description import describe
@@ -27,6 +27,8 @@ def decision_text(run: Run, result: Result) -> str:
     lines += _result(run.plan, result)
     shown = describe(run, decided_table(run, revealed(run)))
     lines += _tables(tables_of(run.plan, result, shown))
+    if shown.activation:
+        lines += _tables([activation_table(run.plan, shown.activation)])
     lines += ["", *map(one_line, circumstances(run))]
     for record in run.posthocs:
         lines += ["", f"POST-HOC, and not the decision: {one_line(record.reason)}", ""]

@@ -103,6 +103,8 @@ def share(tally: Tally) -> str:
 
 def explanation(plan: Plan, arm: ArmResult) -> str:
     """The reason, in one plain sentence."""
+    if arm.reason == "too-uncertain" and arm.effect is None:
+        return "No pair has both its scores, so the effect is unknown."
     return _REASONS.get(arm.reason, arm.reason).format_map(_blanks(plan, arm))
 
 

@@ -1,5 +1,6 @@
 """What a run's rows show beside its decision. None of it decides, and none is recomputed."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -45,6 +46,17 @@ class Trap:
 
 
 @dataclass(frozen=True)
+class Activation:
+    """How often an arm's agent loaded the skill, on the cases of one kind."""
+
+    arm: str
+    should_trigger: bool
+    loaded: int
+    known: int
+    missing: int
+
+
+@dataclass(frozen=True)
 class Description:
     """The innermost keys are arms. `cases` and `traps` are keyed by case first."""
 
@@ -54,6 +66,7 @@ class Description:
     measures: dict[str, dict[str, Average]]
     stability: dict[str, Stability]
     traps: dict[str, dict[str, Trap]]
+    activation: tuple[Activation, ...]
 
 
 def describe(run: Run, table: Table) -> Description:
@@ -90,7 +103,23 @@ def describe(run: Run, table: Table) -> Description:
             for case in plan.scored_cases
             if case.trap
         },
+        activation=activation_of(run),
     )
+
+
+def activation_of(run: Run) -> tuple[Activation, ...]:
+    """Empty where no trial said whether it loaded the skill."""
+    plan, loads = run.plan, defaultdict[tuple[str, bool], Counter[bool | None]](Counter)
+    for trial in run.trials.values():
+        if plan.arms[trial.slot.arm].skills and trial.ending is not None:
+            loads[trial.slot.arm, trial.case.should_trigger is not False][trial.loaded] += 1
+    found = tuple(
+        Activation(arm, wanted, seen[True], seen[True] + seen[False], seen[None])
+        for arm in plan.arms
+        for wanted in (True, False)
+        if (seen := loads.get((arm, wanted)))
+    )
+    return found if plan.agent.has_tools and any(each.known for each in found) else ()
 
 
 def _average(values: Values, binary: bool = False) -> Average:

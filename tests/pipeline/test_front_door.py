@@ -61,6 +61,8 @@ def test_one_command_runs_judges_decides_and_compares_with_an_earlier_version(au
     )
     asked = [str(body) for _, _, body in author.server.requests if "judging" not in str(body)]
     assert len(asked) == 27 and not any("GUIDANCE" in text or "Says" in text for text in asked)
+    author.commit("skill")
+    assert "is current" in author.governor("status", "--require-fresh").out
 
 
 @pytest.mark.parametrize(("answer", "status", "calls"), [(b"n\n", 2, 0), (b"y\n", 0, 36)])
@@ -96,12 +98,26 @@ def test_a_skill_that_is_never_loaded_where_it_should_be_is_to_be_revised(lab):
     script = f'grep -q limerick && loaded=true || loaded=false; echo "{report}" > $GOVERNOR_USAGE'
     other = '[[cases]]\nid = "poem"\nprompt = "A limerick"\nshould_trigger = false\nscored = false'
     lab.plan(script, tables=other)
-    arm = lab.audit()["arms"]["skill"]
+    decided = lab.audit()
+    arm = decided["arms"]["skill"]
     assert (arm["decision"], arm["reason"], arm["pairs"]) == ("revise", "never-activated", 4)
+    rates = [(a["should_trigger"], a["loaded"], a["known"]) for a in decided["study"]["activation"]]
+    assert rates == [(True, 0, 4), (False, 2, 2)]
+    assert "should not trigger  2/2" in lab.step("decide").out
     assert [name for name, trial in lab.state().trials.items() if trial.loaded] == [
         "poem/skill/1",
         "poem/skill/2",
     ]
+
+
+def test_a_post_hoc_price_list_must_cover_the_tokens_that_were_used(lab):
+    usage = '{"input_tokens": 1, "output_tokens": 1, "cache_read_tokens": 9}'
+    lab.plan(f"echo '{usage}' > $GOVERNOR_USAGE")
+    lab.audit()
+    prices = ("--price", "input=3", "--price", "output=15")
+    assert "--price cache_read=USD" in lab.step("decide", *prices, status=2).err
+    (posthoc,) = lab.step("decide", *prices, "--price", "cache_read=1", "--json").json["posthoc"]
+    assert posthoc["reason"] == "prices.input = 3; prices.output = 15; prices.cache_read = 1"
 
 
 def test_prepare_warns_at_no_cost(lab):
