@@ -104,7 +104,8 @@ class Case(Struct, frozen=True):
     def expected(self) -> list[str]:
         """Texts that a right answer holds, and that are long enough to give it away."""
         texts = [check.contains or check.equals for check in self.checks if not check.negate]
-        return [text for text in (*texts, self.reference_answer) if text and len(text) >= 4]
+        texts += [self.reference_answer, self.guidance]
+        return [text for text in texts if text and len(text) >= 4]
 
     @property
     def questions(self) -> dict[str, Question]:

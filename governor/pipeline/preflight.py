@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from itertools import product
 
 from msgspec.structs import replace
 
 from governor.formats.plan import DEFAULT_MODEL
+from governor.model import limits
 from governor.model.calls import CheckResult
 from governor.model.design import Case
 from governor.model.errors import InputError
@@ -13,7 +15,7 @@ from governor.model.frozen import Frozen
 from governor.model.plan import Plan
 from governor.report.power import power_warnings
 from governor.seal.store import Batch, Objects
-from governor.seal.tree import EMPTY, FOLDER, overlay, walk
+from governor.seal.tree import EMPTY, FOLDER, overlay, shown, walk
 from governor.state.schedule import planned_calls
 from governor.trial.answers import match
 from governor.trial.call import set_up
@@ -33,13 +35,15 @@ def on_paper(objects: Objects, frozen: Frozen) -> Iterator[str]:
     if plan.judge and plan.judge.model == DEFAULT_MODEL:
         yield "the embedded model is too small to judge, so most verdicts will be missing"
     yield from _about_arms(objects, frozen)
+    yield from _given_away(objects, frozen)
     for case in plan.cases:
         where, task = f'case "{case.id}"', task_of(objects, frozen, case)
         if task.startswith("TODO"):
             yield f"{where}: its prompt is still the starter's"
         for text in dict.fromkeys(case.expected):
-            if text in task:
-                yield f'{where}: the expected answer "{text}" can be read in the prompt'
+            for place, content in [("the prompt", task), *case.texts.items()]:
+                if text in content:
+                    yield f'{where}: the expected answer "{text}" can be read in {place}'
         for check in case.checks:
             if check.run is None and not check.negate and match(check, []).passed:
                 yield f'{where}: the check "{check.label}" passes on an empty answer'
@@ -109,6 +113,24 @@ def _try(site: Site, batch: Batch, frozen: Frozen, case: Case) -> Iterator[str]:
         covers = Protection((pattern,))
         if not any(covers(path, entry.kind == FOLDER) for path, entry in walk(batch, before)):
             yield f'protect "{pattern}" matches nothing in the untouched workspace'
+
+
+def _given_away(objects: Objects, frozen: Frozen) -> Iterator[str]:
+    """Searches the start of each of the cases' `files`. Freezing has searched the workspaces."""
+    sought: dict[str, dict[str, str]] = {}
+    for case in frozen.plan.cases:
+        for source, text in product(case.files.values(), case.expected):
+            sought.setdefault(source, {}).setdefault(text, case.id)
+    for source, wanted in sought.items():
+        given = frozen.input("case-file", source)
+        files = [(source, given.digest)]
+        if given.tree:
+            entries = walk(objects, given.digest)
+            files = [(f"{source}/{shown(p)}", e.digest) for p, e in entries if e.size]
+        for path, digest in files:
+            content, _ = objects.excerpt(digest, limits.TEXT_BYTES)
+            for text in [text for text in wanted if text in content]:
+                yield f'case "{wanted.pop(text)}": the expected answer "{text}" can be read in {path}'
 
 
 def _about_cost(plan: Plan) -> Iterator[str]:

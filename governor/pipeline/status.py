@@ -89,6 +89,8 @@ def _state(run: Run, trial: Trial) -> str:
 def _staleness(
     experiment: Experiment, run: Run, plan: Recipe | None
 ) -> tuple[bool | None, list[str]]:
+    if run.imported:
+        return None, ["the run was imported, so it names no skill, prompts or model"]
     recipe = plan or origin_of(experiment, run.id).recipe
     if recipe is None or not isinstance(run.record, PlanRecord):
         return None, ["its originals are not known here; name them with --plan"]

@@ -120,6 +120,16 @@ def test_a_post_hoc_price_list_must_cover_the_tokens_that_were_used(lab):
     assert posthoc["reason"] == "prices.input = 3; prices.output = 15; prices.cache_read = 1"
 
 
+def test_an_expected_output_that_a_file_gives_away_is_warned_of(author):
+    author.write("skill/evals/notes.txt", "It is GUIDANCE")
+    author.write("skill/evals/app/deep.txt", "GUIDANCE")
+    files = ["notes.txt", "app", {"path": "inline.txt", "content": "GUIDANCE"}]
+    author.write("skill/evals/evals.json", json.dumps([EVALS[0] | {"files": files}]))
+    said = author.governor(*author.words, status=2).err
+    for place in ("evals/notes.txt", "evals/app/deep.txt", "inline.txt"):
+        assert f'"GUIDANCE" can be read in {place}' in said
+
+
 def test_prepare_warns_at_no_cost(lab):
     lab.write("app/notes.txt", "the port is 7431")
     lab.write("solution/fixed", "")

@@ -36,6 +36,12 @@ def test_the_example_says_how_to_import_it_and_then_decides_and_verifies(lab):
     assert lab.governor("status", *where).json["decision"] == {"B": "narrow", "C": "narrow"}
     assert lab.governor("decide", *where).json["imported"] is True
     assert "was imported" in lab.refused("show", "F1/A/1", *where[:2])
+    assert "was imported" in lab.governor("status", *where).json["changes"][0]
+
+
+def test_one_pair_without_seconds_is_warned_of(lab):
+    rows = "case,arm,repeat,score,tokens\na,baseline,1,0,10\na,skill,1,1,11\n"
+    assert "unless both rows have seconds" in bring(lab, rows).err
 
 
 @pytest.mark.parametrize(
