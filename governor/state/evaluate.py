@@ -197,10 +197,7 @@ def _screen(
         if case.checks or not rule.reviewed:
             scores = Pair(baseline.checks, treatment.checks)
         if (preference := table.reviews.preference(slot)) is not None:
-            same = rule.baseline in table.reviews.twins(slot)
-            opinion = Opinion(
-                preference, not same and all(j.material_improvement for j in said), scope
-            )
+            opinion = Opinion(preference, table.reviews.material(slot), scope)
     units = _SCREEN_COSTS.get(rule.cost, ())
     ratios = [cost_ratio(table.costs(arm, 1, unit), Design(1)) for unit in units]
     decision, reason = Screen(

@@ -21,6 +21,12 @@ class Reading(NamedTuple):
     judgement: Judgement
     labels: dict[str, str]
 
+    def lead(self, arm: str, other: str) -> Fraction | None:
+        ours, theirs = (self.judgement.ranks.get(self.labels.get(a, "")) for a in (arm, other))
+        if ours is None or theirs is None:
+            return None
+        return Fraction((ours < theirs) - (ours > theirs))
+
 
 Value = Callable[[Judgement, str], Fraction | None]
 """A number that a judgement gives the output with that label."""
@@ -89,16 +95,8 @@ class Reviews:
 
         The judge prefers an output only if it does so in both orders.
         """
-
-        def sign(reading: Reading) -> Fraction | None:
-            ranks = reading.judgement.ranks
-            arms = slot.arm, against or self._baseline
-            ours, theirs = (ranks.get(reading.labels.get(arm, "")) for arm in arms)
-            if ours is None or theirs is None:
-                return None
-            return Fraction((ours < theirs) - (ours > theirs))
-
-        leads = _by_reviewer(self.of(slot), lambda reading: [sign(reading)])
+        other = against or self._baseline
+        leads = _by_reviewer(self.of(slot), lambda reading: [reading.lead(slot.arm, other)])
         return {reviewer: Fraction(int(lead)) for reviewer, lead in leads.items()}
 
     def preference(self, slot: Slot) -> Fraction | None:
@@ -110,6 +108,14 @@ class Reviews:
             for ours in self.twins(slot)
             for theirs in self.twins(slot._replace(arm=self._baseline))
             for lead in self.preferences(slot._replace(arm=ours), theirs).values()
+        )
+
+    def material(self, slot: Slot) -> bool:
+        """Whether all saw a material benefit. One that favours the baseline is none of this arm's."""
+        return self._baseline not in self.twins(slot) and all(
+            reading.judgement.material_improvement and reading.lead(slot.arm, self._baseline) != -1
+            for own in self.of(slot).values()
+            for reading in own
         )
 
     def values(self, slot: Slot, value: Value, arms: Sequence[str] = ()) -> dict[str, Fraction]:

@@ -64,6 +64,14 @@ def test_a_judge_that_always_picks_the_first_gives_ties(lab, arms, rest):
     )
 
 
+def test_always_picking_the_first_shows_no_material_benefit_in_a_screen(lab):
+    said = {"winner": "A", "material_improvement": True, "supported_scope": "ports"}
+    with chat_server(lambda body: completion(json.dumps(said))) as server:
+        plan(lab, server, '[decision]\ncost = "none"', cases=1, repeats=1)
+        arm = lab.audit()["arms"]["skill"]
+    assert (arm["effect"], arm["decision"], arm["scope"]) == (0, "retire", None)
+
+
 def test_the_judge_reads_any_script_and_may_decline_to_guess(lab):
     def reply(body):
         line = body["messages"][-1]["content"].splitlines()
