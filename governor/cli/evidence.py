@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.experiment
+@options.held_run_id
 @click.option(
     "--trust", metavar="FILE", help="Your allowed_signers file; it must cover every signer."
 )
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 @options.as_json
 def verify(
     experiment: str,
+    run_id: str | None,
     trust: str | None,
     expect_head: str | None,
     tsa_root: str | None,
@@ -36,6 +38,8 @@ def verify(
     found = verify(
         experiment, trust=trust, expect_head=expect_head, tsa_root=tsa_root, anchor_repo=anchor_repo
     )
+    if found.ok:
+        _require_run(experiment, run_id)
     lines = [f"problem ({problem.kind}): {problem.message}" for problem in found.problems]
     lines += verification_lines(found)
     emit(found, as_json, *lines, "VERIFIED" if found.ok else "NOT VERIFIED", head=found.head)
@@ -44,6 +48,7 @@ def verify(
 
 @click.command()
 @options.experiment
+@options.held_run_id
 @click.option("--tsa", metavar="URL", help="Ask this RFC 3161 authority for a timestamp.")
 @click.option("--tsa-root", metavar="FILE", help="Refuse a timestamp that is not under this root.")
 @click.option("--repo", metavar="DIR", help="Or commit the head to this git repository.")
@@ -52,6 +57,7 @@ def verify(
 @options.as_json
 def anchor(
     experiment: str,
+    run_id: str | None,
     tsa: str | None,
     tsa_root: str | None,
     repo: str | None,
@@ -62,6 +68,7 @@ def anchor(
     """Have an outside witness keep the head."""
     from governor.pipeline.anchor import anchor
 
+    _require_run(experiment, run_id)
     done = anchor(experiment, tsa=tsa, tsa_root=tsa_root, repo=repo, branch=branch, key=key)
     if done.time is not None:
         lines = [f"timestamped {done.anchored} at {done.time.isoformat()}"]
@@ -77,6 +84,7 @@ def anchor(
 
 @click.command()
 @options.experiment
+@options.held_run_id
 @click.option("--output", "-o", required=True, metavar="DIR", help="A new or empty folder.")
 @click.option(
     "--withhold",
@@ -89,6 +97,7 @@ def anchor(
 @options.as_json
 def export(
     experiment: str,
+    run_id: str | None,
     output: str,
     withhold: tuple[str, ...],
     unblind: bool,
@@ -98,10 +107,18 @@ def export(
     """Write a folder that a stranger can verify."""
     from governor.pipeline.export import export
 
+    _require_run(experiment, run_id)
     done = export(experiment, output, withhold=withhold, unblind=unblind, key=key)
     lines = [f"wrote {done.folder}: {done.files:,} files, {done.bytes:,} bytes"]
     lines += [f"withheld: {', '.join(done.withheld)}"] * bool(done.withheld)
     emit(done, as_json, *lines, head=done.head)
+
+
+def _require_run(experiment: str, run_id: str | None) -> None:
+    from governor.pipeline.experiment import read
+
+    if run_id is not None:
+        read(experiment).run(run_id)
 
 
 def verification_lines(found: "Verification") -> list[str]:

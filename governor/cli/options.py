@@ -16,6 +16,9 @@ experiment = click.option(
     "--experiment", "-e", default=".", metavar="DIR", help="The experiment's folder.  [default: .]"
 )
 run_id = click.option("--run-id", metavar="ID", help="Which run.  [default: the latest]")
+held_run_id = click.option(
+    "--run-id", metavar="ID", help="A run that must be there. All runs are covered in any case."
+)
 new_run_id = click.option("--run-id", metavar="ID", help="The new run's id.  [default: main]")
 reason = click.option("--reason", default="", help="Why this follows what is sealed already.")
 key = click.option(
