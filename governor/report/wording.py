@@ -8,6 +8,7 @@ from governor.model.plan import Plan
 from governor.model.records import PlanRecord
 from governor.model.results import ArmResult, Bounds, Tally
 from governor.model.text import counted
+from governor.report.paths import pathless
 from governor.state.run import Run
 
 _REASONS = {
@@ -56,8 +57,9 @@ def points(value: Decimal | None) -> str:
     """A difference in score, in percentage points."""
     if value is None:
         return "unknown"
-    text = f"{value * 100:+.1f}".removesuffix(".0")
-    return "0" if not value else text
+    if not round(value, 3):  # Which side of 0 it is on can decide, so it keeps one digit.
+        return f"{float(value) * 100:+.1g}" if value else "0"
+    return f"{value * 100:+.1f}".removesuffix(".0")
 
 
 def span(bounds: Bounds | None) -> str:
@@ -150,6 +152,10 @@ def circumstances(run: Run) -> list[str]:
         lines.append(
             f"The agent crashed or timed out in {counted(failed, 'trial')}, which score 0."
         )
+    for tries, what in ((run.trials, "trial"), (run.judging, "judge's question")):
+        if lost := [each.attempts[-1].call for each in tries.values() if each.ending == "lost"]:
+            why = pathless(lost[-1].detail).rstrip(".") if lost[-1] else ""
+            lines.append(f"Retries ran out on {counted(len(lost), what)}; the last time: {why}.")
     if run.unblindings:
         lines.append("Someone looked at the arms while the review was pending.")
     if len(plan.treatments) > 1:

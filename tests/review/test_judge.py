@@ -109,8 +109,11 @@ def test_an_unreadable_reply_is_retried_and_then_missing(lab):
 
     with chat_server(reply) as server:
         plan(lab, server)
-        arm = lab.audit()["arms"]["skill"]
+        arm = (decided := lab.audit())["arms"]["skill"]
     assert (arm["missing"], arm["decision"], len(server.requests)) == (2, "unresolved", 8 + 4 * 3)
+    assert "4 judge's questions; the last time: its reply is unreadable" in " ".join(
+        decided["notes"]
+    )
 
 
 def test_after_an_outage_only_the_judging_is_resumed(lab):
