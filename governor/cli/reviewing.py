@@ -14,6 +14,7 @@ from governor.cli.output import emit, progress_bar, quoted, warn
 @options.as_json
 def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_json: bool) -> None:
     """Write a condition-blind packet for each reviewer."""
+    from governor.model.text import counted
     from governor.pipeline.blind import blind
 
     done = blind(experiment, run_id=run_id, close=close, key=key)
@@ -25,7 +26,7 @@ def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_
         else f"for {name}: governor review {quoted(folder)}"
         for name, folder in done.packets.items()
     ]
-    counts = f"run {done.run_id}: {done.items} items to judge, {done.masked} names and paths masked"
+    counts = f"run {done.run_id}: {counted(done.items, 'item')} to judge, {done.masked} names and paths masked"
     emit(done, as_json, counts, *steps, head=done.head)
 
 

@@ -69,6 +69,8 @@ def check_decidable(plan: Plan, imported: bool = False) -> None:
     for tag in rule.narrow_to:
         if tag not in tags:
             raise ValueError(f'narrow_to: no case has the tag "{tag}"; {nearest(tag, list(tags))}')
+        if cases == 1:  # A plan's first case may carry a tag meant for more. `prepare` warns.
+            continue
         if len(tags[tag]) == cases:
             raise ValueError(f'narrow_to: every case has the tag "{tag}", so it narrows nothing')
         if min(len(tags[tag]), cases - len(tags[tag])) < least:

@@ -34,6 +34,8 @@ def on_paper(objects: Objects, frozen: Frozen) -> Iterator[str]:
     yield from _about_cost(plan)
     if plan.judge and plan.judge.model == DEFAULT_MODEL:
         yield "the embedded model is too small to judge, so most verdicts will be missing"
+    if plan.decision.narrow_to and len(plan.scored_cases) == 1:
+        yield "narrow_to can name no tag until the plan has a case without it"
     yield from _about_arms(objects, frozen)
     yield from _given_away(objects, frozen)
     for case in plan.cases:

@@ -205,3 +205,13 @@ def test_every_manifest_fits_the_published_schema(lab):
     for record in lab.records():
         validator.validate(record)
     assert not validator.is_valid(lab.records("trial")[0] | {"call": {"outcome": "won"}})
+
+
+def test_narrow_to_is_idle_with_one_case_and_refused_where_more_all_have_the_tag(lab):
+    case = 'tags = ["port"]\nchecks = [{ contains = "7431" }]'
+    lab.plan(cases=2, case=case, tables='[decision]\nnarrow_to = ["port"]')
+    assert "narrows nothing" in lab.refused("prepare", "plan.toml", "--output", "exp")
+    lab.plan(cases=1, repeats=5, case=case, tables='[decision]\nnarrow_to = ["port"]')
+    assert "narrow_to can name no tag" in lab.prepare().err
+    arm = lab.audit()["arms"]["skill"]
+    assert (arm["decision"], arm["scope"], arm["pairs"]) == ("keep", None, 5)
