@@ -26,7 +26,8 @@ def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_
         else f"for {name}: governor review {quoted(folder)}"
         for name, folder in done.packets.items()
     ]
-    counts = f"run {done.run_id}: {counted(done.items, 'item')} to judge, {done.masked} names and paths masked"
+    items = counted(done.items, "item")
+    counts = f"run {done.run_id}: {items} to judge, {done.masked} names and paths masked"
     emit(done, as_json, counts, *steps, head=done.head)
 
 
