@@ -10,10 +10,17 @@ PARTIAL = ".partial"
 
 def write_synced(path: Path, data: bytes, mode: int = 0o666) -> None:
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-    with open(os.open(path, flags, mode), "wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
+    descriptor = os.open(path, flags, mode)
+    try:
+        write_all(descriptor, data)
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_all(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
 
 
 def sync_folder(path: Path) -> None:
@@ -30,8 +37,8 @@ def partial(path: Path) -> Path:
 
 def publish(path: Path, data: bytes, mode: int = 0o666) -> None:
     """After a crash the file is whole or absent."""
-    write_synced(partial(path), data, mode)
-    partial(path).replace(path)
+    write_synced(draft := partial(path), data, mode)
+    os.replace(draft, path)
     sync_folder(path.parent)
 
 

@@ -1,10 +1,12 @@
 """A new file that is written, and sent to the disk, while its maker reads and hashes what follows."""
 
 import os
-import threading
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 _GATHERED = 2 << 20
 
@@ -16,23 +18,19 @@ class Output:
         self._file = path.open("xb")
         self._parts: list[bytes] = []
         self._gathered = 0
-        self._writing: threading.Thread | None = None
-        self._syncing: threading.Thread | None = None
-        self._failure: BaseException | None = None
+        self._helpers: ThreadPoolExecutor | None = None
+        self._writing: Future[int] | None = None
+        self._syncing: Future[None] | None = None
 
     def write(self, data: bytes) -> None:
         self._parts.append(data)
         self._gathered += len(data)
         if self._gathered >= _GATHERED:
-            self._wait(self._writing)
-            parts, self._parts, self._gathered = self._parts, [], 0
-            self._writing = self._behind(lambda: self._file.write(b"".join(parts)))
-            if self._syncing is None or not self._syncing.is_alive():
-                self._syncing = self._behind(lambda: os.fsync(self._file.fileno()))
+            self._hand_over()
 
     def flush(self) -> None:
         """Makes all that was written readable."""
-        self._wait(self._writing)
+        _wait(self._writing)
         parts, self._parts, self._gathered = self._parts, [], 0
         self._file.write(b"".join(parts))
         self._file.flush()
@@ -45,28 +43,29 @@ class Output:
 
     def close_synced(self) -> None:
         self.flush()
-        self._wait(self._syncing)
+        _wait(self._syncing)
         os.fsync(self._file.fileno())
-        self._file.close()
+        self.close()
 
-    def abandon(self) -> None:
-        for thread in filter(None, (self._writing, self._syncing)):
-            thread.join()
+    def close(self) -> None:
+        if self._helpers is not None:
+            self._helpers.shutdown()
         with suppress(OSError):  # Closing tries once more to write to a full disk.
             self._file.close()
 
-    def _behind(self, work: Callable[[], object]) -> threading.Thread:
-        def run() -> None:
-            try:
-                work()
-            except BaseException as error:
-                self._failure = error
+    def _hand_over(self) -> None:
+        if self._helpers is None:
+            from concurrent.futures import ThreadPoolExecutor
 
-        (thread := threading.Thread(target=run)).start()
-        return thread
+            self._helpers = ThreadPoolExecutor(2)
+        _wait(self._writing)
+        parts, self._parts, self._gathered = self._parts, [], 0
+        self._writing = self._helpers.submit(lambda: self._file.write(b"".join(parts)))
+        if self._syncing is None or self._syncing.done():
+            _wait(self._syncing)
+            self._syncing = self._helpers.submit(os.fsync, self._file.fileno())
 
-    def _wait(self, thread: threading.Thread | None) -> None:
-        if thread is not None:
-            thread.join()
-        if self._failure is not None:
-            raise self._failure
+
+def _wait(work: "Future[int] | Future[None] | None") -> None:
+    if work is not None:
+        work.result()

@@ -105,7 +105,7 @@ class PackWriter:
 
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)
-        self._file.abandon()
+        self._file.close()
 
 
 class PackReader:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from governor.model.errors import InputError
+from governor.seal.files import write_all
 from governor.seal.store import Objects
 from governor.seal.tree import FIFO, FILE, FOLDER, LINK, Extent, Survey, shown, walk
 
@@ -48,8 +49,7 @@ def _write(location: bytes, mode: int, chunks: Iterable[bytes]) -> None:
     reader = None
     try:
         for chunk in chunks:
-            while chunk:
-                chunk = chunk[os.write(descriptor, chunk) :]
+            write_all(descriptor, chunk)
         if mode & 0o100:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             reader = os.open(location, os.O_RDONLY)
