@@ -67,10 +67,6 @@ class Sandbox:
 
     def arguments(self, tmp: Path, programs: set[Path], network: bool) -> list[str]:
         """Up to the trial's own folders, which the caller adds."""
-        key = frozenset(programs)
-        with self._viewing:
-            if key not in self._views:
-                self._views[key] = self._view(self._toolchains | programs)
         return [
             self.bwrap or "bwrap",
             *_NAMESPACES,
@@ -78,8 +74,15 @@ class Sandbox:
             *("--die-with-parent", "--new-session"),
             *_system(),
             *("--bind", str(tmp), "/tmp"),
-            *self._views[key],
+            *self.view(frozenset(programs)),
         ]
+
+    def view(self, programs: frozenset[Path] = frozenset()) -> list[str]:
+        """The arguments that show the toolchains and these programs, worked out once."""
+        with self._viewing:
+            if programs not in self._views:
+                self._views[programs] = self._view(self._toolchains | programs)
+            return self._views[programs]
 
     def _view(self, needed: set[Path]) -> list[str]:
         def in_system(path: Path) -> bool:

@@ -7,6 +7,8 @@ programs and libraries are shown, never the one above them, where a login may si
 import os
 import shutil
 import sys
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from governor.model.errors import InputError
@@ -43,13 +45,13 @@ def program_pin(program: Path) -> str:
 
 def on_path() -> set[Path]:
     """What the PATH's programs need, and the Python that runs governor."""
-    needed = for_program(Path(sys.executable))
+    needed, beside = for_program(Path(sys.executable)), cache(for_folder)
     for folder in map(Path, search_path()):
         if folder.is_dir():
-            needed |= for_folder(folder)
+            needed |= beside(folder)
             if not folder.resolve().is_relative_to("/usr") or folder.is_relative_to("/usr/local"):
                 links = (path for path in _listing(folder) if path.is_symlink())
-                needed = needed.union(*map(for_program, links))
+                needed = needed.union(*(for_program(link, beside) for link in links))
     return needed
 
 
@@ -70,13 +72,13 @@ def for_folder(folder: Path) -> set[Path]:
     return needed
 
 
-def for_program(program: Path) -> set[Path]:
+def for_program(program: Path, beside: Callable[[Path], set[Path]] = for_folder) -> set[Path]:
     """Each link on the way to the program, what is installed with it, and its interpreter."""
     needed: set[Path] = set()
     while os.path.isfile(program) and program not in needed:
         needed.add(program)
         if program.parent.name in _PROGRAMS or "node_modules" in program.parts:
-            needed |= for_folder(program.parent)
+            needed |= beside(program.parent)
         following = os.readlink(program) if program.is_symlink() else interpreter_of(program)
         program = Path(os.path.normpath(program.parent / following))
     return needed

@@ -60,6 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # The process is ours. Its many small objects form next to no cycles.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        sys.setswitchinterval(0.0005)  # The thread that writes a record keeps the others waiting.
 
     words = list(sys.argv[1:] if arguments is None else arguments)
     try:

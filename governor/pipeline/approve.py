@@ -16,7 +16,6 @@ from governor.pipeline.keys import Key, signer_for
 from governor.pipeline.objects import check_objects, excuse
 from governor.pipeline.origin import was_prepared_here
 from governor.pipeline.writer import Writer, writing
-from governor.report.preregistration import preregistration
 from governor.seal.keys import PublicKey
 from governor.state.approvals import approver_of, lacking, named_approvers, sign_approval
 from governor.state.run import Run
@@ -54,6 +53,8 @@ def approve(
     record = _approvable(run, signer.public)
     holdings = check_objects(opened)
     require_sound(holdings.problems)
+    from governor.report.preregistration import preregistration  # `run` need not load it.
+
     page = preregistration(opened.store, record).decode()
     operator = PublicKey(record.signer).fingerprint
     page += f"\nYou would sign the plan `{run.head}`, which the key `{operator}` prepared.\n"

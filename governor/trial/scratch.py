@@ -25,6 +25,7 @@ class Scratch:
         self._secret, self._guard = secret, guard
         name = "tmp" + derive(secret, "prefix", length=5).hex()
         self._prefix = Path(tempfile.gettempdir()).resolve() / name
+        self.histories = self.path("")
         self._removers: list[tuple[subprocess.Popen[bytes], Path]] = []
         self._removing = threading.Lock()
 
@@ -47,6 +48,7 @@ class Scratch:
 
     def __exit__(self, *_: object) -> None:
         self._finish_removing(leaving=0)
+        remove(self.histories)  # No process works there, so it need not set off a search for any.
         sweep(self._prefix)
         self._janitor.kill()
         self._janitor.communicate()

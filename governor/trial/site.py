@@ -83,7 +83,7 @@ class Site:
         self.objects, self.plan, self.agents = objects, frozen.plan, agents
         self.stop = threading.Event()
         self._scratch = scratch
-        self._histories = Histories(objects, scratch.path(""))
+        self._histories = Histories(objects, scratch.histories)
         private, secluded = list(map(Path, places.private)), list(map(Path, places.secluded))
         self.sandboxes = {
             table: Sandbox(agent, Path(places.base), private, secluded)
@@ -93,8 +93,11 @@ class Site:
     def require_ready(self, table: str, pinned: Mapping[str, str]) -> None:
         """Raises InputError on drift, or on anything else that would fail every call."""
         self.agents.require_ready(table, pinned)
-        if self._launches(table):
-            _ = self.sandboxes[table].bwrap  # Refuses where the plan needs it and it is absent.
+        # `bwrap` refuses where the plan needs it and it is absent.
+        if self._launches(table) and self.sandboxes[table].bwrap:
+            self.sandboxes[
+                table
+            ].view()  # Now, or the first trials would all wait and start at once.
 
     def _launches(self, table: str) -> bool:
         plan = self.plan

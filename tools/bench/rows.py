@@ -188,4 +188,4 @@ def startup(bench: Bench) -> Iterator[Figure]:
 
 Row = Callable[[Bench], Iterator[Figure]]
 ON_THE_TREE: tuple[Row, ...] = (prepare, verify, trial, storage)
-ROWS = {row.__name__: row for row in (*ON_THE_TREE, memory, scale, parallel, startup)}
+ROWS = {row.__name__: row for row in (startup, parallel, *ON_THE_TREE, memory, scale)}
