@@ -1,4 +1,4 @@
-"""The structure that the HTML and the Markdown report are both drawn from. All text is plain."""
+"""The structure that every view of a decision is drawn from. All text is plain."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

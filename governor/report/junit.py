@@ -1,5 +1,6 @@
 """A decision as JUnit XML: one test for each arm, and one for each hypothesis."""
 
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from governor.model.text import one_line
@@ -49,7 +50,7 @@ def junit_report(view: View) -> bytes:
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
-def _figures(header: tuple[str, ...], row: tuple[str, ...]) -> list[str]:
+def _figures(header: Sequence[str], row: Sequence[object]) -> list[str]:
     """A row without its name and its outcome."""
     return [f"{key}: {value}" for key, value in zip(header, row, strict=True)][1:-1]
 

@@ -15,7 +15,6 @@ from governor.report.document import (
     Plot,
     Ruling,
     Section,
-    Sheet,
 )
 from governor.report.paths import pathless
 from governor.report.study import study_tables
@@ -36,13 +35,12 @@ from governor.report.wording import (
 def document(view: View) -> Document:
     run, plan = view.run, view.run.plan
     rulings = [_ruling(plan, name, arm) for name, arm in view.result.arms.items()]
-    study = [Sheet(t.header, t.rows, t.title, t.notes) for t in study_tables(view)]
     sections = (
         Section("decision", "Decision", rulings),
         Section("strength", "Strength of the evidence", [Lines(list(_strength(view)))]),
         Section("effects", "Effects", list(_effects(view))),
         Section("cases", "Cases", [grid.grid(view)]),
-        Section("study", "Study", study),
+        Section("study", "Study", study_tables(view)),
         Section("cost", "Cost", list(tallies.cost(view))),
         Section("activation", "Activation", list(tallies.activation(view))),
         Section("failures", "Failures", list(tallies.failures(view))),

@@ -1,6 +1,7 @@
 """Where a result stands among the others, and what its evidence can be trusted for."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from governor.model.records import PlanRecord
@@ -31,7 +32,7 @@ def posthoc(view: View) -> Iterator[Block]:
         yield Sheet(HEADER, rows(record.result), one_line(pathless(record.reason), 200), notes)
         if record.result.hypotheses != view.result.hypotheses:
             for table in hypothesis_tables(plan, record.result.hypotheses):
-                yield Sheet(table.header, table.rows, "Hypotheses in that analysis", table.notes)
+                yield replace(table, title="Hypotheses in that analysis")
 
 
 def history(view: View) -> Iterator[Block]:

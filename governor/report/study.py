@@ -1,13 +1,13 @@
 """The tables of a study, as plain strings that every view of a decision can show."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from decimal import ROUND_UP, Context, Decimal
 
 from governor.model.plan import Plan
 from governor.model.results import Result
 from governor.model.study import Hypothesis, Tested
 from governor.model.text import counted
+from governor.report.document import Sheet
 from governor.report.view import View
 from governor.report.wording import plain, points, rate
 from governor.state.description import Activation, Average, Description, Trap, describe
@@ -29,29 +29,19 @@ _REASONS = {
 }
 
 
-@dataclass(frozen=True)
-class StudyTable:
-    """Cells may hold anyone's text, so a view escapes them."""
-
-    title: str
-    header: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
-    notes: tuple[str, ...] = ()
-
-
-def study_tables(view: View) -> list[StudyTable]:
+def study_tables(view: View) -> list[Sheet]:
     """Hypotheses, scores by case, measures, stability and traps: those that this run has."""
     return tables_of(view.run.plan, view.result, describe(view.run, view.table))
 
 
-def tables_of(plan: Plan, result: Result, shown: Description) -> list[StudyTable]:
+def tables_of(plan: Plan, result: Result, shown: Description) -> list[Sheet]:
     tables = [_measures(plan, shown), _stability(plan, shown), _traps(plan, shown)]
     if plan.rule != "screen/1":
         tables.insert(0, _scores(plan, shown))
     return hypothesis_tables(plan, result.hypotheses) + [table for table in tables if table.rows]
 
 
-def activation_table(plan: Plan, found: Sequence[Activation]) -> StudyTable:
+def activation_table(plan: Plan, found: Sequence[Activation]) -> Sheet:
     rows = tuple(
         (
             each.arm + " (forced to load)" * plan.arms[each.arm].force_load,
@@ -65,7 +55,7 @@ def activation_table(plan: Plan, found: Sequence[Activation]) -> StudyTable:
     if all(each.should_trigger for each in found):
         notes.append("No case has should_trigger = false, so needless loading was not tested.")
     header = ("arm", "cases that", "loaded the skill", "unknown")
-    return StudyTable("Activation", header, rows, tuple(notes))
+    return Sheet(header, rows, "Activation", notes)
 
 
 def statement(plan: Plan, hypothesis: Hypothesis) -> str:
@@ -95,7 +85,7 @@ def method(plan: Plan, hypothesis: Hypothesis) -> str:
     return f"{sides} permutation test, {'within' if hypothesis.stratified else 'across'} cases"
 
 
-def hypothesis_tables(plan: Plan, results: Sequence[Tested]) -> list[StudyTable]:
+def hypothesis_tables(plan: Plan, results: Sequence[Tested]) -> list[Sheet]:
     """One table, or none for a plan without hypotheses."""
     rows, notes = [], []
     for h, tested in zip(plan.hypotheses, results, strict=False):
@@ -113,7 +103,7 @@ def hypothesis_tables(plan: Plan, results: Sequence[Tested]) -> list[StudyTable]
     )
     level = f"{plain(plan.analysis.confidence * 100)}% interval"
     header = ("hypothesis", "difference", level, "p", "p after Holm", "outcome")
-    return [StudyTable("Hypotheses", header, tuple(rows), tuple(notes))] if rows else []
+    return [Sheet(header, rows, "Hypotheses", notes)] if rows else []
 
 
 def _account(plan: Plan, hypothesis: Hypothesis, tested: Tested) -> Iterator[str]:
@@ -161,21 +151,21 @@ def _average(average: Average) -> str:
     return text + f", {average.missing:,} missing" * bool(average.missing)
 
 
-def _scores(plan: Plan, shown: Description) -> StudyTable:
+def _scores(plan: Plan, shown: Description) -> Sheet:
     lines = [("all cases", shown.scores)] * (len(shown.cases) > 1) + list(shown.cases.items())
     rows = tuple((name, *map(_average, arms.values())) for name, arms in lines)
     rates = any(average.interval for average in shown.scores.values())
     what = "Passes, with Wilson's 95% interval," if rates else "Mean scores from 0 to 1,"
     note = f"{what} over {counted(shown.rounds, 'round')}."
-    return StudyTable("Scores by case", ("case", *plan.arms), rows, (note,))
+    return Sheet(("case", *plan.arms), rows, "Scores by case", [note])
 
 
-def _measures(plan: Plan, shown: Description) -> StudyTable:
+def _measures(plan: Plan, shown: Description) -> Sheet:
     rows = tuple((name, *map(_average, arms.values())) for name, arms in shown.measures.items())
-    return StudyTable("Measures", ("mean per trial", *plan.arms), rows)
+    return Sheet(("mean per trial", *plan.arms), rows, "Measures")
 
 
-def _stability(plan: Plan, shown: Description) -> StudyTable:
+def _stability(plan: Plan, shown: Description) -> Sheet:
     rows = tuple(
         (
             arm,
@@ -186,12 +176,10 @@ def _stability(plan: Plan, shown: Description) -> StudyTable:
         if own.cases
     )
     what = "preference" if plan.decision.score == "preference" else "score"
-    return StudyTable(
-        "Stability", ("arm", f"cases whose {what} changed between repeats", "which"), rows
-    )
+    return Sheet(("arm", f"cases whose {what} changed between repeats", "which"), rows, "Stability")
 
 
-def _traps(plan: Plan, shown: Description) -> StudyTable:
+def _traps(plan: Plan, shown: Description) -> Sheet:
     def cell(trap: Trap) -> str:
         word = {True: "handled", False: "missed", None: "unknown"}[trap.handled]
         return f"{word} ({trap.passes}/{trap.trials})"
@@ -203,4 +191,4 @@ def _traps(plan: Plan, shown: Description) -> StudyTable:
         for arm in plan.arms
     )
     note = f"Handled, which takes a pass in every repeat: {', '.join(counts)}."
-    return StudyTable("Traps", ("trap", "case", *plan.arms), rows, (note,))
+    return Sheet(("trap", "case", *plan.arms), rows, "Traps", [note])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 from governor.analysis.exact import mean
@@ -57,7 +58,7 @@ def activation(view: View) -> Iterator[Block]:
     if not (table := activation_table(plan, activation_of(run))).rows:
         yield Lines(["Unknown: no trial reported whether the agent loaded the skill."])
         return
-    yield Sheet(table.header, table.rows, notes=table.notes)
+    yield replace(table, title="")
 
 
 def failures(view: View) -> Iterator[Block]:

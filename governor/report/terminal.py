@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from governor.model.plan import Plan
 from governor.model.results import Result
 from governor.model.text import one_line
-from governor.report.study import StudyTable, activation_table, hypothesis_tables, tables_of
+from governor.report.document import Sheet
+from governor.report.study import activation_table, hypothesis_tables, tables_of
 from governor.report.summary import HEADER, rows
 from governor.report.wording import cautions, circumstances, explanation, span, times
 from governor.state.description import describe
@@ -50,7 +51,7 @@ def _result(plan: Plan, result: Result, posthoc: bool = False) -> Iterator[str]:
         yield from (f"  {one_line(line)}" for line in (ratios + beyond, *cautions(plan, arm)))
 
 
-def _tables(tables: Iterable[StudyTable]) -> Iterator[str]:
+def _tables(tables: Iterable[Sheet]) -> Iterator[str]:
     for table in tables:
         lines = columns([table.header, *table.rows[:_MOST_ROWS]])
         if (more := len(table.rows) - _MOST_ROWS) > 0:
