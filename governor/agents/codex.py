@@ -2,14 +2,13 @@
 
 import json
 from contextlib import suppress
-from decimal import Decimal
 from pathlib import Path
 
 from governor.agents.box import Box
 from governor.agents.codex_login import LoginFile
 from governor.agents.codex_stream import read_stream
 from governor.agents.coding import CodingAgent, keys_in_environment
-from governor.agents.protocol import NOTHING_USED, Reply, Request
+from governor.agents.protocol import Reply, Request, unspent
 from governor.agents.transcript import Transcript
 from governor.model import limits
 from governor.model.agent import Agent
@@ -99,7 +98,7 @@ class Codex(CodingAgent):
         with self._file.lent(home / "auth.json", box.stop) as lent:
             if lent:
                 return self.launch(request, {}, *more)
-        return Reply("interrupted", "stopped", usage=NOTHING_USED, usd=Decimal(0))
+        return unspent("interrupted", "stopped")
 
     def read(self, request: Request) -> Transcript:
         rollouts = sorted(request.box.home.glob(".codex/sessions/*/*/*/rollout-*.jsonl"))

@@ -6,13 +6,12 @@ import shlex
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from decimal import Decimal
 from functools import cache
 from pathlib import Path
 
 from governor.agents.box import Box, passed_through
 from governor.agents.leftovers import end_strays
-from governor.agents.protocol import NOTHING_USED, Adapter, Reply, Request, cut_short
+from governor.agents.protocol import Adapter, Reply, Request, cut_short, unspent
 from governor.agents.toolchains import find_program, program_pin, search_path
 from governor.agents.transcript import Ending, Transcript
 from governor.model.agent import Agent
@@ -67,7 +66,7 @@ class CodingAgent(Adapter):
                 raise InputError(f"{self._name} was replaced during the run")
             program = find_program(self._name, self.base)
         except InputError as error:
-            return Reply("infrastructure", str(error), True, usage=NOTHING_USED, usd=Decimal(0))
+            return unspent("infrastructure", str(error), fatal=True)
         ended = box.launch(
             [str(program), *self.arguments(), *more],
             seconds=request.seconds,

@@ -99,6 +99,11 @@ def adapter_for(agent: Agent, base: Path, words: dict[str, str]) -> Adapter:
     return kind(agent, base, words)
 
 
+def unspent(outcome: Outcome, detail: str, fatal: bool = False) -> Reply:
+    """For a call that ended before the agent started, and so is known to have cost nothing."""
+    return Reply(outcome, detail, fatal, usage=NOTHING_USED, usd=Decimal(0))
+
+
 def cut_short(ended: Exit) -> tuple[Outcome, str] | None:
     """How a process that did not end by itself counts."""
     match ended.cause:

@@ -164,8 +164,7 @@ def _lines(shown: "Shown") -> Iterator[str]:
                 yield from block(name, text)
     for check in shown.checks:
         result = check.result
-        word = {True: "passed", False: "failed", None: "broken"}[result.passed]
-        yield f"\ncheck {check.name}: {word}" + f" ({result.detail})" * bool(result.detail)
+        yield f"\ncheck {check.name}: {result.state}" + f" ({result.detail})" * bool(result.detail)
         yield from block("protected files that the agent had changed", "\n".join(result.tampered))
         yield from block("the agent's files that the check changed", "\n".join(result.altered))
         yield from block("output", check.output)

@@ -38,7 +38,6 @@ class Kept(NamedTuple):
 def _repository(folder: Path) -> Iterator["Repo"]:
     try:
         with opened(folder) as repo:
-            repo.git.update_environment(GIT_NO_REPLACE_OBJECTS="1")
             yield repo
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None

@@ -62,7 +62,7 @@ def check_plan(plan: Plan) -> None:
 def check_decidable(plan: Plan, imported: bool = False) -> None:
     """Refuses a plan whose decision would need an interval with no degrees of freedom."""
     rule, cases, tags = plan.decision, len(plan.scored_cases), plan.tags
-    least = 2 if rule.generalize or plan.repeats == 1 else 1
+    least = 2 if plan.generalizes else 1
     remedy = "add a case" + ("" if rule.generalize else ", or set repeats to 2 or more")
     if plan.rule == "interval/1" and 0 < cases < least:
         raise ValueError(f"one case gives no interval to decide with: {remedy}")

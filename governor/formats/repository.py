@@ -29,11 +29,11 @@ def root_of(folder: Path) -> Path | None:
 
 
 class Repository:
-    """A repository as seen from one of its folders, with replace refs off."""
+    """A repository as seen from one of its folders."""
 
     def __init__(self, repo: "Repo", folder: Path) -> None:
         self._git = repo.git
-        self._git.update_environment(GIT_NO_REPLACE_OBJECTS="1", GIT_LITERAL_PATHSPECS="1")
+        self._git.update_environment(GIT_LITERAL_PATHSPECS="1")
         top = Path(repo.working_tree_dir or folder).resolve()
         inner = folder.resolve().relative_to(top).as_posix()
         self._prefix = "" if inner == "." else inner + "/"
@@ -82,12 +82,14 @@ def repository(folder: Path) -> Iterator[Repository]:
 
 @contextmanager
 def opened(folder: Path) -> Iterator["Repo"]:
+    """With replace refs off, which could put other contents under a commit's name."""
     try:
         import git
     except ImportError:
         raise InputError("this needs git, which is not on the PATH") from None
     try:
         with git.Repo(folder, search_parent_directories=True, expand_vars=False) as repo:
+            repo.git.update_environment(GIT_NO_REPLACE_OBJECTS="1")
             yield repo
     except git.NoSuchPathError:
         raise InputError("does not exist") from None

@@ -13,11 +13,12 @@ from governor.formats.evals import EVALS_FILE, Evals
 from governor.formats.skill import SKILL_FILE, parse_skill
 from governor.model.agent import AgentKind
 from governor.model.codec import Positive, Struct
-from governor.model.design import Case, Check
+from governor.model.design import Case, Check, Skill
 from governor.model.errors import InputError
+from governor.model.plan import Plan
 from governor.model.text import one_line
 
-PREVIOUS = "previous"
+_PREVIOUS = "previous"
 
 _GATEWAYS = {"claude": "ANTHROPIC_BASE_URL", "codex": "OPENAI_BASE_URL", "chat": "OPENAI_BASE_URL"}
 _REPEATS = 3
@@ -55,6 +56,11 @@ def gateway(kind: str) -> str | None:
     return os.environ.get(_GATEWAYS.get(kind, "")) or None
 
 
+def earlier_versions(plan: Plan) -> tuple[Skill, ...]:
+    """The skills of the arm that `against` adds."""
+    return plan.arms[_PREVIOUS].skill_sources if _PREVIOUS in plan.arms else ()
+
+
 def skill_plan(skill: Path, base: Path, choices: Choices) -> tuple[str, tuple[str, ...]]:
     """The text of a plan whose paths start from `base`, and warnings about the evals."""
     text = parse_skill(read_text(skill / SKILL_FILE), skill.resolve().name)
@@ -88,7 +94,7 @@ def skill_plan(skill: Path, base: Path, choices: Choices) -> tuple[str, tuple[st
         lines += _assignments(agent | {"model": choices.judge_model or choices.model})
     lines += ["\n[arms.baseline]", "\n[arms.skill]", *_assignments({"skills": [place]})]
     if choices.against is not None:
-        lines.append(f"\n[arms.{PREVIOUS}]  # The skill as it was at that revision.")
+        lines.append(f"\n[arms.{_PREVIOUS}]  # The skill as it was at that revision.")
         lines += _assignments({"skills": [{"path": place, "rev": choices.against}]})
     lines += [
         "\n[decision]",

@@ -8,6 +8,7 @@ from governor.model.codec import Digest, Struct, require_number
 
 Outcome = Literal["finished", "agent_failure", "infrastructure", "interrupted"]
 Isolation = Literal["bubblewrap", "none", "no-tools"]
+CheckState = Literal["passed", "failed", "broken"]
 
 
 class Call(Struct, frozen=True):
@@ -60,6 +61,10 @@ class CheckResult(Struct, frozen=True):
     output: Digest | None = None
     tampered: tuple[str, ...] = ()
     altered: tuple[str, ...] = ()
+
+    @property
+    def state(self) -> CheckState:
+        return "broken" if self.passed is None else "passed" if self.passed else "failed"
 
 
 class Scored(Struct, frozen=True):

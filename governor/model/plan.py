@@ -161,6 +161,11 @@ class Plan(Struct, frozen=True):
         return "screen/1" if pairs == 1 else "interval/1"
 
     @property
+    def generalizes(self) -> bool:
+        """Whether the effect on new cases like these decides, and not that on these cases."""
+        return self.decision.generalize or self.repeats == 1
+
+    @property
     def reviewers(self) -> tuple[str, ...]:
         """Who gets a packet. A plan that names nobody has one that anyone may fill in."""
         people = self.review.reviewers if self.review else ()

@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import Literal
 
+from governor.model.calls import CheckState
 from governor.model.codec import Digest, Struct, require_number
 from governor.model.plan import ScoreKind
 
@@ -18,7 +19,7 @@ class Artifact(Struct, frozen=True):
 
 class CheckOutcome(Struct, frozen=True):
     name: str
-    result: Literal["passed", "failed", "broken"]
+    result: CheckState
     notes: tuple[str, ...] = ()
 
 

@@ -17,6 +17,7 @@ from governor.state.fold import History, parse
 from governor.state.run import Run
 
 AnyPath = str | os.PathLike[str]
+PARTS = ("ledger", "store", "keys", "runs", "private")
 
 
 def locate(given: AnyPath) -> Path:
@@ -29,6 +30,16 @@ def locate(given: AnyPath) -> Path:
         return below[0]
     choices = f", one of {', '.join(map(str, below))}" if below else ""
     raise InputError(f"{folder}: no experiment is here; name its folder with --experiment{choices}")
+
+
+def is_part_of(experiment: Path, path: Path) -> bool:
+    """Whether writing there would add to the experiment's own files, or replace one."""
+    return any(path.resolve().is_relative_to(experiment.resolve() / name) for name in PARTS)
+
+
+def is_occupied(path: Path) -> bool:
+    """Whether anything but an empty folder is there."""
+    return os.path.lexists(path) and (not path.is_dir() or any(path.iterdir()))
 
 
 class Experiment:

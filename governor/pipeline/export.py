@@ -16,7 +16,7 @@ from governor.formats.documents import describe, nearest
 from governor.model import limits
 from governor.model.errors import InputError
 from governor.model.records import ExportRecord, Withheld
-from governor.pipeline.experiment import AnyPath, Experiment, require_sound
+from governor.pipeline.experiment import AnyPath, Experiment, is_occupied, is_part_of, require_sound
 from governor.pipeline.keys import Key, require_operator
 from governor.pipeline.objects import check_objects, excuse
 from governor.pipeline.recomputation import check_decisions
@@ -112,12 +112,11 @@ def _excused(history: History) -> Kinds:
 @contextmanager
 def _filling(folder: Path, experiment: Path) -> Iterator[Path]:
     """A folder that is left as it was found if the export fails."""
-    own = ("ledger", "store", "keys", "runs", "private")
-    if any(folder.resolve().is_relative_to(experiment.resolve() / name) for name in own):
+    if is_part_of(experiment, folder):
         raise InputError(f"{folder} is among the experiment's own files; choose another --output")
     existed = os.path.lexists(folder)
     try:
-        if existed and (not folder.is_dir() or any(folder.iterdir())):
+        if is_occupied(folder):
             raise InputError(f"{folder} is not an empty folder, and an export replaces nothing")
         (folder / "store").mkdir(parents=True)
     except OSError as error:

@@ -10,8 +10,9 @@ from governor.formats.plan import parse_plan
 from governor.formats.shipped import shipped
 from governor.formats.skill import SKILL_FILE
 from governor.formats.skill_plan import Choices, skill_plan
+from governor.formats.sources import EXPERIMENTS
 from governor.model.errors import InputError
-from governor.pipeline.experiment import AnyPath
+from governor.pipeline.experiment import AnyPath, is_occupied
 from governor.pipeline.recipe import PLAN_FILE, skill_folder
 
 
@@ -44,8 +45,8 @@ def copy_example(name: str, output: AnyPath | None = None) -> Path:
     if name not in examples:
         raise InputError(f'there is no example "{name}"; {nearest(name, examples)}')
     folder = Path(output or name)
-    if os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir())):
+    if is_occupied(folder):
         raise InputError(f"{folder} exists; name a new or empty folder with --output")
-    litter = shutil.ignore_patterns(".governor", "__pycache__")
+    litter = shutil.ignore_patterns(EXPERIMENTS, "__pycache__")
     shutil.copytree(shipped() / "examples" / name, folder, ignore=litter, dirs_exist_ok=True)
     return folder

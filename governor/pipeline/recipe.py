@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from governor.formats.evals import EVALS_FILE
 from governor.formats.plan import parse_plan, read_plan
 from governor.formats.skill import SKILL_FILE
-from governor.formats.skill_plan import PREVIOUS, Choices, skill_plan
+from governor.formats.skill_plan import Choices, earlier_versions, skill_plan
 from governor.model.codec import Struct
 from governor.model.errors import InputError
 from governor.model.plan import Plan
@@ -71,7 +71,7 @@ def recipe_like(plan: Plan, given: AnyPath) -> Recipe:
     path, agent = Path(given), plan.agent
     if skill_folder(path) is None or (path / PLAN_FILE).exists():
         return Recipe(str(path))
-    earlier = plan.arms[PREVIOUS].skill_sources if PREVIOUS in plan.arms else ()
+    earlier = earlier_versions(plan)
     choices = Choices(
         agent=agent.kind,
         model=agent.model,

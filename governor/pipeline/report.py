@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from governor.model.errors import InputError
-from governor.pipeline.experiment import AnyPath, locate, read, require_sound
+from governor.pipeline.experiment import AnyPath, is_part_of, locate, read, require_sound
 from governor.pipeline.objects import check_objects
 from governor.pipeline.recomputation import check_decisions
 from governor.report.html import html_report
@@ -18,7 +18,6 @@ Format = Literal["html", "markdown", "junit"]
 
 _RENDERERS = {"html": html_report, "markdown": markdown_report, "junit": junit_report}
 _SUFFIXES: dict[Format, str] = {"html": ".html", "markdown": ".md", "junit": ".xml"}
-_SEALED = ("ledger", "store", "keys", "runs", "private")
 
 
 @dataclass(frozen=True)
@@ -45,8 +44,7 @@ def write_report(
     path = Path(output or ".")
     if path.is_dir():
         path /= f"governor-report{_SUFFIXES.get(format, '')}"
-    folder = locate(experiment).resolve()
-    if any(path.resolve().is_relative_to(folder / name) for name in _SEALED):
+    if is_part_of(locate(experiment), path):
         raise InputError(f"{path} is among the sealed files; choose another place with --output")
     view = decided_view(experiment, run_id)
     data = render(view, format)

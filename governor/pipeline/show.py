@@ -9,7 +9,7 @@ from governor.model.calls import Call, CheckResult
 from governor.model.errors import InputError, ReviewPendingError
 from governor.model.records import UnblindRecord
 from governor.model.review import Artifact
-from governor.pipeline.experiment import AnyPath, Experiment, read
+from governor.pipeline.experiment import AnyPath, Experiment, is_occupied, read
 from governor.pipeline.keys import Key
 from governor.pipeline.writer import Writer, writing
 from governor.review.diffs import changed
@@ -118,7 +118,7 @@ def checkout(
     """Writes the trial's final workspace, or with `before` its first, into a new or empty folder."""
     target = Path(folder)
     existed = target.exists()
-    if existed and (not target.is_dir() or any(target.iterdir())):
+    if is_occupied(target):
         raise InputError(f"{target} is not an empty folder")
     opened, found = open_trial(experiment, trial, run_id, unblind, key)
     sealed = [a.call for a in found.attempts if a.call and a.call.after]

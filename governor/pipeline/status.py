@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from governor.formats.skill_plan import PREVIOUS
+from governor.formats.skill_plan import earlier_versions
 from governor.model.errors import InputError
 from governor.model.records import PlanRecord
 from governor.pipeline.approve import shortfall
@@ -104,7 +104,7 @@ def _staleness(
         return None, [f"its originals cannot be read: {error}"]
     changes = differences(run.frozen, today.frozen) + pin_differences(run.record.pins, pins)
     # The earlier version is no input of today's: committing the audited skill moves HEAD on.
-    earlier = run.plan.arms[PREVIOUS].skill_sources if PREVIOUS in run.plan.arms else ()
+    earlier = earlier_versions(run.plan)
     harmless = ("pilot:", *(f"skill {skill.label}:" for skill in earlier if skill.rev))
     changes = [line for line in changes if not line.startswith(harmless)]
     return bool(changes), changes

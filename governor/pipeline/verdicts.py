@@ -12,7 +12,7 @@ from governor.formats.verdict import read_verdict
 from governor.model import limits
 from governor.model.errors import InputError
 from governor.model.plan import JUDGE
-from governor.model.records import CorrectionRecord, VerdictRecord
+from governor.model.records import CorrectionRecord, Judged, VerdictRecord
 from governor.model.review import Judgement
 from governor.model.text import counted, one_line
 from governor.pipeline.blind import folder_of, restore_templates
@@ -130,5 +130,5 @@ def awaited(experiment: Experiment, run: Run) -> list[str]:
 
 
 def _correction(record: VerdictRecord, items: list[Judgement], reason: str) -> CorrectionRecord:
-    shared = {name: getattr(record, name) for name in CorrectionRecord.__struct_fields__[:-1]}
+    shared = {name: getattr(record, name) for name in Judged.__struct_fields__}
     return replace(CorrectionRecord(**shared, reason=one_line(reason)), items=tuple(items))

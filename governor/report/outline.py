@@ -119,7 +119,7 @@ def _strength(view: View) -> Iterator[str]:
 def _effects(view: View) -> Iterator[Block]:
     plan, bars = view.run.plan, []
     screen = view.result.rule == "screen/1"
-    beyond = plan.decision.generalize or plan.repeats == 1
+    beyond = plan.generalizes
     for name, arm in view.result.arms.items():
         if screen:
             bars.append(Bar(name, "in this pair", arm.effect, None, True))

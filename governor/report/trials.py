@@ -12,7 +12,7 @@ from governor.model.text import one_line
 from governor.report.document import Grid, Mark
 from governor.report.paths import pathless, quotable
 from governor.report.view import View
-from governor.report.wording import amount
+from governor.report.wording import UNITS, amount
 from governor.review.diffs import changed
 from governor.state.attempts import Trial
 from governor.trial.planning import task_of
@@ -73,7 +73,7 @@ class _Quoter:
 
     def opened(self, mark: Mark) -> Opened:
         slot, row = mark.slot, self._view.table.row(mark.slot)
-        costs = [(unit, row.cost(unit)) for unit in ("tokens", "usd", "seconds")]
+        costs = [(unit, row.cost(unit)) for unit in UNITS]
         opened = Opened(
             self._place(slot.case),
             self._place(slot.arm),
@@ -114,7 +114,7 @@ class _Quoter:
         results = zip(trial.case.checks, trial.scored.checks if trial.scored else (), strict=False)
         return [
             (
-                self._place({True: "passed", False: "failed", None: "broken"}[result.passed]),
+                self._place(result.state),
                 self._place(one_line((pathless if check.run else quotable)(check.label), 200)),
             )
             for check, result in results

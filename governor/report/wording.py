@@ -171,7 +171,7 @@ def _blanks(plan: Plan, arm: ArmResult) -> dict[str, str]:
             return "with cost not counted"
         return "at an unknown cost" if ratio is None else f"at {times(ratio)} the baseline's {unit}"
 
-    more = "; it needs more cases" if rule.generalize or plan.repeats == 1 else ""
+    more = "; it needs more cases" if plan.generalizes else ""
     if arm.rounds_needed:
         extra = arm.rounds_needed - plan.repeats
         more = f"; a new run would need about {counted(extra, 'more round')}, {arm.rounds_needed} in all"

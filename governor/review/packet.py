@@ -115,7 +115,7 @@ def _output(
         checks=tuple(
             CheckOutcome(
                 check.label,
-                "broken" if result.passed is None else "passed" if result.passed else "failed",
+                result.state,
                 tuple(map(masked, _notes(result, own))),
             )
             for check, result in results

@@ -71,7 +71,7 @@ class Description:
 
 def describe(run: Run, table: Table) -> Description:
     """A preference gives no arm a score of its own: there, stability is that of the preference."""
-    rounds = run.close.look if run.close and run.close.look else run.plan.repeats
+    rounds = run.rounds
     plan, relative = table.plan, table.plan.decision.score == "preference"
     if relative:
         results = {

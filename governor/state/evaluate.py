@@ -71,7 +71,7 @@ def evaluate(
     if any(isinstance(verdict, CorrectionRecord) for verdict in run.verdicts):
         others["without_corrections"] = table_with(corrections=False)
 
-    looks = _looks_taken(run, run.close.look if run.close and run.close.look else plan.repeats)
+    looks = _looks_taken(run, run.rounds)
     arms = {}
     for arm in plan.treatments:
         result = _arm(table, arm, looks, hypothesis)

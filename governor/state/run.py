@@ -61,6 +61,11 @@ class Run:
         return self.imported or self.close is not None
 
     @property
+    def rounds(self) -> int:
+        """How many rounds are analysed: all that were planned, unless a look stopped the run."""
+        return self.close.look if self.close and self.close.look else self.plan.repeats
+
+    @property
     def approvers(self) -> set[str]:
         return {approval.approver for approval in self.approvals}
 

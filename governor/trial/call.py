@@ -5,7 +5,7 @@ import shutil
 from decimal import Decimal
 
 from governor.agents.box import Box
-from governor.agents.protocol import NOTHING_USED, Reply, Request, cut_short
+from governor.agents.protocol import Reply, Request, cut_short, unspent
 from governor.formats.documents import as_text
 from governor.formats.skill import SKILL_FILE, parse_skill
 from governor.model import limits
@@ -43,7 +43,7 @@ def set_up(site: Site, batch: Batch, box: Box, job: CallJob) -> tuple[str | None
     """The tree that the agent starts from, and a reply in its stead if it cannot start."""
 
     def failed(detail: str) -> tuple[None, Reply]:
-        return None, Reply("infrastructure", detail, True, usage=NOTHING_USED, usd=Decimal(0))
+        return None, unspent("infrastructure", detail, fatal=True)
 
     if (tree := job.place.tree) is None:
         return None, Reply("infrastructure", "the earlier stage's workspace was not sealed")
@@ -58,9 +58,7 @@ def set_up(site: Site, batch: Batch, box: Box, job: CallJob) -> tuple[str | None
         seconds = max(float(site.plan.budget.call_seconds), 1800)
         ended = box.shell(job.setup, seconds=seconds, env=site.plain_env(), network=True)
         if ended.cause == "stopped":
-            return None, Reply(
-                "interrupted", "stopped in setup", usage=NOTHING_USED, usd=Decimal(0)
-            )
+            return None, unspent("interrupted", "stopped in setup")
         if ended.cause != "exit" or ended.status:
             how = (cut_short(ended) or ("", f"exit status {ended.status}"))[1]
             return failed(f"the setup command failed ({how}): {box.last_words()}")
