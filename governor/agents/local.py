@@ -34,7 +34,7 @@ class Local(Adapter):
     @cached_property
     def _folder(self) -> Path:
         if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
-            raise InputError('kind = "local" needs the "local" extra: pip install ".[local]"')
+            raise InputError('kind = "local" needs an extra: pip install ".[local]" in a clone')
         model = self.agent.model or ""
         if (folder := self.base / os.path.expanduser(model)).is_dir():
             return folder

@@ -88,7 +88,7 @@ def show(
     key: str | None,
     as_json: bool,
 ) -> None:
-    """Show what happened in a trial, named CASE/ARM/REPEAT."""
+    """Show what happened in a trial, named CASE/ARM/ROUND."""
     from governor.pipeline.show import capture, show
 
     if raw is None:

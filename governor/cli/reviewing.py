@@ -49,9 +49,7 @@ def judge(
             experiment, run_id=run_id, allow_live=allow_live, jobs=jobs, progress=progress, key=key
         )
     warn([f"stopped early: {done.stopped}"] if done.stopped else [])
-    counts = (
-        f"the judge answered {done.answered} of {done.planned} asks; {done.missing} are missing"
-    )
+    counts = f"the judge answered {done.answered} of {done.planned} questions; {done.missing} are missing"
     emit(done, as_json, counts, head=done.head)
     return 3 if done.stopped else 0
 

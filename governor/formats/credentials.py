@@ -22,7 +22,7 @@ _NPM_LOGIN = re.compile(rb"_(?:authToken|auth|password)\s*=\s*(?!\$\{)\S")
 _OVERLAP = 4096
 
 
-class Screen:
+class Scan:
     """Gathers credential-like paths in `suspects`, and refuses any known secret value.
 
     The same pass looks for the `sought` texts, and `found` says where each was first seen.

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from governor.formats.command import frozen_words, require_launchable
-from governor.formats.credentials import Screen
+from governor.formats.credentials import Scan
 from governor.formats.documents import as_text, describe
 from governor.formats.skill import SKILL_FILE, parse_skill
 from governor.formats.sources import EXPERIMENTS, Source
@@ -97,7 +97,7 @@ class Freezer:
         self.warnings: list[str] = []
 
     def freeze(self, plan: Plan) -> Frozen:
-        Screen(self._secrets).refuse_secrets(encode(plan), "the plan")
+        Scan(self._secrets).refuse_secrets(encode(plan), "the plan")
         put_node(self._batch, {})
         for table, agent in plan.agents.items():
             if agent.kind == "command":
@@ -248,7 +248,7 @@ class Freezer:
                 self._batch, path, self._secrets, workspace.exclude, workspace.allow, omit
             )
             users = (case for case in plan.cases if case.source == workspace)
-            reader.screen.sought = {text.encode() for case in users for text in case.expected}
+            reader.scan.sought = {text.encode() for case in users for text in case.expected}
             if workspace.git:
                 given = reader.as_commit(workspace.rev, workspace.require_clean)
             else:
@@ -261,7 +261,7 @@ class Freezer:
         ]
         notes += [
             f'the expected answer "{text.decode()}" can be read in {where}'
-            for text, where in reader.screen.found.items()
+            for text, where in reader.scan.found.items()
         ]
         if not given.files:
             notes.append("it has no files" + f" at {workspace.rev}" * bool(workspace.git))

@@ -23,7 +23,7 @@ class Patterns:
             except ValueError as error:
                 raise InputError(str(error)) from None
 
-    def verdict(self, path: bytes, is_folder: bool = False) -> bool | None:
+    def matches(self, path: bytes, is_folder: bool = False) -> bool | None:
         """True if matched, False if a `!` pattern takes it back, None if no pattern speaks."""
         if self._spec is None:
             return None
@@ -49,17 +49,17 @@ class Ignored:
             patterns = _read(file)
             # A folder that the plan names is wanted, even where its checkout ignores it whole.
             if patterns and not (
-                lead and (patterns.verdict(lead) or patterns.verdict(lead + b"\1"))
+                lead and (patterns.matches(lead) or patterns.matches(lead + b"\1"))
             ):
                 self._outer.append((lead, patterns))
 
     def __call__(self, path: bytes, is_folder: bool) -> bool:
         for skip, patterns in self._inner[path.rpartition(b"/")[0]]:
-            if (verdict := patterns.verdict(path[skip:], is_folder)) is not None:
-                return verdict
+            if (matched := patterns.matches(path[skip:], is_folder)) is not None:
+                return matched
         for lead, patterns in self._outer:
-            if (verdict := patterns.verdict(lead + path, is_folder)) is not None:
-                return verdict
+            if (matched := patterns.matches(lead + path, is_folder)) is not None:
+                return matched
         return False
 
     def enter(self, folder: bytes, names: Collection[bytes]) -> None:

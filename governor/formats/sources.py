@@ -1,4 +1,4 @@
-"""Freezes one file, folder or git commit, screening it for credentials on the way."""
+"""Freezes one file, folder or git commit, scanning it for credentials on the way."""
 
 import os
 import stat
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from governor.formats.credentials import Screen
+from governor.formats.credentials import Scan
 from governor.formats.ignore import Ignored, Patterns
 from governor.formats.repository import SUBMODULE, SYMLINK, repository, root_of
 from governor.model.errors import InputError
@@ -37,7 +37,7 @@ class Source(Capture):
     ) -> None:
         super().__init__(batch)
         self._location = location
-        self.screen = Screen(secrets)
+        self.scan = Scan(secrets)
         self._exclude, self._allow, self._omit = Patterns(exclude), Patterns(allow), omit
         self._ignored: Ignored | None = None
         self._reopened: set[bytes] = set()
@@ -82,7 +82,7 @@ class Source(Capture):
                     entries[blob.path] = self.file(blob.path, mode, repo.read(blob))
         if self._pointers:
             self.notes.append(f"Git LFS pointers stand in for {_some(self._pointers)}")
-        flagged = tuple(map(shown, self.screen.suspects))
+        flagged = tuple(map(shown, self.scan.suspects))
         extent = Survey(self.batch).measure(tree := graft(self.batch, EMPTY, entries))
         return Input(tree, True, extent.files, extent.size, 0o755, None, commit, flagged)
 
@@ -92,7 +92,7 @@ class Source(Capture):
 
     def skips(self, path: bytes, is_folder: bool) -> bool:
         parent, _, name = path.rpartition(b"/")
-        if name in _NEVER or self._exclude.verdict(path, is_folder):
+        if name in _NEVER or self._exclude.matches(path, is_folder):
             return True
         if path in self._omit:
             self.omitted.append(path)
@@ -107,13 +107,13 @@ class Source(Capture):
         return path not in self._tracked_here
 
     def contents(self, path: bytes, chunks: Iterable[bytes]) -> Iterable[bytes]:
-        for index, chunk in enumerate(self.screen.watch(path, shown(path), chunks)):
+        for index, chunk in enumerate(self.scan.watch(path, shown(path), chunks)):
             if not index and chunk.startswith(_LFS):
                 self._pointers.append(path)
             yield chunk
 
     def name(self, path: bytes, name: bytes) -> bytes:
-        self.screen.refuse_secrets(name, "a file name or link")
+        self.scan.refuse_secrets(name, "a file name or link")
         return name
 
     def _skips_blob(self, path: bytes) -> bool:
@@ -131,9 +131,9 @@ class Source(Capture):
         return paths | {p[:at] for p in paths for at, byte in enumerate(p) if byte == ord("/")}
 
     def _let_in(self, base: Path) -> tuple[str, ...]:
-        suspects = list(self.screen.suspects)
+        suspects = list(self.scan.suspects)
         tracked = _tracked(base) if suspects else set()
-        if refused := [p for p in suspects if p not in tracked and not self._allow.verdict(p)]:
+        if refused := [p for p in suspects if p not in tracked and not self._allow.matches(p)]:
             raise InputError(
                 f"{_some(refused)} may hold a credential or private key, and git does not track "
                 "it; move it, list it in .gitignore, or under a workspace's exclude or allow"

@@ -30,7 +30,7 @@ Ask = tuple[int, Item, int]
 
 @dataclass(frozen=True)
 class Judged:
-    """`missing` counts the asks whose retries ran out. `stopped` is as for `run`."""
+    """`missing` counts the questions whose retries ran out. `stopped` is as for `run`."""
 
     run_id: str
     planned: int

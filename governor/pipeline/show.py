@@ -57,7 +57,7 @@ def show(
     unblind: bool = False,
     key: Key = None,
 ) -> Shown:
-    """`trial` is CASE/ARM/REPEAT. While review is pending this needs `unblind`, which is recorded."""
+    """`trial` is CASE/ARM/ROUND. While review is pending this needs `unblind`, which is recorded."""
     opened, found = open_trial(experiment, trial, run_id, unblind, key)
     store = opened.store
 

@@ -116,8 +116,8 @@ def cautions(plan: Plan, arm: ArmResult) -> list[str]:
     lines = [_FLAGS.get(flag, flag).format_map(blanks) for flag in arm.flags]
     if arm.missing and plan.rule != "screen/1":
         lines.append(
-            f"{arm.missing} of {counted(arm.pairs, 'pair')} lack a score. The interval allows for "
-            "any result there; the effect is over the others."
+            f"A score is missing in {arm.missing} of {counted(arm.pairs, 'pair')}. The interval "
+            "allows for any result there; the effect is over the others."
         )
     if arm.hypothesis:
         lines.append(f"To try in a revision: {arm.hypothesis}")
@@ -150,7 +150,7 @@ def circumstances(run: Run) -> list[str]:
         lines.append(f"Closed after {run.sealed} of {counted(run.planned, 'trial')}: {why}.")
     if failed := sum(trial.ending == "agent_failure" for trial in run.trials.values()):
         lines.append(
-            f"The agent crashed or timed out in {counted(failed, 'trial')}, which score 0."
+            f"The agent crashed or timed out in {counted(failed, 'trial')}; each scores 0."
         )
     for tries, what in ((run.trials, "trial"), (run.judging, "judge's question")):
         if lost := [each.attempts[-1].call for each in tries.values() if each.ending == "lost"]:

@@ -189,7 +189,7 @@ class Protection:
 
     def __call__(self, path: bytes, is_folder: bool) -> bool:
         plain = (path + b"/").startswith(tuple(self._paths))
-        return plain or bool(self._patterns.verdict(path, is_folder))
+        return plain or bool(self._patterns.matches(path, is_folder))
 
 
 def _differs(work: Path, path: bytes, entry: Entry) -> bool:
