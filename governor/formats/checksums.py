@@ -12,7 +12,7 @@ from governor.seal.files import inside, names_in, open_regular, read_regular
 
 CHECKSUMS = "SHA256SUMS"
 
-_LINE = re.compile(r"([0-9a-f]{64})  (?:\./)?([^\0\r\n]+)\r?\n")
+_LINE = re.compile(r"([0-9a-f]{64}) [ *](?:\./)?([^\0\r\n]+)\r?\n")
 
 
 def files_under(folder: Path, names: Iterable[str]) -> Iterator[str]:

@@ -133,6 +133,12 @@ def test_an_edit_fails_even_when_its_checksum_is_updated(lab, bundle, name, old,
     assert expected in problem(lab, bundle)
 
 
+def test_checksums_that_were_taken_in_binary_mode_are_read(lab, bundle):
+    sums = bundle / "SHA256SUMS"
+    sums.write_text(sums.read_text().replace("  ", " *"))
+    assert "VERIFIED 21 FILES" in lab.governor("self-audit", "--evidence", bundle).out
+
+
 def test_every_file_must_be_listed_present_and_inside(lab, bundle):
     extra = lab.write("bundle/outputs/b9.md", "Another.")
     assert problem(lab, bundle) == "checksum: outputs/b9.md: SHA256SUMS does not list it"
