@@ -102,7 +102,8 @@ def audit(
             folder, run_id, None, stopped, tuple(awaited(opened, opened.run(run_id))), head
         )
     if problems := verify(folder).problems:
-        raise EvidenceError("chain", f"the evidence does not verify: {problems[0].message}")
+        first = problems[0]
+        raise EvidenceError(first.kind, f"the evidence does not verify: {first.message}")
     return Audited(folder, run_id, decided, stopped, (), decided.head)
 
 

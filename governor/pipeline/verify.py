@@ -17,7 +17,7 @@ from typing import Literal
 
 from governor.formats.checksums import CHECKSUMS, check_checksums
 from governor.formats.signers import read_signers
-from governor.model.errors import EvidenceError
+from governor.model.errors import EvidenceError, ProblemKind
 from governor.model.text import counted, one_line
 from governor.pipeline.derived import check_files
 from governor.pipeline.experiment import AnyPath, Experiment, locate
@@ -33,7 +33,7 @@ _MOST_PROBLEMS = 200
 
 @dataclass(frozen=True)
 class Problem:
-    kind: str
+    kind: ProblemKind
     message: str
 
 
