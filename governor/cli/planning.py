@@ -179,7 +179,7 @@ def prepare(
         f"prepared run {done.run_id}: {done.trials:,} trials, to be decided by {done.rule}",
         *done.power,
         f"preregistration: {done.preregistration}",
-        f"next: governor run -e {quoted(done.experiment)}",
+        f"next: governor {'approve' if done.lacking else 'run'} -e {quoted(done.experiment)}",
         head=done.head,
     )
 

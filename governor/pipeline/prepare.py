@@ -14,6 +14,7 @@ from governor.model.frozen import Frozen
 from governor.model.records import PlanRecord
 from governor.model.text import one_line, require_slug
 from governor.pipeline import preflight
+from governor.pipeline.approve import shortfall
 from governor.pipeline.experiment import AnyPath, Experiment
 from governor.pipeline.keys import Key
 from governor.pipeline.machine import local_site
@@ -31,6 +32,8 @@ FIRST_RUN = "main"
 
 @dataclass(frozen=True)
 class Prepared:
+    """`lacking` is the approval that the run needs before it may spend."""
+
     experiment: Path
     run_id: str
     rule: str
@@ -38,6 +41,7 @@ class Prepared:
     preregistration: Path
     power: tuple[str, ...]
     warnings: tuple[str, ...]
+    lacking: str | None
     head: str
 
 
@@ -163,5 +167,6 @@ def register(
         writer.folder / page,
         tuple(power_lines(frozen.plan)),
         record.warnings,
+        shortfall(writer.run(run_id), "agent"),
         writer.head,
     )
