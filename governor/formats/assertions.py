@@ -171,7 +171,7 @@ def _text_checks(kind: str, value: object, negate: bool, loose: bool) -> list[Ch
     texts = list(map(str, values))
     if kind == "any":
         kind, texts = "regex", ["|".join(map(re.escape, texts))]
-    if kind == "regex" and not all(map(_compiles, texts)):
+    if kind == "regex" and any(map(regex_fault, texts)):
         return []
     return [Check(**{kind: text}, negate=negate, ignore_case=loose) for text in texts]  # type: ignore[arg-type]
 
@@ -182,14 +182,15 @@ def _file_check(command: str, path: str, negate: bool) -> list[Check]:
     return [Check(run=f"{command} {shlex.quote(path)}", negate=negate)]
 
 
-def _compiles(pattern: str) -> bool:
+def regex_fault(pattern: str) -> str | None:
+    """Why the pattern does not compile, if it does not."""
     import regex
 
     try:
         regex.compile(pattern)
-    except (regex.error, RecursionError, OverflowError):
-        return False
-    return True
+    except (regex.error, RecursionError, OverflowError) as error:
+        return str(error)
+    return None
 
 
 def _texts(fields: Mapping[str, object], keys: tuple[str, ...]) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
+from governor.formats.assertions import regex_fault
 from governor.formats.documents import nearest
 from governor.formats.study_checks import check_study
 from governor.model.agent import Agent
@@ -143,13 +144,8 @@ def _check_case(plan: Plan, case: Case) -> None:
         if score == "checklist" and not case.checklist:
             raise ValueError("it has neither checks nor a checklist")
     for check in case.checks:
-        if check.regex is not None:
-            import regex
-
-            try:
-                regex.compile(check.regex)
-            except (regex.error, RecursionError, OverflowError) as error:
-                raise ValueError(f"regex {check.regex}: {error}") from None
+        if check.regex is not None and (fault := regex_fault(check.regex)):
+            raise ValueError(f"regex {check.regex}: {fault}")
 
 
 def _check_arm(plan: Plan, name: str, arm: Arm) -> None:

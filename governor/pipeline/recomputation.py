@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import msgspec
 
-from governor.formats.documents import as_text
 from governor.model import limits
 from governor.model.codec import as_json, decode
 from governor.model.errors import EvidenceError, InputError
@@ -14,6 +13,7 @@ from governor.pipeline.experiment import Experiment, packet_of
 from governor.state.blinding import layout
 from governor.state.evaluate import recompute, resolved_at, revealed
 from governor.state.run import Run
+from governor.trial.planning import rubric_of
 
 
 class _Arm(msgspec.Struct, frozen=True):
@@ -102,13 +102,10 @@ def _of_packets(experiment: Experiment, run: Run) -> Iterator[EvidenceError]:
 
 
 def _rubric(experiment: Experiment, run: Run) -> str:
-    if not (run.plan.review and run.plan.review.rubric):
-        return ""
-    digest = run.frozen.input("rubric", run.plan.review.rubric).digest
     try:
-        return as_text(experiment.store.read(digest), f"store: rubric {digest}")
+        return rubric_of(experiment.store, run.frozen)
     except InputError as error:
-        raise EvidenceError("malformed", str(error)) from None
+        raise EvidenceError("malformed", f"store: the rubric {error}") from None
 
 
 def _shows(output: Output, answer: str) -> bool:

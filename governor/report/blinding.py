@@ -18,7 +18,7 @@ from governor.report.view import View
 from governor.report.wording import points, rate, span
 from governor.state.evaluate import evaluate
 from governor.state.reviews import dimension, recall
-from governor.state.schedule import Slot
+from governor.state.schedule import JUDGE_ORDERS, Slot
 
 _ALPHA = Fraction(1, 20)
 _KINDS = {"person": "a person", "model": "a model", "unstated": "not stated"}
@@ -55,7 +55,9 @@ def _facts(view: View, packet: PacketRecord) -> Iterator[str]:
     if late := sum(v.seq > view.reveal for v in view.run.verdicts) if view.reveal else 0:
         yield f"Verdict records that came after the reveal, and are post-hoc: {late:,}."
     asked = [
-        own[JUDGE] for own in view.table.reviews.readings.values() if len(own.get(JUDGE, ())) == 2
+        own[JUDGE]
+        for own in view.table.reviews.readings.values()
+        if len(own.get(JUDGE, ())) == JUDGE_ORDERS
     ]
     ranked = [(a.judgement.ranks, b.judgement.ranks) for a, b in asked if a.judgement.winner]
     if ranked:

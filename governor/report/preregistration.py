@@ -8,7 +8,6 @@ from pathlib import Path
 from msgspec.structs import astuple, replace
 
 from governor.agents.protocol import adapter_for
-from governor.formats.documents import as_text
 from governor.model.agent import Agent
 from governor.model.design import Arm, Case, Check
 from governor.model.frozen import Frozen
@@ -24,7 +23,7 @@ from governor.seal.keys import PublicKey
 from governor.seal.store import Objects
 from governor.state.approvals import named_approvers
 from governor.state.schedule import planned_calls, planned_looks
-from governor.trial.planning import task_of
+from governor.trial.planning import rubric_of, task_of
 
 _SHOWN_CASES = 200
 _SETTINGS = ("revision", "temperature", "max_tokens", "executable", "sandbox", "skill_descriptions")
@@ -167,8 +166,7 @@ def _review(objects: Objects, frozen: Frozen) -> Iterator[str]:
         low, high = review.scale
         yield escaped(f"Each from {low} to {high}: {', '.join(review.dimensions)}.")
     if review.rubric:
-        digest = frozen.input("rubric", review.rubric).digest
-        yield fenced(as_text(objects.read(digest), review.rubric))
+        yield fenced(rubric_of(objects, frozen))
 
 
 def _predictions(plan: Plan) -> Iterator[str]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from governor.formats.documents import as_text
 from governor.model import limits
 from governor.model.calls import CheckResult
 from governor.model.plan import Review
@@ -18,7 +17,7 @@ from governor.seal.tree import lookup
 from governor.state.attempts import Trial
 from governor.state.blinding import layout
 from governor.state.run import Run
-from governor.trial.planning import task_of
+from governor.trial.planning import rubric_of, task_of
 
 _PART_BYTES = 200_000
 
@@ -43,16 +42,13 @@ def build_packets(objects: Objects, run: Run, secret: bytes) -> Packets:
         outputs[trial.id] = _output(objects, trial, own, scan, tasks[trial.slot.case], limit)
         likeness = _likeness(objects, trial, own, outputs[trial.id])
         alike[trial.slot.case, trial.slot.repeat, likeness].append(trial.id)
-    rubric = ""
-    if review.rubric:
-        rubric = as_text(objects.read(run.frozen.input("rubric", review.rubric).digest), "rubric")
     packets = {
         reviewer: Packet(
             format=1,
             reviewer=reviewer,
             asks=asked_by(plan.decision.score),
             screen=plan.rule == "screen/1",
-            rubric=rubric,
+            rubric=rubric_of(objects, run.frozen),
             dimensions=review.dimensions,
             scale=review.scale,
             flags=review.flags,

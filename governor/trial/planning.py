@@ -24,6 +24,13 @@ def task_of(objects: Objects, frozen: Frozen, case: Case) -> str:
     return as_text(objects.read(frozen.input("prompt", case.prompt_file).digest), case.prompt_file)
 
 
+def rubric_of(objects: Objects, frozen: Frozen) -> str:
+    """Empty for a plan without one."""
+    if (review := frozen.plan.review) is None or not review.rubric:
+        return ""
+    return as_text(objects.read(frozen.input("rubric", review.rubric).digest), review.rubric)
+
+
 def system_prompt(objects: Objects, frozen: Frozen, arm: str) -> str:
     """What an agent without tools gets of an arm: each SKILL.md, then each of the arm's files."""
     skills = (lookup(objects, skill.digest, SKILL_FILE) for skill in frozen.skills(arm))
