@@ -98,7 +98,8 @@ def _of_export(
     except InputError as error:  # The evidence or its published key is gone.
         return SelfAudit(False, files, listed([*problems, EvidenceError("malformed", str(error))]))
     if not found.ok or problems:
-        return SelfAudit(False, files, listed(problems) + found.problems, found)
+        distinct = dict.fromkeys(listed(problems) + found.problems)  # Both read SHA256SUMS.
+        return SelfAudit(False, files, tuple(distinct), found)
     return SelfAudit(True, files, (), found, tuple(read(folder).history.runs.values()))
 
 
