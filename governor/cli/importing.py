@@ -52,7 +52,10 @@ def import_results(
 @click.argument("p_values", metavar="P...", nargs=-1, required=True)
 @options.as_json
 def holm(p_values: tuple[str, ...], as_json: bool) -> None:
-    """Apply Holm's correction to p-values from elsewhere, such as 0.03 or 1/252."""
+    """Apply Holm's correction to p-values from elsewhere.
+
+    Each is a decimal or a ratio, such as 0.03 or 1/252.
+    """
     from governor.analysis.exact import decimal_up
     from governor.analysis.proportions import holm
     from governor.formats.numbers import probability

@@ -38,7 +38,7 @@ def status(
     require_fresh: bool,
     as_json: bool,
 ) -> int:
-    """Show where each run stands, and whether a decision is stale."""
+    """Show where each run stands, and whether it is stale."""
     from governor.pipeline.status import status
     from governor.report.terminal import columns
     from governor.report.wording import ISOLATION

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 )
 @options.as_json
 def self_audit(evidence: str | None, output: str | None, as_json: bool) -> int:
-    """Check governor's published evidence, offline and at no cost."""
+    """Check governor's own evidence, offline and at no cost."""
     from pathlib import Path
 
     from governor.formats.shipped import shipped

@@ -59,7 +59,10 @@ def judge(
 @click.option("--no-open", is_flag=True, help="Print where the page is, and start no browser.")
 @options.as_json
 def review(packet: str, no_open: bool, as_json: bool) -> None:
-    """Open a packet's folder, or its packet.json, as a page to review."""
+    """Open a packet as a page to review.
+
+    PACKET is the packet's folder, or its packet.json.
+    """
     import webbrowser
 
     from governor.pipeline.review import page_for
