@@ -1,10 +1,15 @@
 """Recognises credentials in what is about to be frozen."""
 
+import ctypes
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import NamedTuple
 
 from governor.model.errors import InputError
 from governor.seal.redaction import markers
+from governor.seal.tree import shown
 
 _NAMES = re.compile(
     rb"/(?:\.env(?:\.(?!example$|sample$|template$|dist$)[^/]+)?|id_(?:rsa|dsa|ecdsa|ed25519)"
@@ -20,12 +25,23 @@ _PRIVATE_KEY = re.compile(
 )
 _NPM_LOGIN = re.compile(rb"_(?:authToken|auth|password)\s*=\s*(?!\$\{)\S")
 _OVERLAP = 4096
+_BLOCK = 2 << 20
+_MEMMEM = ctypes.CFUNCTYPE(ctypes.c_void_p, *(ctypes.c_char_p, ctypes.c_size_t) * 2)(
+    ("memmem", ctypes.CDLL(None))
+)
+
+
+class Findings(NamedTuple):
+    """Credential-like paths, and the path at which each sought text was first seen."""
+
+    suspects: list[bytes]
+    found: dict[bytes, bytes]
 
 
 class Scan:
-    """Gathers credential-like paths in `suspects`, and refuses any known secret value.
+    """Refuses any known secret value before it is stored, and looks for other credentials.
 
-    The same pass looks for the `sought` texts, and `found` says where each was first seen.
+    The same pass looks for the `sought` texts. Another thread does the looking, in blocks.
     """
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
@@ -33,28 +49,60 @@ class Scan:
             value: name for name in secrets for value in markers({name: secrets[name]})
         }
         self._overlap = max([_OVERLAP, *map(len, self._secrets)])
-        self.suspects: dict[bytes, None] = {}
         self.sought: set[bytes] = set()
-        self.found: dict[bytes, str] = {}
+        self._suspects: set[bytes] = set()
+        self._found: dict[bytes, bytes] = {}
+        self._block: list[tuple[bytes, bytes]] = []
+        self._size = 0
+        self._helper = ThreadPoolExecutor(1)
+        self._searching: Future[None] | None = None
 
-    def refuse_secrets(self, data: bytes, where: str) -> None:
+    def refuse_secrets(self, data: bytes, where: bytes) -> None:
         for value, name in self._secrets.items():
             if value in data:
-                raise InputError(f"{where} holds the value of the secret {name}; take it out")
+                raise InputError(
+                    f"{shown(where)} holds the value of the secret {name}; take it out"
+                )
 
-    def watch(self, path: bytes, where: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def watch(self, path: bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
         if _NAMES.search(b"/" + b"/".join(path.rsplit(b"/", 2)[-2:])):
-            self.suspects[path] = None
-        tail = b""
+            self._suspects.add(path)
+        data = b""
         for chunk in chunks:
-            data = tail + chunk
-            self.refuse_secrets(data, where)
-            if (_KEY_HINT in data and _PRIVATE_KEY.search(data)) or (
-                path.endswith(b".npmrc") and _NPM_LOGIN.search(data)
-            ):
-                self.suspects[path] = None
-            for text in sorted(filter(data.__contains__, self.sought)):
-                self.sought.remove(text)
-                self.found[text] = where
-            tail = data[-self._overlap :]
+            data = data[-self._overlap :] + chunk
+            self.refuse_secrets(data, path)
+            if path.endswith(b".npmrc") and _NPM_LOGIN.search(data):
+                self._suspects.add(path)
+            self._block.append((path, data))
+            self._size += len(data)
+            if self._size >= _BLOCK:
+                self._searching = self._helper.submit(self._search, self._take())
             yield chunk
+
+    @cached_property
+    def findings(self) -> Findings:
+        """Ends the scan."""
+        self._search(self._take())
+        self._helper.shutdown()
+        return Findings(sorted(self._suspects), self._found)
+
+    def _take(self) -> list[tuple[bytes, bytes]]:
+        """The next block, once the one before it has been searched."""
+        if self._searching is not None:
+            self._searching.result()
+        block, self._block, self._size = self._block, [], 0
+        return block
+
+    def _search(self, block: list[tuple[bytes, bytes]]) -> None:
+        whole = b"".join(data for _, data in block)
+        if _holds(whole, _KEY_HINT):
+            hinted = ((path, data) for path, data in block if _holds(data, _KEY_HINT))
+            self._suspects.update(path for path, data in hinted if _PRIVATE_KEY.search(data))
+        for text in sorted(self.sought - self._found.keys()):
+            if _holds(whole, text) and (paths := [path for path, data in block if text in data]):
+                self._found[text] = paths[0]
+
+
+def _holds(data: bytes, text: bytes) -> bool:
+    """As `text in data`, but other threads run meanwhile."""
+    return _MEMMEM(data, len(data), text, len(text)) is not None

@@ -11,6 +11,9 @@ from msgspec import inspect
 from governor.model import limits
 from governor.model.errors import InputError
 
+EXPERIMENTS = ".governor"
+"""The folder in which `audit` keeps experiments unless it is told another."""
+
 T = TypeVar("T")
 
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from governor.formats.command import frozen_words, require_launchable
 from governor.formats.credentials import Scan
-from governor.formats.documents import as_text, describe
+from governor.formats.documents import EXPERIMENTS, as_text, describe
 from governor.formats.skill import SKILL_FILE, parse_skill
-from governor.formats.sources import EXPERIMENTS, Source
+from governor.formats.sources import Source
 from governor.model import limits
 from governor.model.agent import Agent
 from governor.model.codec import encode
@@ -97,7 +97,7 @@ class Freezer:
         self.warnings: list[str] = []
 
     def freeze(self, plan: Plan) -> Frozen:
-        Scan(self._secrets).refuse_secrets(encode(plan), "the plan")
+        Scan(self._secrets).refuse_secrets(encode(plan), b"the plan")
         put_node(self._batch, {})
         for table, agent in plan.agents.items():
             if agent.kind == "command":
@@ -260,8 +260,8 @@ class Freezer:
             for inner in dict.fromkeys(reader.omitted)
         ]
         notes += [
-            f'the expected answer "{text.decode()}" can be read in {where}'
-            for text, where in reader.scan.found.items()
+            f'the expected answer "{text.decode()}" can be read in {shown(inner)}'
+            for text, inner in reader.scan.findings.found.items()
         ]
         if not given.files:
             notes.append("it has no files" + f" at {workspace.rev}" * bool(workspace.git))

@@ -15,7 +15,6 @@ class SkillText(NamedTuple):
 
     name: str
     description: str
-    body: str
     fault: str | None
 
 
@@ -43,4 +42,10 @@ def parse_skill(text: str, folder_name: str) -> SkillText:
         require_slug("name", name)
     except ValueError:
         name = re.sub(r"[^A-Za-z0-9._-]+", "-", folder_name).strip("-._")[:64] or "skill"
-    return SkillText(name, description, text[found.end() :] if found else text, fault)
+    return SkillText(name, description, fault)
+
+
+def body_of(text: str) -> str:
+    """The instructions, without the front matter."""
+    found = _FRONT_MATTER.match(text)
+    return text[found.end() :] if found else text

@@ -2,11 +2,12 @@
 
 import os
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from governor.formats.credentials import Scan
+from governor.formats.documents import EXPERIMENTS
 from governor.formats.ignore import Ignored, Patterns
 from governor.formats.repository import SUBMODULE, SYMLINK, repository, root_of
 from governor.model.errors import InputError
@@ -15,7 +16,6 @@ from governor.seal.capture import Capture, require_depth
 from governor.seal.store import Batch
 from governor.seal.tree import EMPTY, LINK, Entry, Survey, folder, graft, shown
 
-EXPERIMENTS = ".governor"
 _NEVER = (b".git", EXPERIMENTS.encode())
 _LFS = b"version https://git-lfs.github.com/spec/"
 
@@ -79,10 +79,11 @@ class Source(Capture):
                     entries[blob.path] = Entry(LINK, 0o777, target=target)
                 else:
                     mode = 0o755 if blob.mode & 0o100 else 0o644
-                    entries[blob.path] = self.file(blob.path, mode, repo.read(blob))
+                    chunks = self._noting_pointer(blob.path, repo.read(blob))
+                    entries[blob.path] = self.file(blob.path, mode, chunks)
         if self._pointers:
             self.notes.append(f"Git LFS pointers stand in for {_some(self._pointers)}")
-        flagged = tuple(map(shown, self.scan.suspects))
+        flagged = tuple(map(shown, self.scan.findings.suspects))
         extent = Survey(self.batch).measure(tree := graft(self.batch, EMPTY, entries))
         return Input(tree, True, extent.files, extent.size, 0o755, None, commit, flagged)
 
@@ -107,14 +108,17 @@ class Source(Capture):
         return path not in self._tracked_here
 
     def contents(self, path: bytes, chunks: Iterable[bytes]) -> Iterable[bytes]:
-        for index, chunk in enumerate(self.scan.watch(path, shown(path), chunks)):
+        return self.scan.watch(path, chunks)
+
+    def name(self, path: bytes, name: bytes) -> bytes:
+        self.scan.refuse_secrets(name, b"a file name or link")
+        return name
+
+    def _noting_pointer(self, path: bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for index, chunk in enumerate(chunks):
             if not index and chunk.startswith(_LFS):
                 self._pointers.append(path)
             yield chunk
-
-    def name(self, path: bytes, name: bytes) -> bytes:
-        self.scan.refuse_secrets(name, "a file name or link")
-        return name
 
     def _skips_blob(self, path: bytes) -> bool:
         parts = path.split(b"/")
@@ -131,7 +135,7 @@ class Source(Capture):
         return paths | {p[:at] for p in paths for at, byte in enumerate(p) if byte == ord("/")}
 
     def _let_in(self, base: Path) -> tuple[str, ...]:
-        suspects = list(self.scan.suspects)
+        suspects = self.scan.findings.suspects
         tracked = _tracked(base) if suspects else set()
         if refused := [p for p in suspects if p not in tracked and not self._allow.matches(p)]:
             raise InputError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from governor.formats.sources import EXPERIMENTS
+from governor.formats.documents import EXPERIMENTS
 from governor.model.errors import ApprovalError, EvidenceError, ReviewPendingError
 from governor.model.plan import JUDGE
 from governor.model.records import PlanRecord

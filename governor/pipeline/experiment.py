@@ -4,8 +4,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from governor.formats.documents import nearest
-from governor.formats.sources import EXPERIMENTS
+from governor.formats.documents import EXPERIMENTS, nearest
 from governor.model import limits
 from governor.model.codec import decode
 from governor.model.errors import EvidenceError, InputError

@@ -5,12 +5,11 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from governor.formats.documents import nearest
+from governor.formats.documents import EXPERIMENTS, nearest
 from governor.formats.plan import parse_plan
 from governor.formats.shipped import shipped
 from governor.formats.skill import SKILL_FILE
 from governor.formats.skill_plan import Choices, skill_plan
-from governor.formats.sources import EXPERIMENTS
 from governor.model.errors import InputError
 from governor.pipeline.experiment import AnyPath, is_occupied
 from governor.pipeline.recipe import PLAN_FILE, skill_folder

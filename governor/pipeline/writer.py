@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from governor.formats.sources import EXPERIMENTS
+from governor.formats.documents import EXPERIMENTS
 from governor.model import limits
 from governor.model.codec import encode
 from governor.model.errors import FaultError, InputError

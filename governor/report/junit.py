@@ -36,8 +36,9 @@ def junit_report(view: View) -> bytes:
         lines = [*_figures(HEADER, row), *cautions(plan, arm), *circumstances(run)]
         add(f"{name} earns its cost", arm.decision, explanation(plan, arm), lines)
     for table in hypothesis_tables(plan, view.result.hypotheses):
-        for tested, row, note in zip(view.result.hypotheses, table.rows, table.notes, strict=False):
-            add(f"hypothesis {tested.id}", tested.status, note, _figures(table.header, row))
+        described = zip(view.result.hypotheses, table.rows, table.notes, strict=False)
+        for tested, cells, note in described:
+            add(f"hypothesis {tested.id}", tested.status, note, _figures(table.header, cells))
     counted = {
         "tests": "testcase",
         "failures": "*/failure",

@@ -22,9 +22,9 @@ class Output:
         self._writing: Future[int] | None = None
         self._syncing: Future[None] | None = None
 
-    def write(self, data: bytes) -> None:
-        self._parts.append(data)
-        self._gathered += len(data)
+    def write(self, *parts: bytes) -> None:
+        self._parts += parts
+        self._gathered += sum(map(len, parts))
         if self._gathered >= _GATHERED:
             self._hand_over()
 

@@ -33,6 +33,7 @@ _CENTRAL = struct.Struct("<4s6H3L5H2L")
 _END = struct.Struct("<4s4H2LH")
 _HEADED = struct.Struct("<4s22x2H")  # the fields of _LOCAL and _CENTRAL that a reader needs
 _LISTED = struct.Struct("<4s6xH8x2L3H8xL")
+_RELISTED = struct.Struct("<4sH26s10xL64s")  # _CENTRAL and a name, from the fields of _LOCAL
 _DATE = 0x21  # 1980-01-01, the first day that zip can say
 _HEADER = _LOCAL.size + _NAME
 _OVERHEAD = _HEADER + _CENTRAL.size + _NAME
@@ -54,8 +55,7 @@ class PackWriter:
         self.members: dict[str, Member] = {}
         self._file = Output(self.path)
         self._size = 0
-        self._directory: list[bytes] = []
-        self._frame = blake3()
+        self._headers: list[bytes] = []
 
     def has_room(self, size: int) -> bool:
         count = len(self.members)
@@ -63,8 +63,7 @@ class PackWriter:
         return not count or (total < PACK_BYTES and count < PACK_MEMBERS)
 
     def add(self, digest: str, data: bytes) -> None:
-        self._file.write(self._enter(digest, zlib.crc32(data), len(data)))
-        self._file.write(data)
+        self._file.write(self._enter(digest, zlib.crc32(data), len(data)), data)
 
     def add_stream(self, chunks: Iterable[bytes]) -> str:
         """Stores the only member of this pack, in one pass and bounded memory."""
@@ -82,11 +81,8 @@ class PackWriter:
         return digest
 
     def _enter(self, digest: str, crc: int, size: int) -> bytes:
-        name = digest.removeprefix(PREFIX).encode()
-        shared = (10, 0, 0, 0, _DATE, crc, size, size, _NAME, 0)
-        header = _LOCAL.pack(b"PK\3\4", *shared) + name
-        self._directory.append(_CENTRAL.pack(b"PK\1\2", 10, *shared, 0, 0, 0, 0, self._size) + name)
-        self._frame.update(header)
+        fields = _LOCAL.pack(b"PK\3\4", 10, 0, 0, 0, _DATE, crc, size, size, _NAME, 0)
+        self._headers.append(header := fields + digest[-_NAME:].encode())
         self.members[digest] = Member(self.path, self._size + _HEADER, size)
         self._size += _HEADER + size
         return header
@@ -95,9 +91,13 @@ class PackWriter:
         self._file.flush()
 
     def finish(self) -> dict[str, Member]:
-        directory, count = b"".join(self._directory), len(self.members)
+        count = len(self.members)
+        directory = b"".join(
+            _RELISTED.pack(b"PK\1\2", 10, header[4:], at - _HEADER, header[-_NAME:])
+            for header, (_, at, _) in zip(self._headers, self.members.values(), strict=True)
+        )
         tail = directory + _END.pack(b"PK\5\6", 0, 0, count, count, len(directory), self._size, 64)
-        comment = self._frame.update(tail).hexdigest()
+        comment = blake3(b"".join([*self._headers, tail])).hexdigest()
         self._file.write(tail + comment.encode())
         self._file.close_synced()
         path = self.path.replace(self.path.with_name(f"{comment[:32]}.zip"))

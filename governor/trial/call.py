@@ -7,7 +7,7 @@ from decimal import Decimal
 from governor.agents.box import Box
 from governor.agents.protocol import Reply, Request, cut_short, unspent
 from governor.formats.documents import as_text
-from governor.formats.skill import SKILL_FILE, parse_skill
+from governor.formats.skill import SKILL_FILE, body_of
 from governor.model import limits
 from governor.model.calls import Call
 from governor.model.codec import encode
@@ -75,7 +75,7 @@ def _instructions(site: Site, batch: Batch, job: CallJob, name: str) -> str:
     entry = lookup(batch, job.place.commit or EMPTY, path)
     if entry is None or entry.kind != FILE:
         return ""
-    return parse_skill(as_text(batch.read(entry.digest), path), name).body
+    return body_of(as_text(batch.read(entry.digest), path))
 
 
 def _seal(

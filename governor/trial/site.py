@@ -94,16 +94,13 @@ class Site:
         """Raises InputError on drift, or on anything else that would fail every call."""
         self.agents.require_ready(table, pinned)
         # `bwrap` refuses where the plan needs it and it is absent.
-        if self._launches(table) and self.sandboxes[table].bwrap:
-            self.sandboxes[
-                table
-            ].view()  # Now, or the first trials would all wait and start at once.
+        if self._launches(table) and (sandbox := self.sandboxes[table]).bwrap:
+            sandbox.view()  # Now, or the first trials would all wait and start at once.
 
     def _launches(self, table: str) -> bool:
         plan = self.plan
-        commands = [c.run for case in plan.cases for c in case.checks] + [
-            c.setup for c in plan.cases
-        ]
+        commands = [check.run for case in plan.cases for check in case.checks]
+        commands += [case.setup for case in plan.cases]
         commands += [stage.run for arm in plan.arms.values() for stage in arm.stages]
         return plan.agents[table].has_tools or (table == "agent" and any(commands))
 
