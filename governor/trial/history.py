@@ -3,7 +3,9 @@
 import shutil
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -32,12 +34,20 @@ class Histories:
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._built: set[str] = set()
 
-    def install(self, tree: str, work: Path, differs: Callable[[bytes], bool]) -> None:
-        """`differs` tells the paths of `work` that do not hold what the commit of `tree` does.
+    @contextmanager
+    def installing(self, tree: str, work: Path, differs: Callable[[bytes], bool]) -> Iterator[None]:
+        """Makes the repository in another thread, while the block writes the files of `work`.
 
-        Copies, never links: a trial may write to its own repository.
+        `differs` tells the paths that do not hold what the commit of `tree` does.
         """
-        master, git = self._folder / tree.partition(":")[2], work / ".git"
+        with ThreadPoolExecutor(1) as helper:
+            made = helper.submit(self._make, tree, work / ".git")
+            yield
+        write_index(work, made.result().files, differs)
+
+    def _make(self, tree: str, git: Path) -> Commit:
+        """Copies, never links: a trial may write to its own repository."""
+        master = self._folder / tree.partition(":")[2]
         with self._locks[tree]:
             if tree not in self._built:
                 self._folder.mkdir(mode=0o700, exist_ok=True)
@@ -54,4 +64,4 @@ class Histories:
         (git / "refs/heads/main").write_text(f"{commit.sha}\n")
         (git / "config").write_text(_CONFIG)
         (git / "info/attributes").write_text(_ATTRIBUTES)
-        write_index(work, commit.files, differs)
+        return commit

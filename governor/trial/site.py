@@ -3,6 +3,7 @@
 import shutil
 import threading
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from governor.agents.box import Box, passed_through
@@ -118,11 +119,12 @@ class Site:
         def differs(path: bytes) -> bool:
             return path in changed or (bool(marked) and workspace_path(path) in marked)
 
-        if restore(objects, tree, box.work, rewrite if marked else None).entries > _LARGE:
-            box.dispose = self._scratch.discard
-        if place.commit is not None and self.plan.agent.has_tools:
-            changed = {path for path, _, _ in changes(objects, place.commit, tree)}
-            self._histories.install(place.commit, box.work, differs)
+        with ExitStack() as stack:
+            if place.commit is not None and self.plan.agent.has_tools:
+                changed = {path for path, _, _ in changes(objects, place.commit, tree)}
+                stack.enter_context(self._histories.installing(place.commit, box.work, differs))
+            if restore(objects, tree, box.work, rewrite if marked else None).entries > _LARGE:
+                box.dispose = self._scratch.discard
 
     def unredacted(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
         """Checks judge what the agent wrote, not what the store may keep of it."""

@@ -55,7 +55,8 @@ def test_git_makes_the_same_tree_and_index_from_any_folder(lab, seed, monkeypatc
     lab.write("store/.keep", "")
     with Store(lab.folder / "store").batch() as batch:
         tree = Capture(batch).tree(work)
-        Histories(batch, lab.folder / "packs").install(tree, work, lambda path: False)
+        with Histories(batch, lab.folder / "packs").installing(tree, work, lambda path: False):
+            pass  # The files are there already.
     assert lab.git("work", "diff-files") == lab.git("work", "fsck", "--strict", "--full") == ""
     ours = lab.git("work", "ls-files", "--stage"), lab.git("work", "rev-parse", "HEAD^{tree}")
     (work / ".git/index").unlink()
