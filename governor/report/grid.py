@@ -7,7 +7,7 @@ from governor.model.design import Case
 from governor.model.results import Tally
 from governor.report.document import CaseRow, Cell, Grid, Mark, MarkKind
 from governor.report.view import View
-from governor.report.wording import plain, share
+from governor.report.wording import is_pass_or_fail, plain, share
 from governor.state.schedule import Slot
 
 _SCORES: dict[MarkKind, str] = {
@@ -27,9 +27,11 @@ _PREFERENCES: dict[MarkKind, str] = _SCORES | {
 
 
 def grid(view: View) -> Grid:
-    plan = view.run.plan
+    plan, passes = view.run.plan, is_pass_or_fail(view.run)
     rows = [
-        CaseRow(case.id, ", ".join(case.tags), [_cell(view, case, arm) for arm in plan.arms])
+        CaseRow(
+            case.id, ", ".join(case.tags), [_cell(view, case, arm, passes) for arm in plan.arms]
+        )
         for case in plan.cases
     ]
     marks = [mark for row in rows for cell in row.cells for mark in cell.marks]
@@ -47,7 +49,7 @@ def grid(view: View) -> Grid:
     )
 
 
-def _cell(view: View, case: Case, arm: str) -> Cell:
+def _cell(view: View, case: Case, arm: str, passes: bool) -> Cell:
     plan, marks, scores = view.run.plan, [], []
     compared = plan.decision.score == "preference"
     reference = compared and arm == plan.decision.baseline
@@ -74,7 +76,7 @@ def _cell(view: View, case: Case, arm: str) -> Cell:
             scores.append(score)
     if reference or not case.scored:
         return Cell("reference" if case.scored else "not scored", marks)
-    return Cell(share(Tally(decimal(sum(scores, Fraction(0))), len(scores))), marks)
+    return Cell(share(Tally(decimal(sum(scores, Fraction(0))), len(scores)), passes), marks)
 
 
 def _scored(score: Fraction, compared: bool) -> tuple[MarkKind, str]:

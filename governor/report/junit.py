@@ -32,7 +32,7 @@ def junit_report(view: View) -> bytes:
             SubElement(test, tag, message=message)
         SubElement(test, "system-out").text = "\n".join([message, *map(_text, lines)])
 
-    for (name, arm), row in zip(view.result.arms.items(), rows(view.result), strict=True):
+    for (name, arm), row in zip(view.result.arms.items(), rows(run, view.result), strict=True):
         lines = [*_figures(HEADER, row), *cautions(plan, arm), *circumstances(run)]
         add(f"{name} earns its cost", arm.decision, explanation(plan, arm), lines)
     for table in hypothesis_tables(plan, view.result.hypotheses):

@@ -23,6 +23,7 @@ from governor.report.wording import (
     cautions,
     circumstances,
     explanation,
+    is_pass_or_fail,
     plain,
     points,
     share,
@@ -34,7 +35,8 @@ from governor.report.wording import (
 
 def document(view: View) -> Document:
     run, plan = view.run, view.run.plan
-    rulings = [_ruling(plan, name, arm) for name, arm in view.result.arms.items()]
+    passes = is_pass_or_fail(run)
+    rulings = [_ruling(plan, name, arm, passes) for name, arm in view.result.arms.items()]
     sections = (
         Section("decision", "Decision", rulings),
         Section("strength", "Strength of the evidence", [Lines(list(_strength(view)))]),
@@ -68,16 +70,16 @@ def document(view: View) -> Document:
     )
 
 
-def _ruling(plan: Plan, name: str, arm: ArmResult) -> Ruling:
+def _ruling(plan: Plan, name: str, arm: ArmResult, passes: bool) -> Ruling:
     rule = plan.decision
-    score = Figure("Score", share(arm.treatment), f"baseline {share(arm.baseline)}")
+    score = Figure("Score", share(arm.treatment, passes), f"baseline {share(arm.baseline, passes)}")
     effect = Figure(
         "Effect on all cases" if arm.reason == "helps-on-tag" else "Effect",
         "unknown" if arm.effect is None else f"{points(arm.effect)} points",
         f"interval {span(arm.interval)}" if arm.interval else "no interval",
     )
     if rule.score == "preference":
-        score = Figure("Preferred", share(arm.treatment), "a tie counts as half")
+        score = Figure("Preferred", share(arm.treatment, passes), "a tie counts as half")
     ratios = f"tokens {times(arm.token_ratio)}, time {times(arm.time_ratio)}"
     cost = Figure(
         f"Cost in {unit_of(plan)}, cap {plain(rule.max_cost_ratio)}×", times(arm.cost_ratio), ratios

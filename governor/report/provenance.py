@@ -29,7 +29,8 @@ def posthoc(view: View) -> Iterator[Block]:
         plan = amended(view.run.plan, record.amendment)
         notes = ["Not the decision: this was chosen after the results were known."]
         notes += [f"{name}: {explanation(plan, arm)}" for name, arm in record.result.arms.items()]
-        yield Sheet(HEADER, rows(record.result), one_line(pathless(record.reason), 200), notes)
+        title = one_line(pathless(record.reason), 200)
+        yield Sheet(HEADER, rows(view.run, record.result), title, notes)
         if record.result.hypotheses != view.result.hypotheses:
             for table in hypothesis_tables(plan, record.result.hypotheses):
                 yield replace(table, title="Hypotheses in that analysis")

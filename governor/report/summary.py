@@ -5,7 +5,16 @@ import msgspec
 from governor.model.plan import Plan
 from governor.model.records import PosthocRecord
 from governor.model.results import Result
-from governor.report.wording import cautions, circumstances, explanation, points, share, span, times
+from governor.report.wording import (
+    cautions,
+    circumstances,
+    explanation,
+    is_pass_or_fail,
+    points,
+    share,
+    span,
+    times,
+)
 from governor.state.description import describe
 from governor.state.evaluate import amended, revealed
 from governor.state.rows import decided_table
@@ -29,12 +38,13 @@ def summary(run: Run, result: Result, secret: bytes | None = None) -> dict[str, 
     }
 
 
-def rows(result: Result) -> list[tuple[str, ...]]:
+def rows(run: Run, result: Result) -> list[tuple[str, ...]]:
+    passes = is_pass_or_fail(run)
     return [
         (
             name,
-            share(arm.treatment),
-            share(arm.baseline),
+            share(arm.treatment, passes),
+            share(arm.baseline, passes),
             points(arm.effect),
             span(arm.interval),
             times(arm.cost_ratio),

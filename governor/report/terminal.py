@@ -25,7 +25,7 @@ def columns(table: Iterable[Sequence[object]]) -> list[str]:
 
 def decision_text(run: Run, result: Result) -> str:
     lines = [f"{one_line(run.plan.name)}, run {run.id}: provisional decision by {result.rule}", ""]
-    lines += _result(run.plan, result)
+    lines += _result(run, run.plan, result)
     shown = describe(run, decided_table(run, revealed(run)))
     lines += _tables(tables_of(run.plan, result, shown))
     if shown.activation:
@@ -33,14 +33,14 @@ def decision_text(run: Run, result: Result) -> str:
     lines += ["", *map(one_line, circumstances(run))]
     for record in run.posthocs:
         lines += ["", f"POST-HOC, and not the decision: {one_line(record.reason)}", ""]
-        lines += _result(amended(run.plan, record.amendment), record.result, posthoc=True)
+        lines += _result(run, amended(run.plan, record.amendment), record.result, posthoc=True)
         if record.result.hypotheses != result.hypotheses:
             lines += _tables(hypothesis_tables(run.plan, record.result.hypotheses))
     return "\n".join(lines).rstrip()
 
 
-def _result(plan: Plan, result: Result, posthoc: bool = False) -> Iterator[str]:
-    yield from columns([HEADER, *rows(result)])
+def _result(run: Run, plan: Plan, result: Result, posthoc: bool = False) -> Iterator[str]:
+    yield from columns([HEADER, *rows(run, result)])
     for name, arm in result.arms.items():
         yield ""
         if result.rule == "screen/1" and not posthoc:

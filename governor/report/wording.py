@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from governor.analysis.exact import decimal
 from governor.model.plan import Plan
-from governor.model.records import PlanRecord
+from governor.model.records import ImportRecord, PlanRecord
 from governor.model.results import ArmResult, Bounds, Tally
 from governor.model.text import counted
 from governor.report.paths import pathless
@@ -96,11 +96,19 @@ def rate(count: int, known: int) -> str:
     return f"{count:,}/{known:,} ({count / known:.0%})" if known else "unknown"
 
 
-def share(tally: Tally) -> str:
-    """The count beside the percentage."""
+def is_pass_or_fail(run: Run) -> bool:
+    if isinstance(run.record, ImportRecord):
+        return all(row.score in (None, 0, 1) for row in run.record.rows)
+    return run.plan.decision.score == "all"
+
+
+def share(tally: Tally, passes: bool) -> str:
+    """A count of passes, or else a mean: two half scores are not one pass in two."""
     if not tally.known:
         return "none scored"
-    return f"{plain(round(tally.total, 2))}/{tally.known} ({tally.total / tally.known:.0%})"
+    if passes:
+        return rate(int(tally.total), tally.known)
+    return f"{plain(round(100 * tally.total / tally.known, 1))}% (mean of {tally.known:,})"
 
 
 def explanation(plan: Plan, arm: ArmResult) -> str:

@@ -231,3 +231,18 @@ def test_report_never_touches_the_evidence_and_refuses_damaged_evidence(lab):
     assert snapshot(lab.exp) == before
     next((lab.exp / "store").iterdir()).unlink()
     assert "missing" in lab.step("report", status=1).err
+
+
+@pytest.mark.parametrize("imported", [False, True])
+def test_part_scores_are_shown_as_a_mean_and_not_as_passes(lab, imported):
+    if imported:
+        rows = (f"c1,{arm},{n},0.5\n" for arm in ("baseline", "skill") for n in (1, 2))
+        lab.write("rows.csv", "case,arm,repeat,score\n" + "".join(rows))
+        lab.governor("import", "rows.csv", "--output", "exp")
+    else:
+        case = 'checks = [{ contains = "yes" }, { contains = "7431" }]'
+        lab.plan(USAGE + "echo yes", cases=1, case=case, tables='[decision]\nscore = "mean"')
+        lab.audit()
+    junit = ("report", "--format", "junit", "--output", "-")
+    for text in (lab.step("decide", "--margin", "0.2").out, markdown(lab), lab.step(*junit).out):
+        assert "50% (mean of 2)" in text and "1/2" not in text
