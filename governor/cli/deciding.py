@@ -73,7 +73,8 @@ def print_decision(
 
     result = summary(decided.run, decided.result) | {"report": decided.report, "head": decided.head}
     text = decision_text(decided.run, decided.result)
-    emit(result | fields, as_json, text, "", f"report: {decided.report}", *lines, head=decided.head)
+    report = decided.report or "not in this folder; `governor report` writes one"
+    emit(result | fields, as_json, text, "", f"report: {report}", *lines, head=decided.head)
     unmet = {
         n: arm.decision
         for n, arm in decided.arms.items()

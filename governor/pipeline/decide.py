@@ -29,12 +29,15 @@ from governor.state.run import Run
 
 @dataclass(frozen=True)
 class Decided:
-    """`result` is the run's first decision, the one that counts. `posthoc` holds any later ones."""
+    """`result` is the run's first decision, the one that counts. `posthoc` holds any later ones.
+
+    `report` is None in an export that withholds it.
+    """
 
     run_id: str
     result: Result
     posthoc: tuple[Result, ...]
-    report: Path
+    report: Path | None
     head: str
     run: Run = field(repr=False, compare=False)
 
@@ -103,7 +106,8 @@ def decided(writer: Writer, run: Run) -> Decided:
     assert run.decision is not None
     report = writer.folder / f"runs/{run.id}/decision/report.html"
     posthoc = tuple(record.result for record in run.posthocs)
-    return Decided(run.id, run.decision.result, posthoc, report, writer.head, run)
+    present = report if report.exists() else None
+    return Decided(run.id, run.decision.result, posthoc, present, writer.head, run)
 
 
 def _require_reviewed(writer: Writer, run: Run, close: bool) -> None:

@@ -245,3 +245,12 @@ def test_a_second_key_approves_and_a_stranger_checks_with_and_without_governor(l
     plan.write_bytes(plan.read_bytes().replace(b'"1.25"', b'"9.25"'))
     said = by_hand()
     assert "BAD SIGNATURE on ledger/000001-plan.json" in said and "BROKEN LINK at" in said
+
+
+def test_decide_names_no_report_that_an_export_withholds(audited):
+    lab = audited
+    governor.export("exp", "out", withhold=["hidden"])
+    assert lab.governor("decide", "-e", "out", "--json").json["report"] is None
+    said = lab.governor("decide", "-e", "out").out
+    assert "report.html" not in said and "`governor report` writes one" in said
+    assert governor.write_report("out").report.exists()
