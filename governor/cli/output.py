@@ -62,20 +62,21 @@ def ask(question: str) -> bool:
 
 
 @contextmanager
-def progress_bar(noun: str) -> Iterator["Watcher"]:
-    """A bar on a terminal. In a log, a line every ten seconds and one at the end."""
+def progress_bar() -> Iterator["Watcher"]:
+    """A bar on a terminal. In a log, a line every ten seconds and the last one of each unit."""
     if not sys.stderr.isatty():
-        shown, latest = time.monotonic(), list[str]()
+        shown, latest = time.monotonic(), dict[str, str]()
 
         def log(progress: "Progress") -> None:
             nonlocal shown
-            latest[:] = [_counts(progress, noun)]
+            latest[progress.unit] = _counts(progress)
             if time.monotonic() - shown > _QUIET_SECONDS:
                 shown = time.monotonic()
-                say(latest.pop(), err=True)
+                say("\n".join(latest.values()), err=True)
+                latest.clear()
 
         yield log
-        for line in latest:
+        for line in latest.values():
             say(line, err=True)
         return
     from rich.console import Console
@@ -87,7 +88,7 @@ def progress_bar(noun: str) -> Iterator["Watcher"]:
 
     def draw(progress: "Progress") -> None:
         bar.update(
-            task, completed=progress.done, total=progress.total, description=_counts(progress, noun)
+            task, completed=progress.done, total=progress.total, description=_counts(progress)
         )
         bar.start()
 
@@ -98,8 +99,8 @@ def progress_bar(noun: str) -> Iterator["Watcher"]:
             bar.stop()
 
 
-def _counts(progress: "Progress", noun: str) -> str:
+def _counts(progress: "Progress") -> str:
     left = "time left unknown"
     if progress.seconds_left is not None:
         left = "{}:{:02d} left".format(*divmod(round(progress.seconds_left), 60))
-    return f"{progress.done}/{progress.total} {noun}, {progress.tokens:,} tokens, {left}"
+    return f"{progress.done}/{progress.total} {progress.unit}, {progress.tokens:,} tokens, {left}"

@@ -66,7 +66,7 @@ def audit(
     from governor.pipeline.audit import audit
     from governor.pipeline.recipe import Recipe
 
-    with progress_bar("trials") as progress:
+    with progress_bar() as progress:
         audited = audit(
             Recipe(plan, _chosen(choices)),
             output,

@@ -44,7 +44,7 @@ def judge(
     """Ask the plan's model judge. Run it again to resume."""
     from governor.pipeline.judge import judge
 
-    with progress_bar("calls") as progress:
+    with progress_bar() as progress:
         done = judge(
             experiment, run_id=run_id, allow_live=allow_live, jobs=jobs, progress=progress, key=key
         )

@@ -68,7 +68,7 @@ def run(
         return _print_launches(launches(experiment, run_id=run_id), as_json)
     from governor.pipeline.run import run
 
-    with progress_bar("trials") as progress:
+    with progress_bar() as progress:
         ran = run(
             experiment,
             run_id=run_id,

@@ -39,6 +39,9 @@ class Halt:
 
 @dataclass(frozen=True)
 class Progress:
+    """`unit` is what `done` and `total` count, in the plural."""
+
+    unit: str
     done: int
     total: int
     tokens: int
@@ -97,6 +100,7 @@ class Coordinator:
 
     def drive(
         self,
+        unit: str,
         tasks: list[T],
         work: Callable[[T], None],
         jobs: int | None,
@@ -121,7 +125,7 @@ class Coordinator:
             left = (time.monotonic() - began) / count * (len(tasks) - count) if count else None
             if watcher is not None:
                 tokens = int(self.run.spending.tokens.known)
-                watcher(Progress(done + count, done + len(tasks), tokens, left))
+                watcher(Progress(unit, done + count, done + len(tasks), tokens, left))
 
         with self._catching_signals():
             self._enforce()

@@ -63,6 +63,7 @@ def judge(
         if todo and run.decision is None:
             with launching(writer, run, JUDGE, allow_live, jobs) as coordinator:
                 coordinator.drive(
+                    "questions to the judge",
                     todo,
                     lambda ask: _ask(coordinator, packet, ask),
                     jobs,

@@ -71,7 +71,8 @@ def run(
             rounds = _Rounds(coordinator)
             rounds.score_finished()
             todo = [trial for trial in state.trials.values() if not trial.settled]
-            coordinator.drive(todo, rounds.complete, jobs, state.planned - len(todo), progress)
+            done = state.planned - len(todo)
+            coordinator.drive("trials", todo, rounds.complete, jobs, done, progress)
             return account(writer, state, rounds.close())
 
 

@@ -161,3 +161,11 @@ def test_a_command_judge_sees_only_its_question_and_people_review_beside_it(lab)
     assert lab.audit(status=3)["awaits"][0].startswith("one has 4 items")
     assert decide(lab, verdict(lab, "one")).json["arms"]["skill"]["effect"] == 0.5
     lab.step("verify")
+
+
+def test_audit_counts_the_judges_questions_apart_from_the_trials(lab):
+    with chat_server(fair) as server:
+        plan(lab, server, cases=1, arms="[arms.baseline]\n[arms.one]\n[arms.two]")
+        said = lab.governor("audit", "plan.toml", "--allow-live").err
+    assert "6/6 trials" in said and "4/4 questions to the judge" in said
+    assert "/4 trials" not in said
