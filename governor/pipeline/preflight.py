@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import product
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
@@ -34,8 +35,6 @@ def on_paper(objects: Objects, frozen: Frozen) -> Iterator[str]:
     yield from _about_cost(plan)
     if plan.judge and plan.judge.model == DEFAULT_MODEL:
         yield "the embedded model is too small to judge, so most verdicts will be missing"
-    if plan.decision.narrow_to and len(plan.scored_cases) == 1:
-        yield "narrow_to can name no tag until the plan has a case without it"
     yield from _about_arms(objects, frozen)
     yield from _given_away(objects, frozen)
     for case in plan.cases:
@@ -121,8 +120,9 @@ def _given_away(objects: Objects, frozen: Frozen) -> Iterator[str]:
     """Searches the start of each of the cases' `files`. Freezing has searched the workspaces."""
     sought: dict[str, dict[str, str]] = {}
     for case in frozen.plan.cases:
-        for source, text in product(case.files.values(), case.expected):
-            sought.setdefault(source, {}).setdefault(text, case.id)
+        for (place, source), text in product(case.files.items(), case.expected):
+            if _can_read(frozen.plan, place):
+                sought.setdefault(source, {}).setdefault(text, case.id)
     for source, wanted in sought.items():
         given = frozen.input("case-file", source)
         files = [(source, given.digest)]
@@ -133,6 +133,15 @@ def _given_away(objects: Objects, frozen: Frozen) -> Iterator[str]:
             content, _ = objects.excerpt(digest, limits.TEXT_BYTES)
             for text in [text for text in wanted if text in content]:
                 yield f'case "{wanted.pop(text)}": the expected answer "{text}" can be read in {path}'
+
+
+def _can_read(plan: Plan, place: str) -> bool:
+    """Whether the call that answers, in any arm, gets this file or folder of the workspace."""
+    answering = [[s for s in arm.stages if s.is_call][-1] for arm in plan.arms.values()]
+    if not all(stage.is_fresh for stage in answering):
+        return True
+    seen = (PurePath(path) for stage in answering for path in stage.sees or ())
+    return any(path.is_relative_to(place) or PurePath(place).is_relative_to(path) for path in seen)
 
 
 def _about_cost(plan: Plan) -> Iterator[str]:

@@ -62,7 +62,9 @@ def power_warnings(plan: Plan) -> Iterator[str]:
         )
     for tag in tags:
         tagged = size._replace(cases=len(plan.tags[tag]))
-        if tagged.half_width(tail=Fraction(1, 100 * len(tags))) >= 1:
+        if tagged.cases == size.cases:
+            yield f'narrow_to: "{tag}" cannot pass the tag test until the plan has a case without it'
+        elif tagged.half_width(tail=Fraction(1, 100 * len(tags))) >= 1:
             yield f'narrow_to: "{tag}" has too few pairs ever to pass the tag test'
     for hypothesis in plan.hypotheses:
         if why := _out_of_reach(plan, hypothesis):

@@ -212,6 +212,7 @@ def test_narrow_to_is_idle_with_one_case_and_refused_where_more_all_have_the_tag
     lab.plan(cases=2, case=case, tables='[decision]\nnarrow_to = ["port"]')
     assert "narrows nothing" in lab.refused("prepare", "plan.toml", "--output", "exp")
     lab.plan(cases=1, repeats=5, case=case, tables='[decision]\nnarrow_to = ["port"]')
-    assert "narrow_to can name no tag" in lab.prepare().err
+    (warning,) = [line for line in lab.prepare().err.splitlines() if "narrow_to" in line]
+    assert "until the plan has a case without it" in warning
     arm = lab.audit()["arms"]["skill"]
     assert (arm["decision"], arm["scope"], arm["pairs"]) == ("keep", None, 5)

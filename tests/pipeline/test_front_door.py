@@ -204,3 +204,16 @@ def test_sealed_trials_are_scored_again_by_a_mended_check_at_no_cost(lab):
         and len(lab.records("start")) == 12
     )
     lab.step("verify")
+
+
+@pytest.mark.parametrize(
+    ("sees", "warned"), [("NOTE.md", False), ("in/source.txt", True), ("in", True)]
+)
+def test_a_source_gives_nothing_away_to_a_consumer_who_does_not_see_it(lab, sees, warned):
+    lab.write("source.txt", "The port is 7431.")
+    stages = f'[{{ name = "w", save_as = "NOTE.md" }}, {{ name = "c", sees = ["{sees}"] }}]'
+    lab.plan(
+        case='files = { "in/source.txt" = "source.txt" }\nchecks = [{ contains = "7431" }]',
+        arms=f"[arms.baseline]\nstages = {stages}\n[arms.other]\nstages = {stages}",
+    )
+    assert ("can be read in source.txt" in lab.prepare().err) == warned
