@@ -243,7 +243,9 @@ def _limits(plan: Plan) -> Iterator[str]:
 def _approval(plan: Plan) -> Iterator[str]:
     if names := named_approvers(plan):
         yield f"{plan.approval.required} of these must sign before any call:"
-        yield from (f"{name} ({PublicKey(key).fingerprint})" for key, name in names.items())
+        for key, name in names.items():
+            fingerprint = PublicKey(key).fingerprint
+            yield name if name == fingerprint else f"{name} ({fingerprint})"
     elif all(agent.kind == "local" for agent in plan.agents.values()):
         yield "None is needed: nothing is spent."
     else:

@@ -279,3 +279,10 @@ def test_only_the_runs_own_key_can_run_it(lab, keys):
     lab.prepare()
     assert "give its key" in lab.run("--key", "one", status=2).err
     assert (launches(), len(lab.records())) == (0, 1)
+
+
+def test_an_approver_with_no_name_is_listed_by_one_fingerprint(lab, keys):
+    plan(lab, [keys["one"], f"{keys['two']} second"])
+    lab.prepare()
+    page = (lab.exp / "runs/main/preregistration.md").read_text()
+    assert page.count("SHA256:") == 2 and "second (SHA256:" in page
