@@ -76,10 +76,13 @@ def _lines(found: "SelfAudit") -> Iterator[str]:
     for run in found.runs:
         if run.decision:
             yield from ("", decision_text(run, run.decision.result))
+    if found.skill_is_audited is None:
+        return
+    yield "\nThe key comes with the evidence, so identity shows only that the two agree."
     if found.skill_is_audited:
-        yield "\nSKILL.md is the audited version. docs/self-audit.md says what this cannot show."
-    elif found.skill_is_audited is not None:
-        yield "\nSKILL.md is no longer the audited version, so this evidence is not about it."
+        yield "SKILL.md is the audited version. docs/self-audit.md says what this cannot show."
+    else:
+        yield "SKILL.md is no longer the audited version, so this evidence is not about it."
 
 
 def _recount_lines(recount: "Recount") -> Iterator[str]:

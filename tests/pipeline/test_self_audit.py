@@ -43,6 +43,7 @@ main(["self-audit"])
     assert done.returncode == 0, f"{done.stdout}{done.stderr}; is `make sums` due?"
     assert "provisional decision by interval/1" in done.stdout
     assert "SKILL.md is the audited version" in done.stdout
+    assert "The key comes with the evidence" in done.stdout
     assert snapshot(lab.folder.parent) == {}
 
 
