@@ -1,5 +1,6 @@
 """`approve`: signs a plan manifest's digest, here or on another machine."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -103,22 +104,23 @@ def shortfall(run: Run, table: str) -> str | None:
     return lacking(run.plan, run.approvers, live, datetime.now(UTC))
 
 
-def require_approval(run: Run, table: str, allow_live: bool) -> None:
+def require_approval(folder: Path, run: Run, table: str, allow_live: bool) -> None:
     """Records nothing. Where it passes only through `allow_live`, `self_approve` must follow."""
     if (why := shortfall(run, table)) is None:
         return
+    command = f"`governor approve -e {shlex.quote(str(folder))} --run-id {run.id}`"
     if _expired(run.plan):
         raise ApprovalError(f"run {run.id} may not spend: {why}; prepare a new run")
     if run.plan.approval.approvers:
         names = ", ".join(named_approvers(run.plan).values())
         raise ApprovalError(
             f"run {run.id} may not spend: {why}, and --allow-live cannot stand in; "
-            f"ask {names} for `governor approve`"
+            f"ask {names} for {command}"
         )
     if not allow_live:
         raise ApprovalError(
-            f"run {run.id} may spend money and {why}; read runs/{run.id}/preregistration.md, "
-            "then use `governor approve` or --allow-live"
+            f"run {run.id} may spend money and {why}; read "
+            f"{folder}/runs/{run.id}/preregistration.md, then use {command} or --allow-live"
         )
 
 

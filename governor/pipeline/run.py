@@ -89,7 +89,7 @@ def launching(
     assert isinstance(state.record, PlanRecord)
     if jobs is not None and not 1 <= jobs <= limits.JOBS:
         raise InputError(f"--jobs must be from 1 to {limits.JOBS}")
-    require_approval(state, table, allow_live)
+    require_approval(writer.folder, state, table, allow_live)
     writer.require_signer_of(state)
     holdings = check_objects(writer)
     require_sound(holdings.problems)

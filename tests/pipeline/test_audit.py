@@ -216,3 +216,11 @@ def test_narrow_to_is_idle_with_one_case_and_refused_where_more_all_have_the_tag
     assert "until the plan has a case without it" in warning
     arm = lab.audit()["arms"]["skill"]
     assert (arm["decision"], arm["scope"], arm["pairs"]) == ("keep", None, 5)
+
+
+def test_an_unapproved_audit_names_a_page_and_a_command_that_work_from_here(lab):
+    lab.plan()
+    error = lab.refused("audit", "plan.toml")
+    assert (lab.folder / error.partition("; read ")[2].partition(",")[0]).is_file()
+    lab.governor(*error.split("`")[1].split()[1:], "--yes")
+    assert lab.governor("audit", "plan.toml", "--json").json["run_id"] == "main"
