@@ -87,8 +87,10 @@ def design_lines(record: PlanRecord) -> list[str]:
     ]
     if agent.has_tools:
         lines.append(f"Isolation asked for: {agent.isolation}. Each trial records what it got.")
-    else:
+    elif any(arm.skills for arm in plan.arms.values()):
         lines.append("The model gets each skill's text as its system prompt, and has no tools.")
+    else:
+        lines.append("The model has no tools.")
     if plan.review:
         who = (
             f"{n}, a model: {plan.judge.label}" if plan.judge and n == JUDGE else n

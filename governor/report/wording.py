@@ -143,7 +143,7 @@ def circumstances(run: Run) -> list[str]:
     plan, lines = run.plan, []
     if not isinstance(run.record, PlanRecord):
         lines.append("Imported: sealed from the import on, not preregistered, not witnessed.")
-    elif not plan.agent.has_tools:
+    elif not plan.agent.has_tools and any(arm.skills for arm in plan.arms.values()):
         lines.append(
             "The model got the skill's text as its system prompt; it did not choose to load it."
         )

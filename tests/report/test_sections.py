@@ -246,3 +246,12 @@ def test_part_scores_are_shown_as_a_mean_and_not_as_passes(lab, imported):
     junit = ("report", "--format", "junit", "--output", "-")
     for text in (lab.step("decide", "--margin", "0.2").out, markdown(lab), lab.step(*junit).out):
         assert "50% (mean of 2)" in text and "1/2" not in text
+
+
+def test_a_model_is_not_said_to_get_a_skill_where_no_arm_has_one(lab):
+    with chat_server(lambda body: completion("7431")) as server:
+        agent = f'kind = "chat"\nmodel = "m"\nbase_url = "{server.url}"'
+        lab.plan(agent=agent, isolation="auto", arms="[arms.baseline]\n[arms.other]")
+        lab.audit()
+    for text in (markdown(lab), (lab.exp / "runs/main/preregistration.md").read_text()):
+        assert "skill's text" not in text and "has no tools" in text
