@@ -103,4 +103,5 @@ def _counts(progress: "Progress") -> str:
     left = "time left unknown"
     if progress.seconds_left is not None:
         left = "{}:{:02d} left".format(*divmod(round(progress.seconds_left), 60))
-    return f"{progress.done}/{progress.total} {progress.unit}, {progress.tokens:,} tokens, {left}"
+    tokens = f"{progress.tokens:,} tokens" if progress.tokens else "no tokens reported"
+    return f"{progress.done}/{progress.total} {progress.unit}, {tokens}, {left}"

@@ -224,3 +224,9 @@ def test_an_unapproved_audit_names_a_page_and_a_command_that_work_from_here(lab)
     assert (lab.folder / error.partition("; read ")[2].partition(",")[0]).is_file()
     lab.governor(*error.split("`")[1].split()[1:], "--yes")
     assert lab.governor("audit", "plan.toml", "--json").json["run_id"] == "main"
+
+
+def test_progress_does_not_count_unknown_tokens_as_zero(lab):
+    lab.plan("echo 7431", cases=1, repeats=1)
+    lab.prepare()
+    assert "2/2 trials, no tokens reported" in lab.run().err
