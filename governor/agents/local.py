@@ -34,7 +34,10 @@ class Local(Adapter):
     @cached_property
     def _folder(self) -> Path:
         if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
-            raise InputError('kind = "local" needs an extra: pip install ".[local]" in a clone')
+            raise InputError(
+                'the embedded model needs an extra: pip install ".[local]" in a clone of governor; '
+                "or choose another agent, with --agent for a skill's folder or with kind in a plan"
+            )
         model = self.agent.model or ""
         if (folder := self.base / os.path.expanduser(model)).is_dir():
             return folder

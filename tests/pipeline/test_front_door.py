@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import sys
 
 import pytest
 
@@ -217,3 +218,11 @@ def test_a_source_gives_nothing_away_to_a_consumer_who_does_not_see_it(lab, sees
         arms=f"[arms.baseline]\nstages = {stages}\n[arms.other]\nstages = {stages}",
     )
     assert ("can be read in source.txt" in lab.prepare().err) == warned
+
+
+def test_without_the_local_extra_the_default_agent_names_both_ways_on(author, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mistralrs", None)
+    author.write("skill/evals/evals.json", json.dumps(EVALS))
+    error = author.refused("audit", "skill")
+    assert 'pip install ".[local]"' in error and "--agent" in error
+    assert not (author.folder / ".governor").exists()
