@@ -44,17 +44,15 @@ def status(
     from governor.report.wording import ISOLATION
 
     now = status(experiment, run_id=run_id, plan=plan, model=model)
-    rows = [(name, trial.state, str(trial.attempts)) for name, trial in now.trials.items()]
+    rows = [(name, trial.state, str(trial.retries)) for name, trial in now.trials.items()]
     if len(rows) > _LISTED and not every:
         rows = [
-            row
-            for row in rows
-            if row[1] not in ("finished", "pending", "not-run") or int(row[2]) > 1
+            row for row in rows if row[1] not in ("finished", "pending", "not-run") or int(row[2])
         ]
         rows = [*rows[:_LISTED], ("(--trials lists all)", "", "")]
     lines = [*map(describe, now.runs.values()), ""]
     lines += (
-        [*columns([(f"trials of {now.run_id}", "state", "attempts"), *rows]), ""] if rows else []
+        [*columns([(f"trials of {now.run_id}", "state", "retries"), *rows]), ""] if rows else []
     )
     lines += [f"isolation was {ISOLATION[level]}" for level in now.isolation]
     lines += [f"decision: {arm}: {choice}" for arm, choice in (now.decision or {}).items()]

@@ -23,10 +23,14 @@ from governor.state.run import Run
 
 @dataclass(frozen=True)
 class TrialStatus:
-    """`state` is pending, in-flight, unscored, finished, agent_failure or lost."""
+    """`state` is pending, in-flight, unscored, finished, agent_failure or lost.
+
+    `attempts` counts the launches of all its stages, and `retries` those after a stage's first.
+    """
 
     state: str
     attempts: int
+    retries: int
 
 
 @dataclass(frozen=True)
@@ -65,9 +69,7 @@ def status(
     return Status(
         run_id=run.id,
         runs={name: account(opened, each, None) for name, each in opened.history.runs.items()},
-        trials={
-            name: TrialStatus(_state(run, t), len(t.attempts)) for name, t in run.trials.items()
-        },
+        trials={name: _of_trial(run, trial) for name, trial in run.trials.items()},
         decision={name: arm.decision for name, arm in arms.items()} if arms else None,
         elapsed=run.spending.elapsed,
         isolation=run.isolation,
@@ -76,6 +78,11 @@ def status(
         next=tuple(_next(opened, run)),
         head=opened.head,
     )
+
+
+def _of_trial(run: Run, trial: Trial) -> TrialStatus:
+    stages = [attempt.start.stage for attempt in trial.attempts]
+    return TrialStatus(_state(run, trial), len(stages), len(stages) - len(set(stages)))
 
 
 def _state(run: Run, trial: Trial) -> str:

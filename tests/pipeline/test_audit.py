@@ -230,3 +230,13 @@ def test_progress_does_not_count_unknown_tokens_as_zero(lab):
     lab.plan("echo 7431", cases=1, repeats=1)
     lab.prepare()
     assert "2/2 trials, no tokens reported" in lab.run().err
+
+
+def test_status_takes_no_later_stage_for_a_retry(lab):
+    once = f"test -e {lab.folder}/failed || {{ touch {lab.folder}/failed; exit 75; }}\n"
+    stages = 'stages = [{ name = "draft" }, { name = "final" }]'
+    arms = f"[arms.baseline]\n{stages}\n[arms.other]\n{stages}"
+    lab.plan(once, cases=1, repeats=1, arms=arms, tables="[budget]\nbackoff_seconds = 0")
+    lab.audit()
+    rows = [line.split() for line in lab.step("status").out.splitlines() if line.startswith("c1/")]
+    assert sorted(row[-1] for row in rows) == ["0", "1"]
