@@ -39,7 +39,8 @@ def approval_of(run: Run, trusted: list[Trusted] | None) -> str:
             f"{run.id}: only {len(keys)} of {terms.required} so far, by {', '.join(sorted(timely))}"
         )
     if others := timely - {_name(run.record.signer, trusted)}:
-        caveat = " (another key; only --trust can say whose)" * (trusted is None)
+        listed = {_name(entry.key, trusted) for entry in trusted or ()}
+        caveat = " (another key; only --trust can say whose)" * (not others <= listed)
         return f"{run.id}: independent, by {', '.join(sorted(others))}{caveat}"
     if timely:
         return f"{run.id}: self-approved"

@@ -286,3 +286,12 @@ def test_an_approver_with_no_name_is_listed_by_one_fingerprint(lab, keys):
     lab.prepare()
     page = (lab.exp / "runs/main/preregistration.md").read_text()
     assert page.count("SHA256:") == 2 and "second (SHA256:" in page
+
+
+def test_an_approver_whom_the_trust_file_lacks_is_only_another_key(lab, keys):
+    plan(lab, [keys["one"]])
+    lab.prepare()
+    sign(lab, "one")
+    lab.write("trusted", f"operator {lab.records('plan')[0]['signer']}\n")
+    found = lab.step("verify", "--trust", "trusted", "--json", status=1).json
+    assert "another key" in found["lines"]["approval"]["text"]
