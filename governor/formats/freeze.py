@@ -16,15 +16,17 @@ from governor.model import limits
 from governor.model.agent import Agent
 from governor.model.codec import encode
 from governor.model.design import Case, Skill, Workspace
-from governor.model.errors import InputError
+from governor.model.errors import EvidenceError, InputError
 from governor.model.frozen import Frozen, Input, Role
 from governor.model.plan import Plan
+from governor.seal.capture import require_depth
 from governor.seal.store import Batch
 from governor.seal.tree import (
     EMPTY,
     FILE,
     LINK,
     Entry,
+    Survey,
     folder,
     graft,
     lookup,
@@ -44,6 +46,7 @@ def entry_of(given: Input) -> Entry:
 def installed(batch: Batch, frozen: Frozen) -> Frozen:
     """With the starting trees, which depend on where the plan's agent looks for skills."""
     plan, built, starts = frozen.plan, {}, {}
+    survey = Survey(batch)
     for name, arm in plan.arms.items():
         own = {dest: frozen.input("file", source) for dest, source in arm.files.items()}
         own |= {f"{plan.agent.skills_folder}/{s.name}": s for s in frozen.skills(name)}
@@ -55,8 +58,20 @@ def installed(batch: Batch, frozen: Frozen) -> Frozen:
             key = root, *(files | own).items()
             if key not in built:
                 edits = {os.fsencode(dest): entry_of(i) for dest, i in (files | own).items()}
+                for path in edits:
+                    require_depth(path)
                 _refuse_links_above(batch, root, edits)
-                built[key] = graft(batch, root, edits)
+                try:
+                    built[key] = graft(batch, root, edits)
+                    survey.measure(built[key])
+                except EvidenceError as error:
+                    if error.kind != "limit":
+                        raise
+                    raise InputError(
+                        f'case "{case.id}" with the files of arm "{name}" is over the limit of '
+                        f"{limits.TREE_ENTRIES:,} files, {limits.TREE_BYTES:,} bytes or "
+                        f"{limits.TREE_DEPTH} folders deep"
+                    ) from None
             starts[f"{case.id}/{name}"] = built[key]
     return replace(frozen, starts=starts)
 
@@ -115,6 +130,8 @@ class Freezer:
                 self._anything(where, "file", source)
             for hidden in filter(None, (stage.hidden for stage in arm.stages)):
                 self._hidden(where, hidden)
+            for saved in filter(None, (stage.save_as for stage in arm.stages)):
+                require_depth(os.fsencode(saved))
         for case in plan.cases:
             if case.source:
                 self._workspace(f'case "{case.id}"', case.source, plan)

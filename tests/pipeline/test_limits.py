@@ -52,12 +52,17 @@ def test_too_many_files_are_counted_and_not_read(lab, refusal, monkeypatch):
     monkeypatch.setattr(capture, "_MANY", capture._MANY // 1000)
     read, reader = [], capture._read
     monkeypatch.setattr(capture, "_read", lambda *given: read.append(given) or reader(*given))
-    for number in range(limits.TREE_ENTRIES):
+    installed = 4  # .agents/skills/house-rules/SKILL.md
+    for number in range(limits.TREE_ENTRIES - installed):
         lab.write(f"app/{number}", b"")
     lab.plan(case=WORKSPACE)
     lab.governor("prepare", "plan.toml", "--output", "fits")
-    read.clear()
+    lab.governor("verify", "-e", "fits")
     lab.write("app/one-more", b"")
+    assert 'with the files of arm "skill" is over the limit of 1,000 files' in refusal()
+    read.clear()
+    for number in range(installed):
+        lab.write(f"app/more-{number}", b"")
     assert "over the limit of 1,000 files" in refusal() and len(read) < 30
 
 
@@ -71,6 +76,17 @@ def test_folders_nested_too_deep(lab, refusal, source):
     lab.write("app/" + "d/" * (limits.TREE_DEPTH + 1) + "file", "does not")
     lab.commit("app")
     assert f"over the limit of {limits.TREE_DEPTH} deep" in refusal()
+
+
+def test_a_tree_that_is_too_deep_only_once_it_is_put_together(lab, refusal):
+    deep = "d/" * (limits.TREE_DEPTH + 1) + "file"
+    lab.plan(case=f'texts = {{ "{deep}" = "" }}\nchecks = [{{ contains = "7431" }}]')
+    assert "limit of 128 deep" in refusal()
+    lab.plan(arms=f'[arms.baseline]\n[[arms.skill.stages]]\nname = "only"\nsave_as = "{deep}"')
+    assert "limit of 128 deep" in refusal()
+    lab.write("skills/house-rules/" + "d/" * (limits.TREE_DEPTH - 2) + "file", "")
+    lab.plan()
+    assert 'case "c1" with the files of arm "skill" is over the limit' in refusal()
 
 
 def test_one_folder_with_too_many_names(lab, refusal, monkeypatch):
