@@ -8,7 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import distributed
 import msgspec
@@ -24,6 +24,7 @@ from governor.trial.jobs import CallJob, CheckerJob, Job, ScoreJob, Unscored, Wo
 CONNECT_SECONDS = 10.0
 _CENSUS_SECONDS = 0.5
 _TRIES = 3
+_LOG = logging.getLogger("governor")
 
 
 def connect(address: str) -> Client:
@@ -77,23 +78,18 @@ class Cluster:
 
     @contextmanager
     def lease(self, job: Job) -> Iterator[Worker]:
-        """A worker that is lost while the inputs travel costs the trial no attempt."""
+        """A worker that is lost before it is ready for the job costs the trial no attempt."""
         for _ in range(_TRIES):
-            link = self._reserve(job.place.name)
-            try:
+            with ExitStack() as stack:
+                stack.callback(self._release, link := self._reserve(job.place.name))
                 try:
-                    link.ship(job)
+                    stack.enter_context(link.seat())
+                    link.prepare(job)
                 except Gone:
                     continue
                 yield _Lease(self, link)
                 return
-            finally:
-                with self._changed:
-                    link.busy -= 1
-                    self._changed.notify_all()
-        raise FaultError(
-            f"{_TRIES} workers in a row were lost while they were sent a trial's inputs"
-        )
+        raise FaultError(f"{_TRIES} workers in a row were lost before they could start a trial")
 
     def interrupt(self) -> None:
         self._order(stop=True)
@@ -131,7 +127,9 @@ class Cluster:
         with self._changed:
             while not self._orders % 2:
                 self._report_refusals()
-                fit = self._fit()
+                if self._client.status == "closed":
+                    raise FaultError("the scheduler is gone")
+                fit = self._fit() if self._client.status == "running" else []
                 free = sorted(
                     (k for k in fit if k.busy < k.threads), key=lambda k: k.busy / k.threads
                 )
@@ -153,12 +151,16 @@ class Cluster:
                 self._changed.wait(1)
         raise FaultError("interrupted")
 
+    def _release(self, link: Link) -> None:
+        with self._changed:
+            link.busy -= 1
+            self._changed.notify_all()
+
     def _report_refusals(self) -> None:
         for link in self._links.values():
             if link.refusal and link not in self._reported:
                 self._reported.add(link)
-                why = one_line(str(link.refusal))
-                logging.getLogger("governor").warning("warning: left out %s", why)
+                _LOG.warning("warning: left out %s", one_line(str(link.refusal)))
 
     def _keep_census(self) -> None:
         while not self._closed.is_set():
@@ -172,6 +174,8 @@ class Cluster:
                 if address not in present or link.lost:
                     del self._tenders[self._links.pop(address)]
                     link.drop()
+                    if not link.refusal and not self._closed.is_set():
+                        _LOG.warning("warning: lost worker %s", link.name or address)
             for address in () if self._closed.is_set() else present.keys() - self._links.keys():
                 link = self._links[address] = Link(
                     self._client, self._store, address, present[address]

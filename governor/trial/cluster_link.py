@@ -4,9 +4,9 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ from governor.state.references import Reference
 from governor.trial import cluster_parcels as parcels
 from governor.trial import cluster_worker as remote
 from governor.trial.cluster_worker import PATIENCE, Gone, Ticket
-from governor.trial.jobs import Job, Unscored
+from governor.trial.jobs import Job, ScoreJob, Unscored
 
 Client = Any  # Dask's own has no type annotations.
 Result = TypeVar("Result", Call, Scored)
@@ -42,13 +42,14 @@ class Link:
         self._post, self._numbers = os.urandom(12).hex(), count()
         self._orders, self._heard, self._lost = 0, time.monotonic(), False
         self._nudge, self._shipping = threading.Event(), threading.Lock()
+        self._opening, self._seats = False, threading.Semaphore(threads)
         self._held: set[Reference] = set()
         self._kept: list[Reference] = []
 
     @property
     def lost(self) -> bool:
         patience = _PATIENCE_IN_STOPPING if self._orders % 2 else PATIENCE
-        self._lost |= self.name is not None and time.monotonic() - self._heard > patience
+        self._lost |= not self._opening and time.monotonic() - self._heard > patience
         return self._lost
 
     def drop(self) -> None:
@@ -62,17 +63,20 @@ class Link:
     def tend(self, governor: str, brief: bytes, changed: Callable[[], None]) -> None:
         """Opens the worker's post, and keeps it open until the link is dropped or lost."""
         try:
+            self._ask(remote.pulse, self._post, self._orders)
+            if self.lost:
+                return None
+            self._opening = True  # Checking a model's pins may take any time.
             name = self._ask(remote.open_post, self._post, governor, brief)
         except Exception as error:
             self.refusal = InputError(f"worker {self.address}: {_explained(error)}")
             return changed()
         self._heard, self.name = time.monotonic(), one_line(str(name), 200)
+        self._opening = False
         changed()
         while not self.lost:
             self._nudge.clear()
-            with suppress(
-                Exception
-            ):  # Silence is what loses a worker, and one failure is not yet that.
+            with suppress(Exception):  # Only silence loses a worker.
                 if not self._ask(remote.pulse, self._post, self._orders):
                     self.drop()
                 self._heard = time.monotonic()
@@ -82,7 +86,26 @@ class Link:
             self._ask(remote.close_post, self._post)
         return None
 
-    def ship(self, job: Job) -> None:
+    @contextmanager
+    def seat(self) -> Iterator[None]:
+        """One of the worker's threads. A call that had to queue there would use up an attempt."""
+        while not self._seats.acquire(timeout=_TICK):
+            if self.lost:
+                raise Gone
+        try:
+            if self._orders % 2:
+                raise FaultError("interrupted")
+            yield
+        finally:
+            self._seats.release()
+
+    def prepare(self, job: Job) -> None:
+        """Raises Gone, before an attempt is on record, if the job could not start there."""
+        self._ship(job)
+        if not isinstance(job, ScoreJob):
+            self._task(remote.stand_by, self._ticket())
+
+    def _ship(self, job: Job) -> None:
         """Sends the job's inputs, but for those that this worker has had."""
         roots = parcels.inputs_of(job)
         if self._held.issuperset(roots):

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 PATIENCE = 60.0
 """Seconds of silence after which a worker and the coordinator each give the other up."""
+_WATCH_SECONDS = 0.5
 
 
 class Brief(Struct, frozen=True):
@@ -63,6 +64,7 @@ class _Post:
 
     def __init__(self, worker: "Worker", brief: Brief) -> None:
         self.owner = worker.address, brief.secret
+        self._worker = worker
         self.shared: set[Reference] = set()
         self.outgoing: dict[int, Iterator[bytes]] = {}
         self.incoming: IO[bytes] | None = None
@@ -114,12 +116,19 @@ class _Post:
             self._changed.wait_for(lambda: not self._working)
             self._stack.close()
 
-    def outlive_coordinator(self) -> None:
-        """Returns once the post is closed, or its coordinator has fallen silent."""
+    def outlive_use(self) -> None:
+        """Returns once no result could reach the coordinator any more.
+
+        A worker that is shutting down lets its tasks run on, and throws their results away.
+        """
         self.heard = time.monotonic()
         with self._changed:
-            while self._open and (left := self.heard + PATIENCE - time.monotonic()) > 0:
-                self._changed.wait(left)
+            while (
+                self._open
+                and time.monotonic() - self.heard < PATIENCE
+                and self._worker.status.name not in ("closing", "closed")
+            ):
+                self._changed.wait(_WATCH_SECONDS)
 
 
 _POSTS: dict[str, _Post] = {}
@@ -180,7 +189,7 @@ async def close_post(name: str) -> None:
 
 
 def _watch(name: str, post: _Post) -> None:
-    post.outlive_coordinator()
+    post.outlive_use()
     _close(name)
 
 
@@ -190,7 +199,13 @@ def _close(name: str) -> None:
         del _POSTS[name]
 
 
-# These three are Dask tasks.
+# These four are Dask tasks.
+
+
+def stand_by(ticket: Ticket) -> None:
+    """Shows that a task gets through to the post now."""
+    with _admitted(ticket):
+        pass
 
 
 def receive(ticket: Ticket, piece: bytes, first: bool) -> None:

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from governor.seal.store import Store
 from governor.seal.tree import FILE, Entry, put_node
 from governor.state.references import Reference
 from governor.trial import cluster_parcels as parcels
-from tests.support.lab import KNOWS, USAGE, needs, wait_for
+from tests.support.lab import KNOWS, ROOT, USAGE, needs, wait_for
 
 pytest.importorskip("distributed")
 dask_config = pytest.importorskip("dask.config")
@@ -92,8 +93,8 @@ def running(pid):
         return False
 
 
-def spawn_run(lab, dask):
-    return lab.spawn("run", "-e", "exp", "--allow-live", "--scheduler", dask.address)
+def spawn_run(lab, dask, *words):
+    return lab.spawn("run", "-e", "exp", "--allow-live", "--scheduler", dask.address, *words)
 
 
 def test_a_killed_worker_is_an_interrupted_attempt_and_the_decision_is_the_local_one(lab, dask):
@@ -202,6 +203,67 @@ def test_ctrl_c_ends_the_remote_calls_and_the_run_resumes(lab, dask):
     (dask.folder / "calls.go").touch()
     assert lab.run("--scheduler", dask.address, "--jobs", "5", "--json").json["sealed"] == 8
     (dask.folder / "calls.go").unlink()
+
+
+def test_no_attempt_is_used_while_a_stage_waits_for_its_worker(lab, dask):
+    stages = '[[arms.{0}.stages]]\nname = "first"\n[[arms.{0}.stages]]\nname = "{0}"\n'
+    script = NOTE + '[ "$(grep -c "^$WHO" "$LOG")" = 1 ] || exec sleep 600\n' + USAGE
+    lab.plan(script, agent=AGENT, arms=stages.format("baseline") + stages.format("skill"))
+    lab.prepare()
+    run = spawn_run(lab, dask, "--jobs", "6")
+    wait_for(lambda: len(dask.calls()) == 4)
+    time.sleep(0.5)
+    run.send_signal(signal.SIGINT)
+    assert run.wait(30) == 3
+    assert len(lab.records("start")) == len(dask.calls()) == 4
+
+
+def test_a_worker_that_is_shut_down_ends_its_call_at_once(lab, dask):
+    script = NOTE + '[ "$WHO" = leaving ] && exec sleep 600\n' + USAGE + KNOWS
+    lab.plan(script, agent=AGENT)
+    lab.prepare()
+    dask.workers("leaving")
+    run = spawn_run(lab, dask)
+    try:
+        _, _, pid = wait_for(lambda: [c for c in dask.calls() if c[0] == "leaving"])[0]
+        dask.processes["leaving"].terminate()
+        wait_for(lambda: not running(pid), 15)
+    finally:
+        dask.end("leaving")
+    assert run.wait(120) == 0
+    assert [t["call"]["outcome"] for t in lab.records("trial")].count("interrupted") == 1
+
+
+def test_a_worker_that_is_silent_from_the_start_is_left_out(lab, dask, monkeypatch, caplog):
+    monkeypatch.setattr("governor.trial.cluster_link.PATIENCE", 8.0)
+    lab.plan(cases=1, repeats=1)
+    lab.prepare()
+    dask.workers("frozen")
+    dask.processes["frozen"].send_signal(signal.SIGSTOP)
+    try:
+        assert lab.run("--scheduler", dask.address, "--json").json["calls"] == 2
+    finally:
+        dask.end("frozen")
+    assert "lost worker tcp://" in caplog.text
+
+
+def test_a_dead_scheduler_costs_only_the_call_in_flight(lab, tmp_path, monkeypatch):
+    script = NOTE + 'mkdir "$LOG.first" && exec sleep 600\n' + USAGE + KNOWS
+    lab.plan(script, cases=3, repeats=1, agent=AGENT, tables="[budget]\nretries = 1")
+    lab.prepare()
+    dask = Dask(tmp_path)
+    try:
+        dask.workers("one", "two")
+        run = spawn_run(lab, dask)
+        wait_for(lambda: len(list(lab.exp.glob("ledger/*-score.dsse"))) == 5)
+        dask.end("scheduler")
+        assert "the scheduler is gone" in run.communicate(timeout=45)[1] and run.returncode == 3
+        assert len(lab.records("start")) == len(dask.calls()) == 6
+        wait_for(lambda: not any(running(pid) for _, _, pid in dask.calls()), 15)
+    finally:
+        dask.end()
+    monkeypatch.setenv("LOG", str(tmp_path / "calls"))
+    assert lab.run("--json").json["lost"] == 0 and len(dask.calls()) == 7
 
 
 def test_a_resumed_run_ends_the_calls_that_a_killed_coordinator_left(lab, dask):
@@ -315,6 +377,12 @@ def test_tls_admits_only_those_with_the_certificate(lab, tmp_path, monkeypatch):
         assert "2 of 2 trials sealed" in out, err
     finally:
         dask.end()
+
+
+def test_the_documented_commands_keep_dasks_http_servers_on_loopback():
+    lines = (ROOT / "docs/cluster.md").read_text().splitlines()
+    commands = [line for line in lines if line.startswith("dask ")]
+    assert commands and all("--dashboard-address 127.0.0.1:0" in line for line in commands)
 
 
 @pytest.mark.parametrize("seed", range(6))
