@@ -43,10 +43,9 @@ def entry_of(given: Input) -> Entry:
     return folder(given.digest) if given.tree else Entry(FILE, given.mode, given.size, given.digest)
 
 
-def installed(batch: Batch, frozen: Frozen) -> Frozen:
+def _installed(batch: Batch, frozen: Frozen, survey: Survey) -> Frozen:
     """With the starting trees, which depend on where the plan's agent looks for skills."""
     plan, built, starts = frozen.plan, {}, {}
-    survey = Survey(batch)
     for name, arm in plan.arms.items():
         own = {dest: frozen.input("file", source) for dest, source in arm.files.items()}
         own |= {f"{plan.agent.skills_folder}/{s.name}": s for s in frozen.skills(name)}
@@ -108,6 +107,7 @@ class Freezer:
         self._batch, self._base, self._secrets = batch, base, secrets
         self._experiment = experiment.resolve() if experiment else None
         self._inputs: dict[str, Input] = {}
+        self._survey = Survey(batch)
         self.secluded: set[Path] = {plan_file.resolve()} if plan_file else set()
         self.warnings: list[str] = []
 
@@ -135,7 +135,7 @@ class Freezer:
         for case in plan.cases:
             if case.source:
                 self._workspace(f'case "{case.id}"', case.source, plan)
-        return installed(self._batch, Frozen(plan, self._inputs))
+        return _installed(self._batch, Frozen(plan, self._inputs), self._survey)
 
     def _case(self, case: Case) -> None:
         where = f'case "{case.id}"'
@@ -283,6 +283,7 @@ class Freezer:
         if not given.files:
             notes.append("it has no files" + f" at {workspace.rev}" * bool(workspace.git))
         self.warnings += [f"workspace {workspace.label}: {note}" for note in notes + reader.notes]
+        self._survey.nodes |= reader.survey.nodes
         self._inputs[key] = given
 
     def _within(self, path: Path) -> set[bytes]:

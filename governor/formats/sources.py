@@ -14,7 +14,7 @@ from governor.model.errors import InputError
 from governor.model.frozen import Input
 from governor.seal.capture import Capture, require_depth
 from governor.seal.store import Batch
-from governor.seal.tree import EMPTY, LINK, Entry, Survey, folder, graft, shown
+from governor.seal.tree import EMPTY, LINK, Entry, Node, Survey, folder, graft, shown
 
 _NEVER = (b".git", EXPERIMENTS.encode())
 _LFS = b"version https://git-lfs.github.com/spec/"
@@ -37,7 +37,7 @@ class Source(Capture):
     ) -> None:
         super().__init__(batch)
         self._location = location
-        self.scan = Scan(secrets)
+        self.scan, self.survey = Scan(secrets), Survey(batch)
         self._exclude, self._allow, self._omit = Patterns(exclude), Patterns(allow), omit
         self._ignored: Ignored | None = None
         self._reopened: set[bytes] = set()
@@ -84,7 +84,7 @@ class Source(Capture):
         if self._pointers:
             self.notes.append(f"Git LFS pointers stand in for {_some(self._pointers)}")
         flagged = tuple(map(shown, self.scan.findings.suspects))
-        extent = Survey(self.batch).measure(tree := graft(self.batch, EMPTY, entries))
+        extent = self.survey.measure(tree := graft(self.batch, EMPTY, entries))
         return Input(tree, True, extent.files, extent.size, 0o755, None, commit, flagged)
 
     def listed(self, prefix: bytes, names: Collection[bytes]) -> None:
@@ -113,6 +113,10 @@ class Source(Capture):
     def name(self, path: bytes, name: bytes) -> bytes:
         self.scan.refuse_secrets(name, b"a file name or link")
         return name
+
+    def node(self, node: Node) -> str:
+        self.survey.note(digest := super().node(node), node)
+        return digest
 
     def _noting_pointer(self, path: bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for index, chunk in enumerate(chunks):

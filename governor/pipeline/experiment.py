@@ -1,6 +1,7 @@
 """An experiment's folder, opened for reading: the ledger replayed, and the store indexed."""
 
 import os
+import shlex
 from functools import cached_property
 from pathlib import Path
 
@@ -89,6 +90,11 @@ class Experiment:
         if run_id is not None and run_id not in runs:
             raise InputError(f'there is no run "{run_id}"; {nearest(run_id, list(runs))}')
         return runs[run_id or next(reversed(runs))]
+
+    def flags(self, run: Run) -> str:
+        """How a command names the run."""
+        earlier = f" --run-id {run.id}" * (run.id != self.run().id)
+        return f"-e {shlex.quote(str(self.folder))}{earlier}"
 
 
 def read(given: AnyPath) -> Experiment:

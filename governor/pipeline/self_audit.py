@@ -27,6 +27,7 @@ from governor.state.run import Run
 EVIDENCE = "evidence"
 SIGNERS = "self-audit/allowed_signers"
 PUBLISHED = (SKILL_FILE, "agents", EVIDENCE, "schemas", SIGNERS)
+_SEALED = ("ledger", "store")
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def self_audit(evidence: AnyPath | None = None) -> SelfAudit:
             raise InputError(
                 f"{evidence} has no {CHECKSUMS}, as an export has; use `governor verify`"
             )
-        return _of_export(folder, *_summed(folder, ()), None)
+        return _of_export(folder, *_summed(folder, files_under(folder, _SEALED)), None)
     if not any(os.path.lexists(folder / name) for name in (MANIFEST, "mapping.md")):
         raise InputError(f"{evidence} is neither an export nor a Timeless Harness bundle")
     files = list(files_under(folder, names_in(folder)))

@@ -120,8 +120,9 @@ def _staleness(
 def _next(experiment: Experiment, run: Run) -> list[str]:
     if run.decision is not None:
         return []
+    where = experiment.flags(run)
     if not run.closed:
         why = shortfall(run, "agent")
-        return [f"{why}: run `governor approve`"] if why else ["run `governor run`"]
+        return [f"{why}: run `governor approve {where}`" if why else f"run `governor run {where}`"]
     waiting = awaited(experiment, run) if run.plan.review and not run.imported else []
-    return waiting or ["run `governor decide`"]
+    return waiting or [f"run `governor decide {where}`"]

@@ -105,8 +105,7 @@ def take_verdicts(writer: Writer, run: Run, files: Iterable[AnyPath], reason: st
 
 def awaited(experiment: Experiment, run: Run) -> list[str]:
     """Each thing that the review still waits for, with what to do about it."""
-    where = f"-e {shlex.quote(str(experiment.folder))}"
-    where += f" --run-id {run.id}" * (run.id != experiment.run().id)
+    where = experiment.flags(run)
     if run.packet is None:
         return [f"no packet has been made: run `governor blind {where}`"]
     lines = []

@@ -52,6 +52,10 @@ class Capture:
         """What to store for a name or a link target."""
         return name
 
+    def node(self, node: Node) -> str:
+        """Stores a folder's listing, after those of the folders in it."""
+        return put_node(self.batch, node)
+
     def reach(self, location: bytes, status: os.stat_result) -> os.stat_result:
         """Called before a file or folder is opened. Returns its status from then on."""
         return status
@@ -71,7 +75,7 @@ class Capture:
         node: Node = {}
         for name in self._names(location, prefix):
             node[self.name(prefix + name, name)] = self.entry(location + b"/" + name, prefix + name)
-        return put_node(self.batch, node)
+        return self.node(node)
 
     def _count_ahead(self, tally: "Capture", location: bytes, prefix: bytes) -> None:
         """Refuses a tree that is over a limit now, and not after storing all that the limit allows."""

@@ -202,13 +202,13 @@ class Survey:
         if (fault := self._faults.get(tree)) is not None:
             raise fault.with_traceback(None)
         try:
-            return self._measure(tree, level)
+            return self.note(tree, read_node(self._objects, tree), level)
         except EvidenceError as problem:
             self._faults[tree] = EvidenceError(problem.kind, problem.message)
             raise
 
-    def _measure(self, tree: str, level: int) -> Extent:
-        node = read_node(self._objects, tree)
+    def note(self, tree: str, node: Node, level: int = 0) -> Extent:
+        """Measures a tree whose top node is at hand."""
         entries, files, size, depth = len(node), 0, 0, 0
         for entry in node.values():
             if entry.kind == FILE:

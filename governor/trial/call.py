@@ -29,6 +29,8 @@ def perform(site: Site, batch: Batch, job: CallJob) -> Call:
     adapter = site.agents.adapters[job.table]
     with site.box(job.place.name, job.table) as box:
         before, reply = set_up(site, batch, box, job)
+        if reply is None and box.stop.is_set():
+            before, reply = None, unspent("interrupted", "stopped before the launch")
         if reply is None:
             seconds = float(site.plan.budget.call_seconds)
             skills = {name: _instructions(site, batch, job, name) for name in job.skills}

@@ -44,6 +44,7 @@ def approval_line(**options):
 def test_named_approvers_must_sign_with_distinct_keys(lab, keys):
     plan(lab, [f"{keys['one']} first", f"{keys['two']} second"], "required = 2")
     assert "next: governor approve -e exp" in lab.prepare().out
+    assert "run `governor approve -e exp`" in lab.step("status").out
     assert "--allow-live cannot stand in" in lab.run(status=2).err
     assert "not among the approvers" in lab.step("approve", "--yes", status=2).err
     assert "not among the approvers" in sign(lab, "three", status=2)["error"]

@@ -91,6 +91,10 @@ def test_any_export_is_checked_and_its_decision_printed(lab):
     assert found["verification"]["lines"]["identity"]["status"] == "not checked"
     assert "skill: keep" in lab.governor("self-audit", "--evidence", "out").out
     assert "use `governor verify`" in lab.refused("self-audit", "--evidence", "exp")
+    sums = (lab.folder / "out/SHA256SUMS").read_bytes()
+    lab.write("out/SHA256SUMS", "")
+    assert "does not list it" in lab.governor("self-audit", "--evidence", "out", status=1).out
+    lab.write("out/SHA256SUMS", sums)
     lab.write("out/README.md", "Trust me.")
     assert lab.governor("self-audit", "--evidence", "out", status=1).out.count("README.md") == 1
     lab.write("out/runs/main/decision/decision.json", "{}")

@@ -8,7 +8,12 @@ import pytest
 
 from governor.pipeline.experiment import read
 from governor.pipeline.keys import default_key
+from governor.pipeline.machine import local_site
+from governor.pipeline.writer import writing
 from governor.seal.tree import walk
+from governor.trial.call import perform
+from governor.trial.planning import next_job
+from governor.trial.site import Places
 from tests.support.lab import KNOWS, USAGE, needs_bubblewrap, snapshot
 
 SECRET_AGENT = 'kind = "command"\ncommand = ["./agent.sh"]\nsecrets = ["SERVICE_KEY"]'
@@ -270,3 +275,15 @@ def test_an_agents_text_reaches_the_terminal_inert(lab):
     assert "\x1b" not in shown and "\r" not in shown and "\ncheck x: passed" not in shown
     assert lab.step("show", "c1/baseline/1", "--raw", "answer").out.startswith("\x1b[2J")
     assert 'did you mean "c1/baseline/1"' in lab.refused("show", "c1/basline/1", "-e", "exp")
+
+
+def test_no_agent_is_launched_once_the_run_is_told_to_stop(lab):
+    lab.plan(f"trap '' INT; touch {lab.folder}/launched")
+    lab.prepare()
+    with writing("exp", None) as writer, writer.store.batch() as batch:
+        run = writer.run()
+        with local_site(writer, run.frozen, Places()) as site:
+            site.stop.set()
+            call = perform(site, batch, next_job(batch, run, run.trials["c1/skill/1"]))
+    assert (call.outcome, call.seconds, call.usd) == ("interrupted", None, 0)
+    assert not (lab.folder / "launched").exists()

@@ -34,7 +34,10 @@ def _fresh(name: str) -> str:
 
 
 def _trials(name: str, jobs: int = 1) -> Command:
-    return Command(f"governor run -e {name} --allow-live --jobs {jobs}", _fresh(name))
+    """An agent that fails is quick, and is no error to `run`. Here it is one."""
+    run = f"governor run -e {name} --allow-live --jobs {jobs} --json >ran.json"
+    checks = (f"grep -q '\"{count}\": 0,' ran.json" for count in ("failed", "lost"))
+    return Command("; ".join([run, *checks]), _fresh(name))
 
 
 def prepare(bench: Bench) -> Iterator[Figure]:
