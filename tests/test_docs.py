@@ -38,7 +38,13 @@ def succeeds(*command):
 
 @pages_with("sh", "python")
 def test_a_pages_shell_blocks_run_in_order_and_then_its_python(lab, page):
-    succeeds("bash", "-euxo", "pipefail", "-c", "".join(blocks(page, "sh")))
+    script = "".join(blocks(page, "sh"))
+    start, example, rest = script.partition("governor init --example writer-consumer\n")
+    succeeds("bash", "-euxo", "pipefail", "-c", start + example)
+    if example:  # The model is slow, and test_stages.py runs the example at full length.
+        plan = lab.folder / "writer-consumer/plan.toml"
+        plan.write_text(re.sub(r"max_tokens = \d+", "max_tokens = 3", plan.read_text()))
+        succeeds("bash", "-euxo", "pipefail", "-c", rest)
     succeeds(sys.executable, "-c", "".join(blocks(page, "python")))
 
 

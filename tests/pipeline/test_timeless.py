@@ -4,13 +4,12 @@ import hashlib
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
-from tests.support.lab import ROOT, snapshot
+from tests.support.lab import snapshot
 
-PUBLISHED = Path(os.environ.get("TIMELESS_BUNDLE", ROOT.parent / "shared/data/timeless-self-audit"))
+PUBLISHED = os.environ.get("TIMELESS_BUNDLE")
 PAIRS = [
     ("cook", 1, "b1", "t1"),
     ("cook", 2, "b2", "t2"),
@@ -170,7 +169,7 @@ def test_a_wrong_folder_or_output_is_bad_input(lab, bundle):
 
 @pytest.mark.outside_data
 def test_the_published_bundle_gives_the_published_figures(lab):
-    if not PUBLISHED.is_dir():
+    if not PUBLISHED:
         pytest.skip("set TIMELESS_BUNDLE to the evidence folder of timeless-harness 0.1.0")
     lines = lab.governor("self-audit", "--evidence", PUBLISHED).out.splitlines()
     assert [line for line in lines if line[:4].isupper()] == [
