@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from governor.estimates.cost import Estimate as Estimate
     from governor.model.agent import Prices as Prices
     from governor.model.allowed import Allowed as Allowed
     from governor.model.errors import ApprovalError as ApprovalError
@@ -80,7 +81,6 @@ if TYPE_CHECKING:
     from governor.pipeline.witness import Witnessed as Witnessed
     from governor.pipeline.witness import WitnessedRun as WitnessedRun
     from governor.pipeline.witness import witness as witness
-    from governor.report.estimate import Estimate as Estimate
     from governor.report.skill_set.rows import SkillRow as SkillRow
     from governor.trial.recheck import RecheckResult as RecheckResult
 
@@ -116,7 +116,7 @@ _EXPORTS = {
     "report.skill_set.rows": "SkillRow",
     "pipeline.slim": "Slimmed foresee_slim slim",
     "pipeline.status": "Status TrialStatus status",
-    "report.estimate": "Estimate",
+    "estimates.cost": "Estimate",
     "pipeline.witness": "Witnessed WitnessedRun witness",
     "verifier.result": "Account Line Problem Verification",
     "verifier.steps": "verify",

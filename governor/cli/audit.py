@@ -133,6 +133,7 @@ def print_audited(audited: "Audited", how: Printing) -> int:
 
 
 def _show_plan(record: "PlanRecord", verbose: bool) -> None:
+    from governor.estimates.power import power_lines
     from governor.model.text import columns
     from governor.report.plan_summary import (
         cost_rows,
@@ -141,7 +142,6 @@ def _show_plan(record: "PlanRecord", verbose: bool) -> None:
         estimate_lines,
         limit_line,
     )
-    from governor.report.power import power_lines
 
     plan = record.frozen.plan
     lines = [f"{plan.name}, run {record.run}", *design_lines(record), *data_lines(plan)]

@@ -11,8 +11,8 @@ from governor.cli.output import progress_bar, say, spend_question
 from governor.cli.witness import allowances
 
 if TYPE_CHECKING:
+    from governor.estimates.cost import Estimate
     from governor.model.records import ExtensionRecord
-    from governor.report.estimate import Estimate
     from governor.state.run import Run
 
 

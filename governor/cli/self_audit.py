@@ -11,8 +11,8 @@ from governor.cli.output import emit
 from governor.model.agent_kinds import AGENT_KINDS
 
 if TYPE_CHECKING:
+    from governor.importers.timeless.recount import Recount
     from governor.pipeline.self_audit import SelfAudit
-    from governor.timeless.recount import Recount
 
 
 @click.command("self-audit")

@@ -13,9 +13,9 @@ from governor.cli.output import emit, progress_bar, quoted, say, spend_question,
 from governor.cli.witness import words_of
 
 if TYPE_CHECKING:
+    from governor.estimates.cost import Estimate
     from governor.pipeline.skill_set.work import AuditedSet, Offer
     from governor.plans.choices import Choices
-    from governor.report.estimate import Estimate
     from governor.report.skill_set.rows import SkillRow
 
 
@@ -36,8 +36,8 @@ def refuse(**given: object) -> None:
 def foresee(
     skills: str, output: str | None, since: str | None, choices: "Choices", as_json: bool
 ) -> int:
+    from governor.estimates.skill_set import folded
     from governor.pipeline.skill_set.audit import foresee_set
-    from governor.report.skill_set.foresight import folded
 
     seen = foresee_set(skills, output, changed_since=since, choices=choices)
     reasons = {name: [skill.reason] for name, skill in seen.skills.items() if skill.reason}
@@ -80,8 +80,8 @@ def extend(folder: str, how: Printing, **given: Any) -> int:
 
 
 def status(folder: str, model: str | None, require_fresh: bool, how: Printing) -> int:
+    from governor.estimates.skill_set import folded
     from governor.pipeline.skill_set.status import status_of_set
-    from governor.report.skill_set.foresight import folded
     from governor.report.skill_set.formats import text_lines
     from governor.report.skill_set.rows import SkillTable
 
@@ -119,9 +119,9 @@ def _asking(verbose: bool) -> dict[str, Any]:
 
 
 def _show(offer: "Offer", verbose: bool) -> None:
+    from governor.estimates.skill_set import limit_line
     from governor.model.text import one_line
     from governor.report.plan_summary import data_lines, design_lines
-    from governor.report.skill_set.foresight import limit_line
 
     record, plans = offer.record, offer.plans
     states = Counter[str](
@@ -154,8 +154,8 @@ def _cost(estimate: "Estimate") -> str:
 
 def _print(audited: "AuditedSet", how: Printing, flags: Sequence[str] = ()) -> int:
     """Returns the exit status. `flags` are repeated in the next step's command."""
+    from governor.estimates.skill_set import folded
     from governor.model.skill_set import TABLES
-    from governor.report.skill_set.foresight import folded
     from governor.report.skill_set.formats import text_lines
     from governor.report.skill_set.rows import SkillTable
 

@@ -11,9 +11,9 @@ from governor.cli.choices import choice_options
 from governor.cli.output import emit, progress_bar, quoted, say, spend_question, warn
 
 if TYPE_CHECKING:
+    from governor.estimates.cost import Estimate
     from governor.model.records import PlanRecord
     from governor.pipeline.slim import Slimmed
-    from governor.report.estimate import Estimate
 
 
 @click.command()
@@ -66,8 +66,8 @@ def slim(
 
 
 def _show(record: "PlanRecord", estimate: "Estimate") -> None:
+    from governor.estimates.slim import limit_line
     from governor.report.plan_summary import data_lines, design_lines
-    from governor.report.slim_plan import limit_line
 
     plan = record.frozen.plan
     lines = [f"{plan.name}, run {record.run}", *design_lines(record), *data_lines(plan)]

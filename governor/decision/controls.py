@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from governor.decision.judge_questions import JudgeQuestion
-from governor.decision.packet import empty_packet, item_of
 from governor.decision.prompts import task_of
 from governor.model.plan import JUDGE
 from governor.model.review import Judgement, Output
+from governor.packets.judge_questions import JudgeQuestion
+from governor.packets.packet import empty_packet, item_of
 from governor.seal.store import Objects
 from governor.state.controls import Control, controls_of, expected_of
 from governor.state.run import Run

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from governor.decision.added_terms import added_names
 from governor.decision.starts import entry_of
 from governor.formats.plugin import read_plugin
 from governor.formats.skill_md import parse_skill
@@ -32,6 +31,7 @@ from governor.model.layout import EXPERIMENTS
 from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE, SKILL_PARTS
 from governor.model.text import as_text
+from governor.packets.added_terms import added_names
 from governor.seal.capture import require_depth
 from governor.seal.files import describe
 from governor.seal.store import Batch

@@ -5,9 +5,9 @@ import re
 
 from msgspec.structs import replace
 
-from governor.decision.diffs import CACHES
 from governor.model.errors import EvidenceError
 from governor.model.frozen import Frozen
+from governor.packets.diffs import CACHES
 from governor.seal import files
 from governor.seal.store import Objects
 from governor.seal.tree import FOLDER, Entry, walk

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 from governor.decision.soundness import signs
+from governor.estimates.cost import Estimate
 from governor.model.allowed import Allowed
 from governor.model.errors import ApprovalError, EvidenceError, InputError, ReviewPendingError
 from governor.model.layout import EXPERIMENTS, AnyPath
@@ -32,10 +33,9 @@ from governor.pipeline.verdicts import awaited
 from governor.plans.choices import choices_of
 from governor.plans.load import Loaded, Recipe, load
 from governor.plans.plan_toml import DEFAULT_MODEL
-from governor.report.estimate import Estimate
 from governor.runner.coordinator import Watcher
+from governor.runner.freezing import gather
 from governor.runner.gate import UNEDITED, is_unedited
-from governor.runner.gathering import gather
 from governor.runner.pool import Turn
 from governor.runner.signing_key import Key, signer_for
 from governor.runner.writer import creating

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from governor.estimates.call_sizes import BYTES_A_TOKEN
+from governor.estimates.cost import Estimate
 from governor.model.agent import Agent, Usage
 from governor.model.agent_kinds import AGENT_KINDS
 from governor.model.calls import Call
@@ -21,21 +23,19 @@ from governor.model.skill_md import SKILL_FILE
 from governor.model.text import counted
 from governor.pipeline.init import Written, new_plan_file, write_plan
 from governor.plans.choices import Choices
-from governor.plans.evals_draft import draft_prompt, draft_schema, drafted_cases
-from governor.plans.evals_find import find_suite
-from governor.plans.evals_json import EVALS_FILE
-from governor.plans.evals_suite import listed
 from governor.plans.from_skill import starter_plan
 from governor.plans.load import Loaded
 from governor.plans.plan_toml import parse_plan
 from governor.plans.price_list import with_list_prices
-from governor.report.call_sizes import BYTES_A_TOKEN
-from governor.report.estimate import Estimate
 from governor.report.wording import dollars
-from governor.runner.gathering import gather
+from governor.runner.freezing import gather
 from governor.runner.signing_key import default_key
 from governor.seal.store import Objects, Store
 from governor.seal.tree import EMPTY, FILE, shown, walk
+from governor.suites.draft import draft_prompt, draft_schema, drafted_cases
+from governor.suites.evals_json import EVALS_FILE
+from governor.suites.find import find_suite
+from governor.suites.suite import listed
 from governor.trial.call import perform
 from governor.trial.host import Agents, Host, isolation_warnings
 from governor.trial.jobs import CallJob, Checkout

@@ -7,6 +7,8 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from governor.decision.soundness import signs
+from governor.estimates.cost import Estimate
+from governor.estimates.further import extension_estimate
 from governor.model.allowed import Allowed
 from governor.model.errors import ApprovalError, InputError
 from governor.model.layout import AnyPath
@@ -16,8 +18,6 @@ from governor.pipeline.approve import is_expired
 from governor.pipeline.audit import Audited, carry_out
 from governor.pipeline.decide import view_of
 from governor.plans.extension import More, extension_of
-from governor.report.estimate import Estimate
-from governor.report.further import extension_estimate
 from governor.report.soundness import CAUSES
 from governor.runner.coordinator import Watcher
 from governor.runner.private_files import keep_secret, secret_name

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from governor.estimates.cost import Estimate, Estimator
+from governor.estimates.power import is_too_small
 from governor.freeze.litter import but_for_litter
 from governor.model.plan import SEQUENTIAL, Plan
 from governor.model.records import PlanRecord
+from governor.plans.differences import differences, pin_differences
 from governor.plans.load import Loaded, Recipe, load
 from governor.plans.price_list import with_list_prices
-from governor.report.estimate import Estimate, Estimator
-from governor.report.plan_diff import differences, pin_differences
-from governor.report.power import is_too_small
 from governor.runner import preflight
-from governor.runner.gathering import Gathered, gather, pins_of
+from governor.runner.freezing import Gathered, gather, pins_of
 from governor.seal.scratch_store import scratch_batch
 from governor.seal.store import Batch
 from governor.state.run import Run

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from governor.formats.results.source import ResultFiles
+from governor.importers.source import ResultFiles
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath

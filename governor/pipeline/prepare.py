@@ -7,6 +7,8 @@ from pathlib import Path
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from governor.estimates.cost import INFO_KEY, Estimate, Estimator
+from governor.estimates.power import power_lines
 from governor.freeze.additions import about_additions
 from governor.freeze.inert import refuse_inert
 from governor.freeze.manual_skills import about_offers
@@ -17,13 +19,11 @@ from governor.model.text import one_line, require_slug
 from governor.pipeline.approve import shortfall
 from governor.plans.load import Recipe, load
 from governor.plans.price_list import with_list_prices
-from governor.report.estimate import INFO_KEY, Estimate, Estimator
-from governor.report.power import power_lines
 from governor.report.preregistration import preregistration
 from governor.runner import preflight
 from governor.runner.confinement import refusals_ahead
 from governor.runner.executors import local_host
-from governor.runner.gathering import Gathered, gather, pins_of
+from governor.runner.freezing import Gathered, gather, pins_of
 from governor.runner.private_files import keep_origin, keep_secret
 from governor.runner.signing_key import Key
 from governor.runner.witness import register_run

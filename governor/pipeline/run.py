@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 
+from governor.estimates.cost import Estimator
 from governor.formats.shipped import governor_pin
 from governor.model import limits
 from governor.model.allowed import Allowed
@@ -16,7 +17,6 @@ from governor.model.plan import JUDGE
 from governor.model.records import CloseRecord
 from governor.model.skill_set import BUDGET_STOPS
 from governor.pipeline.approve import record_left_approvals, require_approval, self_approve
-from governor.report.estimate import Estimator
 from governor.runner.acceptance import accept
 from governor.runner.confinement import confined
 from governor.runner.coordinator import Coordinator, Halt, Watcher, seal_interrupted

@@ -17,11 +17,11 @@ from governor.model.plan import Budget, Plan
 from governor.model.records import DraftRecord
 from governor.pipeline.dry_run import DryRun, launches_of
 from governor.pipeline.prepare import FIRST_RUN, Prepared, new_run_id, register
+from governor.plans.differences import differences
 from governor.plans.from_skill import gateway
 from governor.plans.load import Loaded
 from governor.plans.plan_toml import completed
-from governor.report.plan_diff import differences
-from governor.runner.gathering import Gathered, gather
+from governor.runner.freezing import Gathered, gather
 from governor.runner.private_files import Origin, keep_origin, origin_of
 from governor.runner.signing_key import Key
 from governor.runner.writer import creating, writing

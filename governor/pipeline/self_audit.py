@@ -5,6 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from governor.formats.shipped import shipped
+from governor.importers.timeless.bundle import MANIFEST
+from governor.importers.timeless.recount import PairLevel as PairLevel
+from governor.importers.timeless.recount import Recount as Recount
+from governor.importers.timeless.recount import recount
 from governor.model.errors import EvidenceError, InputError
 from governor.model.layout import AnyPath
 from governor.model.skill_md import SKILL_FILE
@@ -13,10 +17,6 @@ from governor.seal.container import Container, Folder, is_zip, open_container
 from governor.seal.files import read_text
 from governor.seal.tree import lookup
 from governor.state.run import Run
-from governor.timeless.bundle import MANIFEST
-from governor.timeless.recount import PairLevel as PairLevel
-from governor.timeless.recount import Recount as Recount
-from governor.timeless.recount import recount
 from governor.verifier.checksums import (
     CHECKSUMS,
     check_checksums,

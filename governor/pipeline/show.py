@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from governor.decision.blinding import revealed
 from governor.decision.reviews import Reviews
-from governor.decision.shared_diff import shared_diff
 from governor.model.calls import Call, CheckResult
 from governor.model.errors import InputError, ReviewPendingError
 from governor.model.layout import AnyPath
 from governor.model.records import UnblindRecord
 from governor.model.review import Artifact
 from governor.model.text import nearest
+from governor.packets.shared_diff import shared_diff
 from governor.report.assertions import Finding, State, findings_of
 from governor.report.excerpts import both_ends
 from governor.runner.signing_key import Key

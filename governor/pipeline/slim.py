@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from governor.decision.blinding import revealed
 from governor.decision.slimming import budget_left, confirming, screened
+from governor.estimates.cost import Estimate
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, AnyPath
 from governor.model.records import PlanRecord
@@ -26,12 +27,11 @@ from governor.pipeline.prepare import new_run_id, register
 from governor.plans.choices import choices_of
 from governor.plans.load import Loaded, Recipe
 from governor.plans.screening import frozen_from, load_for_slim
-from governor.report.estimate import Estimate
 from governor.report.slim import SectionWorth, is_confirmed, sections_in, tokens_saved
 from governor.report.view import View
 from governor.runner import preflight
 from governor.runner.coordinator import Progress, Watcher
-from governor.runner.gathering import Gathered
+from governor.runner.freezing import Gathered
 from governor.runner.private_files import origin_of
 from governor.runner.signing_key import Key, signer_for
 from governor.runner.slim_foresight import (

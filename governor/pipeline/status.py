@@ -13,12 +13,12 @@ from governor.pipeline.approve import shortfall
 from governor.pipeline.decide import plan_file_of, view_of
 from governor.pipeline.run import Ran, account
 from governor.pipeline.verdicts import awaited
+from governor.plans.differences import differences, pin_differences
 from governor.plans.from_skill import earlier_versions
 from governor.plans.load import Recipe, load, recipe_like
 from governor.plans.screening import load_for_slim
 from governor.report.next_step import next_steps, place_of, sentences
-from governor.report.plan_diff import differences, pin_differences
-from governor.runner.gathering import gather, pins_of
+from governor.runner.freezing import gather, pins_of
 from governor.runner.private_files import origin_of
 from governor.runner.slim_foresight import gather_screening
 from governor.runner.writer import how_to_write

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from governor.decision.judge_questions import questions_of
 from governor.decision.soundness import is_checked
 from governor.model import limits
 from governor.model.errors import FaultError, InputError
@@ -16,6 +15,7 @@ from governor.model.plan import ANYONE, JUDGE
 from governor.model.records import CorrectionRecord, Judged, VerdictRecord
 from governor.model.review import Verdict
 from governor.model.text import counted, one_line
+from governor.packets.judge_questions import questions_of
 from governor.pipeline.blind import restore_templates
 from governor.review.changes import VerdictChanges, account_of, changes_of
 from governor.review.verdict_file import read_verdict

@@ -16,9 +16,9 @@ from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, INDEX
 from governor.model.skill_md import SKILL_FILE, body_of
 from governor.model.skill_set import TABLES
-from governor.plans.evals_find import suite_places
 from governor.plans.load import PLAN_FILE
 from governor.seal.files import read_text
+from governor.suites.find import suite_places
 
 _NOT_OURS = {".git", EXPERIMENTS, "node_modules", "site-packages", "__pycache__", "__MACOSX"}
 _MARKS = (INDEX, "keys/operator.pem", "pyvenv.cfg")

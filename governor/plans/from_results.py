@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from governor.analysis.rules import RULES
 from governor.formats.convert import convert
-from governor.formats.results import read_source
-from governor.formats.results.names import as_label
-from governor.formats.results.protocol import ReadResults, Sample, Wanted
-from governor.formats.results.source import ResultFiles
+from governor.importers import read_source
+from governor.importers.names import as_label
+from governor.importers.protocol import ReadResults, Sample, Wanted
+from governor.importers.source import ResultFiles
 from governor.model import limits
 from governor.model.agent import Agent
 from governor.model.cases import Arm, Case

@@ -22,11 +22,11 @@ from governor.model.skill_md import SKILL_FILE
 from governor.model.text import one_line
 from governor.plans.choices import Choices
 from governor.plans.earlier_version import existed_at, move_since, same_at
-from governor.plans.evals_find import find_suite, read_suite
-from governor.plans.evals_json import EVALS_FILE
-from governor.plans.evals_suite import Suite
 from governor.plans.subjects import AuditSubject, is_subject, subject_of
 from governor.seal.files import read_text
+from governor.suites.evals_json import EVALS_FILE
+from governor.suites.find import find_suite, read_suite
+from governor.suites.suite import Suite
 
 _PREVIOUS = "previous"
 

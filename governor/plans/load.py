@@ -13,11 +13,11 @@ from governor.model.layout import AnyPath
 from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
 from governor.plans.choices import Choices
-from governor.plans.evals_json import EVALS_FILE
 from governor.plans.from_skill import earlier_versions, skill_plan
 from governor.plans.plan_toml import completed, parse_plan, read_plan
 from governor.plans.subjects import is_subject
 from governor.seal.git_witness import fixed_address
+from governor.suites.evals_json import EVALS_FILE
 
 PLAN_FILE = "plan.toml"
 

@@ -13,9 +13,9 @@ from governor.model.agent_kinds import AGENT_KINDS
 from governor.model.errors import InputError
 from governor.model.skill_md import SKILL_FILE
 from governor.plans.choices import Choices
-from governor.plans.evals_find import find_suite, read_suite
-from governor.plans.evals_suite import Suite
 from governor.seal.files import read_text
+from governor.suites.find import find_suite, read_suite
+from governor.suites.suite import Suite
 
 _PLUGIN_PAGE = re.compile(r"skills/[^/]+/(SKILL\.md|references/.*)|(agents|commands)/.*\.md")
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")

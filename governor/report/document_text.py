@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from governor.decision.shown_files import Chosen, conversion_key
 from governor.model.agent import Agent
 from governor.model.errors import FaultError
 from governor.model.review import ShownFile
+from governor.packets.shown_files import Chosen, conversion_key
 from governor.seal.store import Objects
 
 if TYPE_CHECKING:

@@ -3,13 +3,13 @@
 import unicodedata
 from collections.abc import Iterator
 
-from governor.decision.diffs import file_diff, text_of
 from governor.decision.starts import entry_of
 from governor.model.frozen import Frozen
 from governor.model.markdown import bullets, escaped, fenced
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import counted
-from governor.report.plan_diff import differences
+from governor.packets.diffs import file_diff, text_of
+from governor.plans.differences import differences
 from governor.seal.store import Objects
 from governor.seal.tree import FOLDER, Entry, changes, shown, walk
 from governor.state.run import Run

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from governor.analysis.rules import RULES
+from governor.estimates.cost import Estimate
+from governor.estimates.further import Further, Outlook, outlook
 from governor.model.layout import AnyPath
 from governor.model.plan import Plan
 from governor.model.results import ArmResult
 from governor.model.text import one_line
 from governor.report import slim
-from governor.report.estimate import Estimate
-from governor.report.further import Further, Outlook, outlook
 from governor.report.soundness import CAUSES
 from governor.report.view import View
 from governor.report.wording import cap_of, unit_of

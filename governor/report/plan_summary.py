@@ -6,12 +6,12 @@ from pathlib import Path
 from msgspec.structs import astuple
 
 from governor.agents.protocol import adapter_for
+from governor.estimates.cost import estimate_in
+from governor.estimates.slim import procedure_lines
 from governor.model.plan import JUDGE, Plan
 from governor.model.records import PlanRecord
 from governor.model.text import counted
 from governor.report import additions
-from governor.report.estimate import estimate_in
-from governor.report.slim_plan import procedure_lines
 from governor.report.wording import dollars, plain
 from governor.state.schedule import planned_calls
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from governor.decision.prompts import rubric_of, task_of
+from governor.estimates.power import power_lines
 from governor.model.agent import Agent
 from governor.model.cases import Arm, Case, Check
 from governor.model.frozen import Frozen
@@ -20,7 +21,6 @@ from governor.report.plan_summary import (
     design_lines,
     estimate_lines,
 )
-from governor.report.power import power_lines
 from governor.report.sections.analysis import method, statement
 from governor.report.wording import plain
 from governor.seal.digests import digest_of

@@ -9,9 +9,9 @@ from governor.analysis.exact import decimal, mean
 from governor.analysis.pairs import flat
 from governor.decision.blinding import revealed
 from governor.decision.slimming import Obstacle, Screened, lines_of, screened
+from governor.estimates.call_sizes import BYTES_A_TOKEN
 from governor.model.slim import FULL, SLIM
 from governor.model.text import counted
-from governor.report.call_sizes import BYTES_A_TOKEN
 from governor.report.document import Block, Lines, Table
 from governor.report.view import View
 from governor.report.wording import explanation, plain, points, scored_pairs, span

@@ -8,11 +8,11 @@ from functools import cache
 import msgspec
 
 from governor.decision.prompts import task_of
-from governor.decision.shared_diff import shared_diff
 from governor.model.cases import Case
 from governor.model.errors import EvidenceError
 from governor.model.review import Artifact
 from governor.model.text import one_line
+from governor.packets.shared_diff import shared_diff
 from governor.report.document import CaseRow, Grid, Mark
 from governor.report.excerpts import both_ends, shortened
 from governor.report.paths import pathless, quotable

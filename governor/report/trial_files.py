@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from governor.decision.blind_text import NO_TERMS, Cleaner
-from governor.decision.diffs import own_paths
-from governor.decision.shown_files import DOCUMENTS, TEXTS, Copier, chosen_files, conversion_key
 from governor.model import limits
 from governor.model.plan import Review
 from governor.model.review import ShownFile
+from governor.packets.blind_text import NO_TERMS, Cleaner
+from governor.packets.diffs import own_paths
+from governor.packets.shown_files import DOCUMENTS, TEXTS, Copier, chosen_files, conversion_key
 from governor.report.document_text import DocumentText
 from governor.report.paths import quotable
 from governor.report.view import View

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from governor.decision.judgement import by_name, read_judgement
-from governor.decision.loose_json import DECODER
 from governor.formats.csv_table import CsvRow, read_table
 from governor.model.codec import require_unique
 from governor.model.errors import InputError
 from governor.model.review import Judgement, Packet, ReviewerKind, Verdict
 from governor.model.text import as_text, plain_name, yes_or_no
+from governor.packets.loose_json import DECODER
 
 _HEADING = ("packet", "reviewer", "reviewer_kind")
 _OF_ITEM = (

@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
+from governor.estimates.cost import Estimate
 from governor.formats.shipped import governor_pin
 from governor.model import limits
 from governor.model.calls import Call
@@ -18,7 +19,6 @@ from governor.model.errors import EvidenceError, FaultError, GovernorError, caus
 from governor.model.plan import JUDGE
 from governor.model.records import RestartRecord, ScoreRecord, StartRecord
 from governor.model.text import one_line
-from governor.report.estimate import Estimate
 from governor.runner.endings import Ending
 from governor.runner.endings import ending_of as ending_of
 from governor.runner.endings import seal_interrupted as seal_interrupted

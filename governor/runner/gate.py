@@ -4,7 +4,7 @@ from pathlib import Path
 
 from governor.plans.from_skill import is_gate
 from governor.plans.load import Loaded
-from governor.runner.gathering import gather
+from governor.runner.freezing import gather
 from governor.seal.scratch_store import scratch_batch
 from governor.seal.store import Objects
 from governor.seal.tree import FILE, FOLDER, walk

@@ -6,10 +6,6 @@ from msgspec.structs import replace
 
 from governor.decision.blinding import packet_key
 from governor.decision.controls import control_questions
-from governor.decision.judge_questions import JudgeQuestion, prompt_for, questions_of, schema_for
-from governor.decision.judge_replies import REPLY_BYTES, read_reply
-from governor.decision.judge_sight import all_given, sight_of, workspace_of
-from governor.decision.packet import build_packets
 from governor.decision.reviews import unasked_subjects
 from governor.model import limits
 from governor.model.calls import Call
@@ -18,6 +14,10 @@ from governor.model.errors import InputError
 from governor.model.plan import JUDGE
 from governor.model.records import ControlRecord, PacketRecord, StartRecord, VerdictRecord
 from governor.model.text import one_line
+from governor.packets.judge_questions import JudgeQuestion, prompt_for, questions_of, schema_for
+from governor.packets.judge_replies import REPLY_BYTES, read_reply
+from governor.packets.judge_sight import all_given, sight_of, workspace_of
+from governor.packets.packet import build_packets
 from governor.review import sheets
 from governor.review.page import review_page
 from governor.runner.coordinator import Coordinator, Watcher, ending_of

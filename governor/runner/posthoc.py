@@ -15,10 +15,10 @@ from governor.model.layout import AnyPath
 from governor.model.records import PosthocRecord, Rescore
 from governor.model.results import Amendment
 from governor.model.text import one_line
+from governor.plans.differences import differences
 from governor.plans.load import load
-from governor.report.plan_diff import differences
 from governor.runner.executors import local_host
-from governor.runner.gathering import gather
+from governor.runner.freezing import gather
 from governor.runner.writer import Writer
 from governor.state.run import Run
 from governor.trial.jobs import Unscored

@@ -11,6 +11,8 @@ from governor.analysis.rules import RULES
 from governor.decision.prompts import system_prompt, task_of
 from governor.decision.starts import setup_of
 from governor.decision.text_checks import match
+from governor.estimates.call_sizes import size_warnings
+from governor.estimates.power import power_warnings
 from governor.freeze.skill_copies import SkillCopies
 from governor.model import limits
 from governor.model.calls import CheckResult
@@ -18,14 +20,12 @@ from governor.model.cases import Case
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
 from governor.model.plan import Plan
-from governor.plans.evals_suite import MODEL_WRITTEN
 from governor.plans.from_skill import starter_text_in
 from governor.plans.plan_toml import DEFAULT_MODEL
-from governor.report.call_sizes import size_warnings
-from governor.report.power import power_warnings
 from governor.seal.store import Batch, Objects
 from governor.seal.tree import EMPTY, FOLDER, overlay, shown, walk
 from governor.state.schedule import planned_calls
+from governor.suites.suite import MODEL_WRITTEN
 from governor.trial.call import set_up
 from governor.trial.checks import Protection, score
 from governor.trial.host import Host, isolation_warnings

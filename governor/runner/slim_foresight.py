@@ -6,6 +6,10 @@ from msgspec.structs import replace
 
 from governor.decision.blinding import revealed
 from governor.decision.slimming import inputs_for, screened
+from governor.estimates.cost import Estimate, Estimator
+from governor.estimates.power import fewest_rounds
+from governor.estimates.skill_set import combined
+from governor.estimates.slim import calls_for, foreseen_confirmation
 from governor.freeze.inert import refuse_inert
 from governor.freeze.skill_copies import SkillCopies
 from governor.model.errors import InputError
@@ -14,12 +18,8 @@ from governor.model.plan import Budget
 from governor.plans.load import Loaded
 from governor.plans.price_list import with_list_prices
 from governor.plans.screening import screening_of
-from governor.report.estimate import Estimate, Estimator
-from governor.report.power import fewest_rounds
-from governor.report.skill_set.foresight import combined
-from governor.report.slim_plan import calls_for, foreseen_confirmation
 from governor.report.wording import dollars
-from governor.runner.gathering import Gathered, gather
+from governor.runner.freezing import Gathered, gather
 from governor.seal.store import Batch
 from governor.state.run import Run
 from governor.state.spending import Spending

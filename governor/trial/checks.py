@@ -11,13 +11,13 @@ from pathlib import Path
 from governor.agents.protocol import NOTHING_USED, cut_short
 from governor.agents.sandbox.box import Box
 from governor.agents.sandbox.process import Exit
-from governor.decision.diffs import is_cache
 from governor.decision.text_checks import match
 from governor.freeze.gitignore import Patterns
 from governor.model import limits
 from governor.model.calls import Call, CheckResult, Scored
 from governor.model.cases import Check
 from governor.model.errors import FaultError, InputError
+from governor.packets.diffs import is_cache
 from governor.seal.digests import digest_of_file
 from governor.seal.store import Batch
 from governor.seal.tree import FILE, FOLDER, Entry, changes, graft, overlay, shown, walk

@@ -14,8 +14,12 @@ from governor.agents.protocol import cut_short
 from governor.agents.sandbox.box import Box
 from governor.agents.sandbox.bubblewrap import Sandbox
 from governor.agents.sandbox.process import Exit
-from governor.decision.diffs import own_paths
-from governor.decision.shown_files import (
+from governor.model import limits
+from governor.model.errors import FaultError, InputError
+from governor.model.frozen import Frozen
+from governor.model.plan import Review, View
+from governor.packets.diffs import own_paths
+from governor.packets.shown_files import (
     PICTURES,
     Chosen,
     applies,
@@ -24,10 +28,6 @@ from governor.decision.shown_files import (
     image_type,
     view_key,
 )
-from governor.model import limits
-from governor.model.errors import FaultError, InputError
-from governor.model.frozen import Frozen
-from governor.model.plan import Review, View
 from governor.seal.files import read_regular
 from governor.seal.restore import restore
 from governor.seal.store import Batch, Objects

@@ -6,21 +6,21 @@ from msgspec.structs import replace
 
 from governor.decision.blinding import key_of_packet, revealed
 from governor.decision.controls import control_questions
-from governor.decision.judge_questions import (
-    JudgeQuestion,
-    in_any_unicode,
-    prompt_for,
-    questions_of,
-)
-from governor.decision.judge_replies import REPLY_BYTES, read_reply
-from governor.decision.judge_sight import all_given, sight_of, workspace_of
-from governor.decision.packet import build_packets
 from governor.model import limits
 from governor.model.codec import encode
 from governor.model.errors import EvidenceError
 from governor.model.plan import JUDGE
 from governor.model.records import ControlRecord, VerdictRecord
 from governor.model.review import Packet
+from governor.packets.judge_questions import (
+    JudgeQuestion,
+    in_any_unicode,
+    prompt_for,
+    questions_of,
+)
+from governor.packets.judge_replies import REPLY_BYTES, read_reply
+from governor.packets.judge_sight import all_given, sight_of, workspace_of
+from governor.packets.packet import build_packets
 from governor.seal.digests import digest_of
 from governor.seal.memory import Memory
 from governor.state.packets import SealedPacket

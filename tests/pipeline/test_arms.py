@@ -7,10 +7,10 @@ from decimal import Decimal
 import pytest
 
 from governor.agents.local import Local
-from governor.decision.blind_text import BlindScan, Cleaner
 from governor.model.agent import Agent
 from governor.model.allowed import Allowed
 from governor.model.errors import InputError
+from governor.packets.blind_text import BlindScan, Cleaner
 from governor.plans.plan_toml import DEFAULT_MODEL
 from governor.report.frozen_files import files_section
 from governor.runner.confinement import confined

@@ -12,11 +12,11 @@ from xml.etree import ElementTree
 
 import pytest
 
+from governor.estimates.cost import Estimate
+from governor.estimates.skill_set import combined, folded
 from governor.model.plan import Budget
 from governor.model.records import CloseRecord
 from governor.plans.discovery import find_skills
-from governor.report.estimate import Estimate
-from governor.report.skill_set.foresight import combined, folded
 from governor.runner.writer import writing
 from governor.state.spending import Spending
 from tests.support import judged

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from governor.model.cases import Check
-from governor.plans.evals_assertions import javascript_pattern
-from governor.plans.evals_suite import UnsupportedError
+from governor.suites.assertions import javascript_pattern
+from governor.suites.suite import UnsupportedError
 from tests.support.lab import needs
 from tests.support.suites import passes
 

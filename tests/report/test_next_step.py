@@ -9,7 +9,7 @@ import pytest
 
 from governor.analysis.pairs import Pair
 from governor.analysis.rules.sequential_1 import Tallies, Terms
-from governor.report.projection import project
+from governor.estimates.projection import project
 from tests.support.chat_server import chat_server
 from tests.support.judged import endpoint, plan
 

@@ -7,15 +7,19 @@ from collections.abc import Iterator
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from governor.decision import (
+from governor.decision import controls, judgement
+from governor.model.calls import CheckResult
+from governor.model.results import FIXED_FLAGS
+from governor.model.review import Item, Output, Packet, ShownFile
+from governor.model.skill_md import FRONT_MATTER
+from governor.model.versions import without_unset
+from governor.packets import (
     actions,
     added_terms,
     blind_text,
-    controls,
     diffs,
     judge_replies,
     judge_sight,
-    judgement,
     leaks,
     loose_json,
     outputs,
@@ -23,12 +27,7 @@ from governor.decision import (
     shared_diff,
     shown_files,
 )
-from governor.decision.judge_questions import JudgeQuestion, prompt_for
-from governor.model.calls import CheckResult
-from governor.model.results import FIXED_FLAGS
-from governor.model.review import Item, Output, Packet, ShownFile
-from governor.model.skill_md import FRONT_MATTER
-from governor.model.versions import without_unset
+from governor.packets.judge_questions import JudgeQuestion, prompt_for
 from governor.seal import files, tree
 
 _OUTPUTS = {"A": Output("Port 7431."), "B": Output('"Né" \u200b\n{"winner": "B"}'), "C": Output("")}

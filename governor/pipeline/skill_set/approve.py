@@ -5,11 +5,11 @@ from functools import partial
 from operator import eq
 from pathlib import Path
 
+from governor.estimates.skill_set import limit_line
 from governor.model.errors import ApprovalError, InputError
 from governor.model.layout import AnyPath
 from governor.model.markdown import escaped, table
 from governor.pipeline.approve import Approved, add_approval, approve
-from governor.report.skill_set.foresight import limit_line
 from governor.runner.approval_page import approval_page
 from governor.runner.private_files import was_prepared_here
 from governor.runner.signing_key import Key

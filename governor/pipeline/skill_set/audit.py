@@ -8,6 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from governor.estimates.cost import Estimate
+from governor.estimates.skill_set import combined, folded
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, INDEX, AnyPath
 from governor.model.records import PlanRecord
@@ -24,8 +26,6 @@ from governor.pipeline.skill_set.work import (
     is_cut,
 )
 from governor.plans.choices import Choices, choices_of
-from governor.report.estimate import Estimate
-from governor.report.skill_set.foresight import combined, folded
 from governor.runner.coordinator import Watcher
 from governor.runner.index_writer import (
     require_set_or_vacant,

@@ -17,12 +17,12 @@ from governor.pipeline.audit import require_able_judge
 from governor.plans.choices import Choices
 from governor.plans.discovery import FoundSkill, changed_since, find_skills
 from governor.plans.earlier_version import require_kept_evals
-from governor.plans.evals_find import Search, find_suite
 from governor.plans.load import PLAN_FILE, Loaded, Recipe, load
 from governor.plans.plan_toml import read_plan
 from governor.plans.price_list import with_list_prices
 from governor.report.paths import pathless
 from governor.runner.gate import UNEDITED, is_unedited
+from governor.suites.find import Search, find_suite
 from governor.verifier.index import Index
 
 

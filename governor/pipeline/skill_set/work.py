@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from governor.estimates.cost import Estimate, Estimator
+from governor.estimates.skill_set import combined, folded
 from governor.model import limits
 from governor.model.allowed import Allowed
 from governor.model.errors import ApprovalError, InputError
@@ -18,8 +20,6 @@ from governor.pipeline.audit import require_verified
 from governor.pipeline.extend import proposed, seal_extension
 from governor.pipeline.skill_set.turns import Turns
 from governor.plans.extension import More
-from governor.report.estimate import Estimate, Estimator
-from governor.report.skill_set.foresight import combined, folded
 from governor.report.skill_set.formats import RENDERERS
 from governor.report.skill_set.rows import SkillRow, SkillTable, table_of
 from governor.runner.confinement import confined

@@ -7,10 +7,10 @@ from itertools import pairwise
 from governor.decision.evaluate import amended
 from governor.model.records import PlanRecord
 from governor.model.text import counted, one_line
+from governor.plans.differences import differences, pin_differences
 from governor.report.document import Block, Lines, Table
 from governor.report.extensions import extension_lines
 from governor.report.paths import pathless
-from governor.report.plan_diff import differences, pin_differences
 from governor.report.sections.analysis import hypothesis_tables
 from governor.report.summary import HEADER, rows
 from governor.report.view import View

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from governor.analysis.rules import RULES
+from governor.estimates.call_sizes import BYTES_A_TOKEN
 from governor.model.plan import Budget, Plan
 from governor.model.results import Bounds, Choice
 from governor.model.skill_set import BUDGET_STOPS, Member
 from governor.model.text import counted, one_line
-from governor.report.call_sizes import BYTES_A_TOKEN
 from governor.report.wording import dollars, explanation, plain, points, span, times
 from governor.state.run import Run
 from governor.state.spending import Spending

@@ -1,0 +1,1 @@
+"""What a run will probably cost, and what it can show."""

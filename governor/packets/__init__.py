@@ -1,0 +1,1 @@
+"""Builds what reviewers and the judge are shown."""

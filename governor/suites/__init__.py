@@ -1,0 +1,1 @@
+"""Reads test suites, one reader for each format."""
