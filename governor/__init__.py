@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from governor.pipeline.export import Exported as Exported
     from governor.pipeline.export import export as export
     from governor.pipeline.extend import extend as extend
-    from governor.pipeline.foresight import Foreseen as Foreseen
+    from governor.pipeline.foresight import AuditEstimate as AuditEstimate
     from governor.pipeline.importing import Imported as Imported
     from governor.pipeline.importing import import_results as import_results
     from governor.pipeline.judge import Judged as Judged
@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from governor.pipeline.report import Reported as Reported
     from governor.pipeline.report import write_report as write_report
     from governor.pipeline.run import Progress as Progress
-    from governor.pipeline.run import Ran as Ran
+    from governor.pipeline.run import RunResult as RunResult
     from governor.pipeline.run import run as run
     from governor.pipeline.self_audit import PairLevel as PairLevel
     from governor.pipeline.self_audit import Recount as Recount
@@ -59,7 +59,7 @@ if TYPE_CHECKING:
     from governor.pipeline.self_audit import self_audit as self_audit
     from governor.pipeline.skill_set.approve import add_approvals as add_approvals
     from governor.pipeline.skill_set.approve import approve_set as approve_set
-    from governor.pipeline.skill_set.audit import ForeseenSet as ForeseenSet
+    from governor.pipeline.skill_set.audit import SetEstimate as SetEstimate
     from governor.pipeline.skill_set.audit import audit_set as audit_set
     from governor.pipeline.skill_set.audit import foresee_set as foresee_set
     from governor.pipeline.skill_set.export import export_set as export_set
@@ -98,17 +98,17 @@ _EXPORTS = {
     "pipeline.decide": "Decided decide",
     "pipeline.export": "Exported export",
     "pipeline.extend": "extend",
-    "pipeline.foresight": "Foreseen",
+    "pipeline.foresight": "AuditEstimate",
     "pipeline.importing": "Imported import_results",
     "pipeline.judge": "Judged judge",
     "pipeline.prepare": "Prepared prepare",
     "pipeline.recheck": "Rechecked recheck",
     "trial.recheck": "RecheckResult",
     "pipeline.report": "Reported write_report",
-    "pipeline.run": "Progress Ran run",
+    "pipeline.run": "Progress RunResult run",
     "pipeline.self_audit": "PairLevel Recount SelfAudit self_audit",
     "pipeline.skill_set.approve": "add_approvals approve_set",
-    "pipeline.skill_set.audit": "ForeseenSet audit_set foresee_set",
+    "pipeline.skill_set.audit": "SetEstimate audit_set foresee_set",
     "pipeline.skill_set.export": "export_set",
     "pipeline.skill_set.extend": "extend_set",
     "pipeline.skill_set.status": "SetStatus status_of_set",

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options, skill_set
-from governor.cli.choices import choice_options, chosen
 from governor.cli.decide import Printing, print_decision
 from governor.cli.output import emit, progress_bar, quoted, say, spend_question, warn
+from governor.cli.plan_flags import chosen, plan_flags
 
 if TYPE_CHECKING:
     from governor.model.records import PlanRecord
     from governor.pipeline.audit import Audited
-    from governor.pipeline.foresight import Foreseen
+    from governor.pipeline.foresight import AuditEstimate
 
 
 @click.command()
 @click.argument("plan", metavar="PLAN|DIR")
 @click.option("--output", "-o", metavar="DIR", help="The experiment.  [default: .governor/NAME]")
-@choice_options
+@plan_flags
 @click.option("--dry-run", is_flag=True, help="Say what it will probably cost, and write nothing.")
 @click.option(
     "--if-changed", is_flag=True, help="If nothing has changed, print the standing decision."
@@ -57,10 +57,10 @@ def audit(
     from governor.pipeline.audit import audit
     from governor.pipeline.foresight import better_command
     from governor.plans.discovery import holds_skills
-    from governor.plans.load import Recipe
+    from governor.plans.load import PlanSource
     from governor.runner.gate import UNEDITED
 
-    recipe = Recipe(plan, chosen(choices))
+    recipe = PlanSource(plan, chosen(choices))
     if changed_since is not None or holds_skills(Path(plan)):
         skill_set.refuse(run_id=run_id)
         if dry_run:
@@ -105,7 +105,7 @@ def audit(
     return print_audited(audited, Printing(as_json, verbose, require, key))
 
 
-def print_foreseen(foreseen: "Foreseen", as_json: bool) -> int:
+def print_foreseen(foreseen: "AuditEstimate", as_json: bool) -> int:
     warn(foreseen.warnings)
     emit(foreseen, as_json, f"Likely cost: {foreseen.estimate}.", "Nothing was spent or written.")
     return 0

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options
-from governor.cli.choices import choice_options, chosen
 from governor.cli.output import emit, quoted, say, spend_question, warn
+from governor.cli.plan_flags import chosen, plan_flags
 from governor.model.text import counted
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option(
     "--output", "-o", metavar="PATH", help="Where to write.  [default: plan.toml, or NAME]"
 )
-@choice_options
+@plan_flags
 @click.option(
     "--draft-evals", is_flag=True, help="Pay for one call, in which the agent proposes cases."
 )

@@ -12,7 +12,7 @@ from governor.cli.witness import allowances
 if TYPE_CHECKING:
     from governor.model.allowed import Allowed
     from governor.pipeline.dry_run import DryRun
-    from governor.pipeline.run import Ran
+    from governor.pipeline.run import RunResult
 
 
 @click.command()
@@ -100,7 +100,7 @@ def run(
     return 3 if ran.stopped else 0
 
 
-def describe(ran: "Ran") -> str:
+def describe(ran: "RunResult") -> str:
     from governor.model.text import counted
     from governor.report.wording import dollars
 

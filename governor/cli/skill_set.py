@@ -15,7 +15,7 @@ from governor.cli.witness import words_of
 if TYPE_CHECKING:
     from governor.estimates.cost import Estimate
     from governor.pipeline.skill_set.work import AuditedSet, Offer
-    from governor.plans.choices import Choices
+    from governor.plans.flags import PlanFlags
     from governor.report.skill_set.rows import SkillRow
 
 
@@ -34,7 +34,7 @@ def refuse(**given: object) -> None:
 
 
 def foresee(
-    skills: str, output: str | None, since: str | None, choices: "Choices", as_json: bool
+    skills: str, output: str | None, since: str | None, choices: "PlanFlags", as_json: bool
 ) -> int:
     from governor.estimates.skill_set import folded
     from governor.pipeline.skill_set.audit import foresee_set

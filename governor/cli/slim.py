@@ -7,8 +7,8 @@ import click
 
 from governor.cli import options
 from governor.cli.audit import print_foreseen
-from governor.cli.choices import choice_options
 from governor.cli.output import emit, progress_bar, quoted, say, spend_question, warn
+from governor.cli.plan_flags import plan_flags
 
 if TYPE_CHECKING:
     from governor.estimates.cost import Estimate
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option(
     "--output", "-o", metavar="DIR", help="The experiment.  [default: .governor/NAME-slim]"
 )
-@choice_options
+@plan_flags
 @click.option("--dry-run", is_flag=True, help="Say what it will probably cost, and write nothing.")
 @click.option("--if-changed", is_flag=True, expose_value=False, help="It always is so for slim.")
 @options.allow_live
@@ -43,11 +43,11 @@ def slim(
 ) -> int:
     """Find the sections that earn their tokens, and confirm a slimmer skill."""
     from governor.pipeline.slim import foresee_slim, slim
-    from governor.plans.choices import choices_of
-    from governor.plans.load import Recipe
+    from governor.plans.flags import parse_flags
+    from governor.plans.load import PlanSource
 
     own = {name: given.pop(name) for name in ("allow_live", "jobs", "run_id", "reason", "key")}
-    recipe = Recipe(skill, choices_of(given))
+    recipe = PlanSource(skill, parse_flags(given))
     if dry_run:
         return print_foreseen(foresee_slim(recipe, output), as_json)
     confirm = spend_question()

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from governor.analysis.screening import design, effects, is_kept
 from governor.decision.controls import calibration_of
 from governor.decision.rows import decided_rows
-from governor.decision.soundness import signs
+from governor.decision.soundness import soundness_faults
 from governor.model.cases import Arm
 from governor.model.errors import EvidenceError
 from governor.model.frozen import Frozen, Input
@@ -62,7 +62,7 @@ def screened(run: Run, secret: bytes | None) -> Screened:
     assert plan.slim is not None
     sections, controls = plan.slim.sections, calibration_of(run)
     unknown = (None,) * len(sections)
-    if any(signs(run)) or (controls and controls.fault):
+    if any(soundness_faults(run)) or (controls and controls.fault):
         return Screened(unknown, (), "unsound")
     if run.close is None or run.close.reason != "complete":
         return Screened(unknown, (), "unfinished")

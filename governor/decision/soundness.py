@@ -18,7 +18,7 @@ from governor.analysis.rules import RULES
 from governor.decision.controls import calibration_of
 from governor.decision.hypotheses import test_hypotheses
 from governor.decision.measures import SCORE, measure_named
-from governor.decision.misserved import misserved
+from governor.decision.model_mismatches import model_mismatches
 from governor.decision.reviews import Reviews, recall
 from governor.decision.rows import Row, Rows, rows_of
 from governor.decision.served import same_model
@@ -38,7 +38,7 @@ def is_checked(run: Run) -> bool:
     return SOUNDNESS in run.terms.features
 
 
-def sign_in(call: Call) -> str | None:
+def soundness_fault_in(call: Call) -> str | None:
     """The reason code, if this call shows that its arm is not what the plan describes."""
     if not call.counts:
         return None
@@ -47,10 +47,12 @@ def sign_in(call: Call) -> str | None:
     return "prompt-cut" if call.reply == "prompt-cut" else None
 
 
-def signs(run: Run) -> Iterator[tuple[Slot, str]]:
+def soundness_faults(run: Run) -> Iterator[tuple[Slot, str]]:
     """Each such sign with its trial, in the order of the schedule."""
     for trial in run.trials.values() if is_checked(run) else ():
-        yield from ((trial.slot, sign) for call in trial.counted if (sign := sign_in(call)))
+        yield from (
+            (trial.slot, sign) for call in trial.counted if (sign := soundness_fault_in(call))
+        )
 
 
 @dataclass(frozen=True)
@@ -161,7 +163,7 @@ class Soundness:
         return "mostly-failed" if _mostly_failed(rows, (arm, versus), plan.repeats) else None
 
     def _sign(self, *arms: str) -> str | None:
-        return next((sign for slot, sign in signs(self.run) if slot.arm in arms), None)
+        return next((sign for slot, sign in soundness_faults(self.run) if slot.arm in arms), None)
 
     def _broken(self, arm: str, baseline: str) -> str | None:
         """A cause that no number of further rounds could mend."""
@@ -207,7 +209,7 @@ class Soundness:
     def _mixed(self, arm: str, other: str) -> list[Slot]:
         """The pairs in which a model served one side and not the other, against the plan."""
         if self._planned[arm] != self._planned[other]:
-            return misserved(self.run, arm, other)
+            return model_mismatches(self.run, arm, other)
 
         def lacks(these: set[str], those: set[str]) -> bool:
             return any(not any(same_model(one, two) for two in those) for one in these)

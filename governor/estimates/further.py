@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from governor.analysis.pairs import Pair, flat
 from governor.analysis.rules import RULES
 from governor.analysis.rules.sequential_1 import FEWEST_PAIRS, Terms, default_rounds
-from governor.decision.soundness import signs
+from governor.decision.soundness import soundness_faults
 from governor.estimates.cost import Estimate, Estimator
 from governor.estimates.projection import MOST_PAIRS, Projection, project
 from governor.model import limits
@@ -59,7 +59,7 @@ def outlook(view: View) -> Outlook:
     obstacle = obstacle_to_extending(run)
     if (expires := run.plan.approval.expires) and datetime.now(UTC) > expires:
         obstacle = obstacle or "its approval has expired"
-    if any(signs(run)):
+    if any(soundness_faults(run)):
         return Outlook("its measurement was unsound")
     if run.imported or RULES[run.plan.rule].screen or run.plan.generalizes or not open_arms(run):
         return Outlook(obstacle)

@@ -10,7 +10,7 @@ from governor.analysis.power import Size
 from governor.analysis.resampling import EXACT_VALUES
 from governor.analysis.rules import RULES
 from governor.decision.hypotheses import groups_of, is_paired, resamples_for, width_of
-from governor.estimates.slim import coarseness, foreseen_confirmation
+from governor.estimates.slim import coarseness, expected_confirmation
 from governor.model import limits
 from governor.model.plan import Plan
 from governor.model.study import Hypothesis
@@ -25,7 +25,7 @@ _PLENTY = 64  # With this many pairs, the least p is below any alpha in use.
 
 def power_lines(plan: Plan) -> list[str]:
     if plan.screens_sections:
-        lines = power_lines(foreseen_confirmation(plan))
+        lines = power_lines(expected_confirmation(plan))
         return [f"The screening proves nothing, and the confirmation decides. {' '.join(lines)}"]
     if not plan.scored_cases:
         return []

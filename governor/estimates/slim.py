@@ -12,7 +12,7 @@ from governor.report.wording import dollars, plain
 from governor.state.schedule import planned_calls
 
 
-def foreseen_confirmation(screening: Plan) -> Plan:
+def expected_confirmation(screening: Plan) -> Plan:
     """As if the screening had cut the last half of the sections, and spent nothing."""
     assert screening.slim is not None
     sections = screening.slim.sections
@@ -21,7 +21,7 @@ def foreseen_confirmation(screening: Plan) -> Plan:
 
 def calls_for(screening: Plan, rounds: int) -> int:
     """Of both runs, where the confirmation takes that many rounds."""
-    second = replace(foreseen_confirmation(screening), repeats=rounds)
+    second = replace(expected_confirmation(screening), repeats=rounds)
     return sum(planned_calls(screening)) + sum(planned_calls(second))
 
 
@@ -60,7 +60,7 @@ def coarseness(screening: Plan) -> Iterator[str]:
             f"{lead}, unless its answers hardly vary: each trial only passes or fails. Give each "
             'case several assertions, scored by their share (score = "mean")'
         )
-    ties = rounds_to_show(foreseen_confirmation(screening), 0, -float(rule.margin))
+    ties = rounds_to_show(expected_confirmation(screening), 0, -float(rule.margin))
     if ties is None:
         yield f"{lead} at this margin; widen --margin"
     elif ties > screening.slim.repeats or (most is not None and calls_for(screening, ties) > most):

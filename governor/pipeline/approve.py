@@ -23,7 +23,13 @@ from governor.seal.digests import digest_of
 from governor.seal.files import read_text
 from governor.seal.keys import PublicKey, Signer
 from governor.seal.sshsig import SshKey
-from governor.state.approvals import approver_of, lacking, named_approvers, set_of, sign_approval
+from governor.state.approvals import (
+    approver_of,
+    missing_approval,
+    named_approvers,
+    set_of,
+    sign_approval,
+)
 from governor.state.features import SET_LIMITS, SSHSIG
 from governor.state.run import Run
 from governor.verifier.checksums import CHECKSUMS
@@ -141,7 +147,7 @@ def record_left_approvals(writer: Writer, run: Run, sets: frozenset[str]) -> Non
 def shortfall(run: Run, role: str, sets: frozenset[str] | None = None) -> str | None:
     """Why the plan's agent or judge may not be called now: alone, or under those sets' limits."""
     live, approvers = run.plan.agents[role].traits.paid, run.approvers_within(sets or frozenset())
-    why = lacking(run.plan, approvers, live, datetime.now(UTC))
+    why = missing_approval(run.plan, approvers, live, datetime.now(UTC))
     if why and approvers != run.approvers and not is_expired(run.plan):
         return "it was approved only as part of its set, and within the limits shown then"
     return why

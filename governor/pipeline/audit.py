@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from governor.decision.soundness import signs
+from governor.decision.soundness import soundness_faults
 from governor.estimates.cost import Estimate
 from governor.model.allowed import Allowed
 from governor.model.errors import ApprovalError, EvidenceError, InputError, ReviewPendingError
@@ -19,7 +19,7 @@ from governor.pipeline.approve import shortfall
 from governor.pipeline.blind import blind
 from governor.pipeline.decide import Decided, decide, decided
 from governor.pipeline.foresight import (
-    Foreseen,
+    AuditEstimate,
     changes_since,
     foresee,
     paying_again,
@@ -30,11 +30,11 @@ from governor.pipeline.judge import judge
 from governor.pipeline.prepare import FIRST_RUN, new_run_id, register
 from governor.pipeline.run import run
 from governor.pipeline.verdicts import awaited
-from governor.plans.choices import choices_of
-from governor.plans.load import Loaded, Recipe, load
+from governor.plans.flags import parse_flags
+from governor.plans.load import LoadedPlan, PlanSource, load
 from governor.plans.plan_toml import DEFAULT_MODEL
 from governor.runner.coordinator import Watcher
-from governor.runner.freezing import gather
+from governor.runner.freezing import freeze_inputs
 from governor.runner.gate import UNEDITED, is_unedited
 from governor.runner.pool import Turn
 from governor.runner.signing_key import Key, signer_for
@@ -65,18 +65,22 @@ class Audited:
 
 @overload
 def audit(
-    plan: AnyPath | Recipe, output: AnyPath | None = None, *, dry_run: Literal[True], **rest: Any
-) -> Foreseen: ...
+    plan: AnyPath | PlanSource,
+    output: AnyPath | None = None,
+    *,
+    dry_run: Literal[True],
+    **rest: Any,
+) -> AuditEstimate: ...
 @overload
 def audit(
-    plan: AnyPath | Recipe,
+    plan: AnyPath | PlanSource,
     output: AnyPath | None = None,
     *,
     dry_run: Literal[False] = False,
     **rest: Any,
 ) -> Audited: ...
 def audit(
-    plan: AnyPath | Recipe,
+    plan: AnyPath | PlanSource,
     output: AnyPath | None = None,
     *,
     run_id: str | None = None,
@@ -90,7 +94,7 @@ def audit(
     if_changed: bool = False,
     dry_run: bool = False,
     **choices: Any,
-) -> Audited | Foreseen:
+) -> Audited | AuditEstimate:
     """Prepares, runs, has the outputs judged, decides and verifies.
 
     The evidence goes to `output`, by default .governor/NAME. If the latest run there has the same
@@ -101,16 +105,16 @@ def audit(
     estimates the cost. For a skill's folder, `choices` are the command's flags, as in `max_usd=5`.
     """
     if choices:
-        if isinstance(plan, Recipe):
+        if isinstance(plan, PlanSource):
             raise InputError("give the choices either in the recipe or as keywords")
-        plan = Recipe(str(plan), choices_of(choices))
+        plan = PlanSource(str(plan), parse_flags(choices))
     loaded = load(plan, attended=dry_run or (confirm is not None and not allow_live))
     require_able_judge(loaded)
     name = re.sub(r"[^\w.-]+", "-", loaded.plan.name).strip("-.")[:64] or "experiment"
     folder = Path(EXPERIMENTS, name) if output is None else Path(output)
     if is_unedited(loaded, folder):
         if dry_run:
-            return Foreseen(
+            return AuditEstimate(
                 Estimate((0, 0), (0, 0), (Decimal(0), Decimal(0)), "size"), (UNEDITED,), None
             )
         return Audited(folder, "", None, None, (), "", unchanged=True)
@@ -162,7 +166,7 @@ def carry_out(
     stopped, head, give_up = ran.stopped, ran.head, False
     if ran.closed is None:
         return Audited(folder, run_id, None, stopped, (), head)
-    is_unsound = ran.closed == "abandoned" and any(signs(read(folder).run(run_id)))
+    is_unsound = ran.closed == "abandoned" and any(soundness_faults(read(folder).run(run_id)))
     if is_unsound or ran.closed == "controls":
         give_up = True
     elif state.plan.review and state.decision is None and not is_judged_by_round(state.plan):
@@ -199,7 +203,7 @@ def require_verified(folder: Path) -> None:
         raise EvidenceError(first.kind, f"the evidence does not verify: {first.message}")
 
 
-def require_able_judge(loaded: Loaded) -> None:
+def require_able_judge(loaded: LoadedPlan) -> None:
     """The embedded model is the default agent, and would be the judge without being chosen."""
     judge, recipe = loaded.plan.judge, loaded.recipe
     by_default = loaded.file is None and recipe is not None and recipe.choices.agent is None
@@ -211,9 +215,11 @@ def require_able_judge(loaded: Loaded) -> None:
         )
 
 
-def run_for(loaded: Loaded, folder: Path, run_id: str | None, reason: str, signer: Signer) -> str:
+def run_for(
+    loaded: LoadedPlan, folder: Path, run_id: str | None, reason: str, signer: Signer
+) -> str:
     with creating(folder, signer) as writer, writer.store.batch() as batch:
-        runs, gathered = writer.history.runs, gather(batch, loaded, folder)
+        runs, gathered = writer.history.runs, freeze_inputs(batch, loaded, folder)
         if runs:
             last = runs.get(run_id or "") or writer.run()
             changes = changes_since(last, writer, batch, gathered)

@@ -16,7 +16,7 @@ from governor.model.results import Amendment, ArmResult, Result
 from governor.model.text import one_line
 from governor.pipeline.run import require_closed
 from governor.pipeline.verdicts import awaited, take_verdicts, telling
-from governor.plans.choices import Choices
+from governor.plans.flags import PlanFlags
 from governor.report.html import html_report
 from governor.report.markdown import markdown_report
 from governor.report.next_step import Place, Step, as_data, next_steps
@@ -131,7 +131,7 @@ def decided(writer: Experiment, run: Run) -> Decided:
 
 def plan_file_of(experiment: Experiment, run: Run) -> str | None:
     recipe = origin_of(experiment, run.id).recipe
-    return recipe.path if recipe and recipe.choices == Choices() else None
+    return recipe.path if recipe and recipe.choices == PlanFlags() else None
 
 
 def view_of(experiment: Experiment, run: Run) -> View:

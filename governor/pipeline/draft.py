@@ -22,13 +22,13 @@ from governor.model.layout import AnyPath
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import counted
 from governor.pipeline.init import Written, new_plan_file, write_plan
-from governor.plans.choices import Choices
+from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import starter_plan
-from governor.plans.load import Loaded
+from governor.plans.load import LoadedPlan
 from governor.plans.plan_toml import parse_plan
 from governor.plans.price_list import with_list_prices
 from governor.report.wording import dollars
-from governor.runner.freezing import gather
+from governor.runner.freezing import freeze_inputs
 from governor.runner.signing_key import default_key
 from governor.seal.store import Objects, Store
 from governor.seal.tree import EMPTY, FILE, shown, walk
@@ -79,7 +79,7 @@ class DraftedPlan(Written):
 def write_drafted_plan(
     skill: AnyPath,
     output: AnyPath | None,
-    choices: Choices,
+    choices: PlanFlags,
     *,
     allow_live: bool = False,
     show: Callable[[DraftOffer], None] | None = None,
@@ -97,15 +97,15 @@ def write_drafted_plan(
 
 def _draft(
     skill: Path,
-    choices: Choices,
+    choices: PlanFlags,
     show: Callable[[DraftOffer], None] | None,
     approve: Callable[[], bool],
 ) -> DraftedEvals:
     """The call runs as a trial does, but is in no ledger."""
     file = _new_file(skill, choices)
-    loaded = Loaded(parse_plan(starter_plan(skill, choices), skill), skill.absolute())
+    loaded = LoadedPlan(parse_plan(starter_plan(skill, choices), skill), skill.absolute())
     with tempfile.TemporaryDirectory() as spare, Store(Path(spare)).batch() as batch:
-        gathered = gather(batch, loaded, Path(spare))
+        gathered = freeze_inputs(batch, loaded, Path(spare))
         frozen = replace(gathered.frozen, plan=with_list_prices(gathered.frozen.plan))
         pages, unsent = _pages(batch, frozen)
         prompt, agent = draft_prompt(pages), frozen.plan.agent
@@ -136,7 +136,7 @@ def _draft(
     return _saved(file, call, reply, call.model or agent.model or "")
 
 
-def _new_file(skill: Path, choices: Choices) -> Path:
+def _new_file(skill: Path, choices: PlanFlags) -> Path:
     """Whatever can refuse comes before the call."""
     if AGENT_KINDS[choices.agent or "local"].embedded:
         raise InputError(

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from governor.decision.soundness import signs
+from governor.decision.soundness import soundness_faults
 from governor.estimates.cost import Estimate
 from governor.estimates.further import extension_estimate
 from governor.model.allowed import Allowed
@@ -88,7 +88,7 @@ def _is_same(one: ExtensionRecord, other: ExtensionRecord) -> bool:
 def proposed(writer: Writer, run: Run, more: More, reason: str) -> ExtensionRecord:
     if why := obstacle_to_extending(run):
         raise InputError(f"run {run.id} cannot be extended: {why}")
-    if first := next(signs(run), None):
+    if first := next(soundness_faults(run), None):
         raise InputError(f"more rounds will not help run {run.id}. {CAUSES[first[1]]}")
     if is_expired(run.plan):
         raise ApprovalError(f"the approval of run {run.id} has expired; prepare a new run")

@@ -13,10 +13,10 @@ from governor.freeze.litter import but_for_litter
 from governor.model.plan import SEQUENTIAL, Plan
 from governor.model.records import PlanRecord
 from governor.plans.differences import differences, pin_differences
-from governor.plans.load import Loaded, Recipe, load
+from governor.plans.load import LoadedPlan, PlanSource, load
 from governor.plans.price_list import with_list_prices
 from governor.runner import preflight
-from governor.runner.freezing import Gathered, gather, pins_of
+from governor.runner.freezing import FrozenInputs, freeze_inputs, pins_of
 from governor.seal.scratch_store import scratch_batch
 from governor.seal.store import Batch
 from governor.state.run import Run
@@ -27,7 +27,7 @@ _USUAL_USD = 5
 
 
 @dataclass(frozen=True)
-class Foreseen:
+class AuditEstimate:
     """`standing` is the run that has decided this very audit already."""
 
     estimate: Estimate
@@ -35,11 +35,11 @@ class Foreseen:
     standing: str | None
 
 
-def foresee(loaded: Loaded, folder: Path) -> Foreseen:
+def foresee(loaded: LoadedPlan, folder: Path) -> AuditEstimate:
     """Needs no key, and starts no agent unless there is a decided run to compare its version with."""
     opened = _opened(folder)
     with scratch_batch() as batch:
-        gathered = gather(batch, loaded, folder)
+        gathered = freeze_inputs(batch, loaded, folder)
         standing = standing_run(opened, batch, gathered) if opened else None
         plan = standing.frozen.plan if standing else with_list_prices(gathered.frozen.plan)
         frozen = replace(gathered.frozen, plan=plan)
@@ -48,22 +48,24 @@ def foresee(loaded: Loaded, folder: Path) -> Foreseen:
         warnings = [*gathered.warnings, *preflight.on_paper(batch, frozen)]
     if standing is not None:
         warnings.append(paying_again(standing))
-    return Foreseen(estimate, tuple(warnings), standing.id if standing else None)
+    return AuditEstimate(estimate, tuple(warnings), standing.id if standing else None)
 
 
-def standing_in(loaded: Loaded, folder: Path) -> Run | None:
+def standing_in(loaded: LoadedPlan, folder: Path) -> Run | None:
     """The run that has decided this very audit already. It needs no key."""
     if (opened := _opened(folder)) is None:
         return None
     with scratch_batch() as batch:
-        return standing_run(opened, batch, gather(batch, loaded, folder))
+        return standing_run(opened, batch, freeze_inputs(batch, loaded, folder))
 
 
 def _opened(folder: Path) -> Experiment | None:
     return read(folder) if any(folder.glob("ledger/*.json")) else None
 
 
-def changes_since(run: Run, experiment: Experiment, batch: Batch, gathered: Gathered) -> list[str]:
+def changes_since(
+    run: Run, experiment: Experiment, batch: Batch, gathered: FrozenInputs
+) -> list[str]:
     today = but_for_litter(gathered.frozen, batch, run.frozen, experiment.store)
     changes = differences(run.frozen, today)
     if isinstance(run.record, PlanRecord):
@@ -74,7 +76,7 @@ def changes_since(run: Run, experiment: Experiment, batch: Batch, gathered: Gath
     return changes
 
 
-def standing_run(experiment: Experiment, batch: Batch, gathered: Gathered) -> Run | None:
+def standing_run(experiment: Experiment, batch: Batch, gathered: FrozenInputs) -> Run | None:
     """The latest run that began, if it is decided and nothing has changed since."""
     begun = [run for run in experiment.history.runs.values() if run.attempts or run.decision]
     if not begun or begun[-1].decision is None or begun[-1].imported:
@@ -89,7 +91,7 @@ def paying_again(standing: Run) -> str:
     )
 
 
-def better_command(recipe: Recipe, plan: Plan, output: str | None) -> str | None:
+def better_command(recipe: PlanSource, plan: Plan, output: str | None) -> str | None:
     """For a plan under `interval/1` that would probably end unresolved."""
     rule = plan.decision
     if not is_too_small(plan) or rule.narrow_to or rule.generalize or plan.hypotheses:

@@ -11,7 +11,7 @@ from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, AnyPath
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import nearest
-from governor.plans.choices import Choices
+from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import skill_plan
 from governor.plans.load import PLAN_FILE, skill_folder, subject_at
 from governor.plans.plan_toml import parse_plan
@@ -39,11 +39,11 @@ def new_plan_file(
 
 
 def write_plan(
-    skill: AnyPath, output: AnyPath | None = None, choices: Choices | None = None
+    skill: AnyPath, output: AnyPath | None = None, choices: PlanFlags | None = None
 ) -> Written:
     """Writes a commented plan.toml from the skill's evals, or a starter where it has none."""
     folder, file = new_plan_file(skill, output, subject_at)
-    made = skill_plan(folder, file.parent, choices or Choices(), to_edit=True)
+    made = skill_plan(folder, file.parent, choices or PlanFlags(), to_edit=True)
     parse_plan(made.text, folder)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(made.text, "utf-8")

@@ -17,13 +17,13 @@ from governor.model.layout import AnyPath
 from governor.model.records import PlanRecord
 from governor.model.text import one_line, require_slug
 from governor.pipeline.approve import shortfall
-from governor.plans.load import Recipe, load
+from governor.plans.load import PlanSource, load
 from governor.plans.price_list import with_list_prices
 from governor.report.preregistration import preregistration
 from governor.runner import preflight
 from governor.runner.confinement import refusals_ahead
 from governor.runner.executors import local_host
-from governor.runner.freezing import Gathered, gather, pins_of
+from governor.runner.freezing import FrozenInputs, freeze_inputs, pins_of
 from governor.runner.private_files import keep_origin, keep_secret
 from governor.runner.signing_key import Key
 from governor.runner.witness import register_run
@@ -56,7 +56,7 @@ class Prepared:
 
 
 def prepare(
-    plan: AnyPath | Recipe,
+    plan: AnyPath | PlanSource,
     output: AnyPath,
     *,
     run_id: str | None = None,
@@ -77,7 +77,7 @@ def prepare(
     with creating(output, key) as writer, writer.store.batch() as batch:
         run_id = new_run_id(writer, run_id, reason)
         return register(
-            writer, batch, gather(batch, loaded, writer.folder), run_id, reason, try_checks
+            writer, batch, freeze_inputs(batch, loaded, writer.folder), run_id, reason, try_checks
         )
 
 
@@ -100,7 +100,7 @@ def new_run_id(experiment: Experiment, run_id: str | None, reason: str) -> str:
 def register(
     writer: Writer,
     batch: Batch,
-    gathered: Gathered,
+    gathered: FrozenInputs,
     run_id: str,
     reason: str,
     try_checks: bool = True,

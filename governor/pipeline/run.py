@@ -38,7 +38,7 @@ from governor.verifier.objects import check_objects, excuse
 
 
 @dataclass(frozen=True)
-class Ran:
+class RunResult:
     """`stopped` says why the run ended early, by a budget, a signal or a fault. It has no scores.
 
     `tokens` and `usd` are what calls reported, or None where any call reported nothing.
@@ -69,7 +69,7 @@ def run(
     key: Key = None,
     allow: Allowed | None = None,
     turn: Turn | None = None,
-) -> Ran:
+) -> RunResult:
     """Runs or resumes. No finished call is ever repeated.
 
     Without `jobs`, calls go one at a time here, and one to each worker thread on a cluster.
@@ -192,13 +192,13 @@ def require_closed(writer: Writer, state: Run, close: bool) -> None:
     writer.append(CloseRecord(run=state.id, reason="complete" if complete else "abandoned"))
 
 
-def account(experiment: Experiment, state: Run, halt: Halt | None) -> Ran:
+def account(experiment: Experiment, state: Run, halt: Halt | None) -> RunResult:
     close, spending = state.close, state.spending
     endings = Counter(trial.ending for trial in state.trials.values())
     stopped = close.detail if close and close.reason in (*BUDGET_STOPS, "controls") else None
     if endings.keys() == {"lost"} and (last := state.attempts[-1].call):
         stopped = f"every trial was lost to faults: {last.detail}"
-    return Ran(
+    return RunResult(
         run_id=state.id,
         state=state.state,
         closed=close.reason if close else None,

@@ -19,9 +19,9 @@ from governor.pipeline.dry_run import DryRun, launches_of
 from governor.pipeline.prepare import FIRST_RUN, Prepared, new_run_id, register
 from governor.plans.differences import differences
 from governor.plans.from_skill import gateway
-from governor.plans.load import Loaded
+from governor.plans.load import LoadedPlan
 from governor.plans.plan_toml import completed
-from governor.runner.freezing import Gathered, gather
+from governor.runner.freezing import FrozenInputs, freeze_inputs
 from governor.runner.private_files import Origin, keep_origin, origin_of
 from governor.runner.signing_key import Key
 from governor.runner.writer import creating, writing
@@ -94,7 +94,9 @@ def prepare_screen(
         raise InputError(f"--max-cost-ratio: {error}") from None
     aliases = {name: Path(path) for name, path in given.items() if path is not None}
     with creating(output, key) as writer, writer.store.batch() as batch:
-        gathered = gather(batch, Loaded(plan, Path.cwd(), aliases=aliases), writer.folder)
+        gathered = freeze_inputs(
+            batch, LoadedPlan(plan, Path.cwd(), aliases=aliases), writer.folder
+        )
         _ = writer.signer  # A key that cannot be used must refuse before anything is kept.
         batch.commit()
         keep_origin(writer, _DRAFT, gathered.origin)
@@ -128,7 +130,7 @@ def dry_screen(experiment: AnyPath, codex: Codex, *, run_id: str | None = None) 
     return launches_of(gathered.frozen, run_id or FIRST_RUN, {}, "it has no approval")
 
 
-def _completed(experiment: Experiment, codex: Codex) -> Gathered:
+def _completed(experiment: Experiment, codex: Codex) -> FrozenInputs:
     if (draft := experiment.history.draft) is None:
         raise InputError("this experiment's plan fixes its own agent, so --model does not apply")
     places, program = origin_of(experiment, _DRAFT).places, codex.executable
@@ -150,7 +152,7 @@ def _completed(experiment: Experiment, codex: Codex) -> Gathered:
         plan = completed(replace(draft.frozen.plan, agent=agent, budget=budget))
     except ValueError as error:
         raise InputError(str(error)) from None
-    return Gathered(Frozen(plan, draft.frozen.inputs, draft.frozen.starts), Origin(places), ())
+    return FrozenInputs(Frozen(plan, draft.frozen.inputs, draft.frozen.starts), Origin(places), ())
 
 
 def _seconds(timeout: object) -> Decimal:

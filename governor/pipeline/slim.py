@@ -22,16 +22,16 @@ from governor.model.results import ArmResult
 from governor.model.slim import SLIM, skill_place
 from governor.pipeline.audit import Audited, carry_out, require_able_judge
 from governor.pipeline.decide import view_of
-from governor.pipeline.foresight import Foreseen, changes_since
+from governor.pipeline.foresight import AuditEstimate, changes_since
 from governor.pipeline.prepare import new_run_id, register
-from governor.plans.choices import choices_of
-from governor.plans.load import Loaded, Recipe
+from governor.plans.flags import parse_flags
+from governor.plans.load import LoadedPlan, PlanSource
 from governor.plans.screening import frozen_from, load_for_slim
 from governor.report.slim import SectionWorth, is_confirmed, sections_in, tokens_saved
 from governor.report.view import View
 from governor.runner import preflight
 from governor.runner.coordinator import Progress, Watcher
-from governor.runner.freezing import Gathered
+from governor.runner.freezing import FrozenInputs
 from governor.runner.private_files import origin_of
 from governor.runner.signing_key import Key, signer_for
 from governor.runner.slim_foresight import (
@@ -73,7 +73,7 @@ class Slimmed:
 
 
 def slim(
-    skill: AnyPath | Recipe,
+    skill: AnyPath | PlanSource,
     output: AnyPath | None = None,
     *,
     run_id: str | None = None,
@@ -116,32 +116,34 @@ def slim(
 
 
 def foresee_slim(
-    skill: AnyPath | Recipe, output: AnyPath | None = None, **choices: Any
-) -> Foreseen:
+    skill: AnyPath | PlanSource, output: AnyPath | None = None, **choices: Any
+) -> AuditEstimate:
     """The likely cost of both runs. It spends nothing, and writes nothing."""
     loaded = _loaded(skill, choices, attended=True)
     with scratch_batch() as batch:
         gathered = gather_screening(batch, loaded, _folder(loaded, output))
         estimate = affordable(batch, gathered.frozen)
         warnings = (*gathered.warnings, *preflight.on_paper(batch, gathered.frozen))
-    return Foreseen(estimate, warnings, None)
+    return AuditEstimate(estimate, warnings, None)
 
 
-def _loaded(skill: AnyPath | Recipe, choices: dict[str, Any], attended: bool) -> Loaded:
-    if choices and isinstance(skill, Recipe):
+def _loaded(skill: AnyPath | PlanSource, choices: dict[str, Any], attended: bool) -> LoadedPlan:
+    if choices and isinstance(skill, PlanSource):
         raise InputError("give the choices either in the recipe or as keywords")
-    recipe = skill if isinstance(skill, Recipe) else Recipe(str(skill), choices_of(choices))
+    recipe = (
+        skill if isinstance(skill, PlanSource) else PlanSource(str(skill), parse_flags(choices))
+    )
     require_able_judge(loaded := load_for_slim(recipe, attended))
     return loaded
 
 
-def _folder(loaded: Loaded, output: AnyPath | None) -> Path:
+def _folder(loaded: LoadedPlan, output: AnyPath | None) -> Path:
     name = re.sub(r"[^\w.-]+", "-", loaded.plan.name).strip("-.")[:64]
     return Path(EXPERIMENTS, f"{name}-slim".lstrip("-")) if output is None else Path(output)
 
 
 def _screening(
-    loaded: Loaded, folder: Path, run_id: str | None, reason: str, signer: Signer
+    loaded: LoadedPlan, folder: Path, run_id: str | None, reason: str, signer: Signer
 ) -> tuple[Run, Estimate]:
     """The latest one if nothing has changed since, or else a new one. With the cost still to come."""
     with creating(folder, signer) as writer, writer.store.batch() as batch:
@@ -160,7 +162,7 @@ def _screening(
 
 
 def _stands_but_for_limits(
-    experiment: Experiment, batch: Batch, last: Run, gathered: Gathered
+    experiment: Experiment, batch: Batch, last: Run, gathered: FrozenInputs
 ) -> bool:
     """A new limit alone must not pay for the same trials again, nor resume under the old limit."""
     frozen = gathered.frozen
@@ -198,7 +200,9 @@ def _confirmation(folder: Path, name: str, signer: Signer) -> tuple[Run, Path] |
                 return None
             writer.require_signer_of(first)
             plan = confirming(first.plan, name, found.cut, budget)
-            gathered = Gathered(frozen_from(batch, first.frozen, plan), origin_of(writer, name), ())
+            gathered = FrozenInputs(
+                frozen_from(batch, first.frozen, plan), origin_of(writer, name), ()
+            )
             run_id, why = _unused(writer, "confirmation"), f"to confirm what run {name} chose"
             run = writer.run(register(writer, batch, gathered, run_id, why, False).run_id)
         [skill] = run.frozen.skills(SLIM)

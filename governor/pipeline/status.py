@@ -11,14 +11,14 @@ from governor.model.layout import AnyPath
 from governor.model.records import PlanRecord
 from governor.pipeline.approve import shortfall
 from governor.pipeline.decide import plan_file_of, view_of
-from governor.pipeline.run import Ran, account
+from governor.pipeline.run import RunResult, account
 from governor.pipeline.verdicts import awaited
 from governor.plans.differences import differences, pin_differences
 from governor.plans.from_skill import earlier_versions
-from governor.plans.load import Recipe, load, recipe_like
+from governor.plans.load import PlanSource, load, recipe_like
 from governor.plans.screening import load_for_slim
 from governor.report.next_step import next_steps, place_of, sentences
-from governor.runner.freezing import gather, pins_of
+from governor.runner.freezing import freeze_inputs, pins_of
 from governor.runner.private_files import origin_of
 from governor.runner.slim_foresight import gather_screening
 from governor.runner.writer import how_to_write
@@ -46,7 +46,7 @@ class Status:
     """`stale` is None where the plan's originals cannot be read here; `changes` then says why."""
 
     run_id: str
-    runs: dict[str, Ran]
+    runs: dict[str, RunResult]
     trials: dict[str, TrialStatus]
     decision: dict[str, str] | None
     elapsed: Decimal
@@ -104,7 +104,7 @@ def _state(run: Run, trial: Trial) -> str:
 
 
 def _staleness(
-    experiment: Experiment, run: Run, plan: Recipe | None
+    experiment: Experiment, run: Run, plan: PlanSource | None
 ) -> tuple[bool | None, list[str]]:
     if run.imported:
         return None, ["the run was imported, so it names no skill, prompts or model"]
@@ -118,7 +118,7 @@ def _staleness(
             if run.plan.slim:
                 today = gather_screening(batch, load_for_slim(recipe, True), experiment.folder)
             else:
-                today = gather(batch, load(recipe, attended=True), experiment.folder)
+                today = freeze_inputs(batch, load(recipe, attended=True), experiment.folder)
             frozen = but_for_litter(today.frozen, batch, run.frozen, experiment.store)
         pins = pins_of(today) | {"governor": run.record.pins.get("governor", "")}
     except InputError as error:

@@ -44,7 +44,7 @@ class Sealed:
     sealed: tuple[str, ...] = ()
 
 
-class Taken(NamedTuple):
+class SealedVerdicts(NamedTuple):
     records: int = 0
     lines: tuple[str, ...] = ()
 
@@ -69,7 +69,7 @@ def seal_verdicts(
 
 
 @contextmanager
-def telling(taken: Taken) -> Iterator[None]:
+def telling(taken: SealedVerdicts) -> Iterator[None]:
     """A step that stops after it took verdicts says first what became of them."""
     try:
         yield
@@ -78,10 +78,12 @@ def telling(taken: Taken) -> Iterator[None]:
         raise
 
 
-def take_verdicts(writer: Writer, run: Run, files: Iterable[AnyPath], reason: str) -> Taken:
+def take_verdicts(
+    writer: Writer, run: Run, files: Iterable[AnyPath], reason: str
+) -> SealedVerdicts:
     """Reads every file before it seals any. What was sealed before is passed over."""
     if not (paths := [Path(file) for file in files]):
-        return Taken()
+        return SealedVerdicts()
     if run.packet is None:
         raise InputError(
             f"run {run.id} has no packet for a verdict to answer; see `governor blind`"
@@ -115,7 +117,7 @@ def take_verdicts(writer: Writer, run: Run, files: Iterable[AnyPath], reason: st
             batch.commit()
     for sealed in records:
         writer.append(sealed)
-    with telling(taken := Taken(len(records), tuple(lines))):
+    with telling(taken := SealedVerdicts(len(records), tuple(lines))):
         restore_templates(writer, run)
     return taken
 

@@ -20,8 +20,8 @@ from governor.model.errors import InputError
 from governor.model.plan import SEQUENTIAL, Plan
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import one_line
-from governor.plans.choices import Choices
 from governor.plans.earlier_version import existed_at, move_since, same_at
+from governor.plans.flags import PlanFlags
 from governor.plans.subjects import AuditSubject, is_subject, subject_of
 from governor.seal.files import read_text
 from governor.suites.evals_json import EVALS_FILE
@@ -72,7 +72,7 @@ class SkillPlan(NamedTuple):
     is_starter: bool
 
 
-def skill_plan(skill: Path, base: Path, choices: Choices, to_edit: bool = False) -> SkillPlan:
+def skill_plan(skill: Path, base: Path, choices: PlanFlags, to_edit: bool = False) -> SkillPlan:
     """Its paths start from `base`. Only a plan `to_edit` may be a starter, or run a suite's scripts."""
     if is_subject(skill):
         subject, suite = subject_of(skill, choices, scripts=to_edit)
@@ -94,14 +94,14 @@ def skill_plan(skill: Path, base: Path, choices: Choices, to_edit: bool = False)
     return _planned(skill, base, choices, suite, [*found, *passed, *suite.warnings])
 
 
-def starter_plan(skill: Path, choices: Choices) -> str:
+def starter_plan(skill: Path, choices: PlanFlags) -> str:
     return _planned(skill, skill, choices, None, []).text
 
 
 def _planned(
     skill: Path,
     base: Path,
-    choices: Choices,
+    choices: PlanFlags,
     evals: Suite | None,
     warnings: list[str],
     subject: AuditSubject | None = None,
@@ -211,7 +211,7 @@ def _prices(prices: Prices | None) -> str:
     return f"{'' if prices else '# '}prices = {{ {listed} }}  # $ per million"
 
 
-def _decision(choices: Choices, sequential: bool, checked: bool) -> Iterator[str]:
+def _decision(choices: PlanFlags, sequential: bool, checked: bool) -> Iterator[str]:
     """`checked` is whether automatic checks give the whole score."""
     if sequential:
         yield from _assignments({"rule": SEQUENTIAL})
@@ -249,7 +249,7 @@ def _from(place: str, files: Mapping[str, str]) -> dict[str, str]:
     return {dest: os.path.normpath(os.path.join(place, src)) for dest, src in files.items()}
 
 
-def _agent(choices: Choices) -> dict[str, object]:
+def _agent(choices: PlanFlags) -> dict[str, object]:
     kind = choices.agent or "local"
     base_url = choices.base_url or gateway(kind)
     traits = AGENT_KINDS[kind]

@@ -12,7 +12,7 @@ from governor.model.errors import InputError
 from governor.model.layout import AnyPath
 from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
-from governor.plans.choices import Choices
+from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import earlier_versions, skill_plan
 from governor.plans.plan_toml import completed, parse_plan, read_plan
 from governor.plans.subjects import is_subject
@@ -22,29 +22,29 @@ from governor.suites.evals_json import EVALS_FILE
 PLAN_FILE = "plan.toml"
 
 
-class Recipe(Struct, frozen=True):
+class PlanSource(Struct, frozen=True):
     """A plan's source. `choices` stand in for the plan where `path` is a skill."""
 
     path: str
-    choices: Choices = Choices()
+    choices: PlanFlags = PlanFlags()
 
 
-class Loaded(NamedTuple):
+class LoadedPlan(NamedTuple):
     """`base` is where the plan's relative paths start."""
 
     plan: Plan
     base: Path
     file: Path | None = None
-    recipe: Recipe | None = None
+    recipe: PlanSource | None = None
     warnings: tuple[str, ...] = ()
     aliases: Mapping[str, Path] | None = None
 
 
-def load(given: AnyPath | Recipe, attended: bool = False) -> Loaded:
+def load(given: AnyPath | PlanSource, attended: bool = False) -> LoadedPlan:
     """Only where someone will read the warning may a case that lacks a file be left out."""
-    recipe = given if isinstance(given, Recipe) else Recipe(str(given))
+    recipe = given if isinstance(given, PlanSource) else PlanSource(str(given))
     path, model = Path(recipe.path), recipe.choices.model
-    is_beyond_plan = replace(recipe.choices, model=None) != Choices()
+    is_beyond_plan = replace(recipe.choices, model=None) != PlanFlags()
     chosen = is_beyond_plan or (model is not None and (path / EVALS_FILE).exists())
     recipe = replace(recipe, path=str(path.absolute()))
     if evals := recipe.choices.evals:
@@ -58,7 +58,7 @@ def load(given: AnyPath | Recipe, attended: bool = False) -> Loaded:
                 "a terminal without --allow-live, or write a plan with `governor init`"
             )
         plan = parse_plan(made.text, folder / EVALS_FILE)
-        return Loaded(plan, folder.absolute(), None, recipe, made.warnings)
+        return LoadedPlan(plan, folder.absolute(), None, recipe, made.warnings)
     file = path / PLAN_FILE if path.is_dir() else path
     if path.is_dir() and not os.path.lexists(file):
         raise InputError(f"{path} holds neither {PLAN_FILE} nor {SKILL_FILE}")
@@ -69,7 +69,7 @@ def load(given: AnyPath | Recipe, attended: bool = False) -> Loaded:
             "folder, and only --model with a plan"
         )
     plan = plan if model is None else _with_model(plan, model, file)
-    return Loaded(_with_fixed_witness(plan, file.parent), file.parent.absolute(), file, recipe)
+    return LoadedPlan(_with_fixed_witness(plan, file.parent), file.parent.absolute(), file, recipe)
 
 
 def _with_model(plan: Plan, model: str, file: Path) -> Plan:
@@ -99,11 +99,11 @@ def subject_at(path: Path) -> Path | None:
     return skill_folder(path) or (path if is_subject(path) else None)
 
 
-def recipe_like(plan: Plan, given: AnyPath) -> Recipe:
+def recipe_like(plan: Plan, given: AnyPath) -> PlanSource:
     """The recipe that makes this plan again from a plan file, or from a skill's folder."""
     path, agent = Path(given), plan.agent
     if subject_at(path) is None or (path / PLAN_FILE).exists():
-        return Recipe(str(path))
+        return PlanSource(str(path))
     earlier, rule, arms = earlier_versions(plan), plan.decision, plan.arms.values()
     files = (
         each
@@ -112,7 +112,7 @@ def recipe_like(plan: Plan, given: AnyPath) -> Recipe:
         for each in skill.answers
     )
     evals, folder = next(files, None), skill_folder(path) or path
-    choices = Choices(
+    choices = PlanFlags(
         agent=agent.kind,
         model=agent.model,
         reasoning=agent.reasoning,
@@ -136,4 +136,4 @@ def recipe_like(plan: Plan, given: AnyPath) -> Recipe:
         runner=plan.approval.runner,
         witness=plan.approval.witness,
     )
-    return Recipe(str(path), choices)
+    return PlanSource(str(path), choices)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from governor.model.agent import Agent, ListPrices, Prices
 from governor.model.errors import InputError
 from governor.model.plan import JUDGE, Plan
-from governor.plans.choices import JUDGE_PRICE
+from governor.plans.flags import JUDGE_PRICE
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice

@@ -16,13 +16,13 @@ from governor.model.skill_md import SKILL_FILE
 from governor.model.slim import FULL, MOST_SECTIONS, Slim
 from governor.model.study import Analysis
 from governor.model.text import as_text, counted
-from governor.plans.load import Loaded, Recipe, load
+from governor.plans.load import LoadedPlan, PlanSource, load
 from governor.plans.plan_toml import completed
 from governor.seal.store import Batch
 from governor.seal.tree import lookup, walk
 
 
-def load_for_slim(recipe: Recipe, attended: bool) -> Loaded:
+def load_for_slim(recipe: PlanSource, attended: bool) -> LoadedPlan:
     """The skill's ordinary audit. Frozen as that, no copy of the skill reaches a variant."""
     choices = recipe.choices
     if choices.against is not None:

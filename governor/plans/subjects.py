@@ -12,7 +12,7 @@ from governor.formats.plugin import is_plugin, name_in
 from governor.model.agent_kinds import AGENT_KINDS
 from governor.model.errors import InputError
 from governor.model.skill_md import SKILL_FILE
-from governor.plans.choices import Choices
+from governor.plans.flags import PlanFlags
 from governor.seal.files import read_text
 from governor.suites.find import find_suite, read_suite
 from governor.suites.suite import Suite
@@ -36,7 +36,7 @@ def is_subject(path: Path) -> bool:
     return is_plugin(path) and not os.path.isfile(path / SKILL_FILE)
 
 
-def subject_of(path: Path, choices: Choices, scripts: bool) -> tuple[AuditSubject, Suite]:
+def subject_of(path: Path, choices: PlanFlags, scripts: bool) -> tuple[AuditSubject, Suite]:
     """With its cases, whose paths start from the subject's folder."""
     for flag, given in (("--against", choices.against), ("--force-load", choices.force_load)):
         if given:
@@ -46,7 +46,7 @@ def subject_of(path: Path, choices: Choices, scripts: bool) -> tuple[AuditSubjec
     )
 
 
-def _instructions(file: Path, choices: Choices, scripts: bool) -> tuple[AuditSubject, Suite]:
+def _instructions(file: Path, choices: PlanFlags, scripts: bool) -> tuple[AuditSubject, Suite]:
     """Claude Code follows a file's @imports, so those beside it go along."""
     if not (text := read_text(file)).strip():
         raise InputError(f"{file} is empty")
@@ -73,7 +73,7 @@ def _instructions(file: Path, choices: Choices, scripts: bool) -> tuple[AuditSub
     return AuditSubject(name, "instructions", file.parent, files), suite
 
 
-def _plugin(folder: Path, choices: Choices, scripts: bool) -> tuple[AuditSubject, Suite]:
+def _plugin(folder: Path, choices: PlanFlags, scripts: bool) -> tuple[AuditSubject, Suite]:
     if "plugins" not in AGENT_KINDS[choices.agent or "local"].additions:
         able = (name for name, kind in AGENT_KINDS.items() if "plugins" in kind.additions)
         raise InputError(f"{folder} is a plugin, so it needs --agent {' or --agent '.join(able)}")

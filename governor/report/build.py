@@ -18,7 +18,7 @@ from governor.report.sections.versions import versions
 from governor.report.slim import EXPLORATORY, slimming
 from governor.report.view import View
 from governor.report.wording import confidence, error_rate, plain, scored_pairs
-from governor.verifier.belief import belief_in, trust_line
+from governor.verifier.trust_basis import belief_in, trust_line
 
 _SCREEN = (
     "PROVISIONAL SCREEN by screen/1. One pair names a candidate and proves nothing: "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from governor.decision.served import answers_to
-from governor.decision.soundness import is_checked, signs
+from governor.decision.soundness import is_checked, soundness_faults
 from governor.model.plan import ANYONE, JUDGE
 from governor.model.results import ArmResult
 from governor.model.text import counted
@@ -104,7 +104,7 @@ def notes(run: Run) -> Iterator[str]:
                 f"{arm} {own[kind]:,} of {ended[arm]:,}" for arm, own in counts.items()
             )
             yield f"Answers {words}, and scored as they came: {each}."
-    for slot, sign in signs(run):
+    for slot, sign in soundness_faults(run):
         calls = run.trials[str(slot)].counted
         if sign == "treatment-absent" and run.plan.arms[slot.arm].additions:
             yield from (

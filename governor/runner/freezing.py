@@ -9,14 +9,14 @@ from governor.freeze.freezer import Freezer
 from governor.freeze.manual_skills import with_invocations
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
-from governor.plans.load import PLAN_FILE, Loaded
+from governor.plans.load import PLAN_FILE, LoadedPlan
 from governor.runner.private_files import Origin
 from governor.seal.store import Batch
 from governor.trial.host import Agents, HostPaths
 
 
 @dataclass(frozen=True)
-class Gathered:
+class FrozenInputs:
     """A plan's inputs, in a batch that has not been committed yet."""
 
     frozen: Frozen
@@ -24,7 +24,7 @@ class Gathered:
     warnings: tuple[str, ...]
 
 
-def gather(batch: Batch, loaded: Loaded, experiment: Path) -> Gathered:
+def freeze_inputs(batch: Batch, loaded: LoadedPlan, experiment: Path) -> FrozenInputs:
     secrets = Agents(Frozen(loaded.plan), loaded.base).secrets()
     freezer = Freezer(
         batch,
@@ -43,10 +43,12 @@ def gather(batch: Batch, loaded: Loaded, experiment: Path) -> Gathered:
     places = HostPaths(
         str(loaded.base), tuple(sorted(private)), tuple(sorted(map(str, freezer.isolated)))
     )
-    return Gathered(frozen, Origin(places, loaded.recipe), (*loaded.warnings, *freezer.warnings))
+    return FrozenInputs(
+        frozen, Origin(places, loaded.recipe), (*loaded.warnings, *freezer.warnings)
+    )
 
 
-def pins_of(gathered: Gathered) -> dict[str, str]:
+def pins_of(gathered: FrozenInputs) -> dict[str, str]:
     pins = {"governor": governor_pin()}
     with closing(Agents(gathered.frozen, Path(gathered.origin.places.base))) as agents:
         for role in agents.adapters:

@@ -18,7 +18,7 @@ from governor.model.text import one_line
 from governor.plans.differences import differences
 from governor.plans.load import load
 from governor.runner.executors import local_host
-from governor.runner.freezing import gather
+from governor.runner.freezing import freeze_inputs
 from governor.runner.writer import Writer
 from governor.state.run import Run
 from governor.trial.jobs import Unscored
@@ -128,7 +128,7 @@ def _rescored(writer: Writer, run: Run, mended: AnyPath) -> Rescore:
     if run.imported:
         raise InputError(f"run {run.id} was imported, so it has no outputs to score again")
     with writer.store.batch() as batch:
-        gathered = gather(batch, load(mended), writer.folder)
+        gathered = freeze_inputs(batch, load(mended), writer.folder)
         cases = {case.id: case for case in gathered.frozen.plan.cases}
         for case in run.plan.cases:
             if case.checks and not (case.id in cases and cases[case.id].checks):

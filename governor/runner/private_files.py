@@ -8,7 +8,7 @@ from governor.decision.blinding import revealed
 from governor.model import limits
 from governor.model.codec import Struct, decode, encode
 from governor.model.errors import EvidenceError, InputError
-from governor.plans.load import Recipe
+from governor.plans.load import PlanSource
 from governor.runner.writer import Writer
 from governor.seal.digests import digest_of
 from governor.seal.files import inside, publish, read_regular
@@ -20,7 +20,7 @@ from governor.verifier.experiment import Experiment
 
 class Origin(Struct, frozen=True):
     places: HostPaths = HostPaths()
-    recipe: Recipe | None = None
+    recipe: PlanSource | None = None
 
 
 def keep_origin(writer: Writer, name: str, origin: Origin) -> None:

@@ -9,7 +9,7 @@ from governor.analysis.rules import RULES
 from governor.decision.controls import calibration_of
 from governor.decision.evaluate import resolved_at
 from governor.decision.looks import Looks
-from governor.decision.soundness import is_checked, sign_in, signs
+from governor.decision.soundness import is_checked, soundness_fault_in, soundness_faults
 from governor.model.errors import FaultError
 from governor.model.records import CloseReason, CloseRecord, LookRecord
 from governor.report.controls import failure_of
@@ -98,7 +98,7 @@ class Rounds:
                 batch.commit()
             if not coordinator.attempt(trial, trial.id, job, partial(ending_of, self._run)):
                 return
-            if is_checked(self._run) and any(map(sign_in, trial.counted)):
+            if is_checked(self._run) and any(map(soundness_fault_in, trial.counted)):
                 self._stop_if_unsound()
         with suppress(Unscored):
             self._score(trial)
@@ -112,7 +112,7 @@ class Rounds:
     def _stop_if_unsound(self) -> None:
         """No further call could mend the result, so none is made."""
         with self._coordinator.turn:
-            if self._unsound is None and (first := next(signs(self._run), None)):
+            if self._unsound is None and (first := next(soundness_faults(self._run), None)):
                 slot, sign = first
                 self._give_up("abandoned", f"{slot}: {CAUSES[sign]}")
 

@@ -9,36 +9,36 @@ from governor.decision.slimming import inputs_for, screened
 from governor.estimates.cost import Estimate, Estimator
 from governor.estimates.power import fewest_rounds
 from governor.estimates.skill_set import combined
-from governor.estimates.slim import calls_for, foreseen_confirmation
+from governor.estimates.slim import calls_for, expected_confirmation
 from governor.freeze.inert import refuse_inert
 from governor.freeze.skill_copies import SkillCopies
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
 from governor.model.plan import Budget
-from governor.plans.load import Loaded
+from governor.plans.load import LoadedPlan
 from governor.plans.price_list import with_list_prices
 from governor.plans.screening import screening_of
 from governor.report.wording import dollars
-from governor.runner.freezing import Gathered, gather
+from governor.runner.freezing import FrozenInputs, freeze_inputs
 from governor.seal.store import Batch
 from governor.state.run import Run
 from governor.state.spending import Spending
 from governor.verifier.experiment import Experiment
 
 
-def gather_screening(batch: Batch, loaded: Loaded, folder: Path) -> Gathered:
+def gather_screening(batch: Batch, loaded: LoadedPlan, folder: Path) -> FrozenInputs:
     """Refuses what an audit would: a case that holds the skill would make each section look idle."""
-    audit = gather(batch, loaded, folder)
+    audit = freeze_inputs(batch, loaded, folder)
     copies = list(SkillCopies(batch, audit.frozen).refuse())
     refuse_inert(batch, audit.frozen)
     frozen, warnings = screening_of(batch, audit.frozen)
-    return Gathered(frozen, audit.origin, (*audit.warnings, *copies, *warnings))
+    return FrozenInputs(frozen, audit.origin, (*audit.warnings, *copies, *warnings))
 
 
 def affordable(batch: Batch, screening: Frozen) -> Estimate:
     """Refuses limits under which not even the clearest results could confirm anything."""
     plan = screening.plan
-    second = foreseen_confirmation(plan)
+    second = expected_confirmation(plan)
     least = calls_for(plan, fewest_rounds(second))
     if plan.budget.max_calls is not None and plan.budget.max_calls < least:
         raise InputError(
@@ -60,7 +60,7 @@ def _estimates(batch: Batch, screening: Frozen) -> list[Estimate]:
     plan = replace(with_list_prices(screening.plan), budget=Budget())
     return [
         Estimator(batch, Frozen(each, inputs_for(batch, screening, each)), ()).whole_run()
-        for each in (plan, foreseen_confirmation(plan))
+        for each in (plan, expected_confirmation(plan))
     ]
 
 

@@ -8,7 +8,7 @@ from governor.model.errors import EvidenceError, ProblemKind
 from governor.model.plan import JUDGE, Plan
 from governor.seal.digests import digest_of
 from governor.seal.sshsig import SshKey
-from governor.state.approvals import approver_of, lacking, named_approvers, set_of
+from governor.state.approvals import approver_of, missing_approval, named_approvers, set_of
 from governor.state.attempts import Attempt, Attempts, Trial
 from governor.state.controls import CONTROL
 from governor.state.extension import extend, extended, obstacle_to_extending
@@ -108,7 +108,7 @@ def _start(run: Run, record: r.StartRecord) -> None:
     require(attempts.ending is None and not attempts.in_flight, f"{subject} cannot be launched")
     require((record.stage, record.attempt) == attempts.upcoming, "not the next attempt")
     agent = plan.judge if record.judge and plan.judge else plan.agent
-    if why := lacking(plan, run.approvers, agent.traits.paid, record.time):
+    if why := missing_approval(plan, run.approvers, agent.traits.paid, record.time):
         raise EvidenceError("approval", f"the call launched although {why}")
     if attempts.stages[record.stage].is_call:
         cap = plan.budget.max_calls

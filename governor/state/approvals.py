@@ -45,7 +45,7 @@ def named_approvers(plan: Plan) -> dict[str, str]:
     return {key.text: name[0] if name else key.fingerprint for key, name in keys.items()}
 
 
-def lacking(plan: Plan, approvers: set[str], live: bool, when: datetime) -> str | None:
+def missing_approval(plan: Plan, approvers: set[str], live: bool, when: datetime) -> str | None:
     """Why a call may not launch at that time, or None if it may."""
     terms = plan.approval
     if terms.expires is not None and when > terms.expires:

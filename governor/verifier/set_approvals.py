@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from governor.model.errors import EvidenceError
 from governor.model.records import StartRecord
 from governor.model.text import counted
-from governor.state.approvals import lacking
+from governor.state.approvals import missing_approval
 from governor.state.run import Run
 from governor.verifier.index import Index, Trace
 
@@ -45,4 +45,4 @@ def check_approvals(
 def _is_approved(run: Run, start: StartRecord, sets: frozenset[str]) -> bool:
     agent = run.plan.judge if start.judge and run.plan.judge else run.plan.agent
     approvers = run.approvers_within(sets, before=start.seq)
-    return lacking(run.plan, approvers, agent.traits.paid, start.time) is None
+    return missing_approval(run.plan, approvers, agent.traits.paid, start.time) is None

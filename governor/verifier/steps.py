@@ -20,7 +20,6 @@ from governor.model.text import counted, one_line
 from governor.seal.container import open_container
 from governor.state.run import Run
 from governor.verifier.allowed_signers import Trusted, read_signers
-from governor.verifier.belief import Belief, belief_in, departures, lacking_runners, trust_line
 from governor.verifier.checksums import CHECKSUMS, check_checksums
 from governor.verifier.clocks import clock_notes
 from governor.verifier.coverage import Coverage
@@ -39,6 +38,13 @@ from governor.verifier.result import (
     listed,
 )
 from governor.verifier.skill_set import verify_set
+from governor.verifier.trust_basis import (
+    TrustBasis,
+    belief_in,
+    departures,
+    lacking_runners,
+    trust_line,
+)
 from governor.verifier.unsealed import unsealed_notes
 from governor.verifier.witnesses import Witnesses, check_witnesses, read_witnesses
 
@@ -133,7 +139,7 @@ def _verified(
     )
 
 
-def _account(run: Run, belief: Belief | None) -> Account:
+def _account(run: Run, belief: TrustBasis | None) -> Account:
     runner = belief.runner if belief else "author"
     return Account(run.state, run.planned, run.sealed, len(run.attempts), runner)
 

@@ -14,9 +14,9 @@ from governor.seal.git_witness import Note, known_runs
 from governor.seal.timestamp import TOKEN_BYTES, Roots
 from governor.state.fold import History
 from governor.state.run import Run
-from governor.verifier.belief import Seen
 from governor.verifier.experiment import Experiment
 from governor.verifier.result import StepResult
+from governor.verifier.trust_basis import Seen
 
 
 @dataclass(frozen=True)

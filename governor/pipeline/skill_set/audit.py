@@ -25,7 +25,7 @@ from governor.pipeline.skill_set.work import (
     carry_out_set,
     is_cut,
 )
-from governor.plans.choices import Choices, choices_of
+from governor.plans.flags import PlanFlags, parse_flags
 from governor.runner.coordinator import Watcher
 from governor.runner.index_writer import (
     require_set_or_vacant,
@@ -40,7 +40,7 @@ from governor.verifier.index import Index, Trace, read_index, read_traces
 
 
 @dataclass(frozen=True)
-class ForeseenSkill:
+class SkillEstimate:
     """`state` is to-audit, unchanged, unedited, no-evals or broken."""
 
     state: str
@@ -49,9 +49,9 @@ class ForeseenSkill:
 
 
 @dataclass(frozen=True)
-class ForeseenSet:
+class SetEstimate:
     estimate: Estimate
-    skills: dict[str, ForeseenSkill]
+    skills: dict[str, SkillEstimate]
     warnings: tuple[str, ...]
 
 
@@ -60,7 +60,7 @@ def audit_set(
     output: AnyPath | None = None,
     *,
     changed_since: str | None = None,
-    choices: Choices | None = None,
+    choices: PlanFlags | None = None,
     reason: str = "",
     allow_live: bool = False,
     jobs: int = 1,
@@ -77,7 +77,7 @@ def audit_set(
     folder = _output(skills, output)
     signer = signer_for(key, folder)
     with writable_index(folder, signer) as index:
-        traces, chosen = read_traces(index), choices or choices_of(flags)
+        traces, chosen = read_traces(index), choices or parse_flags(flags)
         attended = confirm is not None and not allow_live
         planned = plan_skills(Path(skills), folder, chosen, changed_since, index, attended)
         runs: dict[str, Run] = {}
@@ -104,29 +104,29 @@ def foresee_set(
     output: AnyPath | None = None,
     *,
     changed_since: str | None = None,
-    choices: Choices | None = None,
+    choices: PlanFlags | None = None,
     **flags: Any,
-) -> ForeseenSet:
+) -> SetEstimate:
     """What `audit_set` would probably cost. It needs no key, and writes nothing."""
     require_set_or_vacant(folder := _output(skills, output))
     index = read_index(folder) if (folder / INDEX).is_dir() else None
-    chosen = choices or choices_of(flags)
+    chosen = choices or parse_flags(flags)
     planned = plan_skills(Path(skills), folder, chosen, changed_since, index, attended=True)
     is_raised = index is not None and bool(index.sets) and index.latest.asked != planned.asked
-    rows, warnings, estimates = dict[str, ForeseenSkill](), {}, []
+    rows, warnings, estimates = dict[str, SkillEstimate](), {}, []
     for name, loaded in list(planned.plans.items()):
         with planned.excusing(name):
             seen = foresee(loaded, folder / name)
             standing = read(folder / name).run(seen.standing) if seen.standing else None
-            rows[name] = ForeseenSkill("unchanged")
+            rows[name] = SkillEstimate("unchanged")
             if standing is None or (is_raised and is_cut(standing)):
-                rows[name] = ForeseenSkill("to-audit", estimate=seen.estimate)
+                rows[name] = SkillEstimate("to-audit", estimate=seen.estimate)
                 estimates.append((seen.estimate, standing.spending.calls if standing else 0))
                 warnings[name] = () if standing else seen.warnings
     for name, member in planned.members.items():
-        rows[name] = ForeseenSkill(member.skipped or "", member.detail)
+        rows[name] = SkillEstimate(member.skipped or "", member.detail)
     estimate = combined(estimates, Spending(planned.asked.budget))
-    return ForeseenSet(estimate, dict(sorted(rows.items())), tuple(folded(warnings)))
+    return SetEstimate(estimate, dict(sorted(rows.items())), tuple(folded(warnings)))
 
 
 def _output(skills: AnyPath, output: AnyPath | None) -> Path:

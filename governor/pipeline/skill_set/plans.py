@@ -14,10 +14,10 @@ from governor.model.skill_md import SKILL_FILE
 from governor.model.skill_set import Limits, Member
 from governor.model.text import one_line
 from governor.pipeline.audit import require_able_judge
-from governor.plans.choices import Choices
 from governor.plans.discovery import FoundSkill, changed_since, find_skills
 from governor.plans.earlier_version import require_kept_evals
-from governor.plans.load import PLAN_FILE, Loaded, Recipe, load
+from governor.plans.flags import PlanFlags
+from governor.plans.load import PLAN_FILE, LoadedPlan, PlanSource, load
 from governor.plans.plan_toml import read_plan
 from governor.plans.price_list import with_list_prices
 from governor.report.paths import pathless
@@ -32,7 +32,7 @@ class Planned:
 
     asked: Limits
     found: dict[str, FoundSkill]
-    plans: dict[str, Loaded] = field(default_factory=dict)
+    plans: dict[str, LoadedPlan] = field(default_factory=dict)
     members: dict[str, Member] = field(default_factory=dict)
 
     def enter(self, name: str, **facts: object) -> None:
@@ -53,7 +53,7 @@ class Planned:
 def plan_skills(
     folder: Path,
     output: Path,
-    choices: Choices,
+    choices: PlanFlags,
     since: str | None,
     index: Index | None,
     attended: bool,
@@ -95,17 +95,17 @@ def plan_skills(
     return planned
 
 
-def _recipe(skill: Path, search: Search, choices: Choices) -> Recipe | None:
+def _recipe(skill: Path, search: Search, choices: PlanFlags) -> PlanSource | None:
     """From its evals, or else from its own plan, which flags that it agrees with do not disturb."""
     own = replace(choices, max_usd=None, max_calls=None)
     if search.path is not None:
         goal = (choices.goal or "better") if choices.sequential else choices.goal
-        return Recipe(str(skill), replace(own, goal=goal))
+        return PlanSource(str(skill), replace(own, goal=goal))
     if os.path.lexists(file := skill / PLAN_FILE):
         agent = read_plan(file).agent
         fixed = {"agent": agent.kind, "base_url": agent.base_url, "api_key_env": agent.api_key_env}
         agreed = (flag for flag, value in fixed.items() if getattr(own, flag) == value)
-        return Recipe(str(file), replace(own, **dict.fromkeys(agreed)))
+        return PlanSource(str(file), replace(own, **dict.fromkeys(agreed)))
     if search.is_unreadable:
         raise InputError("; ".join(search.passed))
     return None

@@ -14,9 +14,9 @@ from governor.model.text import counted, one_line
 from governor.report.wording import dollars, explanation, plain, points, span, times
 from governor.state.run import Run
 from governor.state.spending import Spending
-from governor.verifier.belief import belief_in, trust_line
 from governor.verifier.experiment import Experiment
 from governor.verifier.index import Index, Trace, read_member
+from governor.verifier.trust_basis import belief_in, trust_line
 
 HEADER = ("skill", "last", "decision", "effect", "interval", "cost", "context", "spent")
 

@@ -5,7 +5,7 @@ from governor.state.run import Run
 from governor.state.schedule import Slot
 
 
-def misserved(run: Run, arm: str, other: str) -> list[Slot]:
+def model_mismatches(run: Run, arm: str, other: str) -> list[Slot]:
     """The arm's slots in which a side was not served by its own arm's model.
 
     A server may know a model by another name than the plan's. That name passes if it served all

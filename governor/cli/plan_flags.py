@@ -8,10 +8,10 @@ from governor.cli import options
 from governor.model.agent_kinds import AGENT_KINDS
 
 if TYPE_CHECKING:
-    from governor.plans.choices import Choices
+    from governor.plans.flags import PlanFlags
 
 
-choice_options = options.stacked(
+plan_flags = options.stacked(
     click.option(
         "--agent",
         type=click.Choice(
@@ -65,7 +65,7 @@ choice_options = options.stacked(
 )
 
 
-def chosen(flags: dict[str, object]) -> "Choices":
-    from governor.plans.choices import choices_of
+def chosen(flags: dict[str, object]) -> "PlanFlags":
+    from governor.plans.flags import parse_flags
 
-    return choices_of(flags)
+    return parse_flags(flags)

@@ -14,7 +14,7 @@ from governor.verifier.identity import name_of, timely_approvers
 
 
 @dataclass(frozen=True)
-class Belief:
+class TrustBasis:
     runner: Literal["independent", "author"]
     text: str
 
@@ -31,7 +31,9 @@ class Seen(NamedTuple):
     rivals: int = 0
 
 
-def belief_in(run: Run, trusted: list[Trusted] | None = None, seen: Seen | None = None) -> Belief:
+def belief_in(
+    run: Run, trusted: list[Trusted] | None = None, seen: Seen | None = None
+) -> TrustBasis:
     held, anchored, rivals = seen or Seen()
     if run.plan.approval.witness is None:  # An early head can be given away after the results too.
         held = tuple(seq for seq in held if seq in anchored)
@@ -56,16 +58,18 @@ def belief_in(run: Run, trusted: list[Trusted] | None = None, seen: Seen | None 
         unmarked = f"; your --trust file does not list it for {RUNNERS}"
         caveat = unnamed if not trusted or _is_runner(run, trusted) else unmarked
         runner = name_of(run.operator, trusted)
-        return Belief("independent", f"an independent runner, {runner}; {copies}{caveat}")
+        return TrustBasis("independent", f"an independent runner, {runner}; {copies}{caveat}")
     if run.imported or not (others or is_first):
         is_open = run.plan.approval.witness is not None and bool(run.attempts)
-        return Belief("author", "the author alone" + (f"; {copies}" if is_open else ""))
+        return TrustBasis("author", "the author alone" + (f"; {copies}" if is_open else ""))
     steps = [word for word, holds in (("approved", others), ("witnessed", is_first)) if holds]
     lead = f"the author, with a plan that was {' and '.join(steps)} first"
     if run.runner and run.acceptance is None:
-        return Belief("author", f"{lead}; its runner has not begun" + (unnamed if others else ""))
+        return TrustBasis(
+            "author", f"{lead}; its runner has not begun" + (unnamed if others else "")
+        )
     joint = ";" if rivals else ", but" if is_followed else ", and"
-    return Belief(
+    return TrustBasis(
         "author",
         f"{lead}; {copies}{joint} the results are the author's own word"
         + ("; no other key approved its extension" if others and is_self_extended else "")
@@ -73,7 +77,7 @@ def belief_in(run: Run, trusted: list[Trusted] | None = None, seen: Seen | None 
     )
 
 
-def trust_line(beliefs: Mapping[str, Belief]) -> str:
+def trust_line(beliefs: Mapping[str, TrustBasis]) -> str:
     """Runs that differ are named."""
     runs: dict[str, list[str]] = {}
     for run_id, belief in beliefs.items():

@@ -19,7 +19,7 @@ from governor.seal.git_witness import fixed_address
 JUDGE_PRICE = "judge."
 
 
-class Choices(Struct, frozen=True):
+class PlanFlags(Struct, frozen=True):
     """What an author says with flags in the place of a plan."""
 
     agent: AgentKind | None = None
@@ -72,7 +72,7 @@ class Choices(Struct, frozen=True):
                 yield from (flag, str(value))
 
 
-def choices_of(given: Mapping[str, object]) -> Choices:
+def parse_flags(given: Mapping[str, object]) -> PlanFlags:
     """From keywords, or from flags, where `price` holds words such as "input=3"."""
     fields = {name: _plain(value) for name, value in given.items() if name != "price"}
     words = given.get("price")
@@ -82,7 +82,7 @@ def choices_of(given: Mapping[str, object]) -> Choices:
         whose = "judge_prices" if name.startswith(JUDGE_PRICE) else "prices"
         prices.setdefault(whose, {})[name.removeprefix(JUDGE_PRICE).strip()] = usd
     try:
-        chosen = convert(fields | prices, Choices)
+        chosen = convert(fields | prices, PlanFlags)
     except ValueError as error:
         raise InputError(str(error)) from None
     return replace(
