@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options, skill_set
-from governor.cli.decide import Printing, print_decision
-from governor.cli.output import emit, progress_bar, quoted, say, spend_question, warn
+from governor.cli.output import emit, say, spend_question, warn
 from governor.cli.plan_flags import chosen, plan_flags
+from governor.cli.progress import progress_bar
+from governor.cli.results import Printing, print_audited
 
 if TYPE_CHECKING:
     from governor.model.records import PlanRecord
-    from governor.pipeline.audit import Audited
     from governor.pipeline.foresight import AuditEstimate
 
 
@@ -109,27 +109,6 @@ def print_foreseen(foreseen: "AuditEstimate", as_json: bool) -> int:
     warn(foreseen.warnings)
     emit(foreseen, as_json, f"Likely cost: {foreseen.estimate}.", "Nothing was spent or written.")
     return 0
-
-
-def print_audited(audited: "Audited", how: Printing) -> int:
-    """Returns the exit status."""
-    if audited.stopped:
-        warn([f"stopped early: {audited.stopped}"])
-    folder = quoted(audited.experiment)
-    if audited.decided is None:
-        steps = list(audited.awaits)
-        steps = ["The trials are sealed, and the plan needs a person.", *steps] if steps else []
-        emit(
-            audited,
-            how.as_json,
-            *steps or ["Run the same command again to resume."],
-            head=audited.head,
-        )
-        return 3
-    verified = f"verified; to check it again: governor verify -e {folder}"
-    where = str(audited.experiment)
-    status = print_decision(audited.decided, where, how, verified, experiment=where)
-    return 3 if audited.stopped else status
 
 
 def _show_plan(record: "PlanRecord", verbose: bool) -> None:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from governor.cli import options, skill_set
-from governor.cli.audit import print_audited
-from governor.cli.decide import Printing
-from governor.cli.output import progress_bar, say, spend_question
+from governor.cli.output import say, spend_question
+from governor.cli.progress import progress_bar
+from governor.cli.results import Printing, print_audited
 from governor.cli.witness import allowances
 
 if TYPE_CHECKING:

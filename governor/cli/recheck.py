@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options
-from governor.cli.output import emit, progress_bar
+from governor.cli.output import emit
+from governor.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from governor.pipeline.recheck import Rechecked

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options
-from governor.cli.output import emit, progress_bar, quoted, warn
+from governor.cli.output import emit, quoted, warn
+from governor.cli.progress import progress_bar
 from governor.cli.witness import allowances
 
 if TYPE_CHECKING:

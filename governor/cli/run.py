@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options, skill_set
-from governor.cli.decide import Printing
-from governor.cli.output import emit, progress_bar, warn
+from governor.cli.output import emit, warn
+from governor.cli.progress import progress_bar
+from governor.cli.results import Printing
 from governor.cli.witness import allowances
 
 if TYPE_CHECKING:

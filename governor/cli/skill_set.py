@@ -1,22 +1,19 @@
 """What the commands do with a folder of skills, or with the set that its audit made."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from decimal import Context
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from governor.cli.decide import Printing
-from governor.cli.output import emit, progress_bar, quoted, say, spend_question, warn
+from governor.cli.output import emit, say, spend_question, warn
+from governor.cli.progress import progress_bar
+from governor.cli.results import Printing, meets, print_set
 from governor.cli.witness import words_of
 
 if TYPE_CHECKING:
     from governor.estimates.cost import Estimate
-    from governor.pipeline.skill_set.work import AuditedSet, Offer
+    from governor.pipeline.skill_set.work import Offer
     from governor.plans.flags import PlanFlags
-    from governor.report.skill_set.rows import SkillRow
 
 
 def is_set(path: str) -> bool:
@@ -55,7 +52,7 @@ def audit(skills: str, output: str | None, how: Printing, **given: Any) -> int:
         audited = audit_set(
             skills, output, progress=progress, key=how.key, **_asking(how.verbose), **given
         )
-    return _print(audited, how)
+    return print_set(audited, how)
 
 
 def run(folder: str, how: Printing, **given: Any) -> int:
@@ -63,7 +60,7 @@ def run(folder: str, how: Printing, **given: Any) -> int:
 
     with progress_bar() as progress:
         audited = run_set(folder, progress=progress, key=how.key, **_asking(how.verbose), **given)
-    return _print(audited, how, words_of(given["allow"]))
+    return print_set(audited, how, words_of(given["allow"]))
 
 
 def extend(folder: str, how: Printing, **given: Any) -> int:
@@ -76,7 +73,7 @@ def extend(folder: str, how: Printing, **given: Any) -> int:
     refuse(**given)
     with progress_bar() as progress:
         audited = extend_set(folder, progress=progress, **_asking(how.verbose), **own)
-    return _print(audited, how, words_of(own["allow"]))
+    return print_set(audited, how, words_of(own["allow"]))
 
 
 def status(folder: str, model: str | None, require_fresh: bool, how: Printing) -> int:
@@ -99,7 +96,7 @@ def status(folder: str, model: str | None, require_fresh: bool, how: Printing) -
         f"{fresh:,} of {len(now.stale):,} are known to be current",
         head=now.head,
     )
-    is_met = _meets(now.skills, how.require)
+    is_met = meets(now.skills, how.require)
     return 0 if is_met and not (require_fresh and fresh < len(now.stale)) else 1
 
 
@@ -150,53 +147,3 @@ def _cost(estimate: "Estimate") -> str:
     return (
         f"Likely cost: {estimate.amounts} ({basis})." if estimate.calls[1] else "It costs nothing."
     )
-
-
-def _print(audited: "AuditedSet", how: Printing, flags: Sequence[str] = ()) -> int:
-    """Returns the exit status. `flags` are repeated in the next step's command."""
-    from governor.estimates.skill_set import folded
-    from governor.model.skill_set import TABLES
-    from governor.report.skill_set.formats import text_lines
-    from governor.report.skill_set.rows import SkillTable
-
-    warn(folded({name: [f"set aside: {why}"] for name, why in audited.faults.items()}))
-    warn([f"stopped early: {audited.stopped}"] if audited.stopped else [])
-    if audited.unchanged:
-        say("No skill has changed since its decision, so nothing was spent.", err=True)
-    lines, folder = text_lines(SkillTable(audited.skills, audited.notes)), quoted(audited.folder)
-    rows = audited.skills.values()
-    is_open = any(row.run_id and row.decision is None for row in rows)
-    if audited.out_of_budget or (
-        any(row.reason == "too-uncertain" for row in rows) and not is_open
-    ):
-        more = " ".join([_more(audited, how), *map(quoted, flags)])
-        lines += ["Next: this goes on with the skills that are still unclear.", more]
-    elif audited.stopped or audited.faults:
-        lines.append("Run the same command again to resume.")
-    lines += ["", f"report: {Path(audited.folder, TABLES['html'])}"]
-    lines.append(f"verified; to check it again: governor verify {folder}")
-    emit(audited, how.as_json, *lines, head=audited.head)
-    is_met = _meets(audited.skills, how.require)
-    if audited.stopped or is_open:
-        return 3
-    if not is_met:
-        return 1
-    return 2 if {row.skipped for row in rows} - {"no-evals", "unedited"} == {"broken"} else 0
-
-
-def _more(audited: "AuditedSet", how: Printing) -> str:
-    """About as much again as the set has had."""
-    limits, words = audited.limits, f"  governor extend -e {quoted(audited.folder)}"
-    words += f" --max-usd {Context(2).normalize(limits.max_usd):f}" if limits.max_usd else ""
-    if limits.max_calls or not limits.max_usd:
-        calls = limits.max_calls or sum(row.calls for row in audited.skills.values())
-        words += f" --max-calls {calls}" if calls else " --rounds 1"
-    return words + (f" --key {quoted(how.key)}" if how.key else "")
-
-
-def _meets(rows: Mapping[str, "SkillRow"], require: tuple[str, ...]) -> bool:
-    unmet = {name: row for name, row in rows.items() if require and not row.meets(require)}
-    for name, row in unmet.items():
-        found = row.decision or row.skipped or "undecided"
-        say(f"required {' or '.join(require)}, but {name} is {found}", err=True)
-    return not unmet

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options, skill_set
-from governor.cli.decide import Printing
 from governor.cli.output import emit, say
+from governor.cli.results import Printing
 from governor.cli.run import describe
 from governor.model.text import one_line
 

@@ -33,10 +33,10 @@ from governor.pipeline.verdicts import awaited
 from governor.plans.flags import parse_flags
 from governor.plans.load import LoadedPlan, PlanSource, load
 from governor.plans.plan_toml import DEFAULT_MODEL
-from governor.runner.coordinator import Watcher
 from governor.runner.freezing import freeze_inputs
 from governor.runner.gate import UNEDITED, is_unedited
 from governor.runner.pool import Turn
+from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key, signer_for
 from governor.runner.writer import creating
 from governor.seal.keys import Signer

@@ -19,8 +19,8 @@ from governor.pipeline.audit import Audited, carry_out
 from governor.pipeline.decide import view_of
 from governor.plans.extension import More, extension_of
 from governor.report.soundness import CAUSES
-from governor.runner.coordinator import Watcher
 from governor.runner.private_files import keep_secret, secret_name
+from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key
 from governor.runner.writer import Writer, writing
 from governor.state.extension import extended, obstacle_to_extending

@@ -9,9 +9,9 @@ from governor.model.layout import AnyPath
 from governor.model.plan import JUDGE
 from governor.model.skill_set import BUDGET_STOPS
 from governor.pipeline.run import launching
-from governor.runner.coordinator import Watcher
 from governor.runner.judging import ask, unasked
 from governor.runner.pool import Turn
+from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key
 from governor.runner.writer import writing
 from governor.state.controls import CONTROL

@@ -18,7 +18,7 @@ from governor.model.errors import FaultError, InputError
 from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath
 from governor.runner.approver_key import own_key
-from governor.runner.coordinator import Progress, Watcher
+from governor.runner.progress import Progress, Watcher
 from governor.seal.scratch_store import scratch_store
 from governor.state.attempts import Trial
 from governor.state.run import Run

@@ -19,11 +19,12 @@ from governor.model.skill_set import BUDGET_STOPS
 from governor.pipeline.approve import record_left_approvals, require_approval, self_approve
 from governor.runner.acceptance import accept
 from governor.runner.confinement import confined
-from governor.runner.coordinator import Coordinator, Halt, Watcher, seal_interrupted
-from governor.runner.coordinator import Progress as Progress
+from governor.runner.coordinator import Coordinator, Halt, seal_interrupted
 from governor.runner.executors import cluster_at, local_host
 from governor.runner.pool import Turn
 from governor.runner.private_files import origin_of
+from governor.runner.progress import Progress as Progress
+from governor.runner.progress import Watcher
 from governor.runner.readiness import require_later_steps, tell_of_logins, warn_of_isolation
 from governor.runner.rounds import Rounds
 from governor.runner.signing_key import Key

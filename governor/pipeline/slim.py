@@ -30,9 +30,9 @@ from governor.plans.screening import frozen_from, load_for_slim
 from governor.report.slim import SectionWorth, is_confirmed, sections_in, tokens_saved
 from governor.report.view import View
 from governor.runner import preflight
-from governor.runner.coordinator import Progress, Watcher
 from governor.runner.freezing import FrozenInputs
 from governor.runner.private_files import origin_of
+from governor.runner.progress import Progress, Watcher
 from governor.runner.signing_key import Key, signer_for
 from governor.runner.slim_foresight import (
     affordable,

@@ -11,7 +11,6 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from governor.estimates.cost import Estimate
 from governor.formats.shipped import governor_pin
 from governor.model import limits
 from governor.model.calls import Call
@@ -23,6 +22,7 @@ from governor.runner.endings import Ending
 from governor.runner.endings import ending_of as ending_of
 from governor.runner.endings import seal_interrupted as seal_interrupted
 from governor.runner.faults import Faults, vetted
+from governor.runner.progress import Progress, Watcher
 from governor.runner.signals import catching_signals
 from governor.runner.witness import Witness, unlaunched
 from governor.runner.writer import Writer
@@ -43,24 +43,6 @@ class Halt:
 
     kind: Literal["budget", "set-budget", "look", "fault", "signal", "turn"]
     detail: str
-
-
-@dataclass(frozen=True)
-class Progress:
-    """`unit` is what `done` and `total` count, in the plural.
-
-    `estimate` is of the whole run's cost. It is given once, when the first round has corrected it.
-    """
-
-    unit: str
-    done: int
-    total: int
-    tokens: int
-    seconds_left: float | None
-    estimate: Estimate | None = None
-
-
-Watcher = Callable[[Progress], None]
 
 
 class Coordinator:

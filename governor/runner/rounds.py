@@ -14,10 +14,11 @@ from governor.model.errors import FaultError
 from governor.model.records import CloseReason, CloseRecord, LookRecord
 from governor.report.controls import failure_of
 from governor.report.soundness import CAUSES
-from governor.runner.coordinator import Coordinator, Halt, Progress, Watcher, ending_of
+from governor.runner.coordinator import Coordinator, Halt, ending_of
 from governor.runner.judging import ask, seal_packets, unasked, unasked_controls
 from governor.runner.pool import Turn
 from governor.runner.private_files import secret_of
+from governor.runner.progress import Progress, Watcher
 from governor.state.attempts import Trial
 from governor.state.controls import controls_of
 from governor.state.schedule import is_judged_by_round, planned_looks

@@ -26,11 +26,11 @@ from governor.pipeline.skill_set.work import (
     is_cut,
 )
 from governor.plans.flags import PlanFlags, parse_flags
-from governor.runner.coordinator import Watcher
 from governor.runner.index_writer import (
     require_set_or_vacant,
     writable_index,
 )
+from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key, signer_for
 from governor.state.run import Run
 from governor.state.schedule import planned_calls

@@ -20,8 +20,8 @@ from governor.pipeline.skill_set.work import (
     is_cut,
 )
 from governor.plans.extension import More
-from governor.runner.coordinator import Watcher
 from governor.runner.index_writer import writable_index
+from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key, signer_for
 from governor.state.extension import open_arms
 from governor.state.run import Run

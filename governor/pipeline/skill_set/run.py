@@ -5,8 +5,8 @@ from collections.abc import Callable
 from governor.model.allowed import Allowed
 from governor.model.layout import AnyPath
 from governor.pipeline.skill_set.work import AuditedSet, Offer, RunOptions, Work, carry_out_set
-from governor.runner.coordinator import Watcher
 from governor.runner.index_writer import writable_index
+from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key, signer_for
 from governor.verifier.experiment import locate, read
 from governor.verifier.index import read_traces

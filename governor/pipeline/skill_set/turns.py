@@ -14,9 +14,10 @@ from governor.decision.evaluate import evaluate
 from governor.model.allowed import Allowed
 from governor.model.errors import FaultError, InputError
 from governor.pipeline.audit import carry_out
-from governor.runner.coordinator import Coordinator, Halt, Progress, Watcher
+from governor.runner.coordinator import Coordinator, Halt
 from governor.runner.pool import Pool, Turn
 from governor.runner.private_files import secret_of
+from governor.runner.progress import Progress, Watcher
 from governor.runner.signals import catching_signals
 from governor.runner.witness import Superseded
 from governor.seal.keys import Signer

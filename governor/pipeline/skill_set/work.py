@@ -23,9 +23,9 @@ from governor.plans.extension import More
 from governor.report.skill_set.formats import RENDERERS
 from governor.report.skill_set.rows import SkillRow, SkillTable, table_of
 from governor.runner.confinement import confined
-from governor.runner.coordinator import Watcher
 from governor.runner.index_writer import append
 from governor.runner.pool import Pool
+from governor.runner.progress import Watcher
 from governor.runner.witness import require_followed
 from governor.runner.writer import handing_over, writing
 from governor.seal.digests import digest_of
