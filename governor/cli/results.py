@@ -44,26 +44,28 @@ def print_decision(
     if how.as_json:
         where = {"report": decided.report, "head": decided.head}
         emit(
-            summary(run, decided.result) | {"next": as_data(decided.next, place)} | where | fields,
+            summary(decided.view) | {"next": as_data(decided.next, place)} | where | fields,
             True,
         )
     else:
-        text = (
-            [decision_text(run, decided.result), spent(run)] if how.verbose else [screen_text(run)]
-        )
+        text = [decision_text(decided.view), spent(run)] if how.verbose else [screen_text(run)]
         for step in decided.next:
             text.append(f"Next: {sentences(step)}")
             text += [f"  {command}"] if (command := place.command(step)) else []
         report = decided.report or "not in this folder; `governor report` writes one"
         emit(None, False, *text, "", f"report: {report}", *lines, head=decided.head)
-    unmet = {
-        n: arm.decision
-        for n, arm in decided.arms.items()
-        if require and arm.decision not in require
-    }
+    decisions = {name: arm.decision for name, arm in decided.arms.items()}
+    return 0 if check_required(decisions, require) else 1
+
+
+def check_required(decisions: Mapping[str, str], require: tuple[str, ...]) -> bool:
+    """Return whether `--require` is met, and say on stderr which decisions do not meet it."""
+    if not require:
+        return True
+    unmet = {name: decision for name, decision in decisions.items() if decision not in require}
     for name, decision in unmet.items():
         say(f"required {' or '.join(require)}, but {name} is {decision}", err=True)
-    return 1 if unmet else 0
+    return not unmet
 
 
 def print_audited(audited: "Audited", how: Printing) -> int:
@@ -170,7 +172,7 @@ def _slim_lines(done: "Slimmed", verbose: bool, key: str | None) -> list[str]:
             lines += [block.title, *(f"  {line}" for line in body), ""]
         elif isinstance(block, Lines):
             lines += [block.title, *(f"  {one_line(line)}" for line in block.lines), ""]
-    lines += [decision_text(view.run, view.result), ""] if verbose else []
+    lines += [decision_text(view), ""] if verbose else []
     for name in filter(None, (view.run.plan.slim.screening, view.run.id)):
         lines.append(f"Run {name}. {spent(view.history.runs[name])}")
     doubts = cautions(view.run.plan, done.result) if done.result else []

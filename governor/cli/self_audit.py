@@ -37,8 +37,8 @@ def self_audit(evidence: str | None, output: str | None, as_json: bool) -> int:
     ):
         raise click.UsageError("--output must be outside the evidence")
     found = self_audit(evidence)
-    decisions = [summary(run, run.decision.result) for run in found.runs if run.decision]
-    result = {name: value for name, value in vars(found).items() if name != "runs"}
+    decisions = [summary(view) for view in found.views]
+    result = {name: value for name, value in vars(found).items() if name not in ("runs", "views")}
     result["decisions"] = decisions
     lines = list(_lines(found))
     if output:
@@ -77,9 +77,8 @@ def _lines(found: "SelfAudit") -> Iterator[str]:
         yield from _recount_lines(found.timeless)
     if found.verification:
         yield from verification_lines(found.verification)
-    for run in found.runs:
-        if run.decision:
-            yield from ("", decision_text(run, run.decision.result))
+    for view in found.views:
+        yield from ("", decision_text(view))
     if found.skill_is_audited is None:
         return
     yield "\nThe key comes with the evidence, so identity shows only that the two agree."

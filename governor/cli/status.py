@@ -8,7 +8,7 @@ import click
 
 from governor.cli import options, skill_set
 from governor.cli.output import emit, say
-from governor.cli.results import Printing
+from governor.cli.results import Printing, check_required
 from governor.cli.run import describe
 from governor.model.text import one_line
 
@@ -72,14 +72,9 @@ def status(
     else:
         lines.append(f"{what} is current: nothing that it names has changed")
     emit(now, as_json, *lines, *(f"next: {step}" for step in now.next), head=now.head)
-    unmet = [
-        f"{a} is {choice}" for a, choice in (now.decision or {}).items() if choice not in require
-    ]
-    if now.decision is None:
-        unmet.append(f"run {now.run_id} has no decision")
-    for why in unmet if require else ():
-        say(f"required {' or '.join(require)}, but {why}", err=True)
-    return 1 if (require and unmet) or (require_fresh and now.stale is not False) else 0
+    if not check_required(now.decision or {f"run {now.run_id}": "undecided"}, require):
+        return 1
+    return 1 if require_fresh and now.stale is not False else 0
 
 
 @click.command()

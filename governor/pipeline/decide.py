@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from governor.decision.blinding import revealed
 from governor.decision.evaluate import evaluate
 from governor.model.allowed import Allowed
 from governor.model.codec import as_json
@@ -48,6 +47,7 @@ class Decided:
     report: Path | None
     head: str
     run: Run = field(repr=False, compare=False)
+    view: View = field(repr=False, compare=False)
     next: tuple[Step, ...] = ()
     plan: str | None = None
     sealed: tuple[str, ...] = ()
@@ -88,24 +88,26 @@ def decide(
             report_decision(writer, run)
         taken = take_verdicts(writer, run, verdicts, reason)
         with telling(taken):
+            view = None
             if run.decision is None:
                 _require_reviewed(writer, run, close)
-                seal_decision(writer, run, hypothesis)
+                view = seal_decision(writer, run, hypothesis)
                 witnessing.close()
             elif taken.records:
                 late.append("verdicts given after the reveal")
             analyse_again(writer, run, late, hypothesis, amendment or Amendment(), rescore, reason)
-            return replace(decided(writer, run), sealed=taken.lines)
+            return replace(decided(writer, run, view), sealed=taken.lines)
 
 
-def seal_decision(writer: Writer, run: Run, hypothesis: str | None) -> None:
+def seal_decision(writer: Writer, run: Run, hypothesis: str | None) -> View:
     writer.require_signer_of(run)
     secret = secret_of(writer, run) if run.packets else None
     seal_interrupted(writer, run)
-    view = View(writer.history, run, writer.store, evaluate(run, secret, hypothesis), secret)
+    result = evaluate(run, secret, hypothesis)
+    view = View(writer.history, run, writer.store, result, secret, writer.folder)
     steps = {"next": as_data(next_steps(view), Place(run.id))}
     files = {
-        "decision.json": (as_json(summary(run, view.result, secret) | steps) + "\n").encode(),
+        "decision.json": (as_json(summary(view) | steps) + "\n").encode(),
         "decision.md": markdown_report(view),
         "report.html": html_report(view),
     }
@@ -118,15 +120,17 @@ def seal_decision(writer: Writer, run: Run, hypothesis: str | None) -> None:
         ),
         {f"{run.decision_folder}/{name}": data for name, data in files.items()},
     )
+    return view
 
 
-def decided(writer: Experiment, run: Run) -> Decided:
-    assert run.decision is not None
+def decided(writer: Experiment, run: Run, view: View | None = None) -> Decided:
+    """Return the run's decision. Pass the `view` that sealed it, to build its rows only once."""
+    view = view or View.of(writer, run)
     report = writer.folder / f"{run.decision_folder}/report.html"
     posthoc = tuple(record.result for record in run.posthocs)
     present = report if report.exists() else None
-    steps, plan = next_steps(view_of(writer, run)), plan_file_of(writer, run)
-    return Decided(run.id, run.decision.result, posthoc, present, writer.head, run, steps, plan)
+    steps, plan = next_steps(view), plan_file_of(writer, run)
+    return Decided(run.id, view.result, posthoc, present, writer.head, run, view, steps, plan)
 
 
 def plan_file_of(experiment: Experiment, run: Run) -> str | None:
@@ -135,8 +139,7 @@ def plan_file_of(experiment: Experiment, run: Run) -> str | None:
 
 
 def view_of(experiment: Experiment, run: Run) -> View:
-    assert run.decision is not None
-    return View(experiment.history, run, experiment.store, run.decision.result, revealed(run))
+    return View.of(experiment, run)
 
 
 def _require_reviewed(writer: Writer, run: Run, close: bool) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from governor.decision.blinding import revealed
 from governor.formats.output_file import require_replaceable, write_output
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
@@ -79,7 +78,7 @@ def decided_view(experiment: AnyPath, run_id: str | None) -> View:
             f"run {run.id} has no decision to report; `governor status` says what is next"
         )
     require_sound(check_objects(opened).problems or check_decisions(opened))
-    return View(opened.history, run, opened.store, run.decision.result, revealed(run))
+    return View.of(opened, run)
 
 
 def render(view: View, format: Format) -> bytes:

@@ -13,6 +13,7 @@ from governor.model.errors import EvidenceError, InputError
 from governor.model.layout import AnyPath
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import as_text
+from governor.report.view import View
 from governor.seal.container import Container, Folder, is_zip, open_container
 from governor.seal.files import read_text
 from governor.seal.tree import lookup
@@ -50,6 +51,7 @@ class SelfAudit:
     runs: tuple[Run, ...] = field(default=(), repr=False, compare=False)
     timeless: Recount | None = None
     skill_is_audited: bool | None = None
+    views: tuple[View, ...] = field(default=(), repr=False, compare=False)
 
 
 def self_audit(evidence: AnyPath | None = None) -> SelfAudit:
@@ -109,7 +111,10 @@ def _of_export(
     if not found.ok or problems:
         distinct = dict.fromkeys(listed(problems) + found.problems)  # Both read SHA256SUMS.
         return SelfAudit(False, files, tuple(distinct), found)
-    return SelfAudit(True, files, (), found, tuple(read(folder).history.runs.values()))
+    experiment = read(folder)
+    runs = tuple(experiment.history.runs.values())
+    views = tuple(View.of(experiment, run) for run in runs if run.decision)
+    return SelfAudit(True, files, (), found, runs, views=views)
 
 
 def _is_audited(experiment: Experiment, skill: Path) -> bool:

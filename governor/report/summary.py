@@ -2,15 +2,14 @@
 
 import msgspec
 
-from governor.decision.blinding import revealed
 from governor.decision.evaluate import amended
-from governor.decision.rows import decided_rows
 from governor.model.plan import Plan
 from governor.model.records import PosthocRecord
 from governor.model.results import Result
 from governor.report.circumstances import circumstances
 from governor.report.descriptives import describe
 from governor.report.soundness import other_models, replies
+from governor.report.view import View
 from governor.report.wording import (
     cautions,
     explanation,
@@ -25,8 +24,9 @@ from governor.state.run import Run
 HEADER = ("arm", "score", "baseline", "effect", "interval", "cost", "decision")
 
 
-def summary(run: Run, result: Result, secret: bytes | None = None) -> dict[str, object]:
-    """What `decide --json` prints and decision.json holds. `secret` is one not yet revealed."""
+def summary(view: View) -> dict[str, object]:
+    """Return what `decide --json` prints and decision.json holds."""
+    run, result = view.run, view.result
     return {
         "run_id": run.id,
         "rule": result.rule,
@@ -34,7 +34,7 @@ def summary(run: Run, result: Result, secret: bytes | None = None) -> dict[str, 
         "imported": run.imported,
         "arms": _arms(run.plan, result),
         "hypotheses": result.hypotheses,
-        "study": describe(run, decided_rows(run, secret or revealed(run)), result),
+        "study": describe(run, view.rows, result),
         "replies": replies(run),
         "other_models": other_models(run),
         "notes": circumstances(run),

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from governor.analysis.rules import RULES
-from governor.decision.blinding import revealed
 from governor.decision.evaluate import amended
-from governor.decision.rows import decided_rows
 from governor.model.plan import Plan
 from governor.model.results import ArmResult, Result
 from governor.model.text import columns, one_line
@@ -15,6 +13,7 @@ from governor.report.document import Table
 from governor.report.sections.analysis import activation_table, hypothesis_tables, tables_of
 from governor.report.soundness import notes
 from governor.report.summary import HEADER, rows
+from governor.report.view import View
 from governor.report.wording import cautions, explanation, span, times
 from governor.state.run import Run
 
@@ -29,11 +28,12 @@ def screen_status(arm: ArmResult) -> tuple[str, str]:
     return "STATUS: PROVISIONAL SCREEN", f"CANDIDATE: {arm.decision.upper()}"
 
 
-def decision_text(run: Run, result: Result) -> str:
+def decision_text(view: View) -> str:
+    run, result = view.run, view.result
     lines = [heading(run, result), ""]
     lines += _result(run, run.plan, result)
     lines += ["", *map(one_line, beside)] if (beside := list(notes(run))) else []
-    shown = describe(run, decided_rows(run, revealed(run)), result)
+    shown = describe(run, view.rows, result)
     lines += _tables(tables_of(run.plan, result, shown))
     if shown.activation:
         lines += _tables([activation_table(run.plan, shown.activation)])

@@ -1,8 +1,14 @@
-"""All that a view of a decision is drawn from."""
+"""A decided run, with everything that its reports are drawn from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
+from governor.decision.blinding import revealed
+from governor.decision.evaluate import recompute
 from governor.decision.rows import Rows, decided_rows
 from governor.model.records import Withheld
 from governor.model.results import Result
@@ -12,14 +18,18 @@ from governor.state.fold import History
 from governor.state.references import references
 from governor.state.run import Run
 from governor.state.schedule import Slot
+from governor.verifier.experiment import Experiment
 from governor.verifier.objects import excuse
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """`result` is the decision that counts, which may be about to be sealed.
+    """A run and the decision that counts, which may be about to be sealed.
 
-    An export may lack objects, so ask `digest in objects` before reading one.
+    An export may lack objects, so ask `digest in objects` before reading one. `folder` is the
+    experiment's folder or zip.
     """
 
     history: History
@@ -27,32 +37,55 @@ class View:
     objects: Objects
     result: Result
     secret: bytes | None
+    folder: Path
+
+    @classmethod
+    def of(cls, experiment: Experiment, run: Run) -> "View":
+        """Return the view of a stored decision.
+
+        The result is computed again, because `verify` does not check the advice in a sealed one.
+        """
+        assert run.decision is not None
+        return cls(
+            history=experiment.history,
+            run=run,
+            objects=experiment.store,
+            result=recompute(run, run.decision),
+            secret=revealed(run),
+            folder=experiment.folder,
+        )
 
     @cached_property
     def rows(self) -> Rows:
+        """One row for each trial, with the verdicts that came before the reveal."""
         return decided_rows(self.run, self.secret)
 
     @cached_property
     def withheld(self) -> list[Withheld]:
-        """What this copy lacks. The experiment that an export was made from has its record too."""
-        kinds = {
-            kind
-            for record in (self.history.records if self.history.export else ())
-            for reference in references(record)
-            if reference.kinds and reference.digest not in self.objects
-            for kind in excuse(self.history, record, reference.kinds)
-        }
+        """The kinds of object that this copy of the evidence lacks.
+
+        The experiment that an export was made from has the export's record too, but lacks nothing.
+        """
+        if self.history.export is None:
+            return []
+        kinds: set[Withheld] = set()
+        for record in self.history.records:
+            for reference in references(record):
+                if reference.kinds and reference.digest not in self.objects:
+                    kinds |= excuse(self.history, record, reference.kinds)
         return sorted(kinds)
 
     @cached_property
     def _findings(self) -> dict[Slot, list[Finding]]:
-        return {t.slot: findings_of(t, self.rows.reviews) for t in self.run.trials.values()}
+        trials = self.run.trials.values()
+        return {trial.slot: findings_of(trial, self.rows.reviews) for trial in trials}
 
     def findings(self, slot: Slot) -> list[Finding]:
+        """Return how that trial met each assertion of its case."""
         return self._findings.get(slot, [])
 
     def part_of(self, arm: str) -> Run:
-        """The run as it stood when this arm was last decided."""
+        """Return the run as it was when this arm was last decided."""
         return next(part for part in reversed(self.run.parts) if part.stopped.get(arm) != 0)
 
     @property
@@ -61,6 +94,20 @@ class View:
         return self.run.decision.seq if self.run.decision else None
 
     def rounds(self, arm: str) -> int:
-        """How many rounds of this arm were analysed. The baseline serves every comparison."""
-        own = self.result.arms.get(arm)
-        return own.rounds if own else max(other.rounds for other in self.result.arms.values())
+        """Return how many rounds of this arm were analysed. The baseline serves every comparison."""
+        if arm in self.result.arms:
+            return self.result.arms[arm].rounds
+        return max(treatment.rounds for treatment in self.result.arms.values())
+
+
+def once_per_view(function: Callable[[View], T]) -> Callable[[View], T]:
+    """Cache a function of a view for as long as that view lives."""
+    results: WeakKeyDictionary[View, T] = WeakKeyDictionary()
+
+    @wraps(function)
+    def cached(view: View) -> T:
+        if view not in results:
+            results[view] = function(view)
+        return results[view]
+
+    return cached
