@@ -179,7 +179,7 @@ def test_the_guard_needs_a_decision_on_the_run_that_it_compares(lab):
     assert "skill is keep" in lab.step("status", "--require", "retire", status=1).err
     lab.write("skills/house-rules/SKILL.md", "Always answer 1234.")
     lab.prepare("--run-id", "v2", "--reason", "an edit")
-    assert "run v2 has no decision" in lab.step(*guard, status=1).err
+    assert "run v2 is undecided" in lab.step(*guard, status=1).err
 
 
 def test_scoring_again_claims_no_checklist_that_it_never_judged(lab):
