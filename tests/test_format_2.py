@@ -54,7 +54,10 @@ def test_it_verifies_on_every_line(name):
 
 def test_it_holds_every_kind_of_record_and_the_same_decisions():
     history = read(FIXTURE / "whole.zip").history
-    assert {(record.kind, record.format) for record in history.records} == {(k, 2) for k in KINDS}
+    released = KINDS.keys() - {"unwitnessed"}
+    assert {(record.kind, record.format) for record in history.records} == {
+        (k, 2) for k in released
+    }
     assert {record.kind for record in read_index(FIXTURE / "set.zip").records} == {"set", "outcome"}
     arms = {name: run.decision.result.arms["skill"] for name, run in history.runs.items()}
     assert {name: (arm.decision, arm.reason) for name, arm in arms.items()} == DECISIONS

@@ -11,7 +11,6 @@ from governor.model import limits
 from governor.model.errors import InputError
 from governor.model.skill_md import SKILL_FILE
 from governor.seal.digests import CHUNK
-from governor.seal.git_anchor import opened
 
 if TYPE_CHECKING:
     from git import Repo
@@ -129,5 +128,19 @@ def _is_own_file(path: Path) -> bool:
 
 @contextmanager
 def repository(folder: Path) -> Iterator[Repository]:
-    with opened(folder) as repo:
-        yield Repository(repo, folder)
+    """Open the repository that holds the folder. A failure of git raises InputError."""
+    try:
+        import git
+    except ImportError:
+        raise InputError("this needs git, which is not on the PATH") from None
+    try:
+        with git.Repo(folder, search_parent_directories=True, expand_vars=False) as repo:
+            # A replace ref could put other contents under a commit's name.
+            repo.git.update_environment(GIT_NO_REPLACE_OBJECTS="1")
+            yield Repository(repo, folder)
+    except git.NoSuchPathError:
+        raise InputError("does not exist") from None
+    except git.InvalidGitRepositoryError:
+        raise InputError("is not in a git repository") from None
+    except git.GitCommandError as error:
+        raise InputError(f"git failed: {error.stderr.strip()}") from None

@@ -259,6 +259,10 @@ class UnblindRecord(Record, frozen=True, kw_only=True, tag="unblind"):
     what: str
 
 
+class UnwitnessedRecord(Record, frozen=True, kw_only=True, tag="unwitnessed"):
+    """The plan's witness was gone, and the operator chose to decide the run without it."""
+
+
 class AnchorRecord(Record, frozen=True, kw_only=True, tag="anchor"):
     """An outside witness of `head`: a timestamp response (`token`), or a commit on a branch."""
 
@@ -293,6 +297,7 @@ AnyRecord = (
     | DecisionRecord
     | PosthocRecord
     | UnblindRecord
+    | UnwitnessedRecord
     | AnchorRecord
     | ExportRecord
 )

@@ -53,6 +53,11 @@ def circumstances(run: Run, routine: bool = True) -> list[str]:
         )
     if bare := sum(bool(t.work) and t.work[-1].fatal and not t.after for t in run.trials.values()):
         lines.append(f"A full disk left {counted(bare, 'trial')} without a sealed workspace.")
+    if run.witness_lost:
+        lines.append(
+            "The plan's witness was lost, and the run was decided without it. "
+            "Nothing rules out a second copy of the run, or calls that are not shown."
+        )
     if run.unblindings:
         lines.append("Someone looked at the arms while the review was pending.")
     if routine and len(plan.treatments) > 1:

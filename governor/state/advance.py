@@ -12,7 +12,7 @@ from governor.state.approvals import approver_of, missing_approval, named_approv
 from governor.state.attempts import Attempt, Attempts, Trial
 from governor.state.controls import CONTROL
 from governor.state.extension import extend, extended, obstacle_to_extending
-from governor.state.features import SET_LIMITS, SSHSIG, features_of
+from governor.state.features import SET_LIMITS, SSHSIG, UNWITNESSED, features_of
 from governor.state.packets import SealedPacket
 from governor.state.roles import is_portable, may_sign
 from governor.state.run import Run
@@ -62,6 +62,8 @@ def advance(run: Run, record: r.Record, head: str) -> None:
             _judge(run, record)
         case r.UnblindRecord():
             run.unblindings.append(record)
+        case r.UnwitnessedRecord():
+            _give_up_witness(run, record)
         case r.DecisionRecord():
             _decide(run, record)
         case r.PosthocRecord():
@@ -237,6 +239,13 @@ def _judge(run: Run, record: r.VerdictRecord | r.CorrectionRecord) -> None:
         else:
             require(not items & given, "it changes a verdict without being a correction")
     run.verdicts.append(record)
+
+
+def _give_up_witness(run: Run, record: r.UnwitnessedRecord) -> None:
+    require(UNWITNESSED in record.features, f"it does not list {UNWITNESSED}", "malformed")
+    require(run.plan.approval.witness is not None, "the plan names no witness")
+    require(run.decision is None, "the run was decided before")
+    run.witness_lost = True
 
 
 def _decide(run: Run, record: r.DecisionRecord) -> None:

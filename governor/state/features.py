@@ -18,6 +18,7 @@ SET_LIMITS = "set-limits/1"
 SLIMMING = "slim/1"
 SSHSIG = "sshsig/1"
 UNEVEN = "uneven/1"
+UNWITNESSED = "unwitnessed/1"
 WEIGHTS = "weights/1"
 
 FEATURES = frozenset(
@@ -30,6 +31,7 @@ FEATURES = frozenset(
         SLIMMING,
         SSHSIG,
         UNEVEN,
+        UNWITNESSED,
         WEIGHTS,
         *(name for name, rule in RULES.items() if rule.since > 1),
         *(f"agent:{name}" for name, kind in AGENT_KINDS.items() if kind.since > 1),

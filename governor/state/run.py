@@ -66,6 +66,7 @@ class Run:
     imported_rows: object = field(default=None, repr=False, compare=False)  # Kept by `rows_of`.
     acceptance: AcceptanceRecord | None = None
     first_result: float = math.inf
+    witness_lost: bool = False  # Once set, it holds for every later part too.
 
     def __post_init__(self) -> None:
         self.plan: Plan = self.record.frozen.plan

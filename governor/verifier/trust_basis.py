@@ -37,6 +37,8 @@ def belief_in(
     held, anchored, rivals = seen or Seen()
     if run.plan.approval.witness is None:  # An early head can be given away after the results too.
         held = tuple(seq for seq in held if seq in anchored)
+    if run.witness_lost:
+        held = ()
     author = name_of(run.record.signer, trusted)
     others, *later = (
         {name_of(key, trusted) for key in timely_approvers(part)} - {author} for part in run.parts
@@ -47,6 +49,8 @@ def belief_in(
     is_followed = run.plan.approval.witness is not None and is_first and held[-1] >= run.last_launch
     if is_followed:
         copies = "the witness saw no second copy"
+    elif run.witness_lost:
+        copies = "the run was decided without its witness, so nothing rules out a second copy"
     elif run.plan.approval.witness is not None:
         copies = "only an up-to-date --anchor-repo can show that no second copy ran"
     else:
