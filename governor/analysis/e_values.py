@@ -59,6 +59,14 @@ class Evidence:
         shown = bisect_left(steps, True, key=lambda at: not self.reaches(Fraction(at, 1000), bar))
         return Fraction(shown - 1000, 1000)
 
+    def log_growths(self, theta: Fraction) -> list[float]:
+        """Return the logarithm of what each bet has multiplied its stake by. It is for forecasts."""
+        discounts = _discounts(theta.as_integer_ratio(), self._size)
+        return [
+            float(_DECIMALS.multiply(product, discount).ln()) - math.log(weight)
+            for product, discount, weight in zip(self._products, discounts, WEIGHTS, strict=True)
+        ]
+
     def _near(self, theta: Fraction) -> Decimal:
         total = Decimal(0)
         discounts = _discounts(theta.as_integer_ratio(), self._size)

@@ -1,4 +1,4 @@
-"""The intervals of `interval/1`: for an effect, and for a ratio of costs."""
+"""Student's intervals for an effect and for a ratio of costs."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
 from governor.analysis.exact import mean, root_up, t_quantile, total
-from governor.analysis.pairs import ZERO, Grid, flat
+from governor.analysis.pairs import ONE, ZERO, Grid, flat
 
 T = TypeVar("T")
 
@@ -18,11 +18,14 @@ Groups = Sequence[Sequence[Fraction | int]]
 
 
 class MeanEstimate(NamedTuple):
+    """A mean, the variance of that mean, and its degrees of freedom."""
+
     mean: Fraction
     variance: Fraction
     degrees: int
 
     def half_width(self, tail: Fraction = TAIL) -> Fraction:
+        """Return the half-width of the interval that leaves out `tail` on each side."""
         return root_up(t_quantile(tail, self.degrees) ** 2 * self.variance)
 
 
@@ -33,7 +36,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """R planned rounds, and whether the effect is on new cases like these or on these.
+    """How many rounds were planned, and whether the effect is on new cases or on these.
 
     `done` is the rounds so far. It is needed only where some cases have fewer.
     """
@@ -43,50 +46,62 @@ class Design:
     done: int | None = None
 
     def estimate(self, groups: Groups, prior: Fraction | int = PRIOR) -> MeanEstimate | None:
-        """None with no degrees of freedom. The prior keeps ties from claiming certainty.
+        """Estimate the mean of the cases' means, or return None with no degrees of freedom.
 
-        Each case weighs the same, whatever its number of rounds.
+        Each group holds one case's values. The prior keeps ties from claiming certainty.
         """
         if not groups:
             return None
-        widen = Fraction(self.planned_rounds, self.done or max(map(len, groups)))
         if self.new_cases:
-            groups, widen = [[mean(group) for group in groups]], Fraction(1)
-        by_size, cases = _by_size(groups), len(groups)
+            groups = [[mean(group) for group in groups]]
+            early_look_factor = ONE
+        else:
+            early_look_factor = Fraction(self.planned_rounds, self.done or max(map(len, groups)))
+        by_size = _by_size(groups)
         if min(by_size) < 2:
             return None
-        means = variance = weight = doubt = ZERO
+
+        cases = len(groups)
+        sum_of_means = variance = weight = weight_variance = ZERO
         for size, alike in by_size.items():
             sums = [total(group) for group in alike]
             squares = total((value for group in alike for value in group), power=2)
             within = squares - total(sums, power=2) / size + Fraction(prior * len(alike), cases)
-            means += total(sums) / size
+            sum_of_means += total(sums) / size
             variance += within / (size * (size - 1))
             weight += Fraction(len(alike), size)
-            doubt += Fraction(len(alike), size * size * (size - 1))
-        # Satterthwaite's degrees of freedom, which for C cases of n rounds are C·(n − 1).
-        return MeanEstimate(means / cases, variance / cases**2 * widen, weight * weight // doubt)
+            weight_variance += Fraction(len(alike), size * size * (size - 1))
+        return MeanEstimate(
+            mean=sum_of_means / cases,
+            variance=variance / cases**2 * early_look_factor,
+            # Satterthwaite's formula, which for C cases of n rounds gives C·(n − 1).
+            degrees=weight * weight // weight_variance,
+        )
 
     def worst(self, scores: Grid) -> MeanEstimate | None:
+        """Estimate the gain, with missing scores filled in against the treatment."""
         return self.estimate([[pair.worst for pair in pairs] for pairs in scores.values()])
 
     def best(self, scores: Grid) -> MeanEstimate | None:
+        """Estimate the gain, with missing scores filled in for the treatment."""
         return self.estimate([[pair.best for pair in pairs] for pairs in scores.values()])
 
     def interval(self, scores: Grid, tail: Fraction = TAIL) -> Interval | None:
-        """Not clipped. Missing scores count against the treatment below, and for it above."""
+        """Return the gain's interval, which allows for any missing score. It is not clipped."""
         worst = self.worst(scores)
-        best = worst if all(pair.complete for pair in flat(scores)) else self.best(scores)
+        is_complete = all(pair.complete for pair in flat(scores))
+        best = worst if is_complete else self.best(scores)
         if worst is None or best is None:
             return None
         return Interval(worst.mean - worst.half_width(tail), best.mean + best.half_width(tail))
 
 
 def effect_on(scores: Grid) -> Fraction | None:
-    """The mean difference over the pairs that have both scores, with each case's rounds as one."""
+    """Return the mean gain of the complete pairs. Each case's rounds together weigh as one."""
     gained = weight = ZERO
     for size, alike in _by_size(scores.values()).items():
-        if gains := [pair.worst for pairs in alike for pair in pairs if pair.complete]:
+        gains = [pair.worst for pairs in alike for pair in pairs if pair.complete]
+        if gains:
             gained += total(gains) / size
             weight += Fraction(len(gains), size)
     return gained / weight if weight else None
@@ -100,36 +115,66 @@ def _by_size(groups: Iterable[Sequence[T]]) -> dict[int, list[Sequence[T]]]:
 
 
 class Ratio(NamedTuple):
-    """ρ, the factor g of its interval [ρ/g, ρ·g], and whether unknown costs were filled in."""
+    """A cost ratio ρ, the factor g of its interval, and whether unknown costs were filled in."""
 
     value: Fraction
     spread: Fraction | None
     filled: bool = False
 
+    @property
+    def interval(self) -> Interval | None:
+        """The interval from ρ/g to ρ·g."""
+        if self.spread is None:
+            return None
+        return Interval(self.value / self.spread, self.value * self.spread)
+
 
 def cost_ratio(costs: Grid, design: Design) -> Ratio | None:
-    """None when over a tenth of the pairs lack a cost, or when a mean cost is zero."""
+    """Return the treatment's mean cost over the baseline's.
+
+    It is unknown when over a tenth of the pairs lack a cost, or when a mean cost is zero.
+    """
     pairs = flat(costs)
-    unknown = sum(not pair.complete for pair in pairs)
-    if not pairs or unknown * 10 > len(pairs):
+    incomplete = sum(not pair.complete for pair in pairs)
+    if not pairs or incomplete * 10 > len(pairs):
         return None
-    # Whole multiples of one unit give the same ratios as the fractions, many times sooner.
-    known = [cost.as_integer_ratio() for pair in pairs for cost in pair if cost is not None]
+    filled = _as_whole_numbers(costs)
+    baseline_total = sum(baseline for case in filled for baseline, _ in case)
+    treatment_total = sum(treatment for case in filled for _, treatment in case)
+    if not baseline_total or not treatment_total:
+        return None
+
+    # Times `scale`, each error is the treatment's cost over its mean, less the baseline's over its.
+    scale = Fraction(len(pairs), baseline_total * treatment_total)
+    errors = [
+        [treatment * baseline_total - baseline * treatment_total for baseline, treatment in case]
+        for case in filled
+    ]
+    estimate = design.estimate(errors, prior=0)
+    spread = None
+    if estimate:
+        half = estimate._replace(variance=estimate.variance * scale**2).half_width()
+        spread = 1 + half + half * half / 2
+    return Ratio(Fraction(treatment_total, baseline_total), spread, filled=incomplete > 0)
+
+
+def _as_whole_numbers(costs: Grid) -> list[list[tuple[int, int]]]:
+    """Return each case's costs as multiples of one unit, which are much faster than fractions.
+
+    An unknown cost is filled in against the treatment, with the lowest or highest known one.
+    """
+    known = [cost.as_integer_ratio() for pair in flat(costs) for cost in pair if cost is not None]
     unit = math.lcm(*{denominator for _, denominator in known})
     whole = [numerator * (unit // denominator) for numerator, denominator in known]
-    least, most, given = min(whole), max(whole), iter(whole)
-    filled = [
-        [(least if b is None else next(given), most if t is None else next(given)) for b, t in own]
-        for own in costs.values()
-    ]
-    baseline = sum(b for rounds in filled for b, _ in rounds)
-    treatment = sum(t for rounds in filled for _, t in rounds)
-    if not baseline or not treatment:
-        return None
-    # Times `scale`, each is t over the treatment's mean, less b over the baseline's.
-    errors = [[t * baseline - b * treatment for b, t in rounds] for rounds in filled]
-    scale, half = Fraction(len(pairs), baseline * treatment), None
-    if estimate := design.estimate(errors, prior=0):
-        half = estimate._replace(variance=estimate.variance * scale**2).half_width()
-    spread = None if half is None else 1 + half + half * half / 2
-    return Ratio(Fraction(treatment, baseline), spread, unknown > 0)
+    lowest = min(whole)
+    highest = max(whole)
+    in_order = iter(whole)
+    cases = []
+    for pairs in costs.values():
+        case = []
+        for pair in pairs:
+            baseline = lowest if pair.baseline is None else next(in_order)
+            treatment = highest if pair.treatment is None else next(in_order)
+            case.append((baseline, treatment))
+        cases.append(case)
+    return cases

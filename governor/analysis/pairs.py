@@ -5,7 +5,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-ZERO, ONE = Fraction(0), Fraction(1)
+ZERO = Fraction(0)
+ONE = Fraction(1)
 
 
 class Pair(NamedTuple):
@@ -16,29 +17,29 @@ class Pair(NamedTuple):
 
     @property
     def complete(self) -> bool:
+        """Whether both values are known."""
         return self.baseline is not None and self.treatment is not None
 
     @property
     def worst(self) -> Fraction:
-        """The difference in score, with anything missing filled against the treatment."""
-        return _gain(self, ONE, ZERO)
+        """The gain in score, with anything missing filled in against the treatment."""
+        return _gain(self, missing_baseline=ONE, missing_treatment=ZERO)
 
     @property
     def best(self) -> Fraction:
-        return _gain(self, ZERO, ONE)
+        """The gain in score, with anything missing filled in for the treatment."""
+        return _gain(self, missing_baseline=ZERO, missing_treatment=ONE)
 
 
-def _gain(pair: Pair, no_baseline: Fraction, no_treatment: Fraction) -> Fraction:
-    baseline, treatment = pair
-    return _less(
-        (no_treatment if treatment is None else treatment).as_integer_ratio(),
-        (no_baseline if baseline is None else baseline).as_integer_ratio(),
-    )
+def _gain(pair: Pair, missing_baseline: Fraction, missing_treatment: Fraction) -> Fraction:
+    baseline = missing_baseline if pair.baseline is None else pair.baseline
+    treatment = missing_treatment if pair.treatment is None else pair.treatment
+    return _difference(treatment.as_integer_ratio(), baseline.as_integer_ratio())
 
 
 @lru_cache(maxsize=4096)  # Scores take few values, and fractions are slow.
-def _less(one: tuple[int, int], other: tuple[int, int]) -> Fraction:
-    return Fraction(*one) - Fraction(*other)
+def _difference(first: tuple[int, int], second: tuple[int, int]) -> Fraction:
+    return Fraction(*first) - Fraction(*second)
 
 
 Grid = Mapping[str, Sequence[Pair]]
@@ -46,8 +47,15 @@ Grid = Mapping[str, Sequence[Pair]]
 
 
 def flat(grid: Grid) -> list[Pair]:
+    """Return all of the grid's pairs, case by case."""
     return [pair for pairs in grid.values() for pair in pairs]
 
 
 def only(grid: Grid, cases: Iterable[str]) -> Grid:
+    """Return the grid of these cases alone."""
     return {case: grid[case] for case in cases}
+
+
+def first_rounds(grid: Grid, rounds: int) -> Grid:
+    """Return the grid of the first rounds alone."""
+    return {case: pairs[:rounds] for case, pairs in grid.items()}

@@ -121,9 +121,10 @@ def _arm(rows: Rows, arm: str, looks: list[int], hypothesis: str | None) -> ArmR
     tokens, seconds = (
         cost_ratio(rows.costs(arm, rounds, unit), Design(rounds)) for unit in ("tokens", "seconds")
     )
-    by_round = RULES[rows.plan.rule].by_round
-    usd = cost if ruling.cost_unit == "usd" else None
-    if by_round and usd is None:
+    earns_cap = RULES[rows.plan.rule].earns_cap
+    unit = ruling.cost_unit if earns_cap else None
+    usd = cost if unit == "usd" else None
+    if earns_cap and usd is None:
         usd = cost_ratio(rows.costs(arm, rounds, "usd"), Design(rounds))
     spread = cost and cost.spread and Interval(cost.value / cost.spread, cost.value * cost.spread)
     slots = [slot for own in rows.slots(arm, rounds).values() for slot in own]
@@ -160,8 +161,8 @@ def _arm(rows: Rows, arm: str, looks: list[int], hypothesis: str | None) -> ArmR
         rounds_needed=ruling.rounds_needed,
         flags=tuple(name for name, raised in flags.items() if raised),
         e_values={name: decimal(e) for name, e in (ruling.e_values or {}).items()} or None,
-        cap=decimal(cap) if by_round else None,
-        cost_unit=ruling.cost_unit,
+        cap=decimal(cap) if earns_cap else None,
+        cost_unit=unit,
         usd_ratio=_value(usd),
     )
 

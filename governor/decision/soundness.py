@@ -160,7 +160,7 @@ class Soundness:
                     t.id == found.id and t.status != found.status for t in test_hypotheses(rows)
                 ):
                     return cause
-        return "mostly-failed" if _mostly_failed(rows, (arm, versus), plan.repeats) else None
+        return "mostly-failed" if mostly_failed(rows, (arm, versus), plan.repeats) else None
 
     def _sign(self, *arms: str) -> str | None:
         return next((sign for slot, sign in soundness_faults(self.run) if slot.arm in arms), None)
@@ -176,9 +176,9 @@ class Soundness:
         self, rows: Rows, arm: str, result: ArmResult, rule: Callable[[Rows], ArmResult]
     ) -> str | None:
         """A cause for which this decision says more than its rows do."""
-        if _mostly_failed(rows, (arm, rows.plan.decision.baseline), result.rounds):
+        if mostly_failed(rows, (arm, rows.plan.decision.baseline), result.rounds):
             return "mostly-failed"
-        if _rests_on_unknown_cost(rows, arm, result):
+        if rests_on_unknown_cost(rows, arm, result):
             return "saving-unknown"
         several = any(len(readers) > 1 for readers in rows.reviews.readings.values())
         if several and rule(self._as_planned(rows)).decision != result.decision:
@@ -280,7 +280,7 @@ def _without(rows: Rows, slots: Iterable[Slot], other: str, costs: bool) -> Rows
     return replace(rows, by_slot=by_slot)
 
 
-def _mostly_failed(rows: Rows, arms: Iterable[str], rounds: int) -> bool:
+def mostly_failed(rows: Rows, arms: Iterable[str], rounds: int) -> bool:
     def mostly(arm: str) -> bool:
         ended = [rows.row(slot).ending for own in rows.slots(arm, rounds).values() for slot in own]
         return ended.count("agent_failure") > ended.count("finished")
@@ -288,7 +288,7 @@ def _mostly_failed(rows: Rows, arms: Iterable[str], rounds: int) -> bool:
     return all(map(mostly, arms))
 
 
-def _rests_on_unknown_cost(rows: Rows, arm: str, result: ArmResult) -> bool:
+def rests_on_unknown_cost(rows: Rows, arm: str, result: ArmResult) -> bool:
     """A rule fills unknown costs in against the arm, which is safe for neither of these two."""
     if (unit := result.cost_unit or next(iter(rows.plan.decision.cost_units), None)) is None:
         return False

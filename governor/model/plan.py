@@ -24,15 +24,25 @@ RuleName = Annotated[str, Meta(pattern=r"^[a-z]+/[1-9][0-9]*$", max_length=40)]
 
 JUDGE = "judge"
 ANYONE = "reviewer"
+
 SEQUENTIAL = "sequential/1"
+INTERVAL = "interval/2"
+FIXED_CAP_INTERVAL = "interval/1"
+SCREEN = "screen/1"
+EARNED_CAP_RULES = (SEQUENTIAL, INTERVAL)
+"""The rules under which an unset cap is 1 + `worth` × the gain."""
+
 DEFAULT_CAP = Decimal("1.25")
+DEFAULT_WORTH = Decimal(10)
+DEFAULT_ALPHA = Decimal("0.05")
 
 
 class Rule(Struct, frozen=True):
     """The `[decision]` table. `prepare` fills in `score` and `stop_early`.
 
-    `goal`, `alpha`, `worth` and the cost "auto" belong to `sequential/1`, and only that rule can
-    do without a `max_cost_ratio`.
+    `goal` and `alpha` belong to `sequential/1`. `worth`, the cost "auto" and an unset
+    `max_cost_ratio` belong to it and to `interval/2`. A signed plan that names no `rule` is decided
+    by `interval/1`, or by `screen/1` if it has one pair.
     """
 
     baseline: str = "baseline"
@@ -49,11 +59,13 @@ class Rule(Struct, frozen=True):
     worth: Annotated[Decimal | None, SINCE_2] = None
 
     def __post_init__(self) -> None:
-        if not self.sequential:
-            own = [key for key in ("goal", "alpha", "worth") if getattr(self, key) is not None]
-            if own or self.cost == "auto":
-                key = own[0] if own else 'cost = "auto"'
+        for key in ("goal", "alpha"):
+            if getattr(self, key) is not None and not self.sequential:
                 raise ValueError(f'{key} needs rule = "{SEQUENTIAL}"')
+        if self.rule not in EARNED_CAP_RULES:
+            if self.worth is not None or self.cost == "auto":
+                key = 'cost = "auto"' if self.worth is None else "worth"
+                raise ValueError(f'{key} needs rule = "{SEQUENTIAL}" or "{INTERVAL}"')
             if self.max_cost_ratio is None:
                 force_setattr(self, "max_cost_ratio", DEFAULT_CAP)
         require_number("alpha", self.alpha, above=True)
@@ -71,8 +83,21 @@ class Rule(Struct, frozen=True):
     @property
     def sequential_terms(self) -> tuple[Goal, Decimal, Decimal]:
         """The goal, alpha and worth, each at its default where it is not given."""
-        worth = Decimal(10) if self.worth is None else self.worth
-        return self.goal or "better", self.alpha or Decimal("0.05"), worth
+        return self.goal or "better", self.alpha or DEFAULT_ALPHA, self.worth_or_default
+
+    @property
+    def worth_or_default(self) -> Decimal:
+        """How many baselines' cost a gain of the whole scale pays for."""
+        return DEFAULT_WORTH if self.worth is None else self.worth
+
+    def with_defaults(self) -> "Rule":
+        """Return the table with its rule's defaults written out, so that an approver reads them."""
+        goal, alpha, worth = self.sequential_terms
+        if self.sequential:
+            return replace(self, goal=goal, alpha=alpha, worth=worth)
+        if self.rule in EARNED_CAP_RULES:
+            return replace(self, worth=worth)
+        return self
 
     @property
     def cost_units(self) -> tuple[str, ...]:
@@ -222,11 +247,16 @@ class Plan(Struct, frozen=True):
         return tags
 
     @property
+    def pairs(self) -> int:
+        """How many scored pairs it plans, over all of its treatments."""
+        return len(self.scored_cases) * self.repeats * len(self.treatments)
+
+    @property
     def rule(self) -> RuleName:
-        if self.decision.sequential:
-            return SEQUENTIAL
-        pairs = len(self.scored_cases) * self.repeats * len(self.treatments)
-        return "screen/1" if pairs == 1 else "interval/1"
+        """The rule that decides it."""
+        if self.decision.rule in EARNED_CAP_RULES:
+            return self.decision.rule
+        return SCREEN if self.pairs == 1 else FIXED_CAP_INTERVAL
 
     @property
     def is_paid(self) -> bool:

@@ -1,4 +1,8 @@
-"""The rule `interval/1`. A released rule never changes; docs/decision-rules.md states it."""
+"""The rules `interval/1` and `interval/2`, which docs/decision-rules.md states.
+
+They differ only in what a plan may say about cost. Under `interval/1` it always has a fixed cap
+and one unit. Under `interval/2` the cap may be left to the gain, and the unit to the rows.
+"""
 
 import math
 from bisect import bisect_left
@@ -18,17 +22,23 @@ from governor.analysis.estimate import (
 )
 from governor.analysis.exact import mean
 from governor.analysis.pairs import ONE, ZERO, Grid, flat, only
-from governor.analysis.rules.protocol import DecisionRule, Observed, Ruling
-from governor.model.plan import DEFAULT_CAP, Plan
+from governor.analysis.rules.protocol import CHEAP, Observed, Ruling, earned_cap
+from governor.model.plan import Plan, Rule
 from governor.model.results import Choice
 
-CHEAPER = Fraction(9, 10)
+_LOOKS = 5
 _MOST_PAIRS = 5000
 
 
 def looks(rounds: int) -> list[int]:
-    """The rounds after which a run may stop."""
-    return sorted({min(rounds, max(2, math.ceil(Fraction(j * rounds, 5)))) for j in range(1, 6)})
+    """Return the rounds after which a run of that many may stop early: at each fifth."""
+    fifths = [math.ceil(Fraction(look * rounds, _LOOKS)) for look in range(1, _LOOKS + 1)]
+    return sorted({min(rounds, max(2, fifth)) for fifth in fifths})
+
+
+def planned_looks(plan: Plan) -> list[int]:
+    """Return the rounds at which the rule is applied."""
+    return looks(plan.repeats) if plan.decision.stop_early else [plan.repeats]
 
 
 @dataclass(frozen=True)
@@ -53,8 +63,11 @@ class Comparison:
 
     @cached_property
     def design(self) -> Design:
-        done = max(map(len, self.scores.values()), default=None)
-        return Design(self.planned_rounds, self.generalize or self.planned_rounds == 1, done)
+        return Design(
+            self.planned_rounds,
+            new_cases=self.generalize or self.planned_rounds == 1,
+            done=max(map(len, self.scores.values()), default=None),
+        )
 
     @cached_property
     def interval(self) -> Interval | None:
@@ -62,6 +75,7 @@ class Comparison:
 
     @cached_property
     def new_cases(self) -> Interval | None:
+        """The interval of the effect on new cases like these."""
         return Design(self.planned_rounds, new_cases=True).interval(self.scores)
 
     @cached_property
@@ -73,6 +87,7 @@ class Comparison:
         return self.cost_on(list(self.scores))
 
     def cost_on(self, cases: Sequence[str]) -> Ratio | None:
+        """Return the cost ratio on these cases. Where cost is not counted, it is 1."""
         if self.costs is None:
             return Ratio(ONE, ONE)
         return cost_ratio(only(self.costs, cases), self.design)
@@ -80,10 +95,10 @@ class Comparison:
     @cached_property
     def scope(self) -> str | None:
         """The first tag in `narrow_to` that passes the tag test."""
-        return next((tag for tag in self.narrow_to if self._passes_tag_test(tag)), None)
+        return next(filter(self._passes_tag_test, self.narrow_to), None)
 
     def decide(self) -> tuple[Choice, str]:
-        """The decision and its reason code. The first row that matches wins."""
+        """Return the decision and its reason code. The first row that matches wins."""
         known = [score for pair in flat(self.scores) for score in pair if score is not None]
         if self.activations == 0:
             return "revise", "never-activated"
@@ -93,57 +108,70 @@ class Comparison:
             return "unresolved", "no-scores"
         if self.scope is not None:
             return "narrow", "helps-on-tag"
-        (low, high), cost, margin = self.interval, self.cost, self.margin
-        if low > 0 and high >= margin:
-            if cost is None:
+
+        low, high = self.interval
+        if low > 0 and high >= self.margin:
+            if self.cost is None:
                 return "unresolved", "cost-unknown"
-            return ("keep", "helps") if cost.value <= self.cap else ("narrow", "helps-but-costly")
-        if low > -margin and high >= 0 and self._cheaper and self._works:
+            if self.cost.value <= self.cap:
+                return "keep", "helps"
+            return "narrow", "helps-but-costly"
+        if low > -self.margin and high >= 0 and self._is_surely_cheaper() and self._works():
             return "keep", "as-good-and-cheaper"
-        if high < margin and (high < 0 or cost is None or cost.value >= CHEAPER):
-            return "revise" if self.hypothesis else "retire", "harms" if high < 0 else "no-benefit"
+
+        loss: Choice = "revise" if self.hypothesis else "retire"
+        if high < 0:
+            return loss, "harms"
+        if high < self.margin and (self.cost is None or self.cost.value >= CHEAP):
+            return loss, "no-benefit"
         return "unresolved", "too-uncertain"
 
-    @property
-    def _cheaper(self) -> bool:
-        cost = self.cost
-        return cost is not None and cost.spread is not None and cost.value * cost.spread < CHEAPER
+    def _is_surely_cheaper(self) -> bool:
+        bounds = self.cost.interval if self.cost else None
+        return bounds is not None and bounds.high < CHEAP
 
-    @property
     def _works(self) -> bool:
+        """Return whether the arm scores at all: failing cheaply is no saving."""
         scores = [pair.treatment or ZERO for pair in flat(self.scores)]
         return not self.absolute or mean(scores) > self.margin
 
     def _passes_tag_test(self, tag: str) -> bool:
-        cases = set(self.tags.get(tag, ()))
-        inside = self.design.worst({c: p for c, p in self.scores.items() if c in cases})
-        rest = self.design.best({c: p for c, p in self.scores.items() if c not in cases})
-        if inside is None or rest is None:
+        tagged = set(self.tags.get(tag, ()))
+        inside = self.design.worst(only(self.scores, tagged & self.scores.keys()))
+        outside = self.design.best(only(self.scores, self.scores.keys() - tagged))
+        if inside is None or outside is None:
             return False
         gap = MeanEstimate(
-            inside.mean - rest.mean,
-            inside.variance + rest.variance,
-            min(inside.degrees, rest.degrees),
+            mean=inside.mean - outside.mean,
+            variance=inside.variance + outside.variance,
+            degrees=min(inside.degrees, outside.degrees),
         )
+        tail = Fraction(1, 100 * len(self.narrow_to))
         return (
-            inside.mean > inside.half_width(Fraction(1, 100 * len(self.narrow_to)))
+            inside.mean > inside.half_width(tail)
             and gap.mean > gap.half_width()
-            and rest.mean < self.margin
+            and outside.mean < self.margin
         )
 
     def open_tags(self) -> list[str]:
-        """The tags on which a benefit of the margin is not ruled out."""
-        bounds = {t: self.design.interval(only(self.scores, c)) for t, c in self.tags.items()}
-        return [tag for tag, b in bounds.items() if b is None or b.high >= self.margin]
+        """Return the tags on which a benefit of the margin is not ruled out."""
+        tags = []
+        for tag, cases in self.tags.items():
+            interval = self.design.interval(only(self.scores, cases))
+            if interval is None or interval.high >= self.margin:
+                tags.append(tag)
+        return tags
 
     def rounds_needed(self) -> int | None:
-        """The fewest rounds that would resolve the observed effect and spread, if they held."""
-        estimate = self.design.estimate([[p.worst for p in ps] for ps in self.scores.values()], 0)
-        missing = any(not pair.complete for pair in flat(self.scores))
-        uneven = len(set(map(len, self.scores.values()))) > 1
-        if estimate is None or self.design.new_cases or missing or uneven:
+        """Return the fewest rounds that would resolve the observed effect and spread."""
+        gains = [[pair.worst for pair in pairs] for pairs in self.scores.values()]
+        estimate = self.design.estimate(gains, prior=0)
+        has_missing = any(not pair.complete for pair in flat(self.scores))
+        is_uneven = len(set(map(len, gains))) > 1
+        if estimate is None or self.design.new_cases or has_missing or is_uneven:
             return None
-        cases, done = len(self.scores), len(next(iter(self.scores.values())))
+        cases = len(gains)
+        done = len(gains[0])
         spread = estimate.variance * cases * done * done / self.planned_rounds
         gap = max(estimate.mean, self.margin - estimate.mean)
 
@@ -157,16 +185,18 @@ class Comparison:
         return options[found] if found < len(options) else None
 
 
-def _decide(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | None) -> Ruling:
-    """The first look that resolves the arm stands."""
+def decide_arm(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | None) -> Ruling:
+    """Decide an arm. The first look that resolves it stands."""
     rule = plan.decision
     for rounds in taken:
+        scores = arm.scores(rounds)
+        unit = _cost_unit(rule, arm, rounds)
         comparison = Comparison(
-            scores=arm.scores(rounds),
-            costs=None if rule.cost == "none" else arm.costs(rounds, rule.cost),
+            scores=scores,
+            costs=arm.costs(rounds, unit) if unit else None,
             planned_rounds=plan.repeats,
             margin=Fraction(rule.margin),
-            cap=Fraction(rule.max_cost_ratio or DEFAULT_CAP),
+            cap=cap_for(rule, scores),
             tags=plan.tags,
             narrow_to=rule.narrow_to,
             generalize=rule.generalize,
@@ -179,15 +209,16 @@ def _decide(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | N
             break
     scope = comparison.scope if reason == "helps-on-tag" else None
     return Ruling(
-        decision,
-        reason,
-        rounds,
+        decision=decision,
+        reason=reason,
+        rounds=rounds,
         stops=decision != "unresolved",
+        cap=comparison.cap,
         effect=comparison.effect,
         interval=comparison.interval,
         new_cases=comparison.new_cases,
         cost=comparison.cost,
-        cap=comparison.cap,
+        cost_unit=unit,
         hypothesis=hypothesis,
         scope=scope,
         scope_cost=comparison.cost_on(comparison.tags[scope]) if scope else None,
@@ -196,8 +227,24 @@ def _decide(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | N
     )
 
 
-RULE = DecisionRule(
-    "interval/1",
-    lambda plan: looks(plan.repeats) if plan.decision.stop_early else [plan.repeats],
-    _decide,
-)
+def cap_for(rule: Rule, scores: Grid) -> Fraction:
+    """Return the plan's cap, or else the one that the gain earns.
+
+    Every case weighs the same in that gain, and a missing score counts against the arm.
+    """
+    if rule.max_cost_ratio is not None:
+        return Fraction(rule.max_cost_ratio)
+    by_case = [mean([pair.worst for pair in pairs]) for pairs in scores.values()]
+    gain = mean(by_case) if by_case else ZERO
+    return earned_cap(Fraction(rule.worth_or_default), gain)
+
+
+def _cost_unit(rule: Rule, arm: Observed, rounds: int) -> str | None:
+    """Return the first of the plan's units whose ratio is known, or else the last."""
+    if not rule.cost_units:
+        return None
+    *preferred, last = rule.cost_units
+    for unit in preferred:
+        if cost_ratio(arm.costs(rounds, unit), Design(rounds)) is not None:
+            return unit
+    return last

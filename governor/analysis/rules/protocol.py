@@ -1,19 +1,27 @@
 """What every decision rule is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, Protocol
 
 from governor.analysis.estimate import Interval, Ratio
-from governor.analysis.pairs import Grid, Pair
+from governor.analysis.pairs import ZERO, Grid, Pair
 from governor.model.plan import Plan
 from governor.model.results import Choice
+
+CHEAP = Fraction(9, 10)
+"""A cost ratio under this is a saving."""
+
+
+def earned_cap(worth: Fraction, gain: Fraction) -> Fraction:
+    """Return the cost ratio that a mean gain in score pays for."""
+    return 1 + worth * max(ZERO, gain)
 
 
 @dataclass(frozen=True)
 class Opinion:
-    """The review: above 0 the treatment is preferred, below 0 the baseline."""
+    """The review of a pair. Above 0 the treatment is preferred, and below 0 the baseline."""
 
     preference: Fraction
     material: bool = False
@@ -39,7 +47,7 @@ class Observed(Protocol):
     def costs(self, rounds: int, unit: str) -> Grid: ...
 
     def activations(self, rounds: int) -> int | None:
-        """How many trials loaded the skill, or None where none said."""
+        """Return how many trials loaded the skill, or None where none said."""
 
     def activations_by_round(self, rounds: int) -> list[int | None]: ...
 
@@ -48,43 +56,34 @@ class Observed(Protocol):
 
 @dataclass(frozen=True)
 class Ruling:
-    """`rounds` is the look that decided. `stops` is whether a run need go no further for this arm."""
+    """A rule's decision on one arm, with its exact figures.
+
+    `rounds` is the look that decided. `stops` says that the arm needs no further round.
+    """
 
     decision: Choice
     reason: str
     rounds: int
     stops: bool
-    effect: Fraction | None
-    interval: Interval | None
-    new_cases: Interval | None
-    cost: Ratio | None
     cap: Fraction
+    effect: Fraction | None = None
+    interval: Interval | None = None
+    new_cases: Interval | None = None
+    cost: Ratio | None = None
+    cost_unit: str | None = None
     hypothesis: str | None = None
     scope: str | None = None
     scope_cost: Ratio | None = None
     open_tags: Sequence[str] = ()
     rounds_needed: int | None = None
     e_values: Mapping[str, Fraction] | None = None
-    cost_unit: str | None = None
 
 
-@dataclass(frozen=True)
-class DecisionRule:
-    """`looks` gives the rounds after which a run may stop, ending with the planned number.
+class Method(Protocol):
+    """The functions that a rule's module defines."""
 
-    `decide` is given the looks that were taken, and any hypothesis for a revision. `since` is the
-    first format that has the rule. A `screen` names a candidate from one pair, and proves nothing.
-    A rule that goes `by_round` may look after any whole round, and be given more rounds later.
-    """
+    def planned_looks(self, plan: Plan) -> list[int]: ...
 
-    name: str
-    looks: Callable[[Plan], list[int]]
-    decide: Callable[[Plan, Observed, Sequence[int], str | None], Ruling]
-    since: int = 1
-    screen: bool = False
-    by_round: bool = False
-
-    @property
-    def is_fixed_size(self) -> bool:
-        """Whether it decides by an interval over a number of rounds that the plan fixes."""
-        return not (self.screen or self.by_round)
+    def decide_arm(
+        self, plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | None
+    ) -> Ruling: ...

@@ -5,18 +5,25 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from governor.analysis.estimate import Design, cost_ratio
-from governor.analysis.pairs import Pair
+from governor.analysis.pairs import ZERO, Pair
 from governor.analysis.rules import interval_1
-from governor.analysis.rules.protocol import DecisionRule, Observed, Opinion, Ruling
+from governor.analysis.rules.protocol import Observed, Opinion, Ruling
 from governor.model.plan import Plan
 from governor.model.results import Choice
 
-_COSTS = {"tokens": ("tokens", "seconds"), "usd": ("usd", "seconds"), "seconds": ("seconds",)}
+# For each `cost` of a plan, the units that must be within the cap.
+_CAPPED_UNITS = {
+    "tokens": ("tokens", "seconds"),
+    "usd": ("usd", "seconds"),
+    "seconds": ("seconds",),
+}
+
+planned_looks = interval_1.planned_looks
 
 
 @dataclass(frozen=True)
 class Screen:
-    """`checks` is None where the case has none. `ratios` are the costs that count."""
+    """One pair. `checks` is None where its case has none. `ratios` are the costs that count."""
 
     baseline_outcome: str | None
     treatment_outcome: str | None
@@ -29,7 +36,7 @@ class Screen:
     hypothesis: bool = False
 
     def decide(self) -> tuple[Choice, str]:
-        """The candidate and its reason code. The first row that matches wins."""
+        """Return the candidate and its reason code. The first row that matches wins."""
         loss: Choice = "revise" if self.hypothesis else "retire"
         if self.baseline_outcome == "agent_failure":
             return "unresolved", "baseline-failed"
@@ -41,15 +48,17 @@ class Screen:
             return "unresolved", "infrastructure-failed"
         if None in self.ratios:
             return "unresolved", "telemetry-missing"
-        lead = self.checks.worst if self.checks is not None else Fraction(0)
         if self.opinion is None and self.needs_opinion:
             return "unresolved", "no-verdict"
-        opinion = self.opinion or Opinion(lead, lead >= self.margin)
+
+        lead = ZERO if self.checks is None else self.checks.worst
+        opinion = self.opinion or Opinion(lead, material=lead >= self.margin)
         if opinion.preference * lead < 0:
             return "unresolved", "review-contradicts-checks"
         if opinion.preference > 0 and opinion.material:
-            costly = any(ratio is not None and ratio > self.cap for ratio in self.ratios)
-            return ("narrow", "wins-but-costly") if costly else ("keep", "wins")
+            if any(ratio is not None and ratio > self.cap for ratio in self.ratios):
+                return "narrow", "wins-but-costly"
+            return "keep", "wins"
         if opinion.preference == 0 and opinion.material and opinion.scope:
             return "narrow", "tie-with-scope"
         if opinion.preference < 0:
@@ -57,12 +66,15 @@ class Screen:
         return "retire", "no-material-win"
 
 
-def _decide(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | None) -> Ruling:
-    """The effect and the cost are described as `interval/1` would describe them."""
-    rule, pair = plan.decision, arm.first_pair()
-    described = interval_1.RULE.decide(plan, arm, taken, hypothesis)
-    ratios = [cost_ratio(arm.costs(1, unit), Design(1)) for unit in _COSTS.get(rule.cost, ())]
-    decision, reason = Screen(
+def decide_arm(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | None) -> Ruling:
+    """Decide the pair. Its effect and cost are described as `interval/1` would describe them."""
+    rule = plan.decision
+    pair = arm.first_pair()
+    hypothesis = hypothesis or pair.hypothesis
+    described = interval_1.decide_arm(plan, arm, taken, hypothesis)
+    units = _CAPPED_UNITS.get(rule.cost, ())
+    ratios = [cost_ratio(arm.costs(1, unit), Design(1)) for unit in units]
+    screen = Screen(
         baseline_outcome=pair.baseline_outcome,
         treatment_outcome=pair.treatment_outcome,
         checks=pair.checks,
@@ -71,15 +83,8 @@ def _decide(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | N
         ratios=[ratio.value if ratio else None for ratio in ratios],
         margin=Fraction(rule.margin),
         cap=described.cap,
-        hypothesis=bool(hypothesis or pair.hypothesis),
-    ).decide()
-    return replace(
-        described,
-        decision=decision,
-        reason=reason,
-        hypothesis=hypothesis or pair.hypothesis,
-        scope=pair.scope if pair.scope and decision in ("keep", "narrow") else None,
+        hypothesis=bool(hypothesis),
     )
-
-
-RULE = DecisionRule("screen/1", interval_1.RULE.looks, _decide, screen=True)
+    decision, reason = screen.decide()
+    scope = pair.scope if pair.scope and decision in ("keep", "narrow") else None
+    return replace(described, decision=decision, reason=reason, scope=scope)

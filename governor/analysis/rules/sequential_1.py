@@ -1,33 +1,43 @@
-"""The rule `sequential/1`. A released rule never changes; docs/decision-rules.md states it."""
+"""The rule `sequential/1`, which docs/decision-rules.md states."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import NamedTuple
 
 from governor.analysis.e_values import Evidence
 from governor.analysis.estimate import Design, Interval, Ratio, cost_ratio
 from governor.analysis.exact import mean
-from governor.analysis.pairs import ONE, ZERO, Grid, Pair, flat
-from governor.analysis.rules.protocol import DecisionRule, Observed, Ruling
-from governor.model.plan import SEQUENTIAL, Goal, Plan, Rule
+from governor.analysis.pairs import ONE, ZERO, Grid, Pair, first_rounds, flat
+from governor.analysis.rules.protocol import CHEAP as CHEAP
+from governor.analysis.rules.protocol import Observed, Ruling, earned_cap
+from governor.model.plan import Goal, Plan, Rule
 from governor.model.results import Choice
 
-CHEAP = Fraction(9, 10)
 LITTLE_SAVING = Fraction(1, 10)
 FEWEST_PAIRS = 10
 _USUAL_PAIRS = 50
 
 
 def default_rounds(cases: int) -> int:
+    """Return the most rounds of a plan that names no number."""
     return max(2, math.ceil(_USUAL_PAIRS / max(cases, 1)))
+
+
+def planned_looks(plan: Plan) -> list[int]:
+    """Return the rounds at which the rule is applied."""
+    if plan.decision.stop_early and not plan.people_score:
+        return list(range(1, plan.repeats + 1))
+    return [plan.repeats]
 
 
 @dataclass(frozen=True)
 class Terms:
-    """`units` are those that may decide: the first whose ratio is known does, or else the last.
+    """A plan's settings for the rule, as exact numbers.
 
-    `absolute` is false for preferences, which say which arm is better but not how good.
+    Of the cost `units`, the first whose ratio is known decides, or else the last. `absolute` is
+    false for preferences, which say which arm is better but not how good.
     """
 
     goal: Goal
@@ -42,14 +52,21 @@ class Terms:
     def of(cls, rule: Rule) -> "Terms":
         goal, alpha, worth = rule.sequential_terms
         return cls(
-            goal,
-            Fraction(rule.margin),
-            1 / Fraction(alpha),
-            Fraction(worth),
-            None if rule.max_cost_ratio is None else Fraction(rule.max_cost_ratio),
-            rule.cost_units,
-            rule.score != "preference",
+            goal=goal,
+            margin=Fraction(rule.margin),
+            bar=1 / Fraction(alpha),
+            worth=Fraction(worth),
+            fixed_cap=None if rule.max_cost_ratio is None else Fraction(rule.max_cost_ratio),
+            units=rule.cost_units,
+            absolute=rule.score != "preference",
         )
+
+
+class Claim(NamedTuple):
+    """The claim that the true mean of the evidence's values exceeds `theta`."""
+
+    evidence: Evidence
+    theta: Fraction
 
 
 class _Costs:
@@ -57,42 +74,51 @@ class _Costs:
 
     def __init__(self, unit: str) -> None:
         self.unit = unit
-        self.saving, self.excess = Evidence(), Evidence()
-        self._pairs = self._unknown = self._no_baseline = self._no_treatment = 0
-        self._baseline = self._treatment = self._most = ZERO
-        self._least: Fraction | None = None
+        self.saving = Evidence()
+        self.excess = Evidence()
+        self._pairs = 0
+        self._incomplete = 0
+        self._missing_baselines = 0
+        self._missing_treatments = 0
+        self._baseline_total = ZERO
+        self._treatment_total = ZERO
+        self._highest = ZERO
+        self._lowest: Fraction | None = None
 
     def add(self, pair: Pair) -> None:
-        baseline, treatment = pair
         self._pairs += 1
-        self._no_baseline += baseline is None
-        self._no_treatment += treatment is None
-        self._baseline += baseline or 0
-        self._treatment += treatment or 0
+        self._incomplete += not pair.complete
+        self._missing_baselines += pair.baseline is None
+        self._missing_treatments += pair.treatment is None
+        self._baseline_total += pair.baseline or 0
+        self._treatment_total += pair.treatment or 0
         for cost in pair:
             if cost is not None:
-                self._least = cost if self._least is None else min(self._least, cost)
-                self._most = max(self._most, cost)
-        if baseline is None or treatment is None:
-            self._unknown += 1
-            saving = excess = -1000
-        else:
-            b = baseline.numerator * treatment.denominator
-            t = treatment.numerator * baseline.denominator
-            saving, excess = 1000 * (b - t) // max(b, t, 1), 1000 * (t - b) // max(b, t, 1)
-        self.saving.add(Fraction(saving, 1000))
-        self.excess.add(Fraction(excess, 1000))
+                self._lowest = cost if self._lowest is None else min(self._lowest, cost)
+                self._highest = max(self._highest, cost)
+        self.saving.add(_share_above(pair.baseline, pair.treatment))
+        self.excess.add(_share_above(pair.treatment, pair.baseline))
 
     @property
     def ratio(self) -> Fraction | None:
         """The value of `cost_ratio`, from running totals."""
-        if self._least is None or self._unknown * 10 > self._pairs:
+        if self._lowest is None or self._incomplete * 10 > self._pairs:
             return None
-        baseline, treatment = self._baseline, self._treatment
-        if self._unknown:
-            baseline += self._no_baseline * self._least
-            treatment += self._no_treatment * self._most
+        baseline = self._baseline_total
+        treatment = self._treatment_total
+        if self._incomplete:
+            baseline += self._missing_baselines * self._lowest
+            treatment += self._missing_treatments * self._highest
         return treatment / baseline if baseline and treatment else None
+
+
+def _share_above(cost: Fraction | None, other: Fraction | None) -> Fraction:
+    """Return (cost − other) / the larger, rounded down to 0.001, or −1 if either is unknown."""
+    if cost is None or other is None:
+        return Fraction(-1)
+    first = cost.numerator * other.denominator
+    second = other.numerator * cost.denominator
+    return Fraction(1000 * (first - second) // max(first, second, 1), 1000)
 
 
 class Tallies:
@@ -101,26 +127,30 @@ class Tallies:
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
         self.pairs = 0
-        self.gain, self.loss = Evidence(), Evidence()
+        self.gain = Evidence()
+        self.loss = Evidence()
         self._costs = [_Costs(unit) for unit in terms.units]
         self._activations: int | None = None
-        self._gained = self._scored = ZERO
-        self._any_known = self._any_above_zero = False
+        self._total_gain = ZERO
+        self._total_score = ZERO
+        self._any_known = False
+        self._any_above_zero = False
 
     def add(self, scores: Pair, costs: Sequence[Pair] = ()) -> None:
-        """`costs` has a pair for each of the terms' units."""
+        """Add one pair. `costs` has a pair for each of the terms' units."""
         gain = scores.worst
         self.pairs += 1
         self.gain.add(gain)
-        self.loss.add(-(gain if scores.complete else scores.best))
-        self._gained += gain
-        self._scored += scores.treatment or 0
+        self.loss.add(-gain if scores.complete else -scores.best)
+        self._total_gain += gain
+        self._total_score += scores.treatment or 0
         self._any_known = self._any_known or scores != (None, None)
         self._any_above_zero = self._any_above_zero or any(scores)
         for tally, pair in zip(self._costs, costs, strict=True):
             tally.add(pair)
 
     def add_activations(self, count: int | None) -> None:
+        """Add a round's loads of the skill. None means that no trial measured them."""
         if count is not None:
             self._activations = (self._activations or 0) + count
 
@@ -128,10 +158,11 @@ class Tallies:
     def cap(self) -> Fraction:
         if self.terms.fixed_cap is not None:
             return self.terms.fixed_cap
-        return 1 + self.terms.worth * max(ZERO, self._gained) / max(self.pairs, 1)
+        return earned_cap(self.terms.worth, self._total_gain / max(self.pairs, 1))
 
     @property
     def unit(self) -> str | None:
+        """The unit of cost that decides."""
         costs, _ = self._deciding_costs()
         return costs.unit if costs else None
 
@@ -142,122 +173,151 @@ class Tallies:
 
     @property
     def e_values(self) -> dict[str, Fraction]:
-        margin, (costs, _) = self.terms.margin, self._deciding_costs()
-        values = {
-            "helps": self.gain.shown(ZERO),
-            "not_worse": self.gain.shown(-margin),
-            "small": self.loss.shown(-margin),
-            "harms": self.loss.shown(ZERO),
-        }
-        if costs:
-            values["saves"] = costs.saving.shown(ZERO)
-            values["saves_little"] = costs.excess.shown(-LITTLE_SAVING)
-        return values
+        """Each claim's e-value, as a result states it."""
+        costs, _ = self._deciding_costs()
+        claims = self._claims(costs)
+        return {name: claim.evidence.shown(claim.theta) for name, claim in claims.items()}
 
-    def decide(self) -> tuple[Choice, str]:
-        """The decision and its reason code. The first row that matches wins."""
-        goal, margin, bar = self.terms.goal, self.terms.margin, self.terms.bar
+    def decide(self, is_shown: Callable[[Claim], bool] | None = None) -> tuple[Choice, str]:
+        """Return the decision and its reason code. The first row that matches wins.
+
+        A forecast passes `is_shown`, to learn what the rule would say of other e-values.
+        """
         if self._activations == 0:
             return "revise" if self.pairs >= FEWEST_PAIRS else "unresolved", "never-activated"
         if not self._any_known:
             return "unresolved", "no-scores"
         if not self._any_above_zero:
             return "unresolved", "all-zero"
-        if self.loss.reaches(ZERO, bar):
+
+        goal = self.terms.goal
+        costs, ratio = self._deciding_costs()
+        claims = self._claims(costs)
+
+        def shown(name: str) -> bool:
+            return name in claims and (is_shown or self._reaches_bar)(claims[name])
+
+        if shown("harms"):
             return "retire", "harms"
-        not_worse = self.gain.reaches(-margin, bar)
+        not_worse = shown("not_worse")
         if goal == "not-worse":
             return ("keep", "not-worse") if not_worse else ("unresolved", "too-uncertain")
-        small = goal == "better" and self.loss.reaches(-margin, bar)
-        wins = goal == "better" and not_worse and not small and self.gain.reaches(ZERO, bar)
-        costs, ratio = self._deciding_costs()
-        if ratio is None:
-            if wins or goal == "cheaper":
-                return "unresolved", "cost-unknown"
-        elif wins:
+
+        small = goal == "better" and shown("small")
+        wins = goal == "better" and not_worse and not small and shown("helps")
+        if ratio is None and (wins or goal == "cheaper"):
+            return "unresolved", "cost-unknown"
+        if ratio is not None and wins:
             return ("keep", "helps") if ratio <= self.cap else ("narrow", "helps-but-costly")
-        if costs and ratio is not None and ratio < CHEAP:
-            works = not self.terms.absolute or self._scored > margin * self.pairs
-            if not_worse and works and costs.saving.reaches(ZERO, bar):
-                return "keep", "as-good-and-cheaper"
-        elif small:
+
+        cheap = ratio is not None and ratio < CHEAP
+        if cheap and not_worse and self._works() and shown("saves"):
+            return "keep", "as-good-and-cheaper"
+        if not cheap and small:
             return "retire", "no-benefit"
-        elif goal == "cheaper" and costs and costs.excess.reaches(-LITTLE_SAVING, bar):
+        if not cheap and goal == "cheaper" and shown("saves_little"):
             return "retire", "not-cheaper"
         return "unresolved", "too-uncertain"
 
     def stops(self, decision: Choice, reason: str) -> bool:
-        """Whether this look ends the arm, though rounds remain."""
+        """Return whether this look ends the arm, though rounds remain."""
         is_stuck = self.pairs >= FEWEST_PAIRS and reason != "too-uncertain"
         return decision != "unresolved" or is_stuck
 
+    def _claims(self, costs: _Costs | None) -> dict[str, Claim]:
+        lower = -self.terms.margin
+        claims = {
+            "helps": Claim(self.gain, ZERO),
+            "not_worse": Claim(self.gain, lower),
+            "small": Claim(self.loss, lower),
+            "harms": Claim(self.loss, ZERO),
+        }
+        if costs:
+            claims["saves"] = Claim(costs.saving, ZERO)
+            claims["saves_little"] = Claim(costs.excess, -LITTLE_SAVING)
+        return claims
+
+    def _reaches_bar(self, claim: Claim) -> bool:
+        return claim.evidence.reaches(claim.theta, self.terms.bar)
+
+    def _works(self) -> bool:
+        """Return whether the arm scores at all: failing cheaply is no saving."""
+        return not self.terms.absolute or self._total_score > self.terms.margin * self.pairs
+
     def _deciding_costs(self) -> tuple[_Costs | None, Fraction | None]:
-        """Where cost is not counted, the ratio is 1."""
+        """Return the costs that decide, and their ratio. Where cost is not counted, it is 1."""
+        if not self._costs:
+            return None, ONE
         for costs in self._costs:
-            if (ratio := costs.ratio) is not None:
+            ratio = costs.ratio
+            if ratio is not None:
                 return costs, ratio
-        return (self._costs[-1], None) if self._costs else (None, ONE)
+        return self._costs[-1], None
+
+
+def tally_by_round(terms: Terms, arm: Observed, rounds: int) -> Iterator[Tallies]:
+    """Yield the arm's tallies after each round. It is one object, which goes on growing."""
+    scores = arm.scores(rounds)
+    activations = arm.activations_by_round(rounds)
+    costs = _costs_in_play(arm, rounds, terms.units)
+    tallies = Tallies(replace(terms, units=list(costs)))
+    for index in range(rounds):
+        for case, pairs in scores.items():
+            if index < len(pairs):
+                tallies.add(pairs[index], [grid[case][index] for grid in costs.values()])
+        tallies.add_activations(activations[index])
+        yield tallies
+
+
+def _costs_in_play(arm: Observed, rounds: int, units: Sequence[str]) -> dict[str, Grid]:
+    """Return the costs in each unit that could decide at some look.
+
+    A unit in which every trial cost something is known at every look, so no later one is read.
+    """
+    costs = {}
+    for unit in units:
+        costs[unit] = arm.costs(rounds, unit)
+        if all(all(pair) for pair in flat(costs[unit])):
+            break
+    return costs
 
 
 def decide(
     terms: Terms, arm: Observed, taken: Sequence[int], most_rounds: int, hypothesis: str | None
 ) -> Ruling:
-    """The first look that stops stands. The rows are read once."""
+    """Decide an arm on these terms. The first look that stops it stands."""
     if not taken:
-        return Ruling("unresolved", "no-look", 0, False, None, None, None, None, Tallies(terms).cap)
-    last, looks = taken[-1], set(taken)
-    scores, activations = arm.scores(last), arm.activations_by_round(last)
-    costs = _costs_in_play(arm, last, terms.units)
-    tallies = Tallies(replace(terms, units=list(costs)))
-    for rounds in range(1, last + 1):
-        for case, pairs in scores.items():
-            if rounds <= len(pairs):
-                tallies.add(pairs[rounds - 1], [grid[case][rounds - 1] for grid in costs.values()])
-        tallies.add_activations(activations[rounds - 1])
+        return Ruling("unresolved", "no-look", rounds=0, stops=False, cap=Tallies(terms).cap)
+    last = taken[-1]
+    looks = set(taken)
+    for rounds, tallies in enumerate(tally_by_round(terms, arm, last), start=1):
         if rounds in looks:
             decision, reason = tallies.decide()
-            if stops := tallies.stops(decision, reason):
+            stops = tallies.stops(decision, reason)
+            if stops:
                 break
-    gains = [pair.worst for pair in flat(_first(scores, rounds)) if pair.complete]
+
+    scores = first_rounds(arm.scores(last), rounds)
+    gains = [pair.worst for pair in flat(scores) if pair.complete]
     unit = tallies.unit
+    cost: Ratio | None = Ratio(ONE, ONE)
+    if unit:
+        cost = cost_ratio(first_rounds(arm.costs(last, unit), rounds), Design(rounds))
     return Ruling(
-        "revise" if decision == "retire" and hypothesis else decision,
-        reason,
-        rounds,
+        decision="revise" if decision == "retire" and hypothesis else decision,
+        reason=reason,
+        rounds=rounds,
         stops=stops or rounds >= most_rounds,
+        cap=tallies.cap,
         effect=mean(gains) if gains else None,
         interval=tallies.interval,
-        new_cases=None,
-        cost=cost_ratio(_first(costs[unit], rounds), Design(rounds)) if unit else Ratio(ONE, ONE),
-        cap=tallies.cap,
+        cost=cost,
+        cost_unit=unit,
         hypothesis=hypothesis,
         e_values=tallies.e_values,
-        cost_unit=unit,
     )
 
 
-def _costs_in_play(arm: Observed, rounds: int, units: Sequence[str]) -> dict[str, Grid]:
-    """A unit in which every trial cost something is known at every look, so no later one is read."""
-    costs = {}
-    for unit in units:
-        costs[unit] = arm.costs(rounds, unit)
-        if all(map(all, flat(costs[unit]))):
-            break
-    return costs
-
-
-def _first(grid: Grid, rounds: int) -> Grid:
-    return {case: pairs[:rounds] for case, pairs in grid.items()}
-
-
-def _looks(plan: Plan) -> list[int]:
-    if plan.decision.stop_early and not plan.people_score:
-        return list(range(1, plan.repeats + 1))
-    return [plan.repeats]
-
-
-def _decide(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | None) -> Ruling:
+def decide_arm(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | None) -> Ruling:
+    """Decide an arm on the plan's terms."""
     return decide(Terms.of(plan.decision), arm, taken, plan.repeats, hypothesis)
-
-
-RULE = DecisionRule(SEQUENTIAL, _looks, _decide, since=2, by_round=True)
