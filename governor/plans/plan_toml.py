@@ -14,7 +14,7 @@ from governor.model import limits
 from governor.model.agent import Agent
 from governor.model.cases import Arm
 from governor.model.errors import InputError
-from governor.model.plan import SEQUENTIAL, Budget, Plan, PlanFile, Review, Rule, ScoreKind
+from governor.model.plan import EARNED_CAP_RULES, Budget, Plan, PlanFile, Review, Rule, ScoreKind
 from governor.plans.price_list import compares_priced_models
 from governor.plans.validate import check_plan
 from governor.plans.validate_rule import check_rule
@@ -67,18 +67,14 @@ def parse_plan(text: str, path: Path) -> Plan:
 
 
 def count_dollars_first(data: dict[str, object]) -> None:
-    """Gives `sequential/1` its own default for `cost`, in a plan's tables as they were read."""
+    """Gives a named rule its own default for `cost`, in a plan's tables as they were read."""
     decision = data.get("decision")
-    if isinstance(decision, dict) and decision.get("rule") == SEQUENTIAL:
+    if isinstance(decision, dict) and decision.get("rule") in EARNED_CAP_RULES:
         decision.setdefault("cost", "auto")
 
 
 def with_terms(rule: Rule) -> Rule:
-    """Under `sequential/1`, the defaults are written out, so that an approver reads them."""
-    if not rule.sequential:
-        return rule
-    goal, alpha, worth = rule.sequential_terms
-    return replace(rule, goal=goal, alpha=alpha, worth=worth)
+    return rule.with_defaults()
 
 
 def _check_arms(arms: object) -> None:
@@ -114,7 +110,7 @@ def with_rule_checked(plan: Plan) -> Plan:
     """A rule that the plan's size chooses anyway is not written, so that naming it changes nothing."""
     check_rule(plan)
     rule = plan.decision
-    return plan if rule.sequential else replace(plan, decision=replace(rule, rule=None))
+    return plan if RULES[plan.rule].earns_cap else replace(plan, decision=replace(rule, rule=None))
 
 
 def _agent(agent: Agent) -> Agent:

@@ -13,6 +13,8 @@ def check_rule(plan: Plan) -> None:
     if rule.rule not in (None, plan.rule):
         size = "one pair" if RULES[plan.rule].screen else "more than one pair"
         raise ValueError(f"{rule.rule} cannot decide {size}; use {plan.rule}")
+    if RULES[plan.rule].is_fixed_size and plan.pairs == 1:
+        raise ValueError(f"{plan.rule} cannot decide one pair; use screen/1")
     if not rule.sequential:
         return
     if rule.narrow_to or rule.generalize:

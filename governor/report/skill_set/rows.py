@@ -21,7 +21,6 @@ from governor.verifier.trust_basis import belief_in, trust_line
 HEADER = ("skill", "last", "decision", "effect", "interval", "cost", "context", "spent")
 
 _ARM = "skill"
-_MEASURED_FALSE_KEEPS = {"interval/1": Decimal("0.055"), "screen/1": Decimal("0.23")}
 
 
 @dataclass(frozen=True)
@@ -163,7 +162,7 @@ def _row(row: SkillRow, experiment: Experiment, run: Run, trace: Trace, beginnin
     is_cut = run.close is not None and run.close.reason in BUDGET_STOPS
     is_cut = is_cut and arm.decision == "unresolved"
     why = "The budget ran out before the answer was clear." if is_cut else explanation(plan, arm)
-    chance = plan.decision.alpha if RULES[plan.rule].by_round else _MEASURED_FALSE_KEEPS[plan.rule]
+    chance = RULES[plan.rule].false_keep_chance(plan)
     return replace(
         row,
         decision=arm.decision,
