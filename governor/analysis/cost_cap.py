@@ -64,7 +64,7 @@ def _cap_range(plan: Plan, arm: ArmResult, cap: Decimal) -> Bounds | None:
     if plan.decision.max_cost_ratio is not None or arm.interval is None:
         return None
     worth = plan.decision.worth_or_default
-    lowest, highest = (1 + worth * max(0, gain) for gain in arm.interval)
+    lowest, highest = (1 + worth * max(Decimal(0), gain) for gain in arm.interval)
     return (lowest + cap) / 2, (cap + highest) / 2
 
 
