@@ -1,136 +1,192 @@
-"""What one call may use, guessed from the sizes of what it is sent. docs/cost.md has the figures."""
+"""Guesses what one call will use, from the sizes of what it is sent. docs/cost.md has the figures."""
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from governor.decision.prompts import rubric_of, system_prompt, task_of
 from governor.model.agent import Agent, Usage
 from governor.model.cases import Case
 from governor.model.frozen import Frozen
+from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
 from governor.packets.judge_sight import sight_of
 from governor.packets.shown_files import PICTURES
-from governor.report.wording import plain
 from governor.seal.store import Objects
 from governor.seal.tree import lookup
 from governor.state.schedule import is_judged_singly, is_reviewed
 
 BYTES_A_TOKEN = 4
-_SHORT_ANSWER, _LONG_ANSWER = 10, 1500
-_MOST_REQUESTS, _OUTPUT_A_REQUEST, _GROWTH_A_REQUEST = 12, 500, 1500
-_JUDGE_INSTRUCTIONS, _A_PICTURE = 300, 1500
+
+# These are in tokens.
+_SHORT_ANSWER = 10
+_OUTPUT_PER_REQUEST = 500
+_CONTEXT_ADDED_PER_REQUEST = 1500
+_JUDGE_INSTRUCTIONS = 300
+_PICTURE = 1500
+
 _NOT_TEXT = re.compile(r"\b(png|jpe?g|gif|webp|pdf|docx|pptx|xlsx)\b", re.IGNORECASE)
-_INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md")
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 
 
-class Uses(NamedTuple):
-    """A call that ends at once, and one that takes long."""
+class _Effort(NamedTuple):
+    """How much work a call takes: an answer's tokens, a CLI's requests, and the pictures made."""
+
+    answer: int
+    requests: int
+    pictures: int
+
+
+_TYPICAL = _Effort(answer=300, requests=5, pictures=2)
+_HEAVY = _Effort(answer=1500, requests=12, pictures=PICTURES)
+
+
+class UsageRange(NamedTuple):
+    """The usage of a call that ends at once, of a typical one, and of one that takes long."""
 
     light: Usage
+    typical: Usage
     heavy: Usage
 
 
-def agent_uses(objects: Objects, frozen: Frozen) -> dict[str, Uses] | None:
-    """For each arm, on the average case. None where the agent's own overhead is unknown."""
+class Oversize(NamedTuple):
+    """An arm that costs `ratio` times the baseline, by the sizes of its inputs and its prices."""
+
+    arm: str
+    ratio: float
+    unit: Literal["usd", "tokens"]
+    has_other_prices: bool
+
+
+def agent_usage(objects: Objects, frozen: Frozen) -> dict[str, UsageRange]:
+    """Return each arm's usage on the average case, or nothing if the agent's overhead is unknown."""
     plan = frozen.plan
     if plan.agent.traits.overhead is None:
-        return None
-    task, uses = _mean_task(objects, frozen), {}
-    for name, arm in plan.arms.items():
-        if (agent := plan.agent_of(name)).has_tools:
-            entries = (lookup(objects, skill.digest, SKILL_FILE) for skill in frozen.skills(name))
-            added = sum(entry.size for entry in entries if entry) + len(arm.system.encode())
-            read = (source for place, source in arm.files.items() if place in _INSTRUCTIONS)
-            added += sum(frozen.input("file", source).size for source in read)
-        else:
-            added = len(system_prompt(objects, frozen, name).encode())
-        sent = task + added // BYTES_A_TOKEN
-        requests = _MOST_REQUESTS if agent.has_tools else 1
-        uses[name] = Uses(_light(agent, sent), _heavy(agent, sent, requests))
-    return uses
+        return {}
+    task = _mean_task_tokens(objects, frozen)
+    usage = {}
+    for name in plan.arms:
+        agent = plan.agent_of(name)
+        sent = task + _bytes_added_by(objects, frozen, name) // BYTES_A_TOKEN
+        usage[name] = UsageRange(
+            light=_light_call(agent, sent),
+            typical=_call(agent, sent, _TYPICAL, uses_tools=agent.has_tools),
+            heavy=_call(agent, sent, _HEAVY, uses_tools=agent.has_tools),
+        )
+    return usage
 
 
-def judge_uses(objects: Objects, frozen: Frozen) -> Uses | None:
-    plan, judge = frozen.plan, frozen.plan.judge
+def judge_usage(objects: Objects, frozen: Frozen) -> UsageRange | None:
+    """Return the judge's usage on the average case, or None if it has none or it is unknown."""
+    plan = frozen.plan
+    judge = plan.judge
     if judge is None or judge.traits.overhead is None:
         return None
     cases = [case for case in plan.cases if is_reviewed(plan, case)]
-    lines = sum(len(line.text.encode()) for case in cases for line in case.questions.values())
-    lines += sum(len((case.guidance or "").encode()) for case in cases)
-    asked = lines // max(len(cases), 1) + len(rubric_of(objects, frozen).encode())
-    sent = _JUDGE_INSTRUCTIONS + _mean_task(objects, frozen) + asked // BYTES_A_TOKEN
-    output, requests = _long_answer(plan.agent), 1
-    if plan.agent.has_tools:
-        output += _MOST_REQUESTS * _OUTPUT_A_REQUEST  # its files and tool calls
-        if (plan.review and plan.review.views) or any(map(_expects_pictures, cases)):
-            sight = sight_of(judge)
-            output += PICTURES * _A_PICTURE if sight == "pictures" else 0
-            requests = _MOST_REQUESTS if sight == "files" else 1
-    outputs = output * (1 if is_judged_singly(plan) else len(plan.arms))
-    return Uses(_light(judge, sent), _heavy(judge, sent + outputs, requests))
+    checklist = sum(map(_checklist_bytes, cases)) // max(len(cases), 1)
+    asked = checklist + len(rubric_of(objects, frozen).encode())
+    sent = _JUDGE_INSTRUCTIONS + _mean_task_tokens(objects, frozen) + asked // BYTES_A_TOKEN
+    sight = sight_of(judge) if _makes_pictures(plan, cases) else None
+    outputs = 1 if is_judged_singly(plan) else len(plan.arms)
+
+    def judging(effort: _Effort) -> Usage:
+        output = _answer_tokens(plan.agent, effort)
+        if plan.agent.has_tools:
+            output += effort.requests * _OUTPUT_PER_REQUEST  # Its files and tool calls.
+        if sight == "pictures":
+            output += effort.pictures * _PICTURE
+        return _call(judge, sent + outputs * output, effort, uses_tools=sight == "files")
+
+    return UsageRange(_light_call(judge, sent), judging(_TYPICAL), judging(_HEAVY))
 
 
-def _expects_pictures(case: Case) -> bool:
-    """Or documents, which a judge with tools opens as it does pictures."""
-    return bool(_NOT_TEXT.search(" ".join([case.prompt or "", *case.outputs])))
-
-
-def size_warnings(objects: Objects, frozen: Frozen) -> Iterator[str]:
-    """For a skill that is over a fixed cap even beside a long answer, which dilutes it most."""
-    plan, rule = frozen.plan, frozen.plan.decision
-    cap = rule.max_cost_ratio
-    if cap is None or rule.cost in ("seconds", "none") or rule.goal == "not-worse":
+def arms_over_the_cap(objects: Objects, frozen: Frozen) -> Iterator[Oversize]:
+    """Yield the arms that are over a fixed cap even beside a long answer, which dilutes them most."""
+    plan = frozen.plan
+    rule = plan.decision
+    if rule.max_cost_ratio is None or rule.cost in ("seconds", "none") or rule.goal == "not-worse":
         return
-    if (uses := agent_uses(objects, frozen)) is None:
+    usage = agent_usage(objects, frozen)
+    if not usage:
         return
+    baseline = usage[rule.baseline].heavy
+    baseline_rates = plan.agent_of(rule.baseline).rates
+    baseline_usd = baseline_rates.usd(baseline) if baseline_rates else None
     for name in plan.treatments:
-        pair = uses[name].heavy, uses[rule.baseline].heavy
-        rates = plan.agent_of(name).rates, plan.agent_of(rule.baseline).rates
-        own, base = (each.usd(use) if each else None for each, use in zip(rates, pair, strict=True))
-        if "usd" in rule.cost_units and own and base:
-            ratio, unit = float(own / base), "dollars"
+        rates = plan.agent_of(name).rates
+        usd = rates.usd(usage[name].heavy) if rates else None
+        has_other_prices = rates != baseline_rates
+        if "usd" in rule.cost_units and usd and baseline_usd:
+            found = Oversize(name, float(usd / baseline_usd), "usd", has_other_prices)
         else:
-            ratio, unit = pair[0].tokens / pair[1].tokens, "tokens"
-        if ratio > cap:
-            cause = (
-                "the size of its skill alone"
-                if rates[0] == rates[1]
-                else "its price, with its size,"
-            )
-            yield (
-                f'arm "{name}": {cause} makes about {ratio:.2f}× the '
-                f"baseline's {unit}, over the cap of {plain(cap)}×. Unless it shortens the work, it "
-                "cannot be kept; raise max_cost_ratio, or leave the cap to sequential/1"
-            )
+            ratio = usage[name].heavy.tokens / baseline.tokens
+            found = Oversize(name, ratio, "tokens", has_other_prices)
+        if found.ratio > rule.max_cost_ratio:
+            yield found
 
 
-def _mean_task(objects: Objects, frozen: Frozen) -> int:
+def _bytes_added_by(objects: Objects, frozen: Frozen, name: str) -> int:
+    """Return the size of what an arm adds to the agent's context."""
+    if not frozen.plan.agent_of(name).has_tools:
+        return len(system_prompt(objects, frozen, name).encode())
+    arm = frozen.plan.arms[name]
+    size = len(arm.system.encode())
+    for skill in frozen.skills(name):
+        entry = lookup(objects, skill.digest, SKILL_FILE)
+        if entry is not None:
+            size += entry.size
+    for place, source in arm.files.items():
+        if place in _INSTRUCTION_FILES:
+            size += frozen.input("file", source).size
+    return size
+
+
+def _checklist_bytes(case: Case) -> int:
+    lines = sum(len(line.text.encode()) for line in case.questions.values())
+    return lines + len((case.guidance or "").encode())
+
+
+def _makes_pictures(plan: Plan, cases: list[Case]) -> bool:
+    """Tell whether the judge will probably be shown pictures or documents."""
+    if not plan.agent.has_tools:
+        return False
+    if plan.review and plan.review.views:
+        return True
+    return any(_NOT_TEXT.search(" ".join([case.prompt or "", *case.outputs])) for case in cases)
+
+
+def _mean_task_tokens(objects: Objects, frozen: Frozen) -> int:
     cases = frozen.plan.cases
     size = sum(len(task_of(objects, frozen, case).encode()) for case in cases)
-    if not frozen.plan.agent.has_tools:
-        size += sum(len(text.encode()) for case in cases for text in case.texts.values())
-        sources = (source for case in cases for source in case.files.values())
-        size += sum(frozen.input("case-file", source).size for source in sources)
+    if not frozen.plan.agent.has_tools:  # It gets a case's files in its prompt.
+        for case in cases:
+            size += sum(len(text.encode()) for text in case.texts.values())
+            size += sum(frozen.input("case-file", source).size for source in case.files.values())
     return size // len(cases) // BYTES_A_TOKEN
 
 
-def _long_answer(agent: Agent) -> int:
-    return min(_LONG_ANSWER, agent.max_tokens or _LONG_ANSWER)
+def _answer_tokens(agent: Agent, effort: _Effort) -> int:
+    return min(effort.answer, agent.max_tokens or effort.answer)
 
 
-def _overhead(agent: Agent) -> int:
+def _overhead_tokens(agent: Agent) -> int:
     return (agent.traits.overhead or 0) // BYTES_A_TOKEN
 
 
-def _light(agent: Agent, sent: int) -> Usage:
-    return Usage(sent, min(_SHORT_ANSWER, _long_answer(agent)), cache_read_tokens=_overhead(agent))
+def _light_call(agent: Agent, sent: int) -> Usage:
+    answer = min(_SHORT_ANSWER, agent.max_tokens or _SHORT_ANSWER)
+    return Usage(sent, answer, cache_read_tokens=_overhead_tokens(agent))
 
 
-def _heavy(agent: Agent, sent: int, requests: int) -> Usage:
-    """Each request sends all that came before it again, from the cache."""
-    first = _overhead(agent) + sent
-    if requests == 1:
-        return Usage(first, _long_answer(agent))
-    contexts = [first + step * _GROWTH_A_REQUEST for step in range(requests)]
-    return Usage(0, requests * _OUTPUT_A_REQUEST, sum(contexts[:-1]), contexts[-1])
+def _call(agent: Agent, sent: int, effort: _Effort, *, uses_tools: bool) -> Usage:
+    """Return a call's usage. With tools, each request sends all before it again, from the cache."""
+    first = _overhead_tokens(agent) + sent
+    if not uses_tools:
+        return Usage(first, _answer_tokens(agent, effort))
+    contexts = [first + step * _CONTEXT_ADDED_PER_REQUEST for step in range(effort.requests)]
+    return Usage(
+        input_tokens=0,
+        output_tokens=effort.requests * _OUTPUT_PER_REQUEST,
+        cache_read_tokens=sum(contexts[:-1]),
+        cache_write_tokens=contexts[-1],
+    )

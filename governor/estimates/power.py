@@ -66,13 +66,6 @@ def is_too_small(plan: Plan) -> bool:
     return not _size(plan).detects(_USUAL_GAIN)
 
 
-def fewest_rounds(plan: Plan) -> int:
-    """The first look at which even the clearest results could stop a run."""
-    needed = sequential.fewest_to_keep(plan) if plan.decision.sequential else 1
-    looks = RULES[plan.rule].looks(plan)
-    return next((look for look in looks if needed and look >= needed), plan.repeats)
-
-
 def power_warnings(plan: Plan) -> Iterator[str]:
     """For a conclusion that not even the clearest results could reach."""
     if plan.screens_sections:

@@ -11,7 +11,7 @@ from governor.analysis.rules import RULES
 from governor.decision.prompts import system_prompt, task_of
 from governor.decision.starts import setup_of
 from governor.decision.text_checks import match
-from governor.estimates.call_sizes import size_warnings
+from governor.estimates.call_sizes import arms_over_the_cap
 from governor.estimates.power import power_warnings
 from governor.freeze.skill_copies import SkillCopies
 from governor.model import limits
@@ -22,6 +22,7 @@ from governor.model.frozen import Frozen
 from governor.model.plan import Plan
 from governor.plans.from_skill import starter_text_in
 from governor.plans.plan_toml import DEFAULT_MODEL
+from governor.report.wording import UNITS, plain
 from governor.seal.store import Batch, Objects
 from governor.seal.tree import EMPTY, FOLDER, overlay, shown, walk
 from governor.state.schedule import planned_calls
@@ -41,7 +42,7 @@ def on_paper(objects: Objects, frozen: Frozen) -> Iterator[str]:
     yield from power_warnings(plan)
     yield from isolation_warnings(plan, plan.agents)
     yield from _about_cost(plan)
-    yield from size_warnings(objects, frozen)
+    yield from _about_size(objects, frozen)
     if plan.judge and plan.judge.model == DEFAULT_MODEL:
         yield "the embedded model is too small to judge, so most verdicts will be missing"
     yield from _about_arms(objects, frozen)
@@ -191,6 +192,19 @@ def _about_cost(plan: Plan) -> Iterator[str]:
         yield f"max_calls = {budget.max_calls} is under the {calls:,} calls that the plan has"
     if agent.traits.embedded and not agent.temperature and plan.repeats > 1:
         yield "at temperature 0 every repeat is the same, so the repeats add no information"
+
+
+def _about_size(objects: Objects, frozen: Frozen) -> Iterator[str]:
+    for found in arms_over_the_cap(objects, frozen):
+        cap = plain(frozen.plan.decision.max_cost_ratio or 0)
+        cause = "the size of its skill alone"
+        if found.has_other_prices:
+            cause = "its price, with its size,"
+        yield (
+            f'arm "{found.arm}": {cause} makes about {found.ratio:.2f}× the baseline\'s '
+            f"{UNITS[found.unit]}, over the cap of {cap}×. Unless it shortens the work, it cannot "
+            "be kept; raise max_cost_ratio, or leave the cap to sequential/1"
+        )
 
 
 def _about_arms(objects: Objects, frozen: Frozen) -> Iterator[str]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from governor.decision.blinding import revealed
 from governor.decision.slimming import inputs_for, screened
 from governor.estimates.cost import Estimate, Estimator
-from governor.estimates.power import fewest_rounds
+from governor.estimates.rounds import fewest_rounds
 from governor.estimates.skill_set import combined
 from governor.estimates.slim import calls_for, expected_confirmation
 from governor.freeze.inert import refuse_inert

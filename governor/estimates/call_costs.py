@@ -1,0 +1,190 @@
+"""What one call will cost: from earlier calls in the ledger, or else from the sizes of its inputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from statistics import mean
+from typing import Literal, NamedTuple
+
+from governor.estimates.amounts import Amount, sum_if_known
+from governor.estimates.call_sizes import UsageRange, agent_usage, judge_usage
+from governor.estimates.workload import Calls
+from governor.model.agent import Agent, Usage
+from governor.model.calls import Call
+from governor.model.errors import EvidenceError, InputError
+from governor.model.frozen import Frozen
+from governor.model.plan import JUDGE, Plan
+from governor.seal.store import Objects
+from governor.state.run import Run
+
+Basis = Literal["history", "size"]
+
+# By what factor a call may differ from the mean of an earlier run.
+_SLACK_ON_THE_SAME_CASES = Decimal("1.25")
+_SLACK_ON_OTHER_CASES = Decimal(2)
+
+_ONE = Decimal(1)
+_UNKNOWN_CALL = Amount(_ONE, None, None)
+
+
+class CostRange(NamedTuple):
+    """What some calls cost if they turn out cheap, as expected, or dear."""
+
+    low: Amount
+    likely: Amount
+    high: Amount
+
+
+_UNKNOWN = CostRange(_UNKNOWN_CALL, _UNKNOWN_CALL, _UNKNOWN_CALL)
+
+
+@dataclass(frozen=True)
+class CallCosts:
+    """The cost of one call to the agent, and of one to the judge. `basis` is that of the agent's."""
+
+    agent: CostRange = _UNKNOWN
+    judge: CostRange = _UNKNOWN
+    basis: Basis = "size"
+
+    def of(self, calls: Calls) -> CostRange:
+        """Return what these calls cost together."""
+        ends = zip(self.agent, self.judge, strict=True)
+        return CostRange(*(agent * calls.agent + judge * calls.judge for agent, judge in ends))
+
+
+def call_costs(
+    objects: Objects, frozen: Frozen, earlier: Iterable[Run] = (), store: Objects | None = None
+) -> CallCosts:
+    """Estimate the cost of a call to the plan's agent, and of one to its judge.
+
+    `earlier` are the ledger's runs, oldest first. Their objects are in `store`, if not in `objects`.
+    """
+    newest_first = [run for run in earlier if not run.imported][::-1]
+    costs: dict[str, CostRange] = {}
+    basis: Basis = "size"
+    for role in ("agent", JUDGE):
+        if role not in frozen.plan.agents:
+            continue
+        usage = _usage_of(objects, frozen, role)
+        seen = _from_history(frozen, role, usage, newest_first, store or objects)
+        costs[role] = seen or _from_size(_agents_of(frozen.plan, role), usage)
+        if seen and role != JUDGE:
+            basis = "history"
+    return CallCosts(costs["agent"], costs.get(JUDGE, _UNKNOWN), basis)
+
+
+def _usage_of(objects: Objects, frozen: Frozen, role: str) -> list[UsageRange]:
+    """Return the judge's usage or each arm's, or nothing where sizes do not tell."""
+    try:
+        if role != JUDGE:
+            return list(agent_usage(objects, frozen).values())
+        usage = judge_usage(objects, frozen)
+    except (EvidenceError, InputError):  # An export may withhold what the agent was sent.
+        return []
+    return [usage] if usage else []
+
+
+def _agents_of(plan: Plan, role: str) -> list[Agent]:
+    """Return the judge, or each arm's agent."""
+    if role == JUDGE:
+        return [plan.judge] if plan.judge else []
+    return [plan.agent_of(arm) for arm in plan.arms]
+
+
+def _from_size(agents: list[Agent], usage: list[UsageRange]) -> CostRange:
+    if not usage:
+        return _UNKNOWN
+    return CostRange(
+        low=_mean_call(agents, [each.light for each in usage]),
+        likely=_mean_call(agents, [each.typical for each in usage]),
+        high=_mean_call(agents, [each.heavy for each in usage]),
+    )
+
+
+def _mean_call(agents: list[Agent], usage: list[Usage]) -> Amount:
+    tokens = mean(Decimal(each.tokens) for each in usage)
+    usd = sum_if_known(agent.usd(each, None) for agent, each in zip(agents, usage, strict=True))
+    return Amount(_ONE, tokens, None if usd is None else usd / len(usage))
+
+
+def _from_history(
+    frozen: Frozen, role: str, usage: list[UsageRange], runs: list[Run], store: Objects
+) -> CostRange | None:
+    """Go by the latest run of the same models, scaled by how much larger the calls have become."""
+    agents = {_model_of(agent): agent for agent in _agents_of(frozen.plan, role)}
+    for run in runs:
+        if set(map(_model_of, _agents_of(run.plan, role))) != agents.keys():
+            continue
+        seen = _mean_of_earlier_calls(run, role, agents)
+        if seen.tokens is None and seen.usd is None:
+            continue
+        usage_then = _usage_of(store, run.frozen, role)
+        growth = _growth(frozen.plan.agents[role], seen.tokens, usage_then, usage)
+        has_same_cases = run.plan.cases == frozen.plan.cases
+        slack = _SLACK_ON_THE_SAME_CASES if has_same_cases else _SLACK_ON_OTHER_CASES
+        return CostRange(
+            low=_scaled_call(seen, min(growth, _ONE) / slack),
+            likely=_scaled_call(seen, growth),
+            high=_scaled_call(seen, max(growth, _ONE) * slack),
+        )
+    return None
+
+
+def _mean_of_earlier_calls(run: Run, role: str, agents: dict[object, Agent]) -> Amount:
+    """Return the mean call of an earlier run, at the prices that `agents` have today."""
+    tokens = []
+    usd = []
+    for agent, call in _counted_calls(run, role):
+        if call.usage is not None:
+            tokens.append(Decimal(call.usage.tokens))
+        reported = None if call.at_list_price else call.usd
+        price = agents.get(_model_of(agent), agent).usd(call.usage, reported)
+        if price is not None:
+            usd.append(price)
+    return Amount(_ONE, _mean_if_any(tokens), _mean_if_any(usd))
+
+
+def _counted_calls(run: Run, role: str) -> list[tuple[Agent, Call]]:
+    """Return a run's calls in that role. An agent's count only once a round of them is in.
+
+    It is safe to call while the run goes on.
+    """
+    if role == JUDGE:
+        judge = run.plan.agents[JUDGE]
+        return [(judge, call) for asked in list(run.judging.values()) for call in asked.counted]
+    if any(trial.ending is None for trial in run.round(1)):
+        return []
+    calls = []
+    for trial in run.trials.values():
+        for call, stage in zip(trial.counted, trial.stages, strict=False):
+            if stage.is_call:
+                calls.append((run.plan.agent_of(trial.slot.arm, stage), call))
+    return calls
+
+
+def _growth(
+    agent: Agent, tokens_then: Decimal | None, then: list[UsageRange], today: list[UsageRange]
+) -> Decimal:
+    """Return the factor by which a call has grown, going by the sizes of its inputs.
+
+    An agent with tools sends the added tokens with every request. Any other sends them once.
+    """
+    if not then or not today:
+        return _ONE
+    sent_then = mean(Decimal(each.light.tokens) for each in then)
+    sent_today = mean(Decimal(each.light.tokens) for each in today)
+    whole = sent_then if agent.has_tools or not tokens_then else tokens_then
+    return max(Decimal(0), 1 + (sent_today - sent_then) / max(whole, _ONE))
+
+
+def _scaled_call(call: Amount, factor: Decimal) -> Amount:
+    scaled = call * factor
+    return Amount(_ONE, scaled.tokens, scaled.usd)
+
+
+def _model_of(agent: Agent) -> object:
+    return agent.kind, agent.model, agent.reasoning, agent.command
+
+
+def _mean_if_any(values: Sequence[Decimal]) -> Decimal | None:
+    return mean(values) if values else None

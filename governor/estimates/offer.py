@@ -1,0 +1,224 @@
+"""The offer: what the runs that are about to start will probably cost, and the most that they can.
+
+It is advice. Nothing is decided or verified by it.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+
+from msgspec.structs import astuple, replace
+
+from governor.decision.slimming import inputs_for
+from governor.estimates.amounts import Allowance, Amount, allowances, shared_allowances
+from governor.estimates.call_costs import CallCosts, CostRange, call_costs
+from governor.estimates.cost import Ceiling, Estimate, Forecast
+from governor.estimates.rounds import fewest_rounds, likely_rounds
+from governor.estimates.shortfall import Shortfall, find_shortfall
+from governor.estimates.slim import expected_confirmation
+from governor.estimates.workload import Workload
+from governor.model.errors import InputError
+from governor.model.frozen import Frozen
+from governor.model.plan import Plan
+from governor.seal.memory import Memory
+from governor.seal.store import Objects
+from governor.state.run import Run
+from governor.state.spending import Spending
+
+
+@dataclass(frozen=True)
+class PendingRun:
+    """A run that is about to start, or to go on.
+
+    `name` is the skill's name in a set, and otherwise the plan's. `frozen` has the plan as it will
+    run, with its list prices and with any extension or raised limit. `objects` has its inputs.
+    `earlier` are the ledger's runs, whose objects are in `store` if they are not in `objects`.
+    `run` is the run that goes on, if it has begun.
+    """
+
+    name: str
+    frozen: Frozen
+    objects: Objects
+    earlier: Sequence[Run] = ()
+    store: Objects | None = None
+    run: Run | None = None
+
+
+@dataclass(frozen=True)
+class OfferedRun:
+    """One run of an offer. `rounds_done` and `calls_made` are paid for already.
+
+    `first_look` is the cost of the least work that is worth starting, and `shortfall` says which
+    limit of the run's own plan cannot pay for it.
+    """
+
+    name: str
+    plan: Plan
+    rounds_done: int
+    calls_made: int
+    first_look: CostRange
+    shortfall: Shortfall | None
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What is shown before anything is spent.
+
+    `is_set` marks runs that share a budget. `shortfall` is set if none of them can get a look.
+    """
+
+    runs: tuple[OfferedRun, ...]
+    estimate: Estimate
+    is_set: bool
+    shortfall: Shortfall | None
+
+
+def make_offer(pending: Iterable[PendingRun], shared: Spending | None = None) -> Offer:
+    """Estimate what these runs will cost together. `shared` is a set's budget, and what it has spent.
+
+    The runs are read one at a time, and no `Run` or store is kept. A screening of `slim` includes
+    the confirmation that will follow it.
+    """
+    runs = []
+    forecasts = []
+    for each in pending:
+        run, forecast = _offered(each)
+        runs.append(run)
+        forecasts.append(forecast)
+    limits = shared_allowances(shared)
+    total = Forecast.total(forecasts).within(limits, _ceiling_of_limits(limits))
+    return Offer(tuple(runs), total.estimate(), shared is not None, _shortfall_of(runs, limits))
+
+
+def require_affordable(offer: Offer) -> None:
+    """Raise InputError if the limits cannot buy one look, and name the least limit that would."""
+    if offer.shortfall is not None:
+        raise InputError(f"{offer.shortfall}. No call was made")
+
+
+def _offered(pending: PendingRun) -> tuple[OfferedRun, Forecast]:
+    plan = pending.frozen.plan
+    run = pending.run
+    workload = Workload(plan, run)
+    costs = _call_costs(pending, pending.frozen, pending.objects)
+    forecast = _forecast(workload, costs, _likely_rounds(pending))
+    first_look = costs.of(workload.for_next_look())
+    purpose = Shortfall.purpose
+    if plan.screens_sections:
+        confirmation, shortest = _confirmation(pending)
+        forecast = confirmation.after(forecast)
+        ends = zip(first_look, shortest, strict=True)
+        first_look = CostRange(*(screening + second for screening, second in ends))
+        purpose = "the screening and the shortest confirmation"
+
+    limits = allowances(plan.budget, run.spending if run else None)
+    shortfall = None
+    if not _only_resumes(pending):
+        shortfall = find_shortfall(first_look, limits, purpose=purpose)
+    offered = OfferedRun(
+        name=pending.name,
+        plan=plan,
+        rounds_done=workload.rounds_done,
+        calls_made=run.spending.calls if run else 0,
+        first_look=CostRange(Amount(), Amount(), Amount())
+        if _only_resumes(pending)
+        else first_look,
+        shortfall=shortfall,
+    )
+    return offered, forecast.within(limits, _ceiling_of_plan(plan, limits))
+
+
+def _only_resumes(pending: PendingRun) -> bool:
+    """Tell whether an open run has a round to decide on. No limit may keep it from its decision."""
+    run = pending.run
+    if run is None or run.decision is not None:
+        return False
+    return run.closed or run.whole_rounds >= run.first_look
+
+
+def _call_costs(pending: PendingRun, frozen: Frozen, objects: Objects) -> CallCosts:
+    earlier = list(pending.earlier)
+    if pending.run is not None:
+        earlier.append(pending.run)
+    return call_costs(objects, frozen, earlier, pending.store or pending.objects)
+
+
+def _likely_rounds(pending: PendingRun) -> int:
+    """Return the rounds that the run will probably have in all."""
+    plan = pending.frozen.plan
+    if pending.run is not None and pending.run.decision is not None:
+        return max(likely_rounds(plan), 2 * pending.run.whole_rounds)
+    return likely_rounds(plan)
+
+
+def _forecast(workload: Workload, costs: CallCosts, likely_in_all: int) -> Forecast:
+    """Forecast the rest of one run, whatever its budget is."""
+
+    def still_to_run(rounds: int) -> int:
+        return min(workload.rounds_left, max(1, rounds - workload.rounds_done))
+
+    fewest = still_to_run(fewest_rounds(workload.plan))
+    likely = still_to_run(likely_in_all)
+    every_call = workload.for_rounds(workload.rounds_left)
+    attempts = every_call.total * (1 + workload.plan.budget.retries)
+    return Forecast(
+        least=costs.of(workload.for_rounds(fewest)).low,
+        likely=costs.of(workload.for_rounds(likely)).likely,
+        whole=costs.of(every_call),
+        one_round=costs.of(workload.per_round).likely,
+        rounds=Decimal(likely),
+        ceiling=Ceiling(calls=attempts),
+        basis=costs.basis,
+    )
+
+
+def _confirmation(screening: PendingRun) -> tuple[Forecast, CostRange]:
+    """Forecast the confirmation that follows a screening, and price the shortest one."""
+    plan = expected_confirmation(screening.frozen.plan)
+    objects = Memory(screening.objects)
+    frozen = replace(screening.frozen, plan=plan)
+    frozen = replace(frozen, inputs=inputs_for(objects, screening.frozen, plan))
+    costs = _call_costs(screening, frozen, objects)
+    workload = Workload(plan)
+    shortest = costs.of(workload.for_rounds(fewest_rounds(plan)))
+    return _forecast(workload, costs, likely_rounds(plan)), shortest
+
+
+def _ceiling_of_limits(limits: Sequence[Allowance]) -> Ceiling:
+    left = {allowance.unit: allowance.left for allowance in limits}
+    return Ceiling(
+        calls=int(left["calls"]) if "calls" in left else None,
+        tokens=int(left["tokens"]) if "tokens" in left else None,
+        usd=left.get("usd"),
+    )
+
+
+def _ceiling_of_plan(plan: Plan, limits: Sequence[Allowance]) -> Ceiling:
+    """Return what the plan's limits let it spend. A limit on tokens can bound the dollars too."""
+    ceiling = _ceiling_of_limits(limits)
+    paid = [agent for agent in plan.agents.values() if agent.traits.paid]
+    if not paid:
+        return replace(ceiling, usd=Decimal(0))
+    if ceiling.tokens is None:
+        return ceiling
+    if not all(a.rates or (a.dollars and not a.traits.runs_command) for a in paid):
+        # Beside max_tokens, a call without a price is not charged to max_usd.
+        return replace(ceiling, usd=None)
+    tables = [agent.prices for agent in paid if agent.prices]
+    if len(tables) < len(paid):  # The provider's own figure can pass any list price.
+        return ceiling
+    dearest = max(price for table in tables for price in astuple(table) if price is not None)
+    return ceiling.lowered_to(Ceiling(usd=ceiling.tokens * dearest / 10**6))
+
+
+def _shortfall_of(runs: Sequence[OfferedRun], shared: Sequence[Allowance]) -> Shortfall | None:
+    """Return the smallest shortfall, unless one of the runs can get a look."""
+    shortfalls = []
+    for run in runs:
+        found = run.shortfall or find_shortfall(
+            run.first_look, shared, purpose="one whole round of any skill", is_shared=True
+        )
+        if found is None:
+            return None
+        shortfalls.append(found)
+    return min(shortfalls, key=lambda each: (each.allowance.unit, each.needed), default=None)

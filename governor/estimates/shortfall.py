@@ -1,0 +1,192 @@
+"""Finds a limit that cannot buy one look: before a run starts, or from its first calls."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from statistics import median_low
+
+from governor.estimates.amounts import (
+    Allowance,
+    Amount,
+    allowances,
+    rounded,
+    rounded_up,
+    shared_allowances,
+    sum_if_known,
+)
+from governor.estimates.call_costs import CostRange
+from governor.estimates.workload import Workload, calls_left_in
+from governor.model.calls import Call
+from governor.model.text import counted
+from governor.state.run import Run
+from governor.state.spending import Spending
+
+# The calls still to come may be this much cheaper than the first ones, which fill the cache.
+_DISCOUNT = Decimal("0.8")
+# A limit that is proposed leaves this much room over the likely cost.
+_HEADROOM = Decimal("1.25")
+
+_ONE_CALL = Decimal(1)
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A limit that has too little left for `purpose`, which takes `calls` more calls.
+
+    They will probably take `needed`, in the limit's unit. `is_shared` marks the limit of a set.
+    """
+
+    allowance: Allowance
+    calls: int
+    needed: Decimal
+    purpose: str = "one whole round"
+    is_shared: bool = False
+
+    @property
+    def more(self) -> Decimal:
+        """The least that should be allowed beyond what is spent. It is exact for calls."""
+        if self.allowance.unit == "calls":
+            return self.needed
+        return self._whole(rounded_up(self.needed * _HEADROOM + self.allowance.reserve))
+
+    @property
+    def least_limit(self) -> Decimal:
+        """The least limit that should do, counting what is spent. It is exact for calls."""
+        total = self.allowance.charged + self.more
+        return total if self.allowance.unit == "calls" else self._whole(rounded_up(total))
+
+    def __str__(self) -> str:
+        unit = self.allowance.unit
+        flag = f"--max-{unit}"
+        whose = "the set's " if self.is_shared else ""
+        limit = f"{whose}max_{unit} = {self.allowance.limit.normalize():f}"
+        takes = counted(self.calls, "more call" if self.allowance.charged else "call")
+        if unit == "usd":
+            takes += f" and about ${rounded(self.needed):,f}"
+        elif unit == "tokens":
+            takes += f" and about {math.ceil(rounded(self.needed)):,} tokens"
+        advice = f"Allow at least {flag} {self.least_limit:f}"
+        if self.allowance.charged:
+            advice += f" in all, which is {self.more:f} more than is spent"
+        return f"{limit} cannot buy {self.purpose}, which takes {takes}. {advice}"
+
+    def _whole(self, value: Decimal) -> Decimal:
+        return Decimal(math.ceil(value)) if self.allowance.unit == "tokens" else value
+
+
+def find_shortfall(
+    cost: CostRange,
+    limits: Iterable[Allowance],
+    *,
+    purpose: str = Shortfall.purpose,
+    is_shared: bool = False,
+) -> Shortfall | None:
+    """Return the first limit that cannot pay for these calls, even if they turn out cheap."""
+    calls = cost.low.calls
+    if not calls:
+        return None
+    for allowance in limits:
+        least = cost.low.in_unit(allowance.unit)
+        if least is None:
+            continue
+        if allowance.unit != "calls":
+            # The last call starts while a reserve is left, and may then pass the limit.
+            least = least * (calls - 1) / calls + allowance.reserve
+        if least > allowance.left or not allowance.left:
+            needed = cost.likely.in_unit(allowance.unit) or least
+            return Shortfall(allowance, int(calls), needed, purpose, is_shared)
+    return None
+
+
+def first_look_shortfall(run: Run, shared: Spending | None = None) -> Shortfall | None:
+    """Return the limit that cannot complete the run's first look, going by its calls so far.
+
+    It is None once the run, or its latest extension, has a whole round for the rule to read.
+    `shared` is the budget of the run's set. Call it under the lock that guards the run.
+    """
+    if run.whole_rounds > run.first_look:
+        return None
+    workload = Workload(run.plan, run)
+    if run.whole_rounds == run.first_look and not workload.judge_backlog:
+        return None
+    cost = _cost_of_the_rest(run, workload)
+    found = find_shortfall(cost, allowances(run.plan.budget, run.spending))
+    return found or find_shortfall(cost, shared_allowances(shared), is_shared=True)
+
+
+def _cost_of_the_rest(run: Run, workload: Workload) -> CostRange:
+    """Price the calls that the next look still needs, by the calls of the same arm or of the judge.
+
+    The low end counts nothing for an arm, or a judge, that has not answered yet.
+    """
+    left = _calls_left_by_arm(run, workload)
+    seen = _calls_by_arm(run)
+    every_call = [call for calls in seen.values() for call in calls]
+    low = Amount()
+    likely = Amount()
+    for arm, count in left.items():
+        low += _cautious_cost(seen[arm], every_call) * count
+        likely += _mean_cost(seen[arm] or every_call) * count
+    return CostRange(low, likely, likely)
+
+
+def _calls_left_by_arm(run: Run, workload: Workload) -> Counter[str | None]:
+    """Count the calls that have yet to start. The judge's are under None."""
+    look = workload.for_next_look()
+    left = Counter[str | None]()
+    left[None] = max(0, look.judge - sum(each.in_flight for each in run.judging.values()))
+    uncounted = look.agent
+    for number in range(workload.rounds_done + 1, run.plan.repeats + 1):
+        if uncounted <= 0:
+            break
+        for trial in run.round(number):
+            calls = calls_left_in(trial) if trial.slot.arm in workload.plan.arms else 0
+            uncounted -= calls
+            left[trial.slot.arm] += max(0, calls - trial.in_flight)
+    return left
+
+
+def _calls_by_arm(run: Run) -> defaultdict[str | None, list[Amount]]:
+    """Return the cost of each finished call. The judge's are under None."""
+    seen = defaultdict[str | None, list[Amount]](list)
+    for trial in run.trials.values():
+        if trial.attempts:
+            seen[trial.slot.arm].extend(map(_cost_of, filter(_is_measured, trial.calls)))
+    for asked in run.judging.values():
+        seen[None].extend(map(_cost_of, filter(_is_measured, asked.counted)))
+    return seen
+
+
+def _is_measured(call: Call) -> bool:
+    return call.outcome == "finished" and (call.usage is not None or call.usd is not None)
+
+
+def _cost_of(call: Call) -> Amount:
+    return Amount(_ONE_CALL, Decimal(call.usage.tokens) if call.usage else None, call.usd)
+
+
+def _cautious_cost(of_the_arm: list[Amount], every_call: list[Amount]) -> Amount:
+    """Return a cost that the arm's later calls will very probably reach on average.
+
+    One call proves little, since its case may be the largest, so it counts as the cheapest of all.
+    """
+    if not of_the_arm or len(every_call) < 2:
+        return Amount(_ONE_CALL)
+
+    def cautious(values: list[Decimal | None]) -> Decimal:
+        known = [value or Decimal(0) for value in values]
+        return _DISCOUNT * (median_low(known) if len(of_the_arm) > 1 else min(known))
+
+    sample = of_the_arm if len(of_the_arm) > 1 else every_call
+    tokens = cautious([call.tokens for call in sample])
+    return Amount(_ONE_CALL, tokens, cautious([call.usd for call in sample]))
+
+
+def _mean_cost(calls: list[Amount]) -> Amount:
+    if not calls:
+        return Amount(_ONE_CALL)
+    tokens = sum_if_known(call.tokens for call in calls)
+    usd = sum_if_known(call.usd for call in calls)
+    return Amount(Decimal(len(calls)), tokens, usd) * (_ONE_CALL / len(calls))

@@ -1,0 +1,118 @@
+"""Counts the calls that a run has still to make, if none is retried."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from governor.model.plan import Plan
+from governor.state.attempts import Trial
+from governor.state.controls import CONTROL, controls_of
+from governor.state.extension import open_arms
+from governor.state.run import Run
+from governor.state.schedule import (
+    JUDGE_ORDERS,
+    is_judged_by_round,
+    is_judged_singly,
+    planned_calls,
+)
+
+
+class Calls(NamedTuple):
+    """A number of calls to the agent, and a number to the judge."""
+
+    agent: int = 0
+    judge: int = 0
+
+    @property
+    def total(self) -> int:
+        """The calls to both."""
+        return self.agent + self.judge
+
+
+class Workload:
+    """The calls that are left of `plan`, which is the plan as it will run.
+
+    `run` is the run that goes on, if it has begun. `rounds_done` counts its rounds whose trials
+    are all in, and `rounds_left` those that the plan allows after them.
+    """
+
+    def __init__(self, plan: Plan, run: Run | None = None) -> None:
+        self.plan = without_settled_arms(plan, run) if run else plan
+        self._run = run
+        self.rounds_done = run.whole_rounds if run else 0
+        self.rounds_left = max(0, plan.repeats - self.rounds_done)
+        if run is not None and run.closed and run.decision is None:
+            self.rounds_left = 0  # Only its review is left.
+        controls = len(controls_of(plan))
+        agent, judge = planned_calls(replace(self.plan, repeats=1))
+        self.per_round = Calls(agent, judge - controls)
+        self.judge_backlog = controls
+        if run is not None:
+            unasked = [each for each in controls_of(plan) if not run.has_asked(each.subject)]
+            self.judge_backlog = len(unasked) + _unasked_questions(self.plan, run)
+
+    def for_rounds(self, rounds: int) -> Calls:
+        """Return the calls that finish that many more rounds, and have everything judged."""
+        agent = rounds * self.per_round.agent - self._calls_made_in(rounds)
+        return Calls(agent, self.judge_backlog + rounds * self.per_round.judge)
+
+    def for_next_look(self) -> Calls:
+        """Return the calls without which the rule has no further whole round to read."""
+        if self._owes_verdicts_on_a_round():
+            return self.for_rounds(0)
+        one_round = self.for_rounds(min(1, self.rounds_left))
+        if self.plan.judge is None or is_judged_by_round(self.plan):
+            return one_round
+        # This judge is first asked when every trial has run.
+        return Calls(self.for_rounds(self.rounds_left).agent, one_round.judge)
+
+    def _owes_verdicts_on_a_round(self) -> bool:
+        if self._run is None or not is_judged_by_round(self.plan):
+            return False
+        return self.rounds_done > 0 and self.judge_backlog > 0
+
+    def _calls_made_in(self, rounds: int) -> int:
+        """Count the calls of the next rounds that need not be made, as their trials have begun."""
+        if self._run is None:
+            return 0
+        last = min(self.rounds_done + rounds, self._run.plan.repeats)
+        made = 0
+        for number in range(self.rounds_done + 1, last + 1):
+            for trial in self._run.round(number):
+                if trial.attempts and trial.slot.arm in self.plan.arms:
+                    made += sum(stage.is_call for stage in trial.stages) - calls_left_in(trial)
+        return made
+
+
+def calls_left_in(trial: Trial) -> int:
+    """Count the calls to the agent that a trial has still to make."""
+    if trial.ending is not None:
+        return 0
+    return sum(stage.is_call for stage in trial.stages[len(trial.counted) :])
+
+
+def without_settled_arms(plan: Plan, run: Run) -> Plan:
+    """Return the plan without the arms that get no more trials."""
+    going = [name for name in plan.treatments if name not in run.stopped]
+    if run.decision is not None:
+        going = open_arms(run)
+    if not going:
+        return plan
+    kept = {plan.decision.baseline, *going}
+    return replace(plan, arms={name: arm for name, arm in plan.arms.items() if name in kept})
+
+
+def _unasked_questions(plan: Plan, run: Run) -> int:
+    """Count the judge's questions about the whole rounds that it has not answered yet."""
+    if plan.judge is None:
+        return 0
+    sealed = 0
+    for item, packet in run.covering.items():
+        sealed += len(packet.items[item]) if packet.singly else JUDGE_ORDERS
+    subjects = [subject for subject in run.judging if not subject.startswith(CONTROL)]
+    answered = sum(map(run.has_asked, subjects))
+    unsealed = 0
+    for (_, repeat), arms in run.due.items():
+        if repeat <= run.whole_rounds or (run.closed and run.decision is None):
+            unsealed += len(arms) if is_judged_singly(plan) else JUDGE_ORDERS
+    return max(0, sealed - answered) + unsealed
