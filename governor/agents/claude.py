@@ -20,7 +20,8 @@ from governor.seal.files import read_regular
 
 _ANTHROPIC = "https://api.anthropic.com"
 _GATEWAY_TOKEN, _HEADERS = "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"
-_LOGINS = ("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", _GATEWAY_TOKEN)
+_SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+_LOGINS = ("ANTHROPIC_API_KEY", _SUBSCRIPTION_TOKEN, _GATEWAY_TOKEN)
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -66,6 +67,9 @@ class Claude(CodingAgent):
                 "ANTHROPIC_BASE_URL is set, but the plan has no base_url, so the prompts and the "
                 "login go to Anthropic"
             )
+
+    def subscription(self) -> str | None:
+        return "Claude" if next(iter(self._keys()), None) == _SUBSCRIPTION_TOKEN else None
 
     def ready(self) -> None:
         if not self._keys():

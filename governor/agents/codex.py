@@ -83,6 +83,10 @@ class Codex(CodingAgent):
     def notes(self) -> Iterator[str]:
         yield from payer_note("Codex", list(self._keys()))
 
+    def subscription(self) -> str | None:
+        keys = list(self._keys().values())
+        return "ChatGPT" if keys and keys[0] is None else None
+
     def probe(self, box: Box) -> None:
         """A script might take this for a call, so it is found out by its first one."""
         if not self.is_script:

@@ -34,17 +34,29 @@ class Local(Adapter):
 
     @cached_property
     def _folder(self) -> Path:
-        if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
+        """The model's folder. A model of the hub is downloaded if the cache lacks it."""
+        self.ready()
+        return self._folder_on_disk() or _download(self.agent.model or "", self.agent.revision)
+
+    def _folder_on_disk(self) -> Path | None:
+        model = self.agent.model or ""
+        folder = self.base / os.path.expanduser(model)
+        return folder if folder.is_dir() else _cached_snapshot(model, self.agent.revision)
+
+    def ready(self) -> None:
+        if not _is_engine_installed():
             raise InputError(
                 'the embedded model needs an extra: pip install ".[local]" in a clone of governor; '
                 "or choose another agent, with --agent for a skill's folder or with kind in a plan"
             )
         model = self.agent.model or ""
-        if (folder := self.base / os.path.expanduser(model)).is_dir():
-            return folder
-        if model.startswith((".", "/", "~")):
+        is_path = model.startswith((".", "/", "~"))
+        if is_path and not (self.base / os.path.expanduser(model)).is_dir():
             raise InputError(f"the model folder {model} does not exist")
-        return _snapshot(model, self.agent.revision)
+
+    def needs_download(self) -> bool:
+        is_path = (self.agent.model or "").startswith((".", "/", "~"))
+        return _is_engine_installed() and not is_path and self._folder_on_disk() is None
 
     def pins(self) -> dict[str, str]:
         files = sorted(path for pattern in _FILES for path in self._folder.glob(pattern))
@@ -132,32 +144,42 @@ class Local(Adapter):
             self._engine = None
 
 
-def _snapshot(model: str, revision: str | None) -> Path:
-    """From the cache where it is whole, so that a later upload cannot change a prepared run."""
-    from huggingface_hub import snapshot_download
+def _is_engine_installed() -> bool:
+    return all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub")))
 
-    def fetch(offline: bool) -> Path:
-        return Path(
-            snapshot_download(
-                model,
-                revision=revision,
-                allow_patterns=_FILES,
-                ignore_patterns=["*/*"],
-                local_files_only=offline,
-            )
-        )
 
-    with suppress(OSError, ValueError):
-        cached = fetch(offline=True)
-        index = cached / "model.safetensors.index.json"
-        shards = msgspec.json.decode(index.read_bytes())["weight_map"] if index.exists() else {}
-        wanted = {"config.json", "tokenizer.json", "tokenizer_config.json"}
-        if all(
-            (cached / n).exists() for n in wanted | set(shards.values() or ["model.safetensors"])
-        ):
-            return cached
+def _cached_snapshot(model: str, revision: str | None) -> Path | None:
+    """Return the model's folder in the cache, if it is whole. The hub is not asked.
+
+    The cache comes first, so that a later upload cannot change a prepared run.
+    """
+    wanted = {"config.json", "tokenizer.json", "tokenizer_config.json"}
     try:
-        return fetch(offline=False)
+        folder = _snapshot(model, revision, offline=True)
+        index = folder / "model.safetensors.index.json"
+        shards = msgspec.json.decode(index.read_bytes())["weight_map"] if index.exists() else {}
+    except (OSError, ValueError):
+        return None
+    wanted.update(shards.values() or ["model.safetensors"])
+    return folder if all((folder / name).exists() for name in wanted) else None
+
+
+def _download(model: str, revision: str | None) -> Path:
+    try:
+        return _snapshot(model, revision, offline=False)
     except Exception as error:  # The hub's client raises the errors of several libraries.
         why = str(error).strip().partition("\n")[0]
         raise InputError(f"the model {model} is no folder, and did not download: {why}") from None
+
+
+def _snapshot(model: str, revision: str | None, *, offline: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    folder = snapshot_download(
+        model,
+        revision=revision,
+        allow_patterns=_FILES,
+        ignore_patterns=["*/*"],
+        local_files_only=offline,
+    )
+    return Path(folder)

@@ -93,6 +93,14 @@ class Adapter:
     def ready(self) -> None:
         """Raises InputError if a call is sure to fail. Nothing has been recorded yet."""
 
+    def needs_download(self) -> bool:
+        """Tell whether `pins` or a call would first have to download the model."""
+        return False
+
+    def subscription(self) -> str | None:
+        """Return the name of the subscription that would pay, or None if the login is a key."""
+        return None
+
     def probe(self, box: Box) -> None:
         """Like `ready`, for what shows only inside a trial's box. It spends nothing."""
 

@@ -69,7 +69,7 @@ def changes_since(
     today = but_for_litter(gathered.frozen, batch, run.frozen, experiment.store)
     changes = differences(run.frozen, today)
     if isinstance(run.record, PlanRecord):
-        pins = pins_of(gathered)
+        pins = pins_of(gathered, run.record.pins)
         if run.attempts or run.judging:  # A newer governor is recorded on resuming, not refused.
             pins["governor"] = run.record.pins.get("governor", "")
         changes += pin_differences(run.record.pins, pins)

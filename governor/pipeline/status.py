@@ -120,7 +120,8 @@ def _staleness(
             else:
                 today = freeze_inputs(batch, load(recipe, attended=True), experiment.folder)
             frozen = but_for_litter(today.frozen, batch, run.frozen, experiment.store)
-        pins = pins_of(today) | {"governor": run.record.pins.get("governor", "")}
+        pins = pins_of(today, run.record.pins)
+        pins["governor"] = run.record.pins.get("governor", "")
     except InputError as error:
         if plan is not None:
             raise

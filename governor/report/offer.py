@@ -6,7 +6,7 @@ They say what will run, where the data goes, what it will probably cost, and the
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from governor.agents.protocol import adapter_for
+from governor.agents.protocol import Adapter, adapter_for
 from governor.estimates.cost import Estimate, Figures
 from governor.estimates.offer import Offer, OfferedRun
 from governor.estimates.power import power_lines
@@ -29,12 +29,11 @@ def offer_lines(offer: Offer, verbose: bool) -> list[str]:
     if not offer.runs:
         return ["Nothing needs to run, so nothing will be spent."]
     plans = [run.plan for run in offer.runs]
-    subscription = _subscription(plans)
     lines = [
         f"Runs: {_what_runs(offer)}",
         f"Data: {_where_data_goes(plans)}",
-        f"Likely cost: {_likely_cost(offer)}",
-        f"At most: {most_cost(offer.estimate)} {subscription}".rstrip(),
+        f"Likely cost: {_likely_cost(offer)}{_about_subscriptions(offer)}",
+        f"At most: {most_cost(offer.estimate)}",
     ]
     if verbose:
         for run in offer.runs:
@@ -122,11 +121,20 @@ def _where_data_goes(plans: Sequence[Plan]) -> str:
     """Say what goes to each destination, and what else of this machine a trial gets."""
     sent: dict[str, dict[str, None]] = {}
     given: dict[str, None] = {}
+    embedded: dict[str, bool] = {}
     for role, agent in _distinct_agents(plans):
-        destination = adapter_for(agent, Path(), {}).destination()
+        if agent.traits.embedded:
+            embedded[agent.model or ""] = _adapter(agent).needs_download()
+            continue
+        destination = _adapter(agent).destination()
         sent.setdefault(destination, {}).update(dict.fromkeys(_what_is_sent(role, agent)))
         given.update(dict.fromkeys((*agent.env, *agent.secrets, *agent.mounts)))
     text = "; ".join(f"{_listed(list(what))} go to {where}" for where, what in sent.items()) + "."
+    if not sent:
+        text = "nothing leaves this machine, where the model runs."
+    downloads = [model for model, is_absent in embedded.items() if is_absent]
+    if downloads:
+        text += f" {_listed(downloads)} is first downloaded from Hugging Face."
     if given:
         text += f" From this machine, it also gets {', '.join(given)}."
     if any(arm.programs or arm.plugins for plan in plans for arm in plan.arms.values()):
@@ -151,8 +159,27 @@ def _likely_cost(offer: Offer) -> str:
     return likely_cost(offer.estimate)
 
 
-def _subscription(plans: Sequence[Plan]) -> str:
-    return ""
+def _subscriptions(plans: Sequence[Plan]) -> list[str]:
+    """Return the subscriptions that would pay. An independent runner pays with its own logins."""
+    here = [plan for plan in plans if plan.approval.runner is None]
+    names = (_adapter(agent).subscription() for _, agent in _distinct_agents(here))
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _about_subscriptions(offer: Offer) -> str:
+    names = _subscriptions([run.plan for run in offer.runs])
+    if not names:
+        return ""
+    likely = offer.estimate.likely
+    tokens = f", about {counted(likely.tokens, 'token')}" if likely and likely.tokens else ""
+    return (
+        f" Your {_listed(names)} subscription is charged in its usage allowance{tokens}. The "
+        "dollars are API prices and no bill, but --max-usd counts them."
+    )
+
+
+def _adapter(agent: Agent) -> Adapter:
+    return adapter_for(agent, Path(), {})
 
 
 def _details(plan: Plan) -> Iterator[str]:

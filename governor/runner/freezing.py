@@ -1,5 +1,6 @@
 """Freezes a loaded plan's inputs on this machine, and reads the versions that would run it."""
 
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,9 +49,17 @@ def freeze_inputs(batch: Batch, loaded: LoadedPlan, experiment: Path) -> FrozenI
     )
 
 
-def pins_of(gathered: FrozenInputs) -> dict[str, str]:
+def pins_of(inputs: FrozenInputs, recorded: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Return the versions of governor, and of the programs and models that would run the plan.
+
+    A model that is not on this machine is downloaded. With an earlier run's `recorded` pins, nothing
+    is: that model keeps the pins that it had, which are checked again before any call.
+    """
     pins = {"governor": governor_pin()}
-    with closing(Agents(gathered.frozen, Path(gathered.origin.places.base))) as agents:
-        for role in agents.adapters:
-            pins |= agents.pins(role)
+    with closing(Agents(inputs.frozen, Path(inputs.origin.places.base))) as agents:
+        for role, adapter in agents.adapters.items():
+            if recorded is not None and adapter.needs_download():
+                pins |= {name: pin for name, pin in recorded.items() if name.startswith(f"{role} ")}
+            else:
+                pins |= agents.pins(role)
     return pins

@@ -1,12 +1,14 @@
 """What can be learned about a plan at no cost, before anyone approves it."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from decimal import Decimal
 from itertools import product
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
+from governor.agents.sandbox.bubblewrap import Sandbox
 from governor.analysis.rules import RULES
 from governor.decision.prompts import system_prompt, task_of
 from governor.decision.starts import setup_of
@@ -23,17 +25,37 @@ from governor.model.plan import Plan
 from governor.plans.from_skill import starter_text_in
 from governor.plans.plan_toml import DEFAULT_MODEL
 from governor.report.wording import UNITS, plain
+from governor.runner.freezing import FrozenInputs
 from governor.seal.store import Batch, Objects
 from governor.seal.tree import EMPTY, FOLDER, overlay, shown, walk
 from governor.state.schedule import planned_calls
 from governor.suites.suite import MODEL_WRITTEN
 from governor.trial.call import set_up
 from governor.trial.checks import Protection, score
-from governor.trial.host import Host, isolation_warnings
+from governor.trial.host import Agents, Host, isolation_warnings, launches
 from governor.trial.jobs import CallJob, Checkout
 from governor.trial.next_job import checks_job
 
 _TRIAL_SECONDS = Decimal(60)
+
+
+def require_ready(inputs: FrozenInputs) -> None:
+    """Raise InputError if this machine lacks a program, a login or a sandbox that the plan needs.
+
+    It covers every arm's agent and the judge. It seals, spends and downloads nothing. A plan that
+    names an independent runner is checked on the runner's machine instead.
+    """
+    plan = inputs.frozen.plan
+    if plan.approval.runner is not None:
+        return
+    base = Path(inputs.origin.places.base)
+    with closing(Agents(inputs.frozen, base)) as agents:
+        for role, adapter in agents.adapters.items():
+            if not adapter.needs_download():
+                agents.pins(role)  # This finds the program, and has it say its version.
+            agents.require_usable(role)
+            if launches(plan, role):
+                _ = Sandbox(adapter.agent, base, private=(), isolated=()).bwrap
 
 
 def on_paper(objects: Objects, frozen: Frozen) -> Iterator[str]:

@@ -68,13 +68,18 @@ class Agents:
         return list(dict.fromkeys(n for adapter in self.adapters.values() for n in adapter.notes()))
 
     def require_ready(self, role: str, pinned: Mapping[str, str]) -> None:
-        adapter = self.adapters[role]
+        """Raise InputError if a program has changed since it was pinned, or no call could work."""
         for name, now in self.pins(role).items():
             if pinned.get(name) != now:
                 raise DriftError(
                     f"{name} has changed since the plan was frozen, from {pinned.get(name)} to "
                     f"{now}; put it back, or prepare a new run with --run-id and --reason"
                 )
+        self.require_usable(role)
+
+    def require_usable(self, role: str) -> None:
+        """Raise InputError if a login, a secret or git is missing. Nothing is downloaded."""
+        adapter = self.adapters[role]
         if unset := [name for name in adapter.agent.secrets if not passed_through([name])]:
             raise InputError(f"{role}: the secret {unset[0]} is not set in the environment")
         if adapter.agent.has_tools and shutil.which("git") is None:
