@@ -87,6 +87,14 @@ def scripted_engine(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/support/scripted_engine"))
 
 
+@pytest.fixture
+def short_pauses(monkeypatch):
+    """A witness that fails is tried as often as ever, with next to no wait."""
+    from governor.runner import witness_waits
+
+    monkeypatch.setattr(witness_waits, "PAUSES", (0.01,) * len(witness_waits.PAUSES))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield

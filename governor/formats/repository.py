@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import PIPE
 from typing import TYPE_CHECKING, NamedTuple
 
 from governor.formats.skill_md import parse_skill
@@ -13,7 +14,7 @@ from governor.model.skill_md import SKILL_FILE
 from governor.seal.digests import CHUNK
 
 if TYPE_CHECKING:
-    from git import Repo
+    from git import Git, Repo
 
 SUBMODULE, SYMLINK = 0o160000, 0o120000
 
@@ -36,6 +37,7 @@ class Repository:
 
     def __init__(self, repo: "Repo", folder: Path) -> None:
         self._git = repo.git
+        self._idle_reader: Git.AutoInterrupt | None = None
         self._git.update_environment(GIT_LITERAL_PATHSPECS="1")
         self._top = top = Path(repo.working_tree_dir or folder).resolve()
         inner = folder.resolve().relative_to(top).as_posix()
@@ -110,9 +112,23 @@ class Repository:
             yield Blob(path[skip:], int(mode, 8), sha, int(size) if size.isdigit() else 0)
 
     def read(self, blob: Blob) -> Iterator[bytes]:
-        stream = self._git.stream_object_data(blob.sha)[3]
-        while chunk := stream.read(CHUNK):
+        """Yield a blob's bytes. GitPython's own reader fails in a SHA-256 repository."""
+        reader = self._idle_reader or self._git.cat_file("--batch", as_process=True, istream=PIPE)
+        self._idle_reader = None  # One that is left in the middle of a blob is not used again.
+        reader.stdin.write(f"{blob.sha}\n".encode())
+        reader.stdin.flush()
+        header = reader.stdout.readline().split()
+        if header[1:2] != [b"blob"]:
+            raise InputError(f"git cannot read {os.fsdecode(blob.path)}")
+        left = int(header[2])
+        while left:
+            chunk = reader.stdout.read(min(left, CHUNK))
+            if not chunk:
+                raise InputError(f"git stopped in the middle of {os.fsdecode(blob.path)}")
+            left -= len(chunk)
             yield chunk
+        reader.stdout.read(1)  # A newline follows each blob.
+        self._idle_reader = reader
 
 
 def _likeness(data: bytes, file: Path) -> tuple[str, set[str]]:

@@ -82,10 +82,10 @@ def decide(
         if run.decision is None:
             if (verdicts := list(verdicts)) and run.packet is None:
                 raise InputError(f"run {run.id} has no packet; `governor blind` makes it")
-            witnessing.enter_context(witnessed(writer, run))
+            witnessing.enter_context(witnessed(writer, run, close=close))
             require_closed(writer, run, close)
         else:
-            report_decision(writer, run)
+            report_decision(writer, run, close=close)
         taken = take_verdicts(writer, run, verdicts, reason)
         with telling(taken):
             view = None

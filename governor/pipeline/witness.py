@@ -6,14 +6,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from governor.model.layout import AnyPath
-from governor.seal.git_witness import Remote, is_path, known_runs
+from governor.seal.git import open_repository
+from governor.seal.git_remote import Remote, RunNote, known_runs
+from governor.seal.git_witness import is_path
 
 
 @dataclass(frozen=True)
 class WitnessedRun:
-    """`unreported`: it was started, and the witness was told of no decision.
+    """One run, as its witness knows it.
 
-    `ledger` is the digest of its experiment's first record.
+    It is `unreported` if it was started and the witness was told of no decision. `ledger` is the
+    digest of its experiment's first record.
     """
 
     name: str
@@ -25,17 +28,30 @@ class WitnessedRun:
 
 @dataclass(frozen=True)
 class Witnessed:
+    """The runs that a witness knows, in the order in which it learned of them."""
+
     runs: tuple[WitnessedRun, ...]
 
 
 def witness(repo: AnyPath) -> Witnessed:
-    """`repo` is the witness's address as a plan gives it, or a clone of it."""
-    if is_path(address := os.fspath(repo)) or os.path.isdir(address):
-        notes = known_runs(Path(address))
-    else:
-        with TemporaryDirectory() as scratch:
-            Remote(address, Path(scratch), trusted=False).fetch()
-            notes = known_runs(Path(scratch))
-    return Witnessed(
-        tuple(WitnessedRun(n.name, n.run_id, n.state, n.is_unreported, n.ledger) for n in notes)
+    """List the runs that a witness knows. `repo` is its address as a plan gives it, or a clone."""
+    runs = tuple(
+        WitnessedRun(
+            name=note.name,
+            run_id=note.run_id,
+            state=note.state,
+            unreported=note.is_unreported,
+            ledger=note.ledger,
+        )
+        for note in _read_notes(os.fspath(repo))
     )
+    return Witnessed(runs)
+
+
+def _read_notes(address: str) -> list[RunNote]:
+    if is_path(address) or os.path.isdir(address):
+        return known_runs(open_repository(Path(address)))
+    with TemporaryDirectory() as scratch:
+        remote = Remote(address, Path(scratch), trusted=False)
+        remote.fetch()
+        return known_runs(remote.git)

@@ -201,7 +201,7 @@ class Coordinator:
         if self._witness is None:
             return None
         try:
-            self._witness.confirm(start.seq, self.turn)
+            self._witness.confirm(start.seq, self.turn, lambda: self.halt is not None)
         except GovernorError as error:
             if not isinstance(error, FaultError):
                 self._crash = self._crash or error

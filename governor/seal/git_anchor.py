@@ -5,26 +5,26 @@ and takes no hint from the ledger, whose holder could have cut the hint off.
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from governor.model.errors import InputError
-
-if TYPE_CHECKING:
-    from git import Git, Repo
+from governor.seal.git import Git, open_repository
 
 BRANCH = "governor-anchors"
 
 _FOLDER = "governor-heads"
-_PATH = re.compile(_FOLDER + r"/([0-9a-f]{64})/(\d{6,9})-([0-9a-f]{64})")
+_HEAD_FILE = re.compile(_FOLDER + r"/([0-9a-f]{64})/(\d{6,9})-([0-9a-f]{64})")
+_FALLBACK_IDENTITY = ("-c", "user.name=governor", "-c", "user.email=governor@invalid")
 
 
-class Kept(NamedTuple):
-    """`ledger` and `head` are heads. `date` is only what the committer wrote."""
+class KeptHead(NamedTuple):
+    """A head that a repository holds, with the commit that added it.
+
+    `ledger` is the head of the ledger's first record. `date` is only what the committer wrote.
+    """
 
     ledger: str
     seq: int
@@ -33,88 +33,67 @@ class Kept(NamedTuple):
     date: datetime
 
 
-@contextmanager
-def repository(folder: Path) -> Iterator["Repo"]:
-    try:
-        with opened(folder) as repo:
-            yield repo
-    except InputError as error:
-        raise InputError(f"{folder}: {error}") from None
-
-
 def head_file(ledger: str, seq: int, head: str) -> str:
+    """Return the path at which a repository keeps this head."""
     return f"{_FOLDER}/{ledger}/{seq:06d}-{head}".replace("sha256:", "")
 
 
-def commit_head(folder: Path, branch: str, ledger: str, seq: int, head: str) -> str:
-    """Adds one commit to the branch, and touches neither the index nor any working file."""
-    path, ref = head_file(ledger, seq, head), f"refs/heads/{branch}"
-    with repository(folder) as repo, TemporaryDirectory() as scratch:
-        from git import Actor
-
-        git = repo.git
-        _require_free(git, branch)
-        local = git.rev_parse("--verify", "--quiet", ref, with_exceptions=False)
-        fetched = git.for_each_ref(
-            "--count=1", "--format=%(objectname)", f"refs/remotes/*/{branch}"
-        )
-        parent, who = local or fetched, Actor.committer(repo.config_reader())
-        git.update_environment(
-            GIT_INDEX_FILE=f"{scratch}/index",
-            **{f"GIT_{role}_NAME": who.name for role in ("AUTHOR", "COMMITTER")},
-            **{f"GIT_{role}_EMAIL": who.email for role in ("AUTHOR", "COMMITTER")},
-        )
-        (content := Path(scratch, "head")).write_text(f"{head}\n")
-        blob = git.hash_object("-w", "--no-filters", str(content))
-        git.read_tree(parent or "--empty")
-        git.update_index("--add", "--cacheinfo", f"100644,{blob},{path}")
-        parents = ("-p", parent) if parent else ()
-        commit = str(git.commit_tree(git.write_tree(), *parents, "-m", f"Anchor {head}"))
-        git.update_ref(ref, commit, local)
-        return commit
-
-
-def _require_free(git: "Git", branch: str) -> None:
+def commit_head(folder: Path, *, branch: str, ledger: str, seq: int, head: str) -> str:
+    """Commit the head to a branch and return the commit. The index and the files are untouched."""
+    git = open_repository(folder)
+    _require_free_branch(git, branch)
     ref = f"refs/heads/{branch}"
-    named = git.check_ref_format("--normalize", ref, with_exceptions=False)
-    if named != ref or branch == "HEAD" or branch.startswith("-"):
-        raise InputError(f'"{branch}" is not a name for a branch')
-    if f"branch {ref}" in git.worktree("list", "--porcelain").splitlines():
-        raise InputError(f'the branch "{branch}" is checked out; name another with --branch')
+    local_tip = git.query("rev-parse", "--verify", "--quiet", ref) or ""
+    fetched = f"refs/remotes/*/{branch}"
+    parent = local_tip or git.run("for-each-ref", "--count=1", "--format=%(objectname)", fetched)
+    tree = _tree_with_file(git, parent, path=head_file(ledger, seq, head), text=f"{head}\n")
+    parents = ("-p", parent) if parent else ()
+    identity = () if git.query("var", "GIT_COMMITTER_IDENT") else _FALLBACK_IDENTITY
+    commit = git.run(*identity, "commit-tree", tree, *parents, "-m", f"Anchor {head}")
+    git.run("update-ref", ref, commit, local_tip)
+    return commit
 
 
-def kept_heads(folder: Path) -> list[Kept]:
-    """Every head that any branch has ever held, each with the oldest commit that added it."""
-    with repository(folder) as repo:
-        listing = repo.git.log(
-            *("--branches", "--remotes", "--full-history", "--reverse", "--root", "--no-renames"),
-            *("--no-show-signature", "--no-follow", "--no-relative", "--no-color"),
-            *("--diff-filter=A", "--name-only", "--format=%x00%H %ct", "--", _FOLDER),
-        )
-    kept: dict[str, Kept] = {}
+def kept_heads(git: Git) -> list[KeptHead]:
+    """Return every head that any branch has ever held, each with the oldest commit that added it."""
+    listing = git.run(
+        *("log", "--branches", "--remotes", "--full-history", "--reverse", "--root"),
+        *("--no-renames", "--no-show-signature", "--no-follow", "--no-relative", "--no-color"),
+        *("--diff-filter=A", "--name-only", "--format=%x00%H %ct", "--", f":(top){_FOLDER}"),
+    )
+    kept: dict[str, KeptHead] = {}
     for entry in listing.split("\0")[1:]:
         commit, seconds, *paths = entry.split()
-        date = datetime.fromtimestamp(int(seconds), UTC)
-        for found in filter(None, map(_PATH.fullmatch, paths)):
-            ledger, head = f"sha256:{found[1]}", f"sha256:{found[3]}"
-            kept.setdefault(found[0], Kept(ledger, int(found[2]), head, commit, date))
+        for path in paths:
+            match = _HEAD_FILE.fullmatch(path)
+            if match is None or path in kept:
+                continue
+            kept[path] = KeptHead(
+                ledger=f"sha256:{match[1]}",
+                seq=int(match[2]),
+                head=f"sha256:{match[3]}",
+                commit=commit,
+                date=datetime.fromtimestamp(int(seconds), UTC),
+            )
     return sorted(kept.values())
 
 
-@contextmanager
-def opened(folder: Path) -> Iterator["Repo"]:
-    """With replace refs off, which could put other contents under a commit's name."""
-    try:
-        import git
-    except ImportError:
-        raise InputError("this needs git, which is not on the PATH") from None
-    try:
-        with git.Repo(folder, search_parent_directories=True, expand_vars=False) as repo:
-            repo.git.update_environment(GIT_NO_REPLACE_OBJECTS="1")
-            yield repo
-    except git.NoSuchPathError:
-        raise InputError("does not exist") from None
-    except git.InvalidGitRepositoryError:
-        raise InputError("is not in a git repository") from None
-    except git.GitCommandError as error:
-        raise InputError(f"git failed: {error.stderr.strip()}") from None
+def _require_free_branch(git: Git, branch: str) -> None:
+    ref = f"refs/heads/{branch}"
+    normalized = git.query("check-ref-format", "--normalize", ref)
+    if normalized != ref or branch == "HEAD" or branch.startswith("-"):
+        raise InputError(f'{git.folder}: "{branch}" is not a name for a branch')
+    if f"branch {ref}" in git.run("worktree", "list", "--porcelain").splitlines():
+        raise InputError(
+            f'{git.folder}: the branch "{branch}" is checked out; name another with --branch'
+        )
+
+
+def _tree_with_file(git: Git, parent: str, *, path: str, text: str) -> str:
+    """Store the parent commit's tree with one more file in it, and return that tree."""
+    blob = git.run("hash-object", "-w", "--stdin", stdin=text)
+    with TemporaryDirectory() as scratch:
+        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        git.run("read-tree", parent or "--empty", env=env)
+        git.run("update-index", "--add", "--cacheinfo", f"100644,{blob},{path}", env=env)
+        return git.run("write-tree", env=env)

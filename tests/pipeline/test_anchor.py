@@ -119,12 +119,12 @@ def test_no_changed_byte_of_a_token_crashes_or_moves_its_time(lab, authority):
     token = authority.reply(
         TimestampRequest((lab.exp / "ledger/000001-plan.json").read_bytes()).body
     )
-    genuine, chance, refused = roots.verified(token, head), random.Random(1), 0
+    genuine, chance, refused = roots.verify(token, head), random.Random(1), 0
     for at in range(len(token)):
         changed = bytearray(token)
         changed[at] ^= 1 << chance.randrange(8)
         try:
-            assert roots.verified(bytes(changed), head) == genuine
+            assert roots.verify(bytes(changed), head) == genuine
         except ValueError:
             refused += 1
     assert refused > 0.9 * len(token)

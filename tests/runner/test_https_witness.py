@@ -43,7 +43,7 @@ class Backend(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def address(lab, monkeypatch):
+def address(lab, monkeypatch, short_pauses):
     needs("git")
     lab.git(".", "init", "-q", "--bare", "witness.git")
     request = "req -x509 -newkey ed25519 -nodes -keyout tls.key -out tls.pem -subj /CN=witness"

@@ -24,7 +24,7 @@ AS_RUNNER = ("--key", "ci")
 
 
 @pytest.fixture
-def team(lab):
+def team(lab, short_pauses):
     needs("git")
     lab.git(".", "init", "-q", "--bare", "witness.git")
     keys = {name: lab.governor("keygen", name).out.strip() for name in ("ci", "boss")}
