@@ -1,12 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH ?= .tools/bench
+LOWEST ?= .tools/lowest
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
-# The distribution `governor` would share this one's files, so it must go before this one comes.
-INSTALL := $(PIP) uninstall -qq --yes governor && $(PIP) install --quiet --constraint constraints.txt --editable
+INSTALL := $(PIP) install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test quick lint schemas conformance sums simulate bench
+.PHONY: demo test quick lowest lint schemas conformance sums simulate bench
 
 demo: $(VENV)/.demo
 	$(BIN)/governor audit examples/house-rules
@@ -17,6 +17,17 @@ test: $(VENV)/.dev
 
 quick: lint
 	$(BIN)/pytest -n auto -m "not slow" $(ARGS)
+
+# Between them, the tests in tests/lowest.txt use the direct dependencies.
+lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest -p no:cacheprovider @tests/lowest.txt $(ARGS)
+
+$(LOWEST)/.installed: pyproject.toml tools/lowest.py | $(VENV)/.dev
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(BIN)/python tools/lowest.py > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/pins.txt \
+		--editable '.[local,cluster,timestamp]' pytest pytest-xdist hypothesis jsonschema playwright
+	@touch $@
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

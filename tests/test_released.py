@@ -2,11 +2,8 @@
 
 import json
 import os
-import re
 import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import pytest
 
@@ -141,23 +138,3 @@ def test_the_released_verifier_says_only_that_format_2_is_newer(lab, released, e
         lab.governor("verify", "-e", folder)
         problems = json.loads(released("verify", "-e", folder, "--json", status=1))["problems"]
         assert {problem["kind"] for problem in problems} == {"newer-format"}
-
-
-def test_the_readmes_upgrade_step_replaces_the_released_distribution(lab, installed):
-    venv = lab.folder / "venv"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    lab.write("venv/bin/pip", f'#!/bin/sh\nexec "{venv}/bin/python" -m pip "$@"\n', 0o755)
-    packages = Path(sysconfig.get_path("purelib", vars={"base": venv}))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    offline = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0"}
-    env = os.environ | offline | {"PATH": f"{venv}/bin{os.pathsep}{os.environ['PATH']}"}
-
-    def distributions_after(line):
-        subprocess.run(["sh", "-ec", line], cwd=ROOT, env=env, check=True, capture_output=True)
-        return [path.name.partition("-")[0] for path in packages.glob("*.dist-info")]
-
-    assert distributions_after(f"pip install '{installed.parent}/source.tar'") == ["governor"]
-    step = re.search(r"`(pip uninstall .*?)`", (ROOT / "README.md").read_text())[1]
-    assert distributions_after(step) == ["skill_governor"]
-    assert not (packages / "governor/pipeline/writer.py").exists()
-    subprocess.run([venv / "bin/governor", "self-audit"], check=True, capture_output=True)

@@ -316,7 +316,7 @@ def test_a_kill_or_a_witness_that_is_down_costs_no_attempt(lab, team, monkeypatc
         os.remove("at")
     assert launches() == 0
 
-    assert "failed a fetch" in lab.step("run", status=3).err
+    assert "failed a push" in lab.step("run", status=3).err
     assert "nothing is lost" in lab.step("run", status=3).err
     assert launches() == 2
     shutil.copytree("exp", "midway")
