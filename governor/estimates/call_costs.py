@@ -120,7 +120,7 @@ def _from_history(
             continue
         usage_then = _usage_of(store, run.frozen, role)
         growth = _growth(frozen.plan.agents[role], seen.tokens, usage_then, usage)
-        has_same_cases = run.plan.cases == frozen.plan.cases
+        has_same_cases = run.plan.cases == frozen.plan.cases and _has_a_round(run)
         slack = _SLACK_ON_THE_SAME_CASES if has_same_cases else _SLACK_ON_OTHER_CASES
         return CostRange(
             low=_scaled_call(seen, min(growth, _ONE) / slack),
@@ -128,6 +128,10 @@ def _from_history(
             high=_scaled_call(seen, max(growth, _ONE) * slack),
         )
     return None
+
+
+def _has_a_round(run: Run) -> bool:
+    return all(trial.ending is not None for trial in run.round(1))
 
 
 def _mean_of_earlier_calls(run: Run, role: str, agents: dict[object, Agent]) -> Amount:
@@ -145,14 +149,15 @@ def _mean_of_earlier_calls(run: Run, role: str, agents: dict[object, Agent]) -> 
 
 
 def _counted_calls(run: Run, role: str) -> list[tuple[Agent, Call]]:
-    """Return a run's calls in that role. An agent's count only once a round of them is in.
+    """Return a run's calls in that role. An agent's count only once every arm has one.
 
     It is safe to call while the run goes on.
     """
     if role == JUDGE:
         judge = run.plan.agents[JUDGE]
         return [(judge, call) for asked in list(run.judging.values()) for call in asked.counted]
-    if any(trial.ending is None for trial in run.round(1)):
+    answered = {trial.slot.arm for trial in run.round(1) if trial.counted}
+    if answered != run.plan.arms.keys():
         return []
     calls = []
     for trial in run.trials.values():

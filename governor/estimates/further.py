@@ -1,247 +1,232 @@
 """Whether an unresolved run is worth going on with, for how many rounds, and at what cost."""
 
 import math
-from collections.abc import Iterator
-from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from decimal import ROUND_UP, Context, Decimal
+from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from governor.analysis.pairs import Pair, flat
 from governor.analysis.rules import RULES
-from governor.analysis.rules.sequential_1 import FEWEST_PAIRS, Terms, default_rounds
+from governor.analysis.rules.sequential_1 import FEWEST_PAIRS, default_rounds
+from governor.decision.forecast import rounds_to_decide
+from governor.decision.rows import Rows
 from governor.decision.soundness import soundness_faults
-from governor.estimates.cost import Estimate, Estimator
-from governor.estimates.projection import MOST_PAIRS, Projection, project
+from governor.estimates.amounts import rounded_up
+from governor.estimates.call_costs import CallCosts, call_costs
+from governor.estimates.cost import Estimate
+from governor.estimates.offer import estimate_of
+from governor.estimates.rounds import can_stop_early
+from governor.estimates.workload import Workload
 from governor.model import limits
-from governor.model.errors import EvidenceError, InputError
+from governor.model.errors import InputError
 from governor.model.plan import Plan
 from governor.model.records import DecisionRecord, ExtensionRecord
-from governor.model.text import counted
-from governor.plans.extension import More, exhausted
-from governor.report.view import View
-from governor.report.wording import has_gaps
+from governor.model.results import Result
+from governor.plans.extension import More, extension_of
 from governor.seal.store import Objects
-from governor.state.controls import controls_of
 from governor.state.extension import extended, obstacle_to_extending, open_arms
 from governor.state.run import Run
-from governor.state.schedule import planned_calls
+from governor.state.schedule import is_judged_by_round
+from governor.state.spending import Meter
 
-_SLACK = Decimal("1.25")
-_TOO_EARLY = ("never-activated", "all-zero")
-_FROM_GAPS = ("too-uncertain", "no-scores", "all-zero", "cost-unknown", "reviewer-absent")
+MOST_PAIRS = 500
+"""No more pairs than these are proposed."""
+
+# A limit that is proposed leaves this much room over the cost of the calls so far.
+_HEADROOM = Decimal("1.25")
 
 
-class Further(NamedTuple):
-    """`flags` are for `extend`. Where it would refuse, `repeats` and `estimate` are a new run's."""
+class Need(NamedTuple):
+    """The further rounds that an arm will `likely` take, and those that should be `allowed` it.
+
+    `likely` is None where it is too early to tell.
+    """
+
+    likely: int | None
+    allowed: int
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """More rounds for these `arms`, and what they will cost.
+
+    `more` is what `extend` must be given. For a run that cannot be extended it is None, and
+    `repeats` and `estimate` are those of a new run.
+    """
 
     arms: tuple[str, ...]
-    words: str
-    flags: tuple[str, ...]
+    need: Need
+    more: More | None
     repeats: int
-    estimate: Estimate | None
+    estimate: Estimate
+    can_stop_early: bool
 
 
-class Outlook(NamedTuple):
-    """`hopeless` are the arms that the largest sensible extension would probably leave open."""
+@dataclass(frozen=True)
+class Outlook:
+    """What more rounds could do for a decided run. `obstacle` says why it cannot be extended.
+
+    The `hopeless` arms would take too many rounds. The `denied` arms would end unresolved even when
+    their scores are clear, as when their cost is unknown.
+    """
 
     obstacle: str | None
-    further: Further | None = None
+    proposal: Proposal | None = None
     hopeless: tuple[str, ...] = ()
+    denied: tuple[str, ...] = ()
 
 
-def outlook(view: View) -> Outlook:
-    run = copy(view.run)
-    run.decision = run.decision or DecisionRecord(run=run.id, result=view.result)
-    obstacle = obstacle_to_extending(run)
-    if (expires := run.plan.approval.expires) and datetime.now(UTC) > expires:
-        obstacle = obstacle or "its approval has expired"
+def outlook(run: Run, result: Result, rows: Rows, objects: Objects) -> Outlook:
+    """Return what more rounds could do for the run. Its `result` need not be sealed yet."""
+    run = copy(run)
+    run.decision = run.decision or DecisionRecord(run=run.id, result=result)
     if any(soundness_faults(run)):
         return Outlook("its measurement was unsound")
+    obstacle = obstacle_to_extending(run) or _expiry(run.plan)
     if run.imported or RULES[run.plan.rule].screen or run.plan.generalizes or not open_arms(run):
         return Outlook(obstacle)
-    plan = extended(run.plan, _same(run))
-    needs, hopeless = {}, []
-    for name in open_arms(run):
-        if need := _need(view, plan, name):
-            needs[name] = need
-        elif view.result.arms[name].reason == "too-uncertain":
-            hopeless.append(name)
-    if not needs:
-        return Outlook(obstacle, None, tuple(hopeless))
-    need = Projection(
-        max(each.likely for each in needs.values()),
-        max(each.enough for each in needs.values()),
-        min(each.chance for each in needs.values()),
-    )
-    read = _rounds_read(run)
-    if obstacle is None:
-        further = _extension(view, run, plan, tuple(needs), need)
-    else:
-        own = (view.result.arms[name].rounds_needed or 0 for name in needs)
-        repeats = max(run.plan.repeats, read + need.enough, *own)
-        cost = _cost(view.objects, run, run.plan, repeats, repeats)
-        further = Further(tuple(needs), "", (), repeats, cost)
-    return Outlook(obstacle, further, tuple(hopeless))
 
-
-def extension_estimate(view: View, record: ExtensionRecord) -> Estimate | None:
-    """From the rounds that would probably decide to the most allowed, within the new limits."""
-    run = view.run
-    plan, spent = _going(run, extended(run.plan, record)), run.spending
-    most = max(1, plan.repeats - _rounds_read(run))
-    needs = [_need(view, plan, name) for name in open_arms(run)]
-    likely = max(need.likely if need else most for need in needs) if _looks(plan) else most
-    if (found := _cost(view.objects, run, plan, min(likely, most), most)) is None:
-        return None
-    budget, (low, high) = plan.budget, (Decimal(1), Decimal(1))
-    for limit, used, amounts in (
-        (budget.max_calls, spent.calls, found.calls),
-        (budget.max_tokens, spent.tokens.charged, found.tokens),
-        (budget.max_usd, spent.usd.charged, found.usd),
-    ):
-        if limit is not None and amounts and amounts[0]:
-            left = max(Decimal(0), Decimal(limit - used))
-            low, high = min(low, left / amounts[0]), min(high, left / amounts[1])
-
-    def whole(ends: tuple[int, int]) -> tuple[int, int]:
-        first, second = sorted((round(ends[0] * low), round(ends[1] * high)))
-        return first, second
-
-    usd = sorted((found.usd[0] * low, found.usd[1] * high)) if found.usd else None
-    return Estimate(
-        whole(found.calls),
-        whole(found.tokens) if found.tokens else None,
-        (usd[0], usd[1]) if usd else None,
-        found.basis,
-    )
-
-
-def _same(run: Run) -> ExtensionRecord:
-    return ExtensionRecord(repeats=run.plan.repeats, budget=run.plan.budget, commitment="")
-
-
-def _looks(plan: Plan) -> bool:
-    return bool(plan.decision.stop_early) and not plan.people_score
-
-
-def _going(run: Run, plan: Plan) -> Plan:
-    """The plan without the arms that get no more trials."""
-    names = {plan.decision.baseline, *open_arms(run)}
-    return replace(plan, arms={name: arm for name, arm in plan.arms.items() if name in names})
-
-
-def _rounds_read(run: Run) -> int:
-    assert run.decision is not None
-    arms = run.decision.result.arms
-    return min(run.whole_rounds, max(arms[name].rounds for name in open_arms(run)))
-
-
-def _need(view: View, plan: Plan, name: str) -> Projection | None:
-    """A `chance` of 0 marks a need that too few pairs were in to project."""
-    arm, cases = view.result.arms[name], len(plan.scored_cases)
-    rounds = min(arm.rounds, view.run.whole_rounds)
-    room = limits.TRIALS // (len(plan.cases) * len(plan.arms)) - plan.repeats
-    if room < 1 or not cases:
-        return None
-    if arm.reason in _TOO_EARLY and rounds * cases < FEWEST_PAIRS:
-        more = math.ceil(FEWEST_PAIRS / cases) - rounds
-        return Projection(more, more, 0)
-    if arm.reason == "no-look" or _was_cut_short(view, name):
-        planned = plan.repeats if RULES[view.run.plan.rule].by_round else default_rounds(cases)
-        total = max(planned, math.ceil(FEWEST_PAIRS / cases), rounds + 1)
-        return Projection(1, total - rounds, 0)
-    if arm.reason != "too-uncertain":
-        return None
-    scores = flat(view.rows.scores(name, rounds))
-    unit = arm.cost_unit or next(iter(plan.decision.cost_units), None)
-    costs = flat(view.rows.costs(name, rounds, unit)) if unit else [Pair(None, None)] * len(scores)
-    room = min(room, max(2, MOST_PAIRS // cases))
-    return project(Terms.of(plan.decision), scores, costs, cases, room)
-
-
-def _was_cut_short(view: View, name: str) -> bool:
-    """Whether an `interval/1` run ended with too little in to project from. An extension makes
-    the calls that it left out.
-    """
-    run, arm = view.run, view.result.arms[name]
-    is_cut = run.close is not None and run.close.reason == "budget" and has_gaps(arm)
-    if is_cut and arm.reason in ("cost-unknown", "saving-unknown"):
-        return True
-    if RULES[run.plan.rule].by_round or arm.reason not in _FROM_GAPS:
-        return False
-    unjudged = run.plan.judge and arm.missing and exhausted(run, More())
-    return not run.whole_rounds or bool(unjudged)
-
-
-def _extension(
-    view: View, run: Run, plan: Plan, arms: tuple[str, ...], need: Projection
-) -> Further:
-    read, going = _rounds_read(run), _going(run, plan)
-    added = read + need.enough - plan.repeats
-    most = need.enough if _looks(plan) else max(need.enough, plan.repeats - read)
-    likely = need.likely if _looks(plan) else most
-    estimate = _cost(view.objects, run, going, likely, most)
-    flags = tuple(_budget_flags(run, going, most, estimate))
-    if estimate and estimate.usd and "--max-usd" in flags:
-        limit, (low, high) = Decimal(flags[flags.index("--max-usd") + 1]), estimate.usd
-        estimate = replace(estimate, usd=(min(low, limit), min(high, limit)))
-    if added > 0 or not flags or not _looks(plan):
-        flags = ("--rounds", str(max(1, added)), *flags)
-    rounds = counted(most, "more round")
-    if not need.chance:
-        words = f"It is too early to tell how many rounds it needs. This allows {rounds}."
-    elif likely < most:
-        words = (
-            f"It will probably take about {counted(likely, 'more round')}. This allows {most:,}, "
-            "and stops at the first that decides."
+    needs = {}
+    hopeless = []
+    denied = []
+    for arm in open_arms(run):
+        rounds = (
+            math.inf if _awaits_verdicts(run) else rounds_to_decide(rows, arm, result.arms[arm])
         )
-    elif need.chance < 0.8:
-        words = f"This allows {rounds}."
-    else:
-        words = f"If later pairs are like these, {rounds} will probably decide it."
-    if 0 < need.chance < 0.8:
-        words += f" The chance of an answer is only about {round(need.chance, 1):.0%}."
-    return Further(arms, words, flags, read + most, estimate)
-
-
-def _cost(objects: Objects, run: Run, plan: Plan, fewest: int, most: int) -> Estimate | None:
-    """None for an export that withholds what the agent was sent."""
-    with suppress(EvidenceError, InputError):
-        estimator = Estimator(objects, replace(run.frozen, plan=plan), [run])
-        low, high = estimator.more_rounds(fewest), estimator.more_rounds(most)
-        return Estimate(
-            (low.calls[0], high.calls[1]),
-            (low.tokens[0], high.tokens[1]) if low.tokens and high.tokens else None,
-            (low.usd[0], high.usd[1]) if low.usd and high.usd else None,
-            high.basis,
-        )
-    return None
-
-
-def _budget_flags(run: Run, plan: Plan, rounds: int, estimate: Estimate | None) -> Iterator[str]:
-    """For each limit that would stop those rounds, what they need at the run's rate so far."""
-    budget, spent = plan.budget, run.spending
-    calls = sum(planned_calls(replace(plan, repeats=rounds)))
-    calls -= sum(run.has_asked(control.subject) for control in controls_of(plan))
-    if run.plan.judge and not RULES[run.plan.rule].by_round:  # It may owe verdicts on old rounds.
-        calls += max(0, planned_calls(run.plan)[1] - len(run.judging))
-    if budget.max_calls is not None and budget.max_calls - spent.calls < calls:
-        yield from ("--max-calls", str(calls))
-    usd, tokens = (estimate.usd, estimate.tokens) if estimate else (None, None)
-    for flag, limit, used, reserve, ends in (
-        ("--max-usd", budget.max_usd, spent.usd.charged, spent.usd.reserve, usd),
-        ("--max-tokens", budget.max_tokens, spent.tokens.charged, spent.tokens.reserve, tokens),
-        ("--max-seconds", budget.max_seconds, spent.elapsed, 0, None),
-    ):
-        if limit is None:
+        if rounds is None:
+            denied.append(arm)
             continue
-        need = Decimal(used) / max(1, spent.calls) * calls * _SLACK + reserve
-        if ends and estimate:
-            need = max(need, Decimal(ends[1] if estimate.basis == "history" else ends[0]))
-        if limit - used <= need:
-            amount = Context(2, ROUND_UP).plus(need or Decimal(limit))
-            yield from (flag, str(math.ceil(amount)) if flag != "--max-usd" else f"{amount:f}")
+        need = need_for(run.plan, rounds, min(run.whole_rounds, result.arms[arm].rounds))
+        if need is None:
+            hopeless.append(arm)
+        else:
+            needs[arm] = need
+    if not needs:
+        return Outlook(obstacle, None, tuple(hopeless), tuple(denied))
+
+    read = min(run.whole_rounds, max(result.arms[arm].rounds for arm in open_arms(run)))
+    costs = call_costs(objects, run.frozen, [run])
+    if obstacle is not None:
+        proposal = _new_run(run, result, needs, read, costs)
+    else:
+        try:
+            proposal = _extension(run, needs, read, costs)
+        except InputError as error:
+            return Outlook(str(error), None, tuple(hopeless), tuple(denied))
+    return Outlook(obstacle, proposal, tuple(hopeless), tuple(denied))
+
+
+def need_for(plan: Plan, forecast: float, rounds_read: int) -> Need | None:
+    """Turn the rule's forecast of further rounds into a need, or None if it is not worth paying for.
+
+    The forecast is a central one, so more is allowed: the run may grow to twice the size at which it
+    should be decided. A few pairs say little, so a run of under the usual size is never given up.
+    """
+    cases = len(plan.scored_cases)
+    room = limits.TRIALS // (len(plan.cases) * len(plan.arms)) - rounds_read
+    room = min(room, max(2, MOST_PAIRS // cases))
+    if room < 1:
+        return None
+    to_the_usual_size = min(room, default_rounds(cases) - rounds_read)
+    if forecast > room:
+        return Need(None, to_the_usual_size) if to_the_usual_size > 0 else None
+    likely = int(forecast)
+    allowed = min(room, max(rounds_read + 2 * likely, to_the_usual_size))
+    if rounds_read * cases < FEWEST_PAIRS:
+        return Need(None, max(min(likely, room), to_the_usual_size))
+    return Need(likely, allowed)
+
+
+def _expiry(plan: Plan) -> str | None:
+    expires = plan.approval.expires
+    return "its approval has expired" if expires and datetime.now(UTC) > expires else None
+
+
+def _awaits_verdicts(run: Run) -> bool:
+    """Tell whether the budget stopped a judge that grades at the end, so that scores are missing."""
+    if run.plan.judge is None or is_judged_by_round(run.plan):
+        return False
+    return Workload(run.plan, run).judge_backlog > 0
+
+
+def _largest(needs: dict[str, Need]) -> Need:
+    known = [need.likely for need in needs.values() if need.likely is not None]
+    likely = max(known) if len(known) == len(needs) else None
+    return Need(likely, max(need.allowed for need in needs.values()))
+
+
+def _new_run(
+    run: Run, result: Result, needs: dict[str, Need], read: int, costs: CallCosts
+) -> Proposal:
+    need = _largest(needs)
+    by_its_rule = max(result.arms[arm].rounds_needed or 0 for arm in needs)
+    most = limits.TRIALS // (len(run.plan.cases) * len(run.plan.arms))
+    repeats = min(most, max(run.plan.repeats, read + need.allowed, by_its_rule))
+    plan = replace(run.plan, repeats=repeats)
+    estimate = estimate_of(plan, None, costs, likely_rounds=repeats)
+    return Proposal(tuple(needs), need, None, repeats, estimate, can_stop_early(plan))
+
+
+def _extension(run: Run, needs: dict[str, Need], read: int, costs: CallCosts) -> Proposal:
+    """Propose an extension. Raises InputError if `extend` would refuse it."""
+    need = _largest(needs)
+    unchanged = ExtensionRecord(repeats=run.plan.repeats, budget=run.plan.budget, commitment="")
+    repeats = max(read + need.allowed, run.whole_rounds)
+    plan = extended(run.plan, unchanged)
+    stops_early = can_stop_early(replace(plan, repeats=2))
+    if not stops_early:
+        repeats = max(repeats, plan.repeats + 1)
+
+    more = _more_budget(run, replace(plan, repeats=repeats), costs)
+    if repeats > plan.repeats or more == More():
+        more = replace(more, rounds=max(1, repeats - plan.repeats))
+    plan = extended(run.plan, extension_of(run, more))
+    likely = read + (need.likely or need.allowed) if stops_early else plan.repeats
+    estimate = estimate_of(plan, run, costs, likely_rounds=likely)
+    need = need._replace(allowed=repeats - read)
+    return Proposal(tuple(needs), need, more, plan.repeats, estimate, stops_early)
+
+
+def _more_budget(run: Run, plan: Plan, costs: CallCosts) -> More:
+    """Return more of each limit that would stop the plan's rounds, going by the calls so far."""
+    workload = Workload(plan, run)
+    calls = workload.for_rounds(workload.rounds_left)
+    cost = costs.of(calls)
+    # A guess from sizes is too rough to ask for more than the least by which `extend` would refuse.
+    estimated = cost.likely * _HEADROOM if costs.basis == "history" else cost.low
+    budget = run.plan.budget
+    spent = run.spending
+    share = Decimal(calls.total) / max(1, spent.calls) * _HEADROOM
+    in_set = _is_in_a_set(run)
+
+    def more_of(meter: Meter, estimate: Decimal | None, always: bool = False) -> Decimal | None:
+        needed = max(meter.charged * share, estimate or Decimal(0)) + meter.reserve
+        if always and needed:
+            return rounded_up(needed)
+        if meter.limit is None or meter.limit - meter.charged > needed:
+            return None
+        return rounded_up(needed or Decimal(meter.limit))
+
+    more_calls = None
+    if in_set or (budget.max_calls is not None and budget.max_calls - spent.calls < calls.total):
+        more_calls = max(1, calls.total)
+    more_seconds = None
+    if budget.max_seconds is not None and budget.max_seconds <= spent.elapsed * (1 + share):
+        more_seconds = Decimal(math.ceil(rounded_up(spent.elapsed * share or budget.max_seconds)))
+    more_tokens = more_of(spent.tokens, estimated.tokens)
+    return More(
+        max_usd=more_of(spent.usd, estimated.usd, always=in_set and not spent.usd.unknown_calls),
+        max_calls=more_calls,
+        max_tokens=None if more_tokens is None else math.ceil(more_tokens),
+        max_seconds=more_seconds,
+    )
+
+
+def _is_in_a_set(run: Run) -> bool:
+    """Tell whether a set's limits bind the run too. They are not in its ledger, and may be used up."""
+    if run.close is not None and run.close.reason == "set-budget":
+        return True
+    return any(approval.set is not None for part in run.parts for approval in part.approvals)

@@ -3,18 +3,23 @@
 It is advice. Nothing is decided or verified by it.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
 from msgspec.structs import astuple, replace
 
+from governor.analysis.rules.sequential_1 import FEWEST_PAIRS
+from governor.decision.blinding import revealed
+from governor.decision.forecast import rounds_to_decide
+from governor.decision.rows import decided_rows
 from governor.decision.slimming import inputs_for
 from governor.estimates.amounts import Allowance, Amount, allowances, shared_allowances
 from governor.estimates.call_costs import CallCosts, CostRange, call_costs
 from governor.estimates.cost import Ceiling, Estimate, Forecast
-from governor.estimates.rounds import fewest_rounds, likely_rounds
-from governor.estimates.shortfall import Shortfall, find_shortfall
+from governor.estimates.rounds import can_stop_early, fewest_rounds, likely_rounds
+from governor.estimates.shortfall import Shortfall, cost_of_next_look, find_shortfall
 from governor.estimates.slim import expected_confirmation
 from governor.estimates.workload import Workload
 from governor.model.errors import InputError
@@ -22,6 +27,7 @@ from governor.model.frozen import Frozen
 from governor.model.plan import Plan
 from governor.seal.memory import Memory
 from governor.seal.store import Objects
+from governor.state.extension import open_arms
 from governor.state.run import Run
 from governor.state.spending import Spending
 
@@ -96,6 +102,13 @@ def require_affordable(offer: Offer) -> None:
         raise InputError(f"{offer.shortfall}. No call was made")
 
 
+def estimate_of(plan: Plan, run: Run | None, costs: CallCosts, *, likely_rounds: int) -> Estimate:
+    """Estimate the rest of one run within its plan's limits, given its likely rounds in all."""
+    limits = allowances(plan.budget, run.spending if run else None)
+    forecast = _forecast(Workload(plan, run), costs, likely_rounds)
+    return forecast.within(limits, _ceiling_of_plan(plan, limits)).estimate()
+
+
 def _offered(pending: PendingRun) -> tuple[OfferedRun, Forecast]:
     plan = pending.frozen.plan
     run = pending.run
@@ -103,6 +116,8 @@ def _offered(pending: PendingRun) -> tuple[OfferedRun, Forecast]:
     costs = _call_costs(pending, pending.frozen, pending.objects)
     forecast = _forecast(workload, costs, _likely_rounds(pending))
     first_look = costs.of(workload.for_next_look())
+    if run is not None and run.attempts:
+        first_look = cost_of_next_look(run, workload)
     purpose = Shortfall.purpose
     if plan.screens_sections:
         confirmation, shortest = _confirmation(pending)
@@ -146,9 +161,22 @@ def _call_costs(pending: PendingRun, frozen: Frozen, objects: Objects) -> CallCo
 def _likely_rounds(pending: PendingRun) -> int:
     """Return the rounds that the run will probably have in all."""
     plan = pending.frozen.plan
-    if pending.run is not None and pending.run.decision is not None:
-        return max(likely_rounds(plan), 2 * pending.run.whole_rounds)
-    return likely_rounds(plan)
+    run = pending.run
+    if run is None or run.decision is None or not can_stop_early(plan):
+        return likely_rounds(plan)
+    rows = decided_rows(run, revealed(run))
+    totals = [run.whole_rounds + 1]
+    for arm in open_arms(run):
+        result = run.decision.result.arms[arm]
+        read = min(run.whole_rounds, result.rounds)
+        more = rounds_to_decide(rows, arm, result)
+        if read * len(plan.scored_cases) < FEWEST_PAIRS:
+            totals.append(likely_rounds(plan))
+        elif more is None or more == math.inf:
+            totals.append(plan.repeats)
+        else:
+            totals.append(read + int(more))
+    return max(totals)
 
 
 def _forecast(workload: Workload, costs: CallCosts, likely_in_all: int) -> Forecast:

@@ -17,9 +17,10 @@ from governor.estimates.amounts import (
     sum_if_known,
 )
 from governor.estimates.call_costs import CostRange
-from governor.estimates.workload import Workload, calls_left_in
+from governor.estimates.workload import Workload
 from governor.model.calls import Call
 from governor.model.text import counted
+from governor.state.attempts import Trial
 from governor.state.run import Run
 from governor.state.spending import Spending
 
@@ -111,41 +112,29 @@ def first_look_shortfall(run: Run, shared: Spending | None = None) -> Shortfall 
     workload = Workload(run.plan, run)
     if run.whole_rounds == run.first_look and not workload.judge_backlog:
         return None
-    cost = _cost_of_the_rest(run, workload)
+    cost = cost_of_next_look(run, workload)
     found = find_shortfall(cost, allowances(run.plan.budget, run.spending))
     return found or find_shortfall(cost, shared_allowances(shared), is_shared=True)
 
 
-def _cost_of_the_rest(run: Run, workload: Workload) -> CostRange:
-    """Price the calls that the next look still needs, by the calls of the same arm or of the judge.
+def cost_of_next_look(run: Run, workload: Workload) -> CostRange:
+    """Price the calls that the next look has yet to start, by those of the same arm or the judge.
 
     The low end counts nothing for an arm, or a judge, that has not answered yet.
     """
-    left = _calls_left_by_arm(run, workload)
+    left = Counter[str | None]()
+    left.update(workload.agent_calls_by_arm(workload.rounds_to_next_look))
+    left[None] = workload.for_next_look().judge
+    for attempts, _ in run.in_flight.values():
+        left[attempts.slot.arm if isinstance(attempts, Trial) else None] -= 1
     seen = _calls_by_arm(run)
     every_call = [call for calls in seen.values() for call in calls]
     low = Amount()
     likely = Amount()
-    for arm, count in left.items():
+    for arm, count in (+left).items():
         low += _cautious_cost(seen[arm], every_call) * count
         likely += _mean_cost(seen[arm] or every_call) * count
     return CostRange(low, likely, likely)
-
-
-def _calls_left_by_arm(run: Run, workload: Workload) -> Counter[str | None]:
-    """Count the calls that have yet to start. The judge's are under None."""
-    look = workload.for_next_look()
-    left = Counter[str | None]()
-    left[None] = max(0, look.judge - sum(each.in_flight for each in run.judging.values()))
-    uncounted = look.agent
-    for number in range(workload.rounds_done + 1, run.plan.repeats + 1):
-        if uncounted <= 0:
-            break
-        for trial in run.round(number):
-            calls = calls_left_in(trial) if trial.slot.arm in workload.plan.arms else 0
-            uncounted -= calls
-            left[trial.slot.arm] += max(0, calls - trial.in_flight)
-    return left
 
 
 def _calls_by_arm(run: Run) -> defaultdict[str | None, list[Amount]]:

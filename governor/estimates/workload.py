@@ -1,9 +1,12 @@
 """Counts the calls that a run has still to make, if none is retried."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from governor.model.cases import Stage
 from governor.model.plan import Plan
 from governor.state.attempts import Trial
 from governor.state.controls import CONTROL, controls_of
@@ -53,42 +56,46 @@ class Workload:
 
     def for_rounds(self, rounds: int) -> Calls:
         """Return the calls that finish that many more rounds, and have everything judged."""
-        agent = rounds * self.per_round.agent - self._calls_made_in(rounds)
+        agent = self.agent_calls_by_arm(rounds).total()
         return Calls(agent, self.judge_backlog + rounds * self.per_round.judge)
 
     def for_next_look(self) -> Calls:
         """Return the calls without which the rule has no further whole round to read."""
-        if self._owes_verdicts_on_a_round():
-            return self.for_rounds(0)
-        one_round = self.for_rounds(min(1, self.rounds_left))
-        if self.plan.judge is None or is_judged_by_round(self.plan):
-            return one_round
-        # This judge is first asked when every trial has run.
-        return Calls(self.for_rounds(self.rounds_left).agent, one_round.judge)
+        rounds = self.rounds_to_next_look
+        return Calls(self.for_rounds(rounds).agent, self.for_rounds(min(1, rounds)).judge)
 
-    def _owes_verdicts_on_a_round(self) -> bool:
-        if self._run is None or not is_judged_by_round(self.plan):
-            return False
-        return self.rounds_done > 0 and self.judge_backlog > 0
+    @property
+    def rounds_to_next_look(self) -> int:
+        """The rounds of trials that must run before the rule has a further whole round to read."""
+        if is_judged_by_round(self.plan):
+            if self.rounds_done and self.judge_backlog:
+                return 0
+        elif self.plan.judge is not None:
+            return self.rounds_left  # This judge is first asked when every trial has run.
+        return min(1, self.rounds_left)
 
-    def _calls_made_in(self, rounds: int) -> int:
-        """Count the calls of the next rounds that need not be made, as their trials have begun."""
+    def agent_calls_by_arm(self, rounds: int) -> Counter[str]:
+        """Count each arm's calls that finish that many more rounds."""
+        calls = Counter[str]()
+        scored = len(self.plan.scored_cases)
+        for name, arm in self.plan.arms.items():
+            cases = len(self.plan.cases) if arm.activates else scored
+            calls[name] = rounds * cases * _calls_in(arm.stages)
         if self._run is None:
-            return 0
+            return calls
         last = min(self.rounds_done + rounds, self._run.plan.repeats)
-        made = 0
         for number in range(self.rounds_done + 1, last + 1):
             for trial in self._run.round(number):
-                if trial.attempts and trial.slot.arm in self.plan.arms:
-                    made += sum(stage.is_call for stage in trial.stages) - calls_left_in(trial)
-        return made
+                if trial.attempts and trial.slot.arm in calls:
+                    calls[trial.slot.arm] -= _calls_in(trial.stages) - calls_left_in(trial)
+        return calls
 
 
 def calls_left_in(trial: Trial) -> int:
     """Count the calls to the agent that a trial has still to make."""
     if trial.ending is not None:
         return 0
-    return sum(stage.is_call for stage in trial.stages[len(trial.counted) :])
+    return _calls_in(trial.stages[len(trial.counted) :])
 
 
 def without_settled_arms(plan: Plan, run: Run) -> Plan:
@@ -100,6 +107,10 @@ def without_settled_arms(plan: Plan, run: Run) -> Plan:
         return plan
     kept = {plan.decision.baseline, *going}
     return replace(plan, arms={name: arm for name, arm in plan.arms.items() if name in kept})
+
+
+def _calls_in(stages: Iterable[Stage]) -> int:
+    return sum(stage.is_call for stage in stages)
 
 
 def _unasked_questions(plan: Plan, run: Run) -> int:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from governor.decision.soundness import soundness_faults
 from governor.estimates.cost import Estimate
-from governor.estimates.further import extension_estimate
+from governor.estimates.offer import PendingRun, make_offer
 from governor.model.allowed import Allowed
 from governor.model.errors import ApprovalError, InputError
 from governor.model.layout import AnyPath
@@ -16,7 +16,6 @@ from governor.model.records import ExtensionRecord
 from governor.model.text import one_line
 from governor.pipeline.approve import is_expired
 from governor.pipeline.audit import Audited, carry_out
-from governor.pipeline.decide import view_of
 from governor.plans.extension import More, extension_of
 from governor.report.soundness import CAUSES
 from governor.runner.private_files import keep_secret, secret_name
@@ -67,7 +66,9 @@ def extend(
                 f"repeating its command or with `governor run {writer.flags(run)}`"
             )
         if show is not None:
-            show(before, record, extension_estimate(view_of(writer, before), record))
+            frozen = replace(run.frozen, plan=extended(before.plan, record))
+            offer = make_offer([PendingRun(run.plan.name, frozen, writer.store, run=run)])
+            show(before, record, offer.estimate)
         if not is_resumed:
             allow_live = _consent(run, allow_live, confirm)
             seal_extension(writer, run, record)

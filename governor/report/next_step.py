@@ -4,27 +4,37 @@ import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from msgspec.structs import asdict
 
 from governor.analysis.rules import RULES
 from governor.estimates.cost import Estimate
-from governor.estimates.further import Further, Outlook, outlook
+from governor.estimates.further import MOST_PAIRS, Outlook, Proposal, outlook
 from governor.model.layout import AnyPath
 from governor.model.plan import Plan
 from governor.model.results import ArmResult
-from governor.model.text import one_line
+from governor.model.text import counted, one_line
+from governor.plans.extension import More
 from governor.report import slim
+from governor.report.offer import cost_text
 from governor.report.soundness import CAUSES
-from governor.report.view import View
+from governor.report.view import View, once_per_view
 from governor.report.wording import cap_of, unit_of
 from governor.state.run import Run
 
-_RAISE = "The budget stopped this run, so raise it."
+_STOPPED_BY = {
+    "budget": "The budget stopped this run, so raise it.",
+    "set-budget": "The set's budget stopped this run, so raise it.",
+}
 _FUTILE = "More rounds will not help."
 _FAILED_UNPRICED = (
-    "Calls that failed or were blocked reported no cost. Mend the cases that they were for, and run "
+    "Calls that failed or were blocked reported no cost. Fix the cases that they were for, and run "
     "again."
 )
 _WITHOUT_COST = ' With --cost none, or cost = "none" in a plan, the scores alone decide.'
+_COST_IS_UNKNOWN = "Its cost is unknown so far, and without that it cannot be kept."
+_RUN_MORE_PAIRS = "several cases with repeats, such as 5 cases and 10 rounds, before acting."
 _BY_REASON = {
     "never-activated": "Rewrite the skill's name and description to match these tasks, and audit "
     "it again. With force_load, an audit shows whether its content helps.",
@@ -40,17 +50,17 @@ _BY_REASON = {
 
 @dataclass(frozen=True)
 class Step:
-    """What to do about these arms, or with none about the whole run.
+    """What to do about these arms or, with none, about the whole run.
 
-    `flags` are those of the `extend` that does it, and `estimate` is the likely cost. `anew`
-    marks one that takes a new audit of the plan instead.
+    `flags` are those of the `extend` that does it, and `estimate` is its cost. A step that takes a
+    new audit of the plan has that audit's `repeats` instead of flags.
     """
 
     arms: tuple[str, ...]
     advice: str
     flags: tuple[str, ...] = ()
     estimate: Estimate | None = None
-    anew: bool = False
+    repeats: int | None = None
 
 
 @dataclass(frozen=True)
@@ -63,94 +73,135 @@ class Place:
     plan: str | None = None
 
     def command(self, step: Step) -> str | None:
-        if step.anew and self.plan:
-            return shlex.join(("governor", "audit", self.plan, "-o", self.experiment, *self.flags))
-        named = ("-e", self.experiment, "--run-id", self.run_id)
-        words = ("governor", "extend", *named, *step.flags, *self.flags)
-        return shlex.join(words) if step.flags else None
+        """Return the command that takes the step, or None if no command does."""
+        if step.flags:
+            words = ["extend", "-e", self.experiment, "--run-id", self.run_id, *step.flags]
+        elif step.repeats is not None and self.plan is not None:
+            words = ["audit", self.plan, "-o", self.experiment]
+        else:
+            return None
+        return shlex.join(["governor", *words, *self.flags])
 
 
 def place_of(run: Run, experiment: AnyPath, plan: str | None, key: str | None = None) -> Place:
-    """For this process. With no terminal to ask at, the command must carry its own consent."""
+    """Return how to name the run to this user. With no terminal, a command carries its consent."""
     can_ask = sys.stdin is not None and sys.stdin.isatty()
-    flags = (
-        ["--allow-live"]
-        if run.plan.is_paid and not (can_ask or run.plan.approval.approvers)
-        else []
-    )
-    return Place(run.id, str(experiment), (*flags, *(("--key", key) if key else ())), plan)
+    flags = []
+    if run.plan.is_paid and not can_ask and not run.plan.approval.approvers:
+        flags.append("--allow-live")
+    if key:
+        flags += ["--key", key]
+    return Place(run.id, str(experiment), tuple(flags), plan)
 
 
+@once_per_view
 def next_steps(view: View) -> tuple[Step, ...]:
-    """An unresolved arm gets a command with its cost, or the reason that none would help."""
-    if advice := slim.advice(view):
-        return (Step((), advice),)
-    run, ahead = view.run, outlook(view)
-    going = ahead.further.arms if ahead.further else ()
-    steps = [
-        Step((name,), one_line(_advice(run, name, arm, ahead)))
-        for name, arm in view.result.arms.items()
-        if name not in going
-    ]
-    if ahead.further:
-        steps.append(_going_on(ahead.further, ahead.obstacle))
-    if run.close and run.close.reason == "budget":
-        steps = [
-            replace(step, advice=f"{_RAISE} {step.advice}") if step.estimate or step.flags else step
-            for step in steps
-        ]
+    """Return the next steps. An unresolved arm gets a command, or the reason that none would help."""
+    slim_advice = slim.advice(view)
+    if slim_advice:
+        return (Step((), slim_advice),)
+    run = view.run
+    ahead = outlook(run, view.result, view.rows, view.objects)
+    steps = []
+    for name in view.result.arms:
+        is_proposed = ahead.proposal is not None and name in ahead.proposal.arms
+        if not is_proposed:
+            steps.append(Step((name,), one_line(_advice(view, name, ahead))))
+    if ahead.proposal is not None:
+        steps.append(_more_rounds(view, ahead.proposal, ahead.obstacle))
     if run.imported:
-        steps.append(
-            Step((), "Freeze a plan before the next trials run, so that it is preregistered.")
-        )
+        advice = "Freeze a plan before the next trials run, so that it is preregistered."
+        steps.append(Step((), advice))
     elif run.plan.pilot:
-        steps.append(
-            Step((), "This was a pilot: freeze the main run on cases that it did not use.")
-        )
+        advice = "This was a pilot: freeze the main run on cases that it did not use."
+        steps.append(Step((), advice))
     return tuple(steps)
 
 
 def as_data(steps: Sequence[Step], place: Place) -> list[dict[str, object]]:
+    """Return the steps for JSON."""
     return [
-        {"arms": s.arms, "advice": s.advice, "command": place.command(s), "estimate": s.estimate}
-        for s in steps
+        {
+            "arms": step.arms,
+            "advice": step.advice,
+            "command": place.command(step),
+            "estimate": step.estimate,
+        }
+        for step in steps
     ]
 
 
 def sentences(step: Step) -> str:
-    """All of a step but its command."""
+    """Return all of a step but its command, in one line."""
     who = f"{', '.join(step.arms)}: " if step.arms else ""
-    cost = f" Likely cost: {step.estimate}." if step.estimate else ""
+    cost = f" Likely cost: {cost_text(step.estimate)}." if step.estimate else ""
     return one_line(f"{who}{step.advice}{cost}")
 
 
-def _going_on(further: Further, obstacle: str | None) -> Step:
-    if obstacle is None:
-        return Step(further.arms, further.words, further.flags, further.estimate)
-    advice = (
-        f"This run cannot be extended: {obstacle}. A larger one may decide it: set "
-        f"repeats = {further.repeats} in the plan, and audit it again."
-    )
-    return Step(further.arms, advice, estimate=further.estimate, anew=True)
+def _more_rounds(view: View, proposal: Proposal, obstacle: str | None) -> Step:
+    """Return the step that pays for more rounds, in this run or in a new one."""
+    if proposal.more is None:
+        advice = (
+            f"This run cannot be extended: {obstacle}. A larger one may decide it: set repeats = "
+            f"{proposal.repeats} in the plan, and audit it again."
+        )
+        step = Step(proposal.arms, advice, estimate=proposal.estimate, repeats=proposal.repeats)
+    else:
+        step = Step(proposal.arms, _forecast(proposal), _flags(proposal.more), proposal.estimate)
+    close = view.run.close
+    if close is not None and close.reason in _STOPPED_BY:
+        step = replace(step, advice=f"{_STOPPED_BY[close.reason]} {step.advice}")
+    if any(_lacks_a_cost(view, name) for name in proposal.arms):
+        step = replace(step, advice=f"{step.advice} {_COST_IS_UNKNOWN}")
+    return step
 
 
-def _advice(run: Run, name: str, arm: ArmResult, ahead: Outlook) -> str:
-    plan = run.plan
-    if arm.reason == "cost-unknown" and _only_failures_lack_usage(run):
-        other_way = "" if plan.decision.goal == "cheaper" else _WITHOUT_COST
-        return f"{_FUTILE} {_FAILED_UNPRICED}{other_way}"
+def _forecast(proposal: Proposal) -> str:
+    likely, allowed = proposal.need
+    if likely is None:
+        return (
+            "It is too early to tell how many rounds it needs. This allows "
+            f"{counted(allowed, 'more round')}."
+        )
+    lead = f"If later pairs are like these, about {counted(likely, 'more round')} would decide it."
+    if not proposal.can_stop_early:
+        return f"{lead} This runs {allowed:,}."
+    return f"{lead} This allows {allowed:,}, and stops at the first that decides."
+
+
+def _flags(more: More) -> tuple[str, ...]:
+    words = []
+    for name, value in asdict(more).items():
+        if value is not None:
+            words += [f"--{name.replace('_', '-')}", f"{Decimal(value):f}"]
+    return tuple(words)
+
+
+def _lacks_a_cost(view: View, name: str) -> bool:
+    """Tell whether the rule needs the arm's cost to keep it, and its whole rounds give none."""
+    rule = view.run.plan.decision
+    arm = view.result.arms[name]
+    has_whole_rounds = 0 < arm.rounds <= view.run.whole_rounds
+    needs_cost = bool(rule.cost_units) and rule.goal != "not-worse"
+    return has_whole_rounds and needs_cost and arm.cost_ratio is None
+
+
+def _advice(view: View, name: str, ahead: Outlook) -> str:
+    """Return what to do about an arm that gets no more rounds."""
+    plan = view.run.plan
+    arm = view.result.arms[name]
+    if name in ahead.hopeless and arm.reason == "too-uncertain":
+        return _for_a_hopeless_arm(arm)
     if arm.decision == "unresolved":
-        return f"{_FUTILE} {_remedy(plan, name, arm, ahead)}"
+        return f"{_FUTILE} {_remedy(view, name, ahead)}"
     if arm.hypothesis:
         return f"Make this revision, and run it as an arm beside the present one: {arm.hypothesis}"
     if RULES[plan.rule].screen:
-        return "Run several cases with repeats, such as 5 cases and 10 rounds, before acting."
+        return f"Run {_RUN_MORE_PAIRS}"
     if arm.reason in _BY_REASON:
         return _for_reason(plan, arm)
     if arm.decision == "keep":
-        if RULES[plan.rule].by_round or (arm.new_cases and arm.new_cases[0] > 0):
-            return "Keep it, and audit again when the model, the skill or the work changes."
-        return "Add different cases: a gain on new cases like these is not yet shown."
+        return _for_a_kept_arm(view, name)
     if arm.reason == "not-cheaper" and arm.interval and arm.interval[0] > 0:
         return "It does score higher. Before dropping it, audit it with the goal `better`."
     if arm.open_tags:
@@ -161,32 +212,62 @@ def _advice(run: Run, name: str, arm: ArmResult, ahead: Outlook) -> str:
     return "Drop it for work like this. Test again if it is rewritten or the model changes."
 
 
+def _for_a_kept_arm(view: View, name: str) -> str:
+    new_cases = view.result.arms[name].new_cases
+    if RULES[view.run.plan.rule].by_round or (new_cases and new_cases[0] > 0):
+        return "Keep it, and audit again when the model, the skill or the work changes."
+    return "Add different cases: a gain on new cases like these is not yet shown."
+
+
+def _for_a_hopeless_arm(arm: ArmResult) -> str:
+    lead = f"If later pairs are like these, even {MOST_PAIRS} more would leave it open."
+    if arm.missing:
+        return f"{lead} Fix what left scores missing, and run again: each gap widens the interval."
+    return (
+        f"{lead} Go by the interval, or run again with a wider margin or with cases that tell the "
+        "arms apart."
+    )
+
+
+def _remedy(view: View, name: str, ahead: Outlook) -> str:
+    """Return what to change for an unresolved arm that more rounds would not decide."""
+    plan = view.run.plan
+    arm = view.result.arms[name]
+    is_denied = name in ahead.denied and arm.reason == "too-uncertain"
+    if arm.reason == "cost-unknown" or (is_denied and _lacks_a_cost(view, name)):
+        return _for_an_unknown_cost(view.run, is_clear=not is_denied)
+    if is_denied:
+        return (
+            "Too many trials failed, or reported no cost, for any number of them to decide it. Fix "
+            "the cases that they were for, and run again."
+        )
+    if arm.reason in CAUSES:
+        return f"{CAUSES[arm.reason].change} Then run again."
+    if RULES[plan.rule].screen:
+        return f"Fix what left this pair unresolved. Then run {_RUN_MORE_PAIRS}"
+    if arm.reason in _BY_REASON:
+        return _for_reason(plan, arm)
+    if arm.missing:
+        return "Fix what left scores missing, and run again: each gap widens the interval."
+    if plan.generalizes:
+        return "A claim about new cases needs more cases: add some, and run again."
+    if ahead.obstacle is None:
+        return "Run a new plan, with cases that tell the arms apart."
+    return f"This run cannot be extended: {ahead.obstacle}. Run a larger plan."
+
+
+def _for_an_unknown_cost(run: Run, *, is_clear: bool) -> str:
+    """`is_clear` is false while the scores leave it open too, and the result names no cost."""
+    lead = "" if is_clear else "Whatever the scores show, its cost would stay unknown. "
+    remedy = _FAILED_UNPRICED if _only_failures_lack_usage(run) else _BY_REASON["cost-unknown"]
+    other_way = "" if run.plan.decision.goal == "cheaper" else _WITHOUT_COST
+    return f"{lead}{remedy}{other_way}"
+
+
 def _only_failures_lack_usage(run: Run) -> bool:
     calls = [call for trial in run.trials.values() for call in trial.counted]
     unknown = [call for call in calls if call.usage is None]
     return 0 < len(unknown) < len(calls) and all(call.outcome != "finished" for call in unknown)
-
-
-def _remedy(plan: Plan, name: str, arm: ArmResult, ahead: Outlook) -> str:
-    if arm.reason in CAUSES:
-        return f"{CAUSES[arm.reason].change} Then run again."
-    if RULES[plan.rule].screen:
-        return (
-            "Mend what left this pair unresolved. Then run several cases with repeats, such as 5 "
-            "cases and 10 rounds, before acting."
-        )
-    if arm.reason in _BY_REASON:
-        return _for_reason(plan, arm)
-    if arm.missing:
-        return "Mend what left scores missing, and run again: each gap widens the interval."
-    if name in ahead.hopeless:
-        return (
-            "Hundreds more pairs would probably leave it open. Go by the interval, or run again "
-            "with a wider margin or with cases that tell the arms apart."
-        )
-    if plan.generalizes:
-        return "A claim about new cases needs more cases: add some, and run again."
-    return f"This run cannot be extended: {ahead.obstacle}. Run a larger plan."
 
 
 def _for_reason(plan: Plan, arm: ArmResult) -> str:

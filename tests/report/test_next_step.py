@@ -1,17 +1,13 @@
 """An unresolved run ends with a command that works as printed, or says that none would help."""
 
-import random
 import re
 import shlex
-from fractions import Fraction
 
 import pytest
 
-from governor.analysis.pairs import Pair
-from governor.analysis.rules.sequential_1 import Tallies, Terms
-from governor.estimates.projection import project
 from tests.support.chat_server import chat_server
 from tests.support.judged import endpoint, plan
+from tests.support.lab import USAGE
 
 SEQUENTIAL = '[decision]\nrule = "sequential/1"\n'
 
@@ -113,20 +109,25 @@ def test_tables_cover_only_the_rounds_that_were_read_for_each_arm(lab):
     assert counts == {"baseline": (9, 0), "skill": (6, 0), "other": (9, 0)}
 
 
-@pytest.mark.parametrize("gains", [(0, 0, 0, 0, 0), (-2, -1, 0, 1, 2), (-1, 0, 1, 2, 3)])
-def test_the_projected_rounds_decide_most_runs_of_the_rule_itself(gains):
-    terms, cases = Terms("better", Fraction(1, 10), Fraction(20), Fraction(10)), len(gains)
-    pairs = [Pair(Fraction(1, 2), Fraction(4 + gain, 8)) for gain in gains]
-    need = project(terms, pairs * 2, [Pair(None, None)] * 2 * cases, cases, 100)
-    draw = random.Random(1)
+def test_no_answer_is_promised_where_the_cost_rules_would_deny_it(lab):
+    script = """
+        if grep -qs 7431 .agents/skills/*/SKILL.md && grep -q 'port, [12]?'; then echo 7431; fi
+        echo done
+    """
+    lab.plan(script, cases=5, repeats=2, tables=SEQUENTIAL)
+    decided = lab.audit()
+    (step,) = decided["next"]
+    assert decided["arms"]["skill"]["reason"] == "too-uncertain"
+    assert step["command"] is None and "--cost none" in step["advice"]
+    more = lab.step("extend", "--rounds", "9", "--allow-live", "--json").json
+    assert more["arms"]["skill"]["reason"] == "cost-unknown"
 
-    def rounds():
-        tallies, more = Tallies(terms), -2
-        while more < 0 or tallies.decide()[0] == "unresolved":
-            for pair in pairs if more < 0 else draw.choices(pairs, k=cases):
-                tallies.add(pair)
-            more += 1
-        return more
 
-    needs = sorted(rounds() for _ in range(100))
-    assert needs[20] <= need.likely <= needs[80] and needs[70] <= need.enough
+def test_with_a_known_cost_the_same_scores_get_the_rounds_that_were_forecast(lab):
+    script = USAGE + (
+        "if grep -qs 7431 .agents/skills/*/SKILL.md && grep -q 'port, [12]?'; then echo 7431; fi"
+    )
+    lab.plan(script, cases=5, repeats=2, tables=SEQUENTIAL)
+    (step,) = lab.audit()["next"]
+    arm = lab.governor(*printed(step["command"]), "--json").json["arms"]["skill"]
+    assert (arm["decision"], arm["rounds"]) == ("keep", 2 + step["estimate"]["rounds"])
