@@ -12,6 +12,8 @@ from governor.cli.witness import allowances
 if TYPE_CHECKING:
     from governor.model.allowed import Allowed
 
+_PROBLEMS_SHOWN = 10
+
 
 @click.command()
 @options.experiment
@@ -20,26 +22,24 @@ if TYPE_CHECKING:
 @options.key
 @options.as_json
 def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_json: bool) -> None:
-    """Write a condition-blind packet for each reviewer."""
+    """Write a packet for each reviewer, with the arms hidden."""
+    from governor.model.plan import JUDGE
     from governor.model.text import counted
     from governor.pipeline.blind import blind
 
     done = blind(experiment, run_id=run_id, close=close, key=key)
     if done.flagged:
         warn([f"phrases and paths left in the outputs that may tell the arm: {done.flagged:,}"])
-    warn(
-        [
-            f"items for {name} that may give an arm away: {', '.join(items)}"
-            for name, items in done.telling.items()
-        ]
-    )
-    warn(list(done.problems[:10]))
-    steps = [
-        f"for the judge: governor judge -e {quoted(experiment)}"
-        if name == "judge"
-        else f"for {name}: governor review {quoted(folder)}"
-        for name, folder in done.packets.items()
-    ]
+    for name, telling in done.telling.items():
+        warn([f"items for {name} that may give an arm away: {', '.join(telling)}"])
+    warn(done.problems[:_PROBLEMS_SHOWN])
+    steps = []
+    for name, folder in done.packets.items():
+        if name == JUDGE:
+            where = f"-e {quoted(experiment)} --run-id {quoted(done.run_id)}"
+            steps.append(f"for the judge: governor judge {where}")
+        else:
+            steps.append(f"for {name}: governor review {quoted(folder)}")
     items = counted(done.items, "item")
     counts = f"run {done.run_id}: {items} to judge, {done.masked} names and paths masked"
     emit(done, as_json, counts, *steps, head=done.head)
@@ -75,9 +75,10 @@ def judge(
             key=key,
             allow=allow,
         )
-    warn([f"stopped early: {done.stopped}"] if done.stopped else [])
-    counts = f"the judge answered {done.answered} of {done.planned} questions; {done.missing} are missing"
-    emit(done, as_json, counts, head=done.head)
+    if done.stopped:
+        warn([f"stopped early: {done.stopped}"])
+    answered = f"the judge answered {done.answered} of {done.planned} questions"
+    emit(done, as_json, f"{answered}; {done.missing} are missing", head=done.head)
     return 3 if done.stopped else 0
 
 
@@ -86,7 +87,7 @@ def judge(
 @click.option("--no-open", is_flag=True, help="Print where the page is, and start no browser.")
 @options.as_json
 def review(packet: str, no_open: bool, as_json: bool) -> None:
-    """Open a packet as a page to review.
+    """Open a packet in the browser, to review it.
 
     PACKET is the packet's folder, or its packet.json.
     """
@@ -100,7 +101,7 @@ def review(packet: str, no_open: bool, as_json: bool) -> None:
     then = "save your verdict there, and hand the file back"
     if done.experiment and done.run_id:
         where = f"-e {quoted(done.experiment)} --run-id {quoted(done.run_id)}"
-        then += f", or pass it to: governor decide {where} --verdict FILE"
+        then += f", or seal it with: governor verdict {where} FILE"
     emit(done, as_json, f"page: {done.page}", then)
 
 
@@ -119,11 +120,18 @@ def verdict(
     key: str | None,
     as_json: bool,
 ) -> None:
-    """Seal verdicts or corrections without revealing the arms."""
+    """Seal reviewers' verdicts, without revealing the arms.
+
+    Each FILE is a verdict in JSON or CSV. One that changes or withdraws an earlier verdict is a
+    correction, and needs --reason.
+    """
     from governor.pipeline.verdicts import seal_verdicts
 
     done = seal_verdicts(experiment, files, run_id=run_id, reason=reason, key=key)
-    emit(done, as_json, *done.sealed, f"new records: {done.records}", *done.awaited, head=done.head)
+    lines = [*done.sealed, f"new records: {done.records}", *done.awaited]
+    if done.next:
+        lines.append(f"no verdict is awaited; to reveal the arms and decide, run `{done.next}`")
+    emit(done, as_json, *lines, head=done.head)
 
 
 COMMANDS = (blind, judge, review, verdict)

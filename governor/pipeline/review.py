@@ -14,10 +14,22 @@ from governor.review.page import review_page
 from governor.seal.digests import PREFIX, digest_of
 from governor.seal.files import read_bytes
 
+# Where a packet may lie under the folder that was named, nearest first.
+_PLACES = (
+    "packet.json",
+    "*/packet.json",
+    "runs/*/grader/packet.json",
+    "runs/*/grader/*/packet.json",
+    "runs/*/grader/*/*/packet.json",
+)
+
 
 @dataclass(frozen=True)
 class ReviewPage:
-    """`experiment` and `run_id` are known where the packet lies in its experiment."""
+    """The page of one packet, whose digest is `packet`.
+
+    `experiment` and `run_id` are set if the packet lies in its experiment.
+    """
 
     page: Path
     packet: str
@@ -28,7 +40,7 @@ class ReviewPage:
 
 
 def page_for(packet: AnyPath) -> ReviewPage:
-    """`packet` is a packet's folder, or a file in it.
+    """Return the page for a packet, given its folder or a file in it.
 
     The folder's own review.html is used if it is exactly this packet's page. Otherwise the page is
     written to the working directory, so that a page which came from elsewhere is never opened.
@@ -36,44 +48,47 @@ def page_for(packet: AnyPath) -> ReviewPage:
     path = _packet_file(Path(packet))
     data = read_bytes(path, limits.PACKET_BYTES)
     try:
-        parsed, digest = decode(data, Packet), digest_of(data)
+        parsed = decode(data, Packet)
     except ValueError as error:
         raise InputError(f"{path}: not a packet as `governor blind` wrote it: {error}") from None
     if b"\r\n" in data:
         raise InputError(f"{path}: its line endings were changed, so no verdict would match it")
     if parsed.reviewer == JUDGE:
         raise InputError(f"{path} is the model judge's packet; `governor judge` answers it")
-    html, page = review_page(parsed, digest), path.with_name("review.html")
-    if not (page.is_file() and page.stat().st_size == len(html) and page.read_bytes() == html):
+    digest = digest_of(data)
+    html = review_page(parsed, digest)
+    page = path.with_name("review.html")
+    if not _holds(page, html):
         page = Path(f"review-{digest.removeprefix(PREFIX)[:8]}.html")
         require_replaceable(page, "work in another folder")
         write_output(page, html)
-    return ReviewPage(page.resolve(), digest, parsed.reviewer, len(parsed.items), *_home_of(path))
+    grader = next((f for f in path.resolve().parents if f.match("runs/*/grader")), None)
+    return ReviewPage(
+        page=page.resolve(),
+        packet=digest,
+        reviewer=parsed.reviewer,
+        items=len(parsed.items),
+        experiment=grader.parents[2] if grader else None,
+        run_id=grader.parent.name if grader else None,
+    )
 
 
-def _home_of(packet: Path) -> tuple[Path | None, str | None]:
-    for folder in packet.resolve().parents:
-        if folder.match("runs/*/grader"):
-            return folder.parents[2], folder.parent.name
-    return None, None
+def _holds(file: Path, content: bytes) -> bool:
+    return file.is_file() and file.stat().st_size == len(content) and file.read_bytes() == content
 
 
 def _packet_file(given: Path) -> Path:
     if not given.is_dir():
         return given.with_name("packet.json") if given.suffix in (".html", ".md") else given
-    places = (
-        "packet.json",
-        "*/packet.json",
-        "runs/*/grader/packet.json",
-        "runs/*/grader/*/packet.json",
-    )
-    found = next(filter(None, (sorted(given.glob(place)) for place in places)), [])
-    found = [path for path in found if path.parent.name != JUDGE] or found
-    if len(found) == 1:
-        return found[0]
-    choices = ", ".join(str(path.parent) for path in found)
-    raise InputError(
-        f"{given} holds several packets; name yours: {choices}"
-        if found
-        else f"{given} holds no packet.json; `governor blind` makes it"
-    )
+    for place in _PLACES:
+        found = sorted(given.glob(place))
+        if found:
+            break
+    else:
+        raise InputError(f"{given} holds no packet.json; `governor blind` makes it")
+    for_people = [path for path in found if path.parent.name != JUDGE]
+    candidates = for_people or found
+    if len(candidates) > 1:
+        choices = ", ".join(str(path.parent) for path in candidates)
+        raise InputError(f"{given} holds several packets; name yours: {choices}")
+    return candidates[0]

@@ -12,13 +12,13 @@ from governor.model import limits
 from governor.model.errors import FaultError, InputError
 from governor.model.layout import AnyPath
 from governor.model.plan import ANYONE, JUDGE
-from governor.model.records import CorrectionRecord, Judged, VerdictRecord
-from governor.model.review import Verdict
+from governor.model.records import CorrectionRecord, VerdictRecord
+from governor.model.review import Packet, Verdict
 from governor.model.text import counted, one_line
 from governor.packets.judge_questions import questions_of
 from governor.pipeline.blind import restore_templates
-from governor.review.changes import VerdictChanges, account_of, changes_of
-from governor.review.verdict_file import read_verdict
+from governor.review.changes import VerdictChanges, changes_of, describe_changes
+from governor.review.verdict_file import ParsedVerdict, read_verdict
 from governor.runner.judging import folder_of
 from governor.runner.signing_key import Key
 from governor.runner.writer import Writer, writing
@@ -32,9 +32,11 @@ from governor.verifier.experiment import Experiment, packet_of
 
 @dataclass(frozen=True)
 class Sealed:
-    """`records` counts the verdicts and corrections that were new. `awaited` is what remains.
+    """What `verdict` did.
 
-    `sealed` says, for each file, what it changed.
+    `records` counts the new verdicts and corrections, and `sealed` says what each file changed.
+    `awaited` lists what the review still waits for. Once that is nothing, `next` is the command
+    that decides.
     """
 
     run_id: str
@@ -42,9 +44,12 @@ class Sealed:
     awaited: tuple[str, ...]
     head: str
     sealed: tuple[str, ...] = ()
+    next: str | None = None
 
 
 class SealedVerdicts(NamedTuple):
+    """How many records were sealed, and a line for each file on what it changed."""
+
     records: int = 0
     lines: tuple[str, ...] = ()
 
@@ -57,20 +62,33 @@ def seal_verdicts(
     reason: str = "",
     key: Key = None,
 ) -> Sealed:
-    """A file that changes a reviewer's earlier verdict is a correction, and needs a `reason`."""
+    """Seal verdict files. One that changes an earlier verdict is a correction, and needs a reason."""
+    files = [str(file) for file in verdicts]
     with writing(experiment, key) as writer:
         run = writer.run(run_id)
+        decide = f"governor decide {writer.flags(run)}"
         if run.decision is not None:
-            raise InputError(f"run {run.id} is decided; `decide --verdict` takes it as post-hoc")
-        taken = take_verdicts(writer, run, verdicts, reason)
+            flags = shlex.join(word for file in files for word in ("--verdict", file))
+            raise InputError(
+                f"run {run.id} is decided, so a verdict cannot change it; "
+                f"to seal it as post-hoc, run `{decide} {flags}`"
+            )
+        taken = take_verdicts(writer, run, files, reason)
         with telling(taken):
             waiting = tuple(awaited(writer, run))
-        return Sealed(run.id, taken.records, waiting, writer.head, taken.lines)
+        return Sealed(
+            run_id=run.id,
+            records=taken.records,
+            awaited=waiting,
+            head=writer.head,
+            sealed=taken.lines,
+            next=None if waiting else decide,
+        )
 
 
 @contextmanager
 def telling(taken: SealedVerdicts) -> Iterator[None]:
-    """A step that stops after it took verdicts says first what became of them."""
+    """Make an error that follows the sealing of verdicts say first that they were sealed."""
     try:
         yield
     except (InputError, FaultError) as error:
@@ -81,122 +99,173 @@ def telling(taken: SealedVerdicts) -> Iterator[None]:
 def take_verdicts(
     writer: Writer, run: Run, files: Iterable[AnyPath], reason: str
 ) -> SealedVerdicts:
-    """Reads every file before it seals any. What was sealed before is passed over."""
-    if not (paths := [Path(file) for file in files]):
+    """Seal what is new in these files. If any of them is wrong, nothing is sealed."""
+    paths = [Path(file) for file in files]
+    if not paths:
         return SealedVerdicts()
-    if run.packet is None:
-        raise InputError(
-            f"run {run.id} has no packet for a verdict to answer; see `governor blind`"
-        )
-    packets = {d: packet_of(writer, d) for name, d in run.packet.packets.items() if name != JUDGE}
-    named = bool(run.plan.review and run.plan.review.reviewers)
-    spelled = {verdict.reviewer.casefold(): verdict.reviewer for verdict in run.verdicts}
-    standing: dict[str, Standing] = {name: standing_of(run, name) for name in spelled.values()}
-    why = one_line(reason) or ("given after the reveal" if run.decision else "")
-    records, sources, lines = list[VerdictRecord | CorrectionRecord](), [], []
-    for path in paths:
-        sources.append(data := read_bytes(path, limits.TABLE_BYTES))
-        verdict, bound = read_verdict(data, path, packets)
-        owner = packets[verdict.packet].reviewer
-        if named and verdict.reviewer.casefold() != owner.casefold():
-            raise InputError(f"{path}: it is by {verdict.reviewer}, but answers {owner}'s packet")
-        who = owner if named else spelled.setdefault(verdict.reviewer.casefold(), verdict.reviewer)
-        own = standing.setdefault(who, {})
-        changes = changes_of(verdict, own, {item.id for item in packets[verdict.packet].items})
-        _require_allowed(run, path, changes, who, why)
-        own |= {given.item: given for given in verdict.items} | dict.fromkeys(changes.withdrawn)
-        records += _records(run, verdict, changes, who, why, digest_of(data), bound)
-        said = [*account_of(changes, who, bool(reason.strip()))]
-        said += [] if named else _overlaps(run, changes, who, standing)
-        lines.append(f"{path}: {'; '.join(said)}")
-    if records:
+    intake = _Intake(writer, run, reason)
+    lines = tuple(intake.read(path) for path in paths)
+    if intake.records:
         writer.require_signer_of(run)
         with writer.store.batch() as batch:
-            for data in sources:
+            for data in intake.sources:
                 batch.put(data)
             batch.commit()
-    for sealed in records:
-        writer.append(sealed)
-    with telling(taken := SealedVerdicts(len(records), tuple(lines))):
+    for record in intake.records:
+        writer.append(record)
+    taken = SealedVerdicts(len(intake.records), lines)
+    with telling(taken):
         restore_templates(writer, run)
     return taken
 
 
-def _require_allowed(run: Run, path: Path, changes: VerdictChanges, who: str, reason: str) -> None:
-    if changes.withdrawn and run.format == 1:
-        raise InputError(
-            f"{path}: run {run.id} is in evidence format 1, where a verdict can be changed but not "
-            'withdrawn; answer the item again, or take it out of "withdrawn"'
-        )
-    if changes.corrected and not reason:
-        raise InputError(
-            f"{path}: it changes {counted(changes.corrected, 'verdict')} by {who}; give --reason "
-            "to seal it as a correction, or set reviewer if it is someone else's"
-        )
+class _Intake:
+    """Turns verdict files into records. Each file is compared with all that came before it."""
 
+    def __init__(self, experiment: Experiment, run: Run, reason: str) -> None:
+        if run.packet is None:
+            raise InputError(
+                f"run {run.id} has no packet for a verdict to answer; "
+                f"run `governor blind {experiment.flags(run)}`"
+            )
+        self._run = run
+        self._packets = {
+            digest: packet_of(experiment, digest)
+            for reviewer, digest in run.packet.packets.items()
+            if reviewer != JUDGE
+        }
+        self._reason = one_line(reason)
+        self._names_reviewers = bool(run.plan.review and run.plan.review.reviewers)
+        # A name keeps the letter case that it was first sealed in.
+        self._spellings = {record.reviewer.casefold(): record.reviewer for record in run.verdicts}
+        self._standing: dict[str, Standing] = {
+            name: standing_of(run, name) for name in self._spellings.values()
+        }
+        self.sources: list[bytes] = []
+        self.records: list[VerdictRecord | CorrectionRecord] = []
 
-def _overlaps(
-    run: Run, changes: VerdictChanges, who: str, standing: dict[str, Standing]
-) -> Iterator[str]:
-    """Where anyone may answer, a second name on an item may be one person twice."""
-    for other, theirs in standing.items():
-        if other != who and (both := sum(bool(theirs.get(given.item)) for given in changes.new)):
+    def read(self, path: Path) -> str:
+        """Add the file's records, and return a line that says what it changes."""
+        data = read_bytes(path, limits.TABLE_BYTES)
+        parsed = read_verdict(data, path, self._packets)
+        verdict = parsed.verdict
+        packet = self._packets[verdict.packet]
+        reviewer = self._reviewer(path, verdict, packet)
+        standing = self._standing.setdefault(reviewer, {})
+        changes = changes_of(verdict, standing, {item.id for item in packet.items})
+        self._require_allowed(path, changes, reviewer)
+        standing |= {judgement.item: judgement for judgement in verdict.items}
+        standing |= dict.fromkeys(changes.withdrawn)
+        self.sources.append(data)
+        self.records += self._records(parsed, changes, reviewer, source=digest_of(data))
+        phrases = list(describe_changes(changes, reviewer, has_reason=bool(self._reason)))
+        if self._run.plan.review is None and is_checked(self._run):
+            phrases.append("the plan has no [review], so no verdict can decide the run")
+        if not self._names_reviewers:
+            phrases += self._overlaps(changes, reviewer)
+        return f"{path}: {'; '.join(phrases)}"
+
+    def _reviewer(self, path: Path, verdict: Verdict, packet: Packet) -> str:
+        name = verdict.reviewer.casefold()
+        if not self._names_reviewers:
+            return self._spellings.setdefault(name, verdict.reviewer)
+        if name != packet.reviewer.casefold():
+            raise InputError(
+                f"{path}: it is by {verdict.reviewer}, but answers {packet.reviewer}'s packet"
+            )
+        return packet.reviewer
+
+    def _require_allowed(self, path: Path, changes: VerdictChanges, reviewer: str) -> None:
+        run = self._run
+        if changes.withdrawn and run.format == 1:
+            raise InputError(
+                f"{path}: run {run.id} is in evidence format 1, where a verdict can be changed but "
+                'not withdrawn; answer the item again, or take it out of "withdrawn"'
+            )
+        if changes.corrected and not self._reason and run.decision is None:
+            raise InputError(
+                f"{path}: it changes {counted(changes.corrected, 'verdict')} by {reviewer}; give "
+                "--reason to seal it as a correction, or set reviewer if it is someone else's"
+            )
+
+    def _records(
+        self, parsed: ParsedVerdict, changes: VerdictChanges, reviewer: str, source: str
+    ) -> Iterator[VerdictRecord | CorrectionRecord]:
+        if changes.new:
+            yield VerdictRecord(
+                run=self._run.id,
+                packet=parsed.verdict.packet,
+                reviewer=reviewer,
+                reviewer_kind=parsed.verdict.reviewer_kind,
+                items=changes.new,
+                source=source,
+                bound=parsed.bound,
+            )
+        if changes.corrected:
+            yield CorrectionRecord(
+                run=self._run.id,
+                packet=parsed.verdict.packet,
+                reviewer=reviewer,
+                reviewer_kind=parsed.verdict.reviewer_kind,
+                items=changes.changed,
+                source=source,
+                bound=parsed.bound,
+                reason=self._reason or "given after the reveal",
+                withdrawn=changes.withdrawn,
+            )
+
+    def _overlaps(self, changes: VerdictChanges, reviewer: str) -> Iterator[str]:
+        """Say who else answered these items, and what `decide` makes of that."""
+        for other, standing in self._standing.items():
+            shared = sum(bool(standing.get(judgement.item)) for judgement in changes.new)
+            if other == reviewer or not shared:
+                continue
             name = f'a file without a name (sealed as "{ANYONE}")' if other == ANYONE else other
-            counts = "only an item's first verdict decides" if is_checked(run) else "both count"
-            yield f"{name} has answered {both:,} of these items already, and {counts}"
-            if ANYONE in (who, other) and run.format > 1:
+            yield f"{name} has answered {shared:,} of these items already"
+            if self._run.decision is not None or self._run.plan.review is None:
+                continue
+            yield "the verdicts on an item are averaged"
+            if is_checked(self._run):
+                yield (
+                    "the plan names no reviewers, so if that changes the decision, the run ends "
+                    "unresolved"
+                )
+            if ANYONE in (reviewer, other) and self._run.format > 1:
                 yield "if that is the same person, withdraw one of the two"
 
 
-def _records(
-    run: Run,
-    verdict: Verdict,
-    changes: VerdictChanges,
-    who: str,
-    reason: str,
-    source: str,
-    bound: bool,
-) -> Iterator[VerdictRecord | CorrectionRecord]:
-    record = VerdictRecord(
-        run=run.id,
-        packet=verdict.packet,
-        reviewer=who,
-        reviewer_kind=verdict.reviewer_kind,
-        items=changes.new,
-        source=source,
-        bound=bound,
-    )
-    if changes.new:
-        yield record
-    if changes.corrected:
-        shared = {name: getattr(record, name) for name in Judged.__struct_fields__}
-        shared["items"] = changes.changed
-        yield CorrectionRecord(**shared, reason=reason, withdrawn=changes.withdrawn)
-
-
 def awaited(experiment: Experiment, run: Run) -> list[str]:
-    """Each thing that the review still waits for, with what to do about it."""
-    where = experiment.flags(run)
+    """Return each thing that the review still waits for, with what to do about it."""
     if is_judged_by_round(run.plan):  # A round that was not judged to its end is not read.
         return []
     if run.packet is None:
-        return [f"no packet has been made: run `governor blind {where}`"]
-    lines = []
+        return [f"no packet has been made: run `governor blind {experiment.flags(run)}`"]
+    lines: list[str] = []
     for reviewer, digest in run.packet.packets.items():
-        packet = packet_of(experiment, digest)
         if reviewer == JUDGE:
-            questions = questions_of(packet, run.packets[-1].singly)
-            if left := sum(not run.has_asked(question.subject) for question in questions):
-                calls = counted(left, "call")
-                lines.append(f"the judge has {calls} to make: run `governor judge {where}`")
-            continue
-        given = set[str]().union(*answered_by(run, digest).values())
-        if left := sum(item.id not in given for item in packet.items):
-            folder = shlex.quote(
-                str(experiment.folder / folder_of(run, len(run.packets) - 1, reviewer))
-            )
-            lines.append(
-                f"{reviewer} has {counted(left, 'item')} to judge: open it with `governor review "
-                f"{folder}`, and pass the saved file to `governor decide {where} --verdict`"
-            )
+            lines += _awaited_of_judge(experiment, run, digest)
+        else:
+            lines += _awaited_of_person(experiment, run, digest, reviewer)
     return lines
+
+
+def _awaited_of_judge(experiment: Experiment, run: Run, digest: str) -> Iterator[str]:
+    questions = questions_of(packet_of(experiment, digest), run.packets[-1].singly)
+    left = sum(not run.has_asked(question.subject) for question in questions)
+    if left:
+        command = f"governor judge {experiment.flags(run)}"
+        yield f"the judge has {counted(left, 'call')} to make: run `{command}`"
+
+
+def _awaited_of_person(
+    experiment: Experiment, run: Run, digest: str, reviewer: str
+) -> Iterator[str]:
+    answered = set[str]().union(*answered_by(run, digest).values())
+    left = sum(item.id not in answered for item in packet_of(experiment, digest).items)
+    if left:
+        folder = experiment.folder / folder_of(run, len(run.packets) - 1, reviewer)
+        yield (
+            f"{reviewer} has {counted(left, 'item')} to judge: open it with "
+            f"`governor review {shlex.quote(str(folder))}`, and pass the saved file to "
+            f"`governor decide {experiment.flags(run)} --verdict`"
+        )

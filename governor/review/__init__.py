@@ -1,1 +1,1 @@
-"""What reviewers get: the packet, the leak scan, the judge's prompt and the review page."""
+"""What a reviewer gets and gives back: the page, the blank forms, and verdict files."""

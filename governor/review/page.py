@@ -9,7 +9,7 @@ from governor.review.standalone import standalone
 
 
 def review_page(packet: Packet, digest: str) -> bytes:
-    """Made from the packet alone, so it tells no more than the packet does."""
+    """Return review.html. It is made from the packet alone, so it tells no more than that."""
     named = packet.reviewer != ANYONE
     items = tuple(map(_with_files_drawn, packet.items))
     data = {"digest": digest, "packet": replace(packet, items=items), "named": named}
@@ -17,8 +17,8 @@ def review_page(packet: Packet, digest: str) -> bytes:
 
 
 def _with_files_drawn(item: Item) -> Item:
-    outputs = {
-        label: replace(output, shown=tuple(map(drawn, output.shown))) if output.shown else output
-        for label, output in item.outputs.items()
-    }
+    outputs = dict(item.outputs)
+    for label, output in item.outputs.items():
+        if output.shown:
+            outputs[label] = replace(output, shown=tuple(map(drawn, output.shown)))
     return replace(item, outputs=outputs)

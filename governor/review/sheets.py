@@ -14,7 +14,7 @@ from governor.review.unseen import spelled_out
 
 
 def json_template(packet: Packet, digest: str) -> bytes:
-    """The one item of a screen is not nested."""
+    """Return verdict-template.json. The one item of a screen is not nested under "items"."""
     heading = {"packet": digest, "reviewer": _name(packet), "reviewer_kind": "unstated"}
     if packet.screen and len(packet.items) == 1:
         return encode(heading | blank_item(packet, packet.items[0]))
@@ -23,29 +23,35 @@ def json_template(packet: Packet, digest: str) -> bytes:
 
 
 def csv_template(packet: Packet, digest: str) -> bytes:
-    """No cell starts with a user's text, so a spreadsheet finds no formula."""
-    lines = max((len(item.checklist) for item in packet.items), default=0)
-    per_output = [f"score {name}" for name in packet.dimensions] + (
-        ["flags"] if packet.flags else []
-    )
-    per_output += [f"check {number}" for number in range(1, lines + 1)]
+    """Return verdict-template.csv. No cell starts with a user's text, so none is a formula."""
+    per_output = _output_columns(packet)
     blank = blank_item(packet, Item("", "", {}))
     per_item = [key for key in blank if key not in ("scores", "flags")]
-    columns = ["item", *(["output", *per_output] if per_output else []), *per_item]
+    columns = ["item", *per_output, *per_item, "reviewer", "reviewer_kind", "packet"]
     text = io.StringIO()
-    writer = csv.DictWriter(
-        text, [*columns, "reviewer", "reviewer_kind", "packet"], extrasaction="ignore"
-    )
+    writer = csv.DictWriter(text, columns, extrasaction="ignore")
     writer.writeheader()
     for item in packet.items:
-        for label in item.outputs if per_output else [""]:
-            writer.writerow(
-                {"item": item.id, "output": label, "reviewer": _name(packet), "packet": digest}
-            )
+        row = {"item": item.id, "reviewer": _name(packet), "packet": digest}
+        if per_output:
+            writer.writerows(row | {"output": label} for label in item.outputs)
+        else:
+            writer.writerow(row)
     return text.getvalue().encode("utf-8-sig")
 
 
+def _output_columns(packet: Packet) -> list[str]:
+    """Return the columns that need a row for each output, if there are any."""
+    columns = [f"score {name}" for name in packet.dimensions]
+    if packet.flags:
+        columns.append("flags")
+    most_lines = max((len(item.checklist) for item in packet.items), default=0)
+    columns += [f"check {number}" for number in range(1, most_lines + 1)]
+    return ["output", *columns] if columns else []
+
+
 def markdown(packet: Packet, digest: str) -> bytes:
+    """Return packet.md, for a reviewer who has no browser."""
     parts = [
         "# Review packet",
         f"Packet `{digest}`. Outputs are in a random order that differs from item to item. "
@@ -56,58 +62,66 @@ def markdown(packet: Packet, digest: str) -> bytes:
         _bullets(instructions(packet)),
     ]
     if packet.rubric:
-        parts += ("## Rubric", _fenced(packet.rubric))
+        parts += ["## Rubric", _fenced(packet.rubric)]
     for item in packet.items:
-        parts += (f"## Item {item.id}", "### Task", _fenced(item.task))
-        if item.guidance:
-            parts += ("### What was expected, which the agent did not see", _fenced(item.guidance))
-        if item.checklist:
-            parts += (
-                "### Checklist",
-                "\n".join(f"{n}. {_escaped(t)}" for n, t in item.checklist.items()),
-            )
-        for label, output in item.outputs.items():
-            parts += (f"### Output {label}", *_output(output))
+        parts += _item(item)
     return ("\n\n".join(parts) + "\n").encode()
 
 
+def _item(item: Item) -> Iterator[str]:
+    yield f"## Item {item.id}"
+    yield "### Task"
+    yield _fenced(item.task)
+    if item.guidance:
+        yield "### What was expected, which the agent did not see"
+        yield _fenced(item.guidance)
+    if item.checklist:
+        yield "### Checklist"
+        yield "\n".join(f"{number}. {_escaped(line)}" for number, line in item.checklist.items())
+    for label, output in item.outputs.items():
+        yield f"### Output {label}"
+        yield from _output(output)
+
+
 def _output(output: Output) -> Iterator[str]:
-    yield from ("Answer:", _fenced(output.answer))
+    yield "Answer:"
+    yield _fenced(output.answer)
     if output.artifacts:
-        yield from (
-            "Artifacts:",
-            _bullets(f"{a.path} ({a.kind}, {a.change})" for a in output.artifacts),
-        )
+        yield "Artifacts:"
+        yield _bullets(f"{each.path} ({each.kind}, {each.change})" for each in output.artifacts)
     if output.diff:
-        yield from ("Diff:", _fenced(output.diff, "diff"))
-    for file in output.shown or ():
-        yield from _file(file)
-    if not output.shown:
+        yield "Diff:"
+        yield _fenced(output.diff, "diff")
+    if output.shown:
+        for file in output.shown:
+            yield from _file(file)
+    else:
         for path, text in output.files.items():
-            yield from (f"File {_escaped(path)}:", _fenced(text))
+            yield f"File {_escaped(path)}:"
+            yield _fenced(text)
     if isinstance(output.actions, tuple):
-        steps = (f"{number}. {action}" for number, action in enumerate(output.actions, 1))
-        yield from (
-            "What the agent did:",
-            _fenced("\n".join(steps)) if output.actions else "Nothing.",
-        )
+        steps = [f"{number}. {action}" for number, action in enumerate(output.actions, 1)]
+        yield "What the agent did:"
+        yield _fenced("\n".join(steps)) if steps else "Nothing."
     if output.checks:
-        lines = ("; ".join([f"{c.name}: {c.result}", *c.notes]) for c in output.checks)
-        yield from ("Checks:", _bullets(lines))
+        yield "Checks:"
+        yield _bullets("; ".join([f"{c.name}: {c.result}", *c.notes]) for c in output.checks)
     if output.cut:
         yield f"Not shown in full: {_escaped(', '.join(output.cut))}."
 
 
 def _file(file: ShownFile) -> Iterator[str]:
+    path = _escaped(file.path)
     if not file.written:
-        yield f"File {_escaped(file.path)}: the agent never wrote it."
+        yield f"File {path}: the agent never wrote it."
         return
-    yield f"File {_escaped(file.path)} ({file.media}, {counted(file.size, 'byte')}):"
+    yield f"File {path} ({file.media}, {counted(file.size, 'byte')}):"
     yield from _text(file.text, file.cut, file.problem)
     if file.data is not None:
-        yield f"`review.html` {'shows the picture' if file.media == 'image' else 'offers the file'}."
+        does = "shows the picture" if file.media == "image" else "offers the file"
+        yield f"`review.html` {does}."
     for view in file.views:
-        yield f"View {_escaped(view.name)} of {_escaped(file.path)}:"
+        yield f"View {_escaped(view.name)} of {path}:"
         yield from _text(view.text or None, view.cut, view.problem)
         if view.pictures:
             yield f"`review.html` shows its {counted(len(view.pictures), 'picture')}."

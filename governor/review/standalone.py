@@ -15,13 +15,9 @@ if TYPE_CHECKING:
 
 
 def standalone(package: str, name: str, data: object, **context: object) -> bytes:
-    """Renders the package's assets/NAME.html with all its styles and scripts, which get `data`."""
-    own = sorted(file.name for file in (files(package) / "assets").iterdir())
-    style, script = (
-        "".join(_asset("governor.review", f"shell/{part}{kind}") for part in ("shell", "files"))
-        + "".join(_asset(package, file) for file in own if file.endswith(kind))
-        for kind in (".css", ".js")
-    )
+    """Return the package's assets/NAME.html with all its styles and scripts, which get `data`."""
+    style = _bundle(package, ".css")
+    script = _bundle(package, ".js")
     page = _template(package, name).render(
         context,
         style=style,
@@ -33,9 +29,16 @@ def standalone(package: str, name: str, data: object, **context: object) -> byte
     return page.encode()
 
 
+def _bundle(package: str, suffix: str) -> str:
+    """Join the shared assets of one kind, and then the package's own in the order of their names."""
+    shared = [_asset("governor.review", f"shell/{name}{suffix}") for name in ("shell", "files")]
+    names = sorted(file.name for file in (files(package) / "assets").iterdir())
+    return "".join([*shared, *(_asset(package, name) for name in names if name.endswith(suffix))])
+
+
 @cache
 def _template(package: str, name: str) -> "Template":
-    """Compiling takes longer than rendering, and a folder of skills has a page for each."""
+    """Compile a page once: that takes longer than rendering, and a set has a page for each skill."""
     import jinja2
 
     sources = {

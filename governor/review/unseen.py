@@ -9,8 +9,8 @@ from governor.model.text import inert
 
 _JOINING = (
     r"[\p{Arabic}\p{Syriac}\p{Devanagari}\p{Bengali}\p{Gurmukhi}\p{Gujarati}\p{Oriya}\p{Tamil}"
+    r"\p{Telugu}\p{Kannada}\p{Malayalam}\p{Sinhala}]"
 )
-_JOINING += r"\p{Telugu}\p{Kannada}\p{Malayalam}\p{Sinhala}]"
 # A joiner or selector that shapes an emoji or a word is part of what the reader sees.
 _SHAPING = (
     r"(?<=\p{Extended_Pictographic})[\ufe0e\ufe0f]|(?<=[0-9#*])\ufe0f(?=\u20e3)"
@@ -21,4 +21,5 @@ _UNSEEN = regex.compile(rf"(?=[\p{{Default_Ignorable_Code_Point}}\ufff9-\ufffb])
 
 
 def spelled_out(text: str) -> str:
+    """Return the text with each invisible character written as its escape."""
     return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], inert(text))

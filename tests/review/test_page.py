@@ -1,6 +1,7 @@
 """The reviewer's page in a real browser, from the packet to the decision."""
 
 import json
+import shlex
 import shutil
 from contextlib import contextmanager
 
@@ -182,6 +183,44 @@ def test_a_screen_is_done_only_with_its_scope(lab, browser):
         file = saved(lab, page)
     arm = lab.step("decide", "--json", "--verdict", file).json["arms"]["skill"]
     assert (arm["decision"], arm["scope"]) == ("keep", "questions about ports")
+
+
+def test_each_offered_command_works_as_printed(lab, browser):
+    def save_and_run(page, reason=None):
+        saved(lab, page)
+        if reason:
+            page.fill("#reason", reason)
+            page.keyboard.press("Escape")
+        program, *words = shlex.split(page.inner_text("#message code"))
+        assert program == "governor"
+        return lab.governor(*words).out
+
+    blinded(lab, 'reviewers = ["ana", "ben"]', cases=2, repeats=1)
+    with reviewing(browser, page_of(lab, "ana")) as page:
+        for key in ("t", "Enter", "t"):
+            page.keyboard.press(key)
+        save_and_run(page)
+        assert "--reason" not in page.inner_text("#message")
+        page.keyboard.press("a")
+        saved(lab, page)  # A file that is never sealed does not hide the correction from the next.
+        save_and_run(page)
+        page.click("#withdraw")
+        assert "ana has 1 item" in save_and_run(page, "it's $HOME `ground`")
+        page.keyboard.press("u")
+        save_and_run(page)
+    changed, withdrawn, _ = lab.records("correction")
+    assert changed["items"][0]["winner"] == "A>B" and changed["reason"]
+    assert withdrawn["withdrawn"] == [changed["items"][0]["item"]]
+    assert withdrawn["reason"] == "it's $HOME `ground`"
+    with reviewing(browser, page_of(lab, "ben")) as page:
+        for key in ("t", "Enter", "t"):
+            page.keyboard.press(key)
+        last = save_and_run(page)
+        lab.governor(*shlex.split(last.split("`")[1])[1:])
+        assert lab.state().decision
+        page.keyboard.press("b")
+        refusal = lab.refused("verdict", "-e", "exp", saved(lab, page))
+    assert "POST-HOC" in lab.governor(*shlex.split(refusal.split("`")[1])[1:]).out
 
 
 def test_a_draft_belongs_to_its_packet_and_tabs_share_it(lab, browser):

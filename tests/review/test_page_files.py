@@ -24,7 +24,7 @@ def packet_with(*outputs, items=3, **changes):
     labelled = dict(zip("AB", outputs or [Output("one"), Output("two")], strict=True))
     fields = {"reviewer": "ana", "asks": "preference", "dimensions": (), "scale": (0, 4)} | changes
     every = tuple(Item(f"i{number}", "Do it.", labelled) for number in range(items))
-    return Packet(format=1, screen=False, rubric="", flags=(), items=every, **fields)
+    return Packet(format=1, rubric="", flags=(), items=every, **{"screen": False} | fields)
 
 
 def written(folder, packet):
@@ -46,6 +46,7 @@ def files_of(origin):
     )
     wide = ";".join(f"column{number}" for number in range(14))
     svg = '<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="top.owned=1"/>'
+    grid = "## Sheet S\n|  | A | B |\n| 1 | =SUM(B:B) | a \\| b |\nComment on A1: Why?\n"
     view = ShownView("sheet", "A1: 3", (Picture("image/gif", PIXEL),))
     return (
         ShownFile("notes.md", "markdown", 900_000, text=markdown, cut=True),
@@ -54,7 +55,7 @@ def files_of(origin):
         ShownFile("site/a b.css", "text", 30, text="h2 { color: rgb(1, 2, 3) }"),
         ShownFile("dot.gif", "image", len(PIXEL), mime="image/gif", data=PIXEL),
         ShownFile("logo.svg", "svg", len(svg), text=svg),
-        ShownFile("sum.xlsx", "xlsx", 3, text="A1: =SUM(B:B)", data=b"PK\xff", views=(view,)),
+        ShownFile("sum.xlsx", "xlsx", 3, text=grid, data=b"PK\xff", views=(view,)),
         ShownFile("gone.pdf", "pdf", written=False),
     )
 
@@ -110,6 +111,13 @@ def test_files_are_drawn_with_their_source_and_fetch_nothing(tmp_path, browser, 
         with page.expect_download() as download:
             sheet.get_by_text("Download sum.xlsx").click()
         assert download.value.path().read_bytes() == b"PK\xff"
+        for owner, file in ((site, files_of(origin)[2]), (logo, files_of(origin)[5])):
+            with page.expect_download() as download:
+                owner.locator(".offer").click()
+            assert download.value.path().read_text() == file.text
+        assert "start" in notes.locator(".offer").inner_text() and len(page.context.pages) == 1
+        assert sheet.locator(".grid th").all_inner_texts() == ["", "A", "B", "1"]
+        assert sheet.locator(".grid td").all_inner_texts() == ["=SUM(B:B)", "a | b"]
         assert "never wrote" in gone.inner_text() and page.inner_text(".actions") == "Bash: git log"
         assert not overflows(page)
         page.emulate_media(media="print")
@@ -191,6 +199,9 @@ def test_no_key_changes_an_answer_by_surprise(tmp_path, browser):
     [
         ((0, 10), ["1", "0", "1", "5", "1", "Enter"], (10, 1)),
         ((-2, 2), ["-", "2", "7", "2"], (-2, 2)),
+        ((0, 10), [*"7.5", "Enter", *"1,25"], (7.5, 1.25)),
+        ((0, 4), [*"7.2", "Enter", *"4.5", "Enter", *"-1", "Escape", *".5", " ", "3"], (0.5, 3)),
+        ((-2, 2), [*"-0.5", "Enter", "2"], (-0.5, 2)),
         ((0, 100), [*"72,5", "ArrowDown", "Enter", *"100", "Enter"], (72.5, 100)),
     ],
 )
@@ -201,6 +212,48 @@ def test_any_scale_can_be_typed(tmp_path, browser, scale, keys, scores):
         press(page, *keys)
         (item,) = saved(page)["items"]
         assert tuple(item["scores"][label]["right"] for label in "AB") == scores
+
+
+@pytest.mark.parametrize("between", [[], ["Enter"], ["Escape", "Enter"]])
+def test_the_scope_is_typed_into_its_field(tmp_path, browser, between):
+    with opened(browser, written(tmp_path, packet_with(items=1, screen=True))) as page:
+        page.wait_for_selector(".output")
+        press(page, "b", "y", *between, *"about taxes")
+        with page.expect_download() as download:
+            press(page, "Enter")
+        (item,) = json.loads(download.value.path().read_text())["items"]
+        assert (item["winner"], item["supported_scope"]) == ("B>A", "about taxes")
+
+
+def test_nothing_overflows_a_narrow_phone(tmp_path, browser, origin):
+    packet = with_files(origin, reviewer="reviewer", items=120, dimensions=("W" * 40,))
+    path = written(tmp_path / ("long" * 20) / "runs/main/grader", packet)
+    with opened(browser, path, viewport={"width": 320, "height": 600}) as page:
+        page.fill("#reviewer", "W" * 100)
+        assert not overflows(page)
+        press(page, "Enter", "a")
+        page.click("#withdraw")
+        saved(page)
+        assert page.is_visible("#reason") and not overflows(page)
+        page.click("#switch")
+        assert not overflows(page)
+
+
+def test_scores_scope_and_withdrawal_in_firefox(tmp_path, firefox):
+    packet = packet_with(items=1, screen=True, dimensions=("right",), scale=(0, 10), reviewer="bo")
+    with firefox.opened(written(tmp_path / "runs/main/grader", packet), 320) as page:
+        page.inner_text(".output")
+        page.press(*"7.5", "b", "y", "Enter", *"at bat", "Enter")
+        (file,) = wait_for(
+            lambda: [f for f in page.downloads.glob("verdict-bo-*.json") if f.read_text()]
+        )
+        (item,) = json.loads(file.read_text())["items"]
+        assert (item["winner"], item["supported_scope"]) == ("B>A", "at bat")
+        assert item["scores"] == {"A": {"right": 7.5}, "B": {}}
+        assert page.inner_text(".marks [aria-pressed=true]") == "7.5"
+        page.click("#withdraw")
+        page.click("#save")
+        assert "--reason" in page.inner_text("#message code") and not overflows(page)
 
 
 def test_a_review_in_firefox(tmp_path, firefox, origin):

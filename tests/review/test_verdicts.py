@@ -190,6 +190,21 @@ def test_a_correction_needs_a_reason_and_both_results_are_shown(lab):
     lab.step("verify")
 
 
+@pytest.mark.parametrize(("likes", "reason"), [("7431", None), ("", "unplanned-review")])
+def test_a_second_reviewer_is_told_what_decide_will_do(lab, likes, reason):
+    blinded(lab, cases=6)
+    second = verdict(lab) | {"reviewer": "ben"}
+    second["items"][0]["winner"] = "tie"
+    for given in (verdict(lab, likes=likes) | {"reviewer": "ana"}, second):
+        told = lab.step("verdict", lab.write("given.json", json.dumps(given))).out
+    assert "averaged" in told and "unresolved" in told
+    arm = decide(lab).json["arms"]["skill"]
+    if reason:
+        assert (arm["decision"], arm["reason"]) == ("unresolved", reason)
+    else:
+        assert arm["effect"] == pytest.approx(23 / 24, abs=1e-3)
+
+
 def test_a_verdict_after_the_reveal_is_post_hoc(lab):
     blinded(lab)
     first = decide(lab, verdict(lab, likes="No idea")).json

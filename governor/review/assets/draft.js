@@ -3,104 +3,142 @@
 const { packet, digest } = data;
 const STORAGE = `governor-review:${digest}`;
 const [LOW, HIGH] = packet.scale;
-/** Null until the reviewer has given a name. `saved` lists the items that any saved file answered. */
+const IS_COMPARING = packet.asks === "preference";
+
+/** Null until the reviewer has given a name.
+ * `at` is the index of the item on show, and `items` has the answers by item id.
+ * `saved` lists the items that any saved file answered, and `lastSaved` has what it said of each.
+ * `corrected` lists those that a later file changed or withdrew. */
 let draft = null;
 
 const tidyName = (name) => name.normalize().replace(/[\p{C}\s]+/gu, " ").trim();
-const keyOf = (name) => `${STORAGE}:${tidyName(name).toLowerCase()}`;
+const storageKey = (name) => `${STORAGE}:${tidyName(name).toLowerCase()}`;
 
-/** By storage key. A draft under the bare digest, as older pages keep it, goes by the name in it. */
+/** Returns the drafts that this browser holds for the packet, by storage key. */
 function storedDrafts() {
   try {
     const keys = Object.keys(localStorage).filter((key) => key.startsWith(STORAGE)).sort();
-    const drafts = keys.map((key) => JSON.parse(localStorage.getItem(key))).filter((own) => tidyName(own.reviewer));
-    return new Map(drafts.map((own) => [keyOf(own.reviewer), own]));
+    const drafts = keys.map((key) => JSON.parse(localStorage.getItem(key)));
+    const named = drafts.filter(({ reviewer }) => tidyName(reviewer));
+    return new Map(named.map((stored) => [storageKey(stored.reviewer), stored]));
   } catch {
     return new Map(); // The first write fails too, and tells the reviewer.
   }
 }
 
 function loadDraft(name) {
-  draft = { at: 0, reviewer: tidyName(name), kind: "person", items: {}, saved: [], ...storedDrafts().get(keyOf(name)) };
+  const blank = { at: 0, reviewer: tidyName(name), kind: "person", items: {}, saved: [], lastSaved: {}, corrected: [] };
+  draft = { ...blank, ...storedDrafts().get(storageKey(name)) };
 }
 
-/** False where the browser refuses storage. */
-function keepDraft() {
+/** Stores the draft. Returns false if the browser refuses. */
+function storeDraft() {
   try {
-    localStorage.setItem(keyOf(draft.reviewer), JSON.stringify(draft));
+    localStorage.setItem(storageKey(draft.reviewer), JSON.stringify(draft));
     return true;
   } catch {
     return false;
   }
 }
 
-/** An item's answers, under flat keys such as "score A 0". Dimensions and flags go by number. */
+/** Returns an item's answers, under flat keys such as "score A 0". Dimensions and flags go by number. */
 const answersTo = (item) => (draft.items[item.id] ??= {});
 const labelsOf = (item) => Object.keys(item.outputs);
+const isOnScale = (score) => typeof score === "number" && score >= LOW && score <= HIGH;
 
-/** Such as "B>A=C", once every output has a place. */
+/** Returns a ranking such as "B>A=C", or null until every output has a place. */
 function rankingOf(item) {
-  const said = answersTo(item), labels = labelsOf(item);
-  const places = labels.map((label) => said[`place ${label}`]);
+  const answers = answersTo(item);
+  const placeOf = (label) => answers[`place ${label}`];
+  const places = labelsOf(item).map(placeOf);
   if (places.includes(undefined)) return null;
   const tiers = [...new Set(places)].sort((a, b) => a - b);
-  return tiers.map((place) => labels.filter((_, at) => places[at] === place).join("=")).join(">");
+  return tiers.map((place) => labelsOf(item).filter((label) => placeOf(label) === place).join("=")).join(">");
 }
 
-/** What the item still lacks, as [key, words]. `governor decide` requires the same. */
+/** Returns the item's open questions, each as { key, words }. `governor decide` requires the same. */
 function gapsIn(item) {
-  const said = answersTo(item), gaps = [], ranking = rankingOf(item);
-  for (const label of labelsOf(item)) {
-    packet.dimensions.forEach((name, at) => {
-      const key = `score ${label} ${at}`, score = said[key];
-      if (score === undefined ? packet.asks === "rubric" : !(typeof score === "number" && score >= LOW && score <= HIGH)) {
-        gaps.push([key, `${name} for ${label}, from ${LOW} to ${HIGH}`]);
-      }
-    });
-    for (const line of packet.asks === "checklist" ? Object.keys(item.checklist) : []) {
-      const key = `check ${label} ${line}`;
-      if (said[key] === undefined) gaps.push([key, `line ${line} for ${label}`]);
-    }
+  const gaps = labelsOf(item).flatMap((label) => gapsInOutput(item, label));
+  return IS_COMPARING ? [...gaps, ...gapsInComparison(item)] : gaps;
+}
+
+function gapsInOutput(item, label) {
+  const answers = answersTo(item);
+  const gaps = [];
+  packet.dimensions.forEach((name, at) => {
+    const key = `score ${label} ${at}`;
+    const isOptional = answers[key] === undefined && packet.asks !== "rubric";
+    if (!isOptional && !isOnScale(answers[key])) gaps.push({ key, words: `${name} for ${label}, from ${LOW} to ${HIGH}` });
+  });
+  if (packet.asks !== "checklist") return gaps;
+  for (const line of Object.keys(item.checklist)) {
+    const key = `check ${label} ${line}`;
+    if (answers[key] === undefined) gaps.push({ key, words: `line ${line} for ${label}` });
   }
-  if (packet.asks !== "preference") return gaps;
-  if (!ranking) gaps.push(["winner", labelsOf(item).length > 2 ? "a place for each output" : "which is better"]);
-  if (packet.screen && ranking?.includes(">") && said.material === undefined) {
-    gaps.push(["material", "whether the difference matters"]);
+  return gaps;
+}
+
+function gapsInComparison(item) {
+  const { material, scope } = answersTo(item);
+  const ranking = rankingOf(item);
+  const gaps = [];
+  if (!ranking) {
+    gaps.push({ key: "winner", words: labelsOf(item).length > 2 ? "a place for each output" : "which is better" });
   }
-  if (said.material && !said.scope?.trim()) gaps.push(["scope", "for which tasks it matters"]);
+  if (packet.screen && ranking?.includes(">") && material === undefined) {
+    gaps.push({ key: "material", words: "whether the difference matters" });
+  }
+  if (material && !scope?.trim()) gaps.push({ key: "scope", words: "for which tasks it matters" });
   return gaps;
 }
 
 const isDone = (item) => gapsIn(item).length === 0;
+const isWithdrawn = (item) => answersTo(item).withdrawn === true;
+const isUnfinished = (item) => !isDone(item) && !isWithdrawn(item);
 
+/** Returns the item's entry in the verdict file. */
 function judgementOf(item) {
-  const said = answersTo(item);
-  const perOutput = (of) => Object.fromEntries(labelsOf(item).map((label) => [label, of(label)]));
-  const named = (names, value) => Object.fromEntries(names.map((name, at) => [name, value(name, at)]));
+  const answers = answersTo(item);
+  const byName = (names, valueOf) => Object.fromEntries(names.map((name, at) => [name, valueOf(name, at)]));
+  const perOutput = (valueOf) => byName(labelsOf(item), valueOf);
   return {
     item: item.id,
     winner: rankingOf(item),
-    scores: perOutput((label) => named(packet.dimensions, (_, at) => said[`score ${label} ${at}`])),
-    flags: perOutput((label) => packet.flags.filter((_, at) => said[`flag ${label} ${at}`])),
-    checklist: perOutput((label) => named(Object.keys(item.checklist), (n) => said[`check ${label} ${n}`])),
-    baseline_guess: said.guess,
-    material_improvement: said.material,
-    supported_scope: said.scope,
-    correctable_hypothesis: said.hypothesis,
-    notes: said.notes,
+    scores: perOutput((label) => byName(packet.dimensions, (_, at) => answers[`score ${label} ${at}`])),
+    flags: perOutput((label) => packet.flags.filter((_, at) => answers[`flag ${label} ${at}`])),
+    checklist: perOutput((label) => byName(Object.keys(item.checklist), (line) => answers[`check ${label} ${line}`])),
+    baseline_guess: answers.guess,
+    material_improvement: answers.material,
+    supported_scope: answers.scope,
+    correctable_hypothesis: answers.hypothesis,
+    notes: answers.notes,
   };
 }
 
-/** Only finished items: one that is half done would have the whole file refused.
- * An answer that an earlier file gave, and that has since been taken back, is withdrawn. */
+/** Returns the verdict file. It has only finished items, as a half-done one would have it refused.
+ * An item that an earlier file answered, and that is not finished any more, is withdrawn. */
 function verdictFile() {
-  const withdrawn = packet.items.filter((item) => !isDone(item) && draft.saved.includes(item.id)).map(({ id }) => id);
-  return {
+  const isTakenBack = (item) => isWithdrawn(item) || (!isDone(item) && draft.saved.includes(item.id));
+  const withdrawn = packet.items.filter(isTakenBack).map(({ id }) => id);
+  const verdict = {
     packet: digest,
     reviewer: draft.reviewer,
     reviewer_kind: draft.kind,
     items: packet.items.filter(isDone).map(judgementOf),
-    ...(withdrawn.length > 0 && { withdrawn }),
   };
+  return withdrawn.length ? { ...verdict, withdrawn } : verdict;
+}
+
+/** Notes what a saved file said. Any earlier file may have been sealed, so `corrected` only grows. */
+function recordSaved(verdict) {
+  const corrected = new Set([...draft.corrected, ...(verdict.withdrawn ?? [])]);
+  for (const judgement of verdict.items) {
+    const text = JSON.stringify(judgement);
+    if (!draft.saved.includes(judgement.item)) draft.saved.push(judgement.item);
+    else if (draft.lastSaved[judgement.item] !== text) corrected.add(judgement.item);
+    draft.lastSaved[judgement.item] = text;
+  }
+  draft.corrected = [...corrected];
+  storeDraft();
 }
 
