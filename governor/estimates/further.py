@@ -32,8 +32,7 @@ from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round
 from governor.state.spending import Meter
 
-MOST_PAIRS = 500
-"""No more pairs than these are proposed."""
+_MOST_PAIRS = 500  # No more than these are proposed.
 
 # A limit that is proposed leaves this much room over the cost of the calls so far.
 _HEADROOM = Decimal("1.25")
@@ -99,7 +98,7 @@ def outlook(run: Run, result: Result, rows: Rows, objects: Objects) -> Outlook:
         if rounds is None:
             denied.append(arm)
             continue
-        need = need_for(run.plan, rounds, min(run.whole_rounds, result.arms[arm].rounds))
+        need = need_for(run.plan, rounds, _rounds_read(run, result, [arm]))
         if need is None:
             hopeless.append(arm)
         else:
@@ -107,7 +106,7 @@ def outlook(run: Run, result: Result, rows: Rows, objects: Objects) -> Outlook:
     if not needs:
         return Outlook(obstacle, None, tuple(hopeless), tuple(denied))
 
-    read = min(run.whole_rounds, max(result.arms[arm].rounds for arm in open_arms(run)))
+    read = _rounds_read(run, result, open_arms(run))
     costs = call_costs(objects, run.frozen, [run])
     if obstacle is not None:
         proposal = _new_run(run, result, needs, read, costs)
@@ -122,22 +121,25 @@ def outlook(run: Run, result: Result, rows: Rows, objects: Objects) -> Outlook:
 def need_for(plan: Plan, forecast: float, rounds_read: int) -> Need | None:
     """Turn the rule's forecast of further rounds into a need, or None if it is not worth paying for.
 
-    The forecast is a central one, so more is allowed: the run may grow to twice the size at which it
-    should be decided. A few pairs say little, so a run of under the usual size is never given up.
+    The forecast is a central one, so the run is allowed twice the size at which it should be
+    decided. A few pairs say little, so a run of under the usual size is never given up.
     """
     cases = len(plan.scored_cases)
     room = limits.TRIALS // (len(plan.cases) * len(plan.arms)) - rounds_read
-    room = min(room, max(2, MOST_PAIRS // cases))
-    if room < 1:
-        return None
+    room = min(room, max(2, _MOST_PAIRS // cases))
     to_the_usual_size = min(room, default_rounds(cases) - rounds_read)
-    if forecast > room:
+    if forecast > room or rounds_read * cases < FEWEST_PAIRS:
         return Need(None, to_the_usual_size) if to_the_usual_size > 0 else None
     likely = int(forecast)
-    allowed = min(room, max(rounds_read + 2 * likely, to_the_usual_size))
-    if rounds_read * cases < FEWEST_PAIRS:
-        return Need(None, max(min(likely, room), to_the_usual_size))
-    return Need(likely, allowed)
+    allowed = min(room, rounds_read + 2 * likely)
+    return Need(likely, max(allowed, to_the_usual_size))
+
+
+def _rounds_read(run: Run, result: Result, arms: list[str]) -> int:
+    """Return the whole rounds that the rule has scores for, in any of these arms."""
+    if _awaits_verdicts(run):
+        return 0
+    return min(run.whole_rounds, max(result.arms[arm].rounds for arm in arms))
 
 
 def _expiry(plan: Plan) -> str | None:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from governor.analysis.rules import RULES
 from governor.estimates.cost import Estimate
-from governor.estimates.further import MOST_PAIRS, Outlook, Proposal, outlook
+from governor.estimates.further import Outlook, Proposal, outlook
 from governor.model.layout import AnyPath
 from governor.model.plan import Plan
 from governor.model.results import ArmResult
@@ -220,7 +220,7 @@ def _for_a_kept_arm(view: View, name: str) -> str:
 
 
 def _for_a_hopeless_arm(arm: ArmResult) -> str:
-    lead = f"If later pairs are like these, even {MOST_PAIRS} more would leave it open."
+    lead = "The pairs so far point to no answer: it would take hundreds more, and may stay open."
     if arm.missing:
         return f"{lead} Fix what left scores missing, and run again: each gap widens the interval."
     return (

@@ -46,7 +46,7 @@ def likely_cost(estimate: Estimate, a_round: str = "a round") -> str:
     """Say what a round will probably cost, how many it will probably take, and what that makes."""
     if estimate.per_round is None or estimate.likely is None or not estimate.per_round.calls:
         return f"{cost_text(estimate)}."
-    each = f"{_figures(estimate.per_round)} {a_round}"
+    each = f"{figures_text(estimate.per_round)} {a_round}"
     if not estimate.rounds:
         return f"{each}, which is more than the limit allows{_basis(estimate)}."
     rounds = counted(estimate.rounds, "round")
@@ -61,7 +61,7 @@ def cost_text(estimate: Estimate) -> str:
         tokens=estimate.tokens[1] if estimate.tokens else None,
         usd=estimate.usd[1] if estimate.usd else None,
     )
-    return f"{_figures(figures)}{_basis(estimate)}"
+    return f"{figures_text(figures)}{_basis(estimate)}"
 
 
 def most_cost(estimate: Estimate) -> str:
@@ -191,7 +191,7 @@ def _distinct_agents(plans: Sequence[Plan]) -> list[tuple[str, Agent]]:
     return list(dict.fromkeys(pair for plan in plans for pair in plan.agents.items()))
 
 
-def _figures(figures: Figures) -> str:
+def figures_text(figures: Figures) -> str:
     """Return, for example, "about $0.12 (8 calls)"."""
     calls = counted(figures.calls, "call")
     if not figures.usd and not figures.tokens:
