@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from governor.estimates.cost import Estimate as Estimate
+    from governor.importers.timeless.recount import PairLevel as PairLevel
+    from governor.importers.timeless.recount import Recount as Recount
     from governor.model.agent import Prices as Prices
     from governor.model.allowed import Allowed as Allowed
     from governor.model.errors import ApprovalError as ApprovalError
@@ -53,8 +55,6 @@ if TYPE_CHECKING:
     from governor.pipeline.run import Progress as Progress
     from governor.pipeline.run import RunResult as RunResult
     from governor.pipeline.run import run as run
-    from governor.pipeline.self_audit import PairLevel as PairLevel
-    from governor.pipeline.self_audit import Recount as Recount
     from governor.pipeline.self_audit import SelfAudit as SelfAudit
     from governor.pipeline.self_audit import self_audit as self_audit
     from governor.pipeline.skill_set.approve import add_approvals as add_approvals
@@ -73,16 +73,16 @@ if TYPE_CHECKING:
     from governor.pipeline.status import Status as Status
     from governor.pipeline.status import TrialStatus as TrialStatus
     from governor.pipeline.status import status as status
-    from governor.pipeline.verify import Account as Account
-    from governor.pipeline.verify import Line as Line
-    from governor.pipeline.verify import Problem as Problem
-    from governor.pipeline.verify import Verification as Verification
-    from governor.pipeline.verify import verify as verify
     from governor.pipeline.witness import Witnessed as Witnessed
     from governor.pipeline.witness import WitnessedRun as WitnessedRun
     from governor.pipeline.witness import witness as witness
     from governor.report.skill_set.rows import SkillRow as SkillRow
     from governor.trial.recheck import RecheckResult as RecheckResult
+    from governor.verifier.result import Account as Account
+    from governor.verifier.result import Line as Line
+    from governor.verifier.result import Problem as Problem
+    from governor.verifier.result import Verification as Verification
+    from governor.verifier.steps import verify as verify
 
 _EXPORTS = {
     "model.agent": "Prices",
@@ -106,7 +106,8 @@ _EXPORTS = {
     "trial.recheck": "RecheckResult",
     "pipeline.report": "Reported write_report",
     "pipeline.run": "Progress RunResult run",
-    "pipeline.self_audit": "PairLevel Recount SelfAudit self_audit",
+    "importers.timeless.recount": "PairLevel Recount",
+    "pipeline.self_audit": "SelfAudit self_audit",
     "pipeline.skill_set.approve": "add_approvals approve_set",
     "pipeline.skill_set.audit": "SetEstimate audit_set foresee_set",
     "pipeline.skill_set.export": "export_set",

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.evidence_or_path()
-@options.held_run_id
 @click.option(
     "--trust", metavar="FILE", help="Your allowed_signers file; it must cover every signer."
 )
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 @options.as_json
 def verify(
     experiment: str,
-    run_id: str | None,
     trust: str | None,
     expect_head: str | None,
     tsa_root: str | None,
@@ -47,8 +45,6 @@ def verify(
         anchor_repo=anchor_repo,
         require_runner=require_runner,
     )
-    if found.ok:
-        _require_run(experiment, run_id)
     lines = [found.trust] if found.trust else []
     lines += [f"problem ({problem.kind}): {problem.message}" for problem in found.problems]
     lines += verification_lines(found)
@@ -58,7 +54,6 @@ def verify(
 
 @click.command()
 @options.experiment
-@options.held_run_id
 @click.option("--tsa", metavar="URL", help="Ask this RFC 3161 authority for a timestamp.")
 @click.option("--tsa-root", metavar="FILE", help="Refuse a timestamp that is not under this root.")
 @click.option("--repo", metavar="DIR", help="Or commit the head to this git repository.")
@@ -67,7 +62,6 @@ def verify(
 @options.as_json
 def anchor(
     experiment: str,
-    run_id: str | None,
     tsa: str | None,
     tsa_root: str | None,
     repo: str | None,
@@ -78,15 +72,11 @@ def anchor(
     """Have an outside witness keep the head."""
     from governor.pipeline.anchor import anchor
 
-    _require_run(experiment, run_id)
     done = anchor(experiment, tsa=tsa, tsa_root=tsa_root, repo=repo, branch=branch, key=key)
     if done.time is not None:
         lines = [f"timestamped {done.anchored} at {done.time.isoformat()}"]
-        lines += (
-            ["who signed the timestamp was not checked; --tsa-root does that"]
-            if not tsa_root
-            else []
-        )
+        if not tsa_root:
+            lines.append("who signed the timestamp was not checked; --tsa-root does that")
     else:
         lines = [
             f"committed {done.anchored} to {done.branch} as {done.commit}",
@@ -98,7 +88,6 @@ def anchor(
 
 @click.command()
 @options.experiment
-@options.held_run_id
 @click.option(
     "--output",
     "-o",
@@ -117,7 +106,6 @@ def anchor(
 @options.as_json
 def export(
     experiment: str,
-    run_id: str | None,
     output: str,
     withhold: tuple[str, ...],
     unblind: bool,
@@ -128,26 +116,21 @@ def export(
     from governor.pipeline.export import export
     from governor.pipeline.skill_set.export import export_set
 
-    _require_run(experiment, run_id)
     step = export_set if skill_set.is_set(experiment) else export
     done = step(experiment, output, withhold=withhold, unblind=unblind, key=key)
     lines = [f"wrote {done.folder}: {done.files:,} files, {done.bytes:,} bytes"]
-    lines += [f"withheld: {', '.join(done.withheld)}"] if done.withheld else []
+    if done.withheld:
+        lines.append(f"withheld: {', '.join(done.withheld)}")
     emit(done, as_json, *lines, head=done.head)
 
 
-def _require_run(experiment: str, run_id: str | None) -> None:
-    from governor.verifier.experiment import read
-
-    if run_id is not None:
-        read(experiment).run(run_id)
-
-
 def verification_lines(found: "Verification") -> list[str]:
+    """Return the lines that say what was checked, what was withheld, and each note."""
     from governor.model.text import columns
 
     lines = columns((name, line.status, line.text) for name, line in found.lines.items())
-    lines += [f"withheld: {', '.join(found.withheld)}"] if found.withheld else []
+    if found.withheld:
+        lines.append(f"withheld: {', '.join(found.withheld)}")
     return lines + [f"note: {note}" for note in found.notes]
 
 

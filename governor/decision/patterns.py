@@ -1,76 +1,122 @@
-"""Says whether a regex is safe to compile, without compiling it.
+"""Compiles a check's regex, unless it would need too much memory.
 
-The `regex` library copies the body of `{n}` n + 1 times, so nested counts multiply, at about 300
-bytes a part. Only its own parser, which is not public, reads a pattern exactly as it does.
+The `regex` library copies the body of `{n}` n + 1 times, at about 300 bytes a part, so nested
+counts multiply. The size is therefore estimated from the pattern's text before it is compiled.
 """
 
-from collections.abc import Iterator
+import re
 from functools import lru_cache
-from importlib import import_module
-from typing import Any
+
+import regex
 
 MOST_PARTS = 250_000
-_FOLDED_SET = 150  # Under full case folding, a set becomes a branch over what its members fold to.
+_CACHED_PARTS = 1000  # The library's cache counts entries and not bytes.
+_FOLDED_SET_PARTS = 150  # Full case folding turns a set into a branch for each member.
+
+_TOKEN = re.compile(
+    r"""
+    (?P<flags> \(\?[A-Za-z0-9-]*\) )
+    | (?P<repeat> \+ | \{(?P<least>[0-9]*)(?:,[0-9]*)?\} )
+    | (?P<optional> [*?] )
+    | \[\^?\]?(?:\\.|[^\]\\])*+\]?
+    | \\.
+    | .
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# Verbose mode, nested sets, full case folding, comments and POSIX classes change what a token is.
+_UNUSUAL_SYNTAX = re.compile(r"\(\?[A-Za-z0-9-]*(x|f|V1)|\(\?#|\[:")
+_FULL_FOLDING = re.compile(r"\(\?[A-Za-z0-9-]*(f|V1)")
+_LOOSE_REPEAT = re.compile(r"\+|\{(?P<least>[\s0-9]*#?)")
+_GROUP_CALL = re.compile(r"\(\?\s*(R|[+-]?\s*[0-9]|&|P\s*[>&])")
 
 
 def regex_fault(pattern: str, ignore_case: bool = False) -> str | None:
-    """Why the pattern cannot be used, if it cannot."""
-    import regex
-
+    """Return why the pattern cannot be used, or None if it can."""
+    if estimated_parts(pattern) > MOST_PARTS:
+        return f"it expands to over {MOST_PARTS:,} parts; use smaller counts, or nest fewer"
     try:
-        if parts_of(pattern, ignore_case) > MOST_PARTS:
-            return f"it expands to over {MOST_PARTS:,} parts; use smaller counts, or nest fewer"
         compiled(pattern, ignore_case)
+    except regex.error as error:
+        return str(error)
     except Exception as error:  # The library raises KeyError and others too, as for `(?V0)(?V1)`.
-        return str(error) if isinstance(error, regex.error) else f"it does not compile: {error!r}"
+        return f"it does not compile: {error!r}"
     return None
 
 
-def compiled(pattern: str, ignore_case: bool) -> Any:
-    """Only small patterns are kept, because the library's cache counts entries and not bytes."""
-    import regex
-
-    is_small = parts_of(pattern, ignore_case) <= 1000
-    return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0, cache_pattern=is_small)
+def compiled(pattern: str, ignore_case: bool) -> regex.Pattern[str]:
+    """Return the compiled form of a pattern in which `regex_fault` found no fault."""
+    flags = regex.IGNORECASE if ignore_case else 0
+    is_small = estimated_parts(pattern) <= _CACHED_PARTS
+    return regex.compile(pattern, flags, cache_pattern=is_small)
 
 
 @lru_cache(maxsize=4096)
-def parts_of(pattern: str, ignore_case: bool) -> int:
-    """About how many parts the compiled pattern has."""
+def estimated_parts(pattern: str) -> int:
+    """Return about how many parts the compiled pattern has. It errs on the high side."""
     if len(pattern) > MOST_PARTS:
         return len(pattern)
-    core = import_module("regex._regex_core")
-    calls = 0
-
-    def parts(node: Any) -> int:
-        nonlocal calls
-        calls += isinstance(node, core.CallGroup)
-        size = 1 + sum(map(parts, _children(node, core.RegexBase)))
-        if isinstance(node, core.Range | core.SetBase) and node.case_flags & core.FULLCASE:
-            size += _FOLDED_SET
-        return size * (1 + int(getattr(node, "min_count", 0)))
-
+    is_unusual = _UNUSUAL_SYNTAX.search(pattern) is not None
+    parts = _parts_at_worst(pattern) if is_unusual else _parts_by_nesting(pattern)
     # A group that is called from a lookbehind or a fuzzy part is compiled once more.
-    return parts(_parsed(core, pattern, core.IGNORECASE if ignore_case else 0)) * (1 + calls)
+    return parts * (1 + len(_GROUP_CALL.findall(pattern)))
 
 
-def _parsed(core: Any, pattern: str, flags: int) -> Any:
-    """A flag for the whole pattern, such as `(?V1)`, makes the parser start again."""
-    while True:
-        source = core.Source(pattern)
-        info = core.Info(flags, source.char_type, {})
-        info.guess_encoding = core.UNICODE
-        source.ignore_space = bool(info.flags & core.VERBOSE)
-        if hasattr(source, "use_unicode_space"):  # Older releases lack it.
-            source.use_unicode_space(bool(info.flags & core.VERSION1))
-        try:
-            return core._parse_pattern(source, info)
-        except core._UnscopedFlagSet:
-            flags = info.global_flags
+def _parts_by_nesting(pattern: str) -> int:
+    """Add up the parts of a pattern in ordinary syntax, with each repeat applied to its body."""
+    enclosing: list[int] = []  # The parts so far of each group that is still open.
+    total = 0
+    last = 0  # The parts of the item that a repeat would apply to.
+    is_repeated = False
+    for token in _TOKEN.finditer(pattern):
+        if token["flags"]:
+            continue
+        if token["repeat"] or token["optional"]:
+            is_modifier = is_repeated and token[0] in "+?"  # As in `a{2}+` or `a*?`.
+            copies = 0 if is_modifier else _least_count(token)
+            total += last * copies
+            last += last * copies
+        elif token[0] == "(":
+            enclosing.append(total)
+            total = last = 0
+        elif token[0] == ")" and enclosing:
+            last = total + 1
+            total = enclosing.pop() + last
+        else:
+            last = 1 + len(token[0]) // 3
+            total += last
+        is_repeated = bool(token["repeat"] or token["optional"])
+        if total > MOST_PARTS:
+            break
+    return total + sum(enclosing)
 
 
-def _children(node: Any, base: type) -> Iterator[Any]:
-    for value in vars(node).values():
-        for inner in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(inner, base):
-                yield inner
+def _parts_at_worst(pattern: str) -> int:
+    """Bound the parts without parsing, as if each repeat that may follow a group held the rest."""
+    parts = len(pattern)
+    if _FULL_FOLDING.search(pattern):
+        parts += _FOLDED_SET_PARTS * pattern.count("[")
+    most_copies = 1
+    end_of_last = 0
+    for repeat in _LOOSE_REPEAT.finditer(pattern):
+        before = pattern[end_of_last : repeat.start()]
+        end_of_last = repeat.end()
+        code = before.rstrip()
+        may_follow_comment = "\n" in before[len(code) :]
+        if code.endswith(")") or may_follow_comment:
+            parts *= 1 + _least_count(repeat)
+        else:
+            most_copies = max(most_copies, 1 + _least_count(repeat))
+        if parts > MOST_PARTS:
+            break
+    return parts * most_copies
+
+
+def _least_count(repeat: re.Match[str]) -> int:
+    """Return the fewest times that a repeat matches. A count that is hard to read is vast."""
+    if repeat[0] == "+":
+        return 1
+    digits = "".join((repeat["least"] or "").split()).lstrip("0")
+    if digits.endswith("#") or len(digits) > len(str(MOST_PARTS)):
+        return MOST_PARTS
+    return int(digits or 0)

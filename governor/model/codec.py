@@ -1,6 +1,7 @@
 """The base struct, and the one way that structs become JSON and back."""
 
 import json
+import re
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Annotated, TypeVar
@@ -14,6 +15,13 @@ Digest = Annotated[str, Meta(pattern=r"^blake3:[0-9a-f]{64}$", max_length=71)]
 Head = Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}$", max_length=71)]
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 Positive = Annotated[int, Meta(ge=1, le=10**15)]
+
+DECIMAL = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
+"""How a decimal is written inside a string: as a JSON number. Python would take far more."""
+# A quick search for any other string that Python might read as a decimal, such as " 1" or "NaN".
+_LOOSE_NUMBER = re.compile(
+    rb'"(?!%b")(?:[-+0-9._ \x80-\xffaefinstyAEFINSTY]|\\u....|\\[fnrt])++"(?!:)' % DECIMAL.encode()
+)
 
 
 class Struct(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,11 +45,26 @@ def decode(data: bytes, kind: type[T]) -> T:
         value = msgspec.json.decode(data, type=kind)  # First: it stops early at a wrong shape.
         if msgspec.json.encode(value) != data and not _survives_rewriting(data):
             json.loads(data, object_pairs_hook=unique_keys)
+        if _LOOSE_NUMBER.search(data):
+            _require_plain_decimals(value, json.loads(data))
         return value
     except RecursionError:
         raise ValueError("nested too deeply") from None
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
+
+
+def _require_plain_decimals(value: object, written: object) -> None:
+    if isinstance(value, Decimal):
+        if isinstance(written, str) and not re.fullmatch(DECIMAL, written):
+            raise ValueError(f'"{written[:40]}" is not a decimal of the form "0.10"')
+    elif isinstance(value, tuple) and isinstance(written, list):
+        for item, inner in zip(value, written, strict=False):
+            _require_plain_decimals(item, inner)
+    elif isinstance(written, dict):
+        for key, inner in written.items():
+            item = value.get(key) if isinstance(value, dict) else getattr(value, key, None)
+            _require_plain_decimals(item, inner)
 
 
 def _survives_rewriting(data: bytes) -> bool:

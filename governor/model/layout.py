@@ -17,3 +17,7 @@ EXPERIMENTS = ".governor"
 
 INDEX = "_index"
 """The folder of a set's own ledger. No skill's name begins with "_"."""
+
+CHECKSUMS = "SHA256SUMS"
+README = "README.md"
+"""The two files that only an export has."""

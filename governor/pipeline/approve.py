@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from governor.model import limits
 from governor.model.errors import ApprovalError, InputError
-from governor.model.layout import AnyPath
+from governor.model.layout import CHECKSUMS, AnyPath
 from governor.model.plan import Plan
 from governor.model.records import ApprovalRecord, PlanRecord
 from governor.runner.approver_key import approver_for, ledger_key, own_key
@@ -32,7 +32,6 @@ from governor.state.approvals import (
 )
 from governor.state.features import SET_LIMITS, SSHSIG
 from governor.state.run import Run
-from governor.verifier.checksums import CHECKSUMS
 from governor.verifier.experiment import Experiment, read
 from governor.verifier.index import Index
 

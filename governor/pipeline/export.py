@@ -10,13 +10,14 @@ from typing import get_args
 
 from governor.model import limits
 from governor.model.errors import InputError
-from governor.model.layout import GIT_FILES, AnyPath
+from governor.model.layout import CHECKSUMS, GIT_FILES, README, AnyPath
 from governor.model.records import ExportRecord, Withheld
 from governor.model.text import nearest
 from governor.pipeline.show import EXPORT_LOOK, record_unblind, require_unblind, was_exported
 from governor.runner.export_target import staged
 from governor.runner.signing_key import Key, require_operator
 from governor.runner.writer import Writer, is_part_of, writing
+from governor.seal.container import Folder
 from governor.seal.files import inside
 from governor.seal.keys import PublicKey
 from governor.seal.store import Store
@@ -24,9 +25,9 @@ from governor.seal.tree import Survey
 from governor.state.fold import History
 from governor.state.references import Kinds, references
 from governor.state.run import Run
-from governor.verifier.checksums import CHECKSUMS, checksums
+from governor.verifier.checksums import sha256_of
 from governor.verifier.experiment import Experiment, key_files, require_sound
-from governor.verifier.export_readme import README, checking_page, exported_files
+from governor.verifier.export_readme import checking_page, exported_files
 from governor.verifier.objects import check_objects, excuse
 from governor.verifier.recompute import check_decisions
 
@@ -35,7 +36,7 @@ _KINDS: tuple[Withheld, ...] = get_args(Withheld)
 
 @dataclass(frozen=True)
 class Exported:
-    """`folder` is the output, also where that is a zip."""
+    """What `export` wrote. `folder` is the output, also where that is a zip."""
 
     folder: Path
     withheld: tuple[Withheld, ...]
@@ -52,70 +53,84 @@ def export(
     unblind: bool = False,
     key: Key = None,
 ) -> Exported:
-    """Writes every run to `output`: a new or empty folder, or a new file whose name ends in .zip.
+    """Write every run to `output`: a new or empty folder, or a new file whose name ends in .zip.
 
     What is withheld goes on record in the experiment itself, so that the export's head stays a
     head of its ledger. Only that, and `unblind`, need the key.
     """
-    asked = _kinds([withhold] if isinstance(withhold, str) else list(withhold))
+    asked = _parse_kinds([withhold] if isinstance(withhold, str) else list(withhold))
     with writing(experiment, key) as writer:
-        stored, history = check_objects(writer), writer.history
+        history = writer.history
+        stored = check_objects(writer)
         require_sound(stored.problems or check_decisions(writer))
         if not history.records:
             raise InputError(f"{writer.folder}: nothing is sealed yet")
         for run in history.runs.values():
             require_unblind(run, unblind)
-            _require_unquoted(run, asked)
-        blind = [
+            _require_hidden_unquoted(run, asked)
+        to_unblind = [
             run for run in history.runs.values() if run.review_pending and not was_exported(run)
         ]
-        for run in blind:
+        for run in to_unblind:
             writer.require_signer_of(run)
-        if is_part_of(writer.folder, target := Path(output)):
+        target = Path(output)
+        if is_part_of(writer.folder, target):
             raise InputError(
                 f"{target} is among the experiment's own files; choose another --output"
             )
         with staged(target) as folder:
-            for run in blind:
+            for run in to_unblind:
                 record_unblind(writer, run, EXPORT_LOOK)
-            _record(writer, asked, is_partial=bool(stored.withheld))
+            _record_withholding(writer, asked, is_partial=bool(stored.withheld))
             _write(writer, folder)
             sizes = [path.stat().st_size for path in folder.rglob("*") if path.is_file()]
         size = target.stat().st_size if target.is_file() else sum(sizes)
-        return Exported(target, tuple(sorted(_excused(history))), len(sizes), size, writer.head)
+        withheld = tuple(sorted(_withheld(history)))
+        return Exported(target, withheld, files=len(sizes), bytes=size, head=writer.head)
 
 
-def _kinds(names: list[str]) -> Kinds:
+def checksum_list(folder: Path, paths: Iterable[str] | None = None) -> bytes:
+    """Return a SHA256SUMS for these paths, or else for every file in the folder."""
+    if paths is None:
+        paths = (p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+    files = Folder(folder)
+    return "".join(f"{sha256_of(files, path)}  {path}\n" for path in sorted(paths)).encode()
+
+
+def _parse_kinds(names: list[str]) -> Kinds:
     for name in names:
         if name not in _KINDS:
             raise InputError(f'"{name}" cannot be withheld; {nearest(name, list(_KINDS))}')
     return frozenset(kind for kind in _KINDS if kind in names)
 
 
-def _require_unquoted(run: Run, kinds: Kinds) -> None:
-    """What a checker stage prints goes into a later prompt, so it is part of the transcripts."""
-    if "hidden" in kinds and "transcripts" not in kinds:
-        for trial in run.trials.values():
-            for attempt in trial.attempts:
-                if (stage := trial.stages[attempt.start.stage]).hidden:
-                    raise InputError(
-                        f'run {run.id}: the output of the stage "{stage.name}" can quote its '
-                        "hidden files; add --withhold transcripts"
-                    )
+def _require_hidden_unquoted(run: Run, kinds: Kinds) -> None:
+    """Refuse to withhold hidden files that a checker's output, which is a transcript, can quote."""
+    if "hidden" not in kinds or "transcripts" in kinds:
+        return
+    for trial in run.trials.values():
+        for attempt in trial.attempts:
+            stage = trial.stages[attempt.start.stage]
+            if stage.hidden:
+                raise InputError(
+                    f'run {run.id}: the output of the stage "{stage.name}" can quote its '
+                    "hidden files; add --withhold transcripts"
+                )
 
 
-def _excused(history: History) -> Kinds:
+def _withheld(history: History) -> Kinds:
     return frozenset(history.export.withheld if history.export else ())
 
 
-def _record(writer: Writer, asked: Kinds, is_partial: bool) -> None:
-    """The export leaves out exactly what the last export record excuses.
+def _record_withholding(writer: Writer, asked: Kinds, is_partial: bool) -> None:
+    """Seal an `export` record if need be: an export leaves out exactly what the last one says.
 
     In a folder that is partial already, that record stays, and what came after it is kept whole.
     """
     history = writer.history
-    kinds = asked | _excused(history) if is_partial else asked
-    if kinds != _excused(history) or (asked and history.export is not history.records[-1]):
+    kinds = asked | _withheld(history) if is_partial else asked
+    has_later_records = history.export is not history.records[-1]
+    if kinds != _withheld(history) or (asked and has_later_records):
         require_operator(history, writer.signer)
         writer.append(ExportRecord(withheld=tuple(sorted(kinds))))
 
@@ -124,7 +139,7 @@ def _write(source: Experiment, folder: Path) -> None:
     for name in ("store", "ledger"):
         (folder / name).mkdir()
     with Store(folder / "store").batch() as batch:
-        for digest in _kept(source):
+        for digest in _kept_objects(source):
             batch.put_stream(source.store.chunks(digest))
         batch.commit()
     for path, data in _files(source):
@@ -134,12 +149,13 @@ def _write(source: Experiment, folder: Path) -> None:
     records = source.files.below("ledger")
     for name in source.ledger.files():
         (folder / "ledger" / name).write_bytes(records.read(name, limits.MANIFEST_BYTES))
-    (folder / CHECKSUMS).write_bytes(checksums(folder))
+    (folder / CHECKSUMS).write_bytes(checksum_list(folder))
 
 
-def _kept(source: Experiment) -> list[str]:
-    """Every object that something not withheld reaches."""
-    survey, digests = Survey(source.store), set()
+def _kept_objects(source: Experiment) -> list[str]:
+    """Return every object that something not withheld reaches."""
+    survey = Survey(source.store)
+    digests = set()
     for record in source.history.records:
         for reference in references(record):
             if not excuse(source.history, record, reference.kinds):

@@ -1,30 +1,23 @@
 """`self-audit`: checks published evidence with no model, network, key or extra."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from governor.formats.shipped import shipped
 from governor.importers.timeless.bundle import MANIFEST
-from governor.importers.timeless.recount import PairLevel as PairLevel
-from governor.importers.timeless.recount import Recount as Recount
-from governor.importers.timeless.recount import recount
+from governor.importers.timeless.recount import Recount, recount
 from governor.model.errors import EvidenceError, InputError
-from governor.model.layout import AnyPath
+from governor.model.layout import CHECKSUMS, AnyPath
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import as_text
+from governor.pipeline.export import checksum_list
 from governor.report.view import View
 from governor.seal.container import Container, Folder, is_zip, open_container
 from governor.seal.files import read_text
 from governor.seal.tree import lookup
 from governor.state.run import Run
-from governor.verifier.checksums import (
-    CHECKSUMS,
-    check_checksums,
-    checksums,
-    files_under,
-    read_checksums,
-)
+from governor.verifier.checksums import check_checksums, read_checksums
 from governor.verifier.experiment import Experiment, read
 from governor.verifier.result import Problem, Verification, listed
 from governor.verifier.steps import verify
@@ -38,8 +31,9 @@ _SEALED = ("ledger", "store")
 
 @dataclass(frozen=True)
 class SelfAudit:
-    """`files` counts the entries of SHA256SUMS, if all match. No figure is given unless all is `ok`.
+    """What `self_audit` found. No figure is given unless all is `ok`.
 
+    `files` counts the entries of SHA256SUMS, if all match.
     An export has a `verification` and `runs`, and a Timeless Harness bundle has a `timeless`.
     `skill_is_audited` says whether the shipped SKILL.md is the one in the latest decided run.
     """
@@ -55,76 +49,99 @@ class SelfAudit:
 
 
 def self_audit(evidence: AnyPath | None = None) -> SelfAudit:
-    """Checks governor's own evidence, or else the export or Timeless Harness bundle given."""
+    """Check governor's own evidence, or else the export or Timeless Harness bundle given."""
     if evidence is None:
-        return _of_governor(shipped())
+        return _audit_governor(shipped())
     folder = Path(evidence).resolve()
     if not (folder.is_dir() or is_zip(folder)):
         raise InputError(f"{evidence} is no folder and no zip")
     try:
-        held = open_container(folder)
+        files = open_container(folder)
     except EvidenceError as problem:
-        return SelfAudit(False, 0, listed([problem]))
-    if any(map(held.exists, ("ledger", "keys"))):
-        if not held.exists(CHECKSUMS):
+        return SelfAudit(ok=False, files=0, problems=listed([problem]))
+    if files.exists("ledger") or files.exists("keys"):
+        if not files.exists(CHECKSUMS):
             raise InputError(
                 f"{evidence} has no {CHECKSUMS}, as an export has; use `governor verify`"
             )
-        return _of_export(folder, *_summed(held, files_under(held, _SEALED)), None)
-    if not any(map(held.exists, (MANIFEST, "mapping.md"))):
-        raise InputError(f"{evidence} is neither an export nor a Timeless Harness bundle")
-    files = list(files_under(held, held.names()))
-    count, problems = _summed(held, files)
-    try:
-        figures = None if problems else recount(folder, files)
-    except EvidenceError as problem:
-        return SelfAudit(False, count, listed([problem]))
-    return SelfAudit(not problems, count, listed(problems), timeless=figures)
+        count, problems = _check_list(files, required=_SEALED)
+        return _audit_export(folder, count, problems, trust=None)
+    if files.exists(MANIFEST) or files.exists("mapping.md"):
+        return _audit_timeless_bundle(folder, files)
+    raise InputError(f"{evidence} is neither an export nor a Timeless Harness bundle")
 
 
 def write_checksums(root: Path) -> None:
-    """Rewrites a checkout's own SHA256SUMS."""
-    (root / CHECKSUMS).write_bytes(checksums(root, files_under(Folder(root), PUBLISHED)))
+    """Rewrite a checkout's own SHA256SUMS."""
+    (root / CHECKSUMS).write_bytes(checksum_list(root, _files_under(Folder(root), PUBLISHED)))
 
 
-def _summed(files: Container, required: Iterable[str]) -> tuple[int, list[EvidenceError]]:
-    """How many files were found as listed, or else what is wrong."""
-    problems = list(check_checksums(files, required))
-    return 0 if problems else sum(map(files.exists, read_checksums(files))), problems
+def _files_under(files: Container, names: Iterable[str]) -> Iterator[str]:
+    """Yield the named files, and the visible files in the named folders. A link is a file."""
+    pending = sorted(names, reverse=True)
+    while pending:
+        name = pending.pop()
+        if files.is_folder(name):
+            pending += [f"{name}/{inner}" for inner in reversed(files.below(name).names())]
+        else:
+            yield name
 
 
-def _of_governor(root: Path) -> SelfAudit:
-    count, problems = _summed(Folder(root), files_under(Folder(root), PUBLISHED))
-    found = _of_export(root / EVIDENCE, count, problems, root / SIGNERS)
+def _check_list(files: Container, required: Iterable[str]) -> tuple[int, list[EvidenceError]]:
+    """Check SHA256SUMS, which must list all under `required`. Return its count and its problems."""
+    problems = list(check_checksums(files, _files_under(files, required)))
+    count = 0 if problems else sum(map(files.exists, read_checksums(files)))
+    return count, problems
+
+
+def _audit_timeless_bundle(folder: Path, files: Container) -> SelfAudit:
+    count, problems = _check_list(files, required=files.names())
+    if problems:
+        return SelfAudit(ok=False, files=count, problems=listed(problems))
+    try:
+        figures = recount(folder, list(_files_under(files, files.names())))
+    except EvidenceError as problem:
+        return SelfAudit(ok=False, files=count, problems=listed([problem]))
+    return SelfAudit(ok=True, files=count, problems=(), timeless=figures)
+
+
+def _audit_governor(root: Path) -> SelfAudit:
+    count, problems = _check_list(Folder(root), required=PUBLISHED)
+    found = _audit_export(root / EVIDENCE, count, problems, trust=root / SIGNERS)
     if found.verification is None or not found.verification.ok:
         return found
     return replace(found, skill_is_audited=_is_audited(read(root / EVIDENCE), root / SKILL_FILE))
 
 
-def _of_export(
+def _audit_export(
     folder: Path, files: int, problems: list[EvidenceError], trust: Path | None
 ) -> SelfAudit:
     try:
         found = verify(folder, trust=trust)
     except InputError as error:  # The evidence or its published key is gone.
-        return SelfAudit(False, files, listed([*problems, EvidenceError("malformed", str(error))]))
+        problems = [*problems, EvidenceError("malformed", str(error))]
+        return SelfAudit(ok=False, files=files, problems=listed(problems))
     if not found.ok or problems:
         distinct = dict.fromkeys(listed(problems) + found.problems)  # Both read SHA256SUMS.
-        return SelfAudit(False, files, tuple(distinct), found)
+        return SelfAudit(ok=False, files=files, problems=tuple(distinct), verification=found)
     experiment = read(folder)
     runs = tuple(experiment.history.runs.values())
     views = tuple(View.of(experiment, run) for run in runs if run.decision)
-    return SelfAudit(True, files, (), found, runs, views=views)
+    return SelfAudit(ok=True, files=files, problems=(), verification=found, runs=runs, views=views)
 
 
 def _is_audited(experiment: Experiment, skill: Path) -> bool:
     decided = [run for run in experiment.history.runs.values() if run.decision]
     if not decided or not skill.is_file():
         return False
-    store, run = experiment.store, decided[-1]
-    given = (each for arm in run.plan.arms for each in run.frozen.skills(arm))
-    entries = (lookup(store, each.digest, SKILL_FILE) for each in given if each.name == "governor")
-    return read_text(skill) in (as_text(store.read(e.digest), SKILL_FILE) for e in entries if e)
+    store = experiment.store
+    run = decided[-1]
+    for arm in run.plan.arms:
+        for given in run.frozen.skills(arm):
+            entry = lookup(store, given.digest, SKILL_FILE) if given.name == "governor" else None
+            if entry and as_text(store.read(entry.digest), SKILL_FILE) == read_text(skill):
+                return True
+    return False
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from governor.model import limits
 from governor.model.errors import EvidenceError, InputError, cause_of
 from governor.model.layout import INDEX
-from governor.seal.container import Container, FileReader, Reader
+from governor.seal.container import Container, FileReader, Reader, holds_evidence
 from governor.seal.files import is_litter
 from governor.seal.inflate import Blocks, Inflated
 
@@ -204,15 +204,16 @@ def open_archive(path: Path) -> Archive:
 
 
 def _root(path: Path, whole: _Zip) -> str:
-    roots = sorted(
-        folder
-        for folder, names in whole.folders.items()
-        if ("ledger" in names or INDEX in names or whole.entry(f"{folder}keys/operator.pem"))
-        and not _in_litter(folder)
-    )
+    """Return the outermost folder with evidence. Damaged evidence is known by its names alone."""
+    folders = sorted(folder for folder in whole.folders if not _in_litter(folder))
+    roots = [folder for folder in folders if holds_evidence(Archive(path, whole, folder))]
+    roots = roots or [
+        f for f in folders if not whole.folders[f].keys().isdisjoint(("ledger", INDEX))
+    ]
     if not roots:
         raise InputError(f"{path}: no experiment is in this zip")
-    if others := [root for root in roots if not root.startswith(roots[0])]:
+    others = [root for root in roots if not root.startswith(roots[0])]
+    if others:
         raise InputError(
             f"{path} holds several experiments, such as {roots[0]} and {others[0]}; "
             "unpack it, and name one"

@@ -5,13 +5,18 @@ relative, with "/". A file that cannot be read raises OSError.
 """
 
 import os
+import re
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
 
+from governor.model.layout import INDEX
 from governor.seal.digests import CHUNK
 from governor.seal.files import inside, open_descriptor, read_regular, visible
+
+_RECORD_FILE = re.compile(r"[0-9]{6,9}-(?P<kind>[a-z0-9-]+)\.(json|dsse)")
+_INDEX_KINDS = ("set", "outcome")
 
 
 class Reader(ABC):
@@ -100,6 +105,25 @@ class Folder(Container):
     def _place(self, path: str) -> str | Path:
         """Opening refuses a link in the last step, so a bare name needs no look beforehand."""
         return inside(self.path, path) if "/" in path else self._prefix + path
+
+
+def holds_evidence(files: Container) -> bool:
+    """Return whether this folder is an experiment or a set, by what it holds and not by a name.
+
+    Any folder may be named "ledger" or "_index", even the one that encloses the evidence.
+    """
+    if files.exists("keys/operator.pem"):
+        return True
+    has_records = any(kind not in _INDEX_KINDS for kind in _kinds_in(files, "ledger"))
+    return has_records or any(kind in _INDEX_KINDS for kind in _kinds_in(files, f"{INDEX}/ledger"))
+
+
+def _kinds_in(files: Container, folder: str) -> Iterator[str]:
+    try:
+        names = files.below(folder).listing()
+    except OSError:
+        return
+    yield from (found["kind"] for found in map(_RECORD_FILE.fullmatch, names) if found)
 
 
 def is_zip(path: Path) -> bool:

@@ -1,1 +1,1 @@
-"""The six steps of `verify`. With the packages below it, this is all that a verifier must trust."""
+"""The steps of `verify`. With the packages below it, this is all that a verifier must trust."""

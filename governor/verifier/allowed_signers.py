@@ -28,8 +28,9 @@ _TIME = re.compile(
 
 
 class Trusted(NamedTuple):
-    """`after` and `before` are in seconds since 1970, and both are included.
+    """A key that one line trusts.
 
+    `after` and `before` are in seconds since 1970, and both are included.
     A runner's line names the runners' namespace in full: a pattern, or no option, does not do.
     """
 
@@ -40,18 +41,23 @@ class Trusted(NamedTuple):
     is_runner: bool = False
 
     def covers(self, key: str, when: datetime) -> bool:
+        """Return whether this line trusts that key at that time."""
         return key == self.key and self.after <= math.floor(when.timestamp()) <= self.before
 
 
 def read_signers(path: Path) -> list[Trusted]:
-    """Lines for DSA keys, certificate authorities and other namespaces grant nothing."""
+    """Return the keys that a file trusts.
+
+    Lines for DSA keys, certificate authorities and other namespaces grant nothing.
+    """
     trusted = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
-            if line and (entry := _entry(line)):
-                trusted.append(entry)
+            entry = _parse_line(line) if line else None
         except ValueError as error:
             raise InputError(f"{path}: line {number}: {error}") from None
+        if entry is not None:
+            trusted.append(entry)
     if not trusted:
         raise InputError(
             f'{path}: no line trusts a key in the namespace "{NAMESPACE}"; '
@@ -60,8 +66,8 @@ def read_signers(path: Path) -> list[Trusted]:
     return trusted
 
 
-def _entry(line: str) -> Trusted | None:
-    """A line is principals, options, the key's type, the key and a comment."""
+def _parse_line(line: str) -> Trusted | None:
+    """Read principals, options, the key's type, the key and a comment. Raises ValueError."""
     fields = [] if line.lstrip().startswith("#") else _FIELD.findall(line)
     at = next((at for at, pair in enumerate(pairwise(fields)) if _is_key(*pair)), None)
     if at is None or fields[at] not in KEY_TYPES:
@@ -81,7 +87,8 @@ def _entry(line: str) -> Trusted | None:
         return None
     if at and not _admits_someone(fields[0].strip('"')):
         return None
-    name = fields[0] if at else " ".join(fields[2:]) or key.fingerprint
+    comment = " ".join(fields[at + 2 :])
+    name = fields[0] if at else comment or key.fingerprint
     return Trusted(name.strip('"'), key.text, after, before, is_runner)
 
 
@@ -91,14 +98,15 @@ def _is_key(kind: str, data: str) -> bool:
 
 def _options(text: str) -> dict[str, str]:
     given = [(name.lower(), value) for name, value in _OPTION.findall(text)]
-    if unknown := {name for name, _ in given} - _OPTIONS:
+    unknown = {name for name, _ in given} - _OPTIONS
+    if unknown:
         raise ValueError(f'unknown option "{min(unknown)}"')
     require_unique("option", (name for name, _ in given))
     return {name: value.removeprefix('"').removesuffix('"') for name, value in given}
 
 
 def _matches(text: str, patterns: str) -> bool:
-    """PATTERNS of ssh_config(5): only * and ? are special, and a match after ! overrules the rest."""
+    """Match as ssh_config(5) does: only * and ? are special, and a match after ! overrules."""
     matched = [
         pattern
         for pattern in patterns.split(",")
@@ -115,7 +123,8 @@ def _admits_someone(principals: str) -> bool:
 
 
 def _seconds(text: str) -> float:
-    if not (found := _TIME.fullmatch(text)):
+    found = _TIME.fullmatch(text)
+    if found is None:
         raise ValueError(f'"{text}" is not a time of the form YYYYMMDD[HHMM[SS]][Z]')
     year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
     when = (year, month, day, hour, minute, second, 0, 0, -1)

@@ -1,4 +1,4 @@
-"""A run that closed as out of budget must have had a limit, and have reached it."""
+"""Step 4.2: a run that closed as out of budget had a limit, and had reached it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,24 +13,24 @@ _SLACK_SHARE = 0.01
 _NOUN = "budget stop"
 
 
-def check_budget(
+def check_budget_stop(
     records: Sequence[Record], run: Run, coverage: Coverage
 ) -> Iterator[EvidenceError]:
+    """Yield a problem if this part of a run closed for a limit that it had not reached."""
     for approval in run.approvals:
         if approval.set is not None:
             coverage.count("approved limit", Gap.SET)
-    if (close := run.close) is not None and close.reason == "set-budget":
+    close = run.close
+    if close is not None and close.reason == "set-budget":
         coverage.count(_NOUN, Gap.SET)
     if close is None or close.reason != "budget":
         return
-    is_reached, limit = (
-        _spent_before(run, close.seq).obstacle() is not None,
-        run.plan.budget.max_seconds,
-    )
+    is_reached = _spent_before(run, close.seq).obstacle() is not None
+    limit = run.plan.budget.max_seconds
     if not is_reached and limit is not None:
         # A close has no clock of its own, so the wall clock covers the time since the last reading.
-        own = (r for r in records[run.record.seq : close.seq] if r.run == run.id)
-        readings = [(float(r.elapsed), r.time) for r in own if isinstance(r, Timed)]
+        earlier = (r for r in records[run.record.seq : close.seq] if r.run == run.id)
+        readings = [(float(r.elapsed), r.time) for r in earlier if isinstance(r, Timed)]
         elapsed, read_at = max(readings, default=(0, run.record.time))
         since = (close.time - read_at).total_seconds()
         is_reached = elapsed + max(since, 0) + _SLACK_SECONDS >= float(limit) * (1 - _SLACK_SHARE)
@@ -43,12 +43,12 @@ def check_budget(
 
 
 def _spent_before(run: Run, seq: int) -> Spending:
-    """The run's own total includes a judge who came after the close."""
+    """Add up the calls before a record. The run's own total has a judge who came later."""
     spending = Spending(run.plan.budget)
-    for each in (*run.trials.values(), *run.judging.values()):
-        for attempt in each.attempts:
-            is_paid = each.stages[attempt.start.stage].is_call
-            if attempt.call is not None and is_paid and attempt.start.seq < seq:
+    for subject in (*run.trials.values(), *run.judging.values()):
+        for attempt in subject.attempts:
+            is_charged = subject.stages[attempt.start.stage].is_call
+            if attempt.call is not None and is_charged and attempt.start.seq < seq:
                 spending.launch()
                 spending.settle(attempt.call)
     return spending

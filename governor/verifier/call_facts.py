@@ -1,46 +1,44 @@
-"""The fields of a call that the plan fixes: its dollars, its isolation, and whether it loaded."""
+"""Step 4.5: a call's dollars, its isolation, and whether it loaded a skill agree with the plan."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 from governor.model.agent import Agent
 from governor.model.calls import Call
 from governor.model.cases import Arm, Stage
 from governor.model.errors import EvidenceError
-from governor.state.attempts import Attempts
+from governor.state.attempts import Attempt
 from governor.state.run import Run
 from governor.verifier.coverage import Coverage
 
 
 def check_call_facts(run: Run, coverage: Coverage) -> Iterator[EvidenceError]:
+    """Yield a problem for each fact of a call that the plan rules out."""
+    for attempt, agent, arm, stage in _attempts(run):
+        call = attempt.call
+        if call is None:
+            continue
+        facts = {
+            "usd": _is_priced(agent, stage, call, coverage),
+            "isolation": _is_isolated(agent, stage, call),
+            "loaded": _is_loaded(agent, arm, stage, call),
+        }
+        for field, holds in facts.items():
+            if not holds:
+                start = attempt.start
+                message = f"the plan rules out the `{field}` of this call for {start.subject}"
+                yield EvidenceError("contradiction", f"{start.file}: {message}")
+
+
+def _attempts(run: Run) -> Iterator[tuple[Attempt, Agent, Arm, Stage]]:
     plan = run.plan
     for trial in run.trials.values():
-        arm = trial.slot.arm
-        yield from _of_attempts(trial, partial(plan.agent_of, arm), plan.arms[arm], coverage)
-    if (judge := plan.judge) is not None:
-        for attempts in run.judging.values():
-            yield from _of_attempts(attempts, lambda _: judge, Arm(), coverage)
-
-
-def _of_attempts(
-    attempts: Attempts, agent_at: Callable[[Stage], Agent], arm: Arm, coverage: Coverage
-) -> Iterator[EvidenceError]:
-    for attempt in attempts.attempts:
-        if (call := attempt.call) is None:
-            continue
-        start, stage = attempt.start, attempts.stages[attempt.start.stage]
-        agent = agent_at(stage)
-        for field, holds in (
-            ("usd", _is_priced(agent, stage, call, coverage)),
-            ("isolation", _is_isolated(agent, stage, call)),
-            ("loaded", _is_loaded(agent, arm, stage, call)),
-        ):
-            if not holds:
-                yield EvidenceError(
-                    "contradiction",
-                    f"{start.file}: the plan rules out the `{field}` of this call for "
-                    f"{start.subject}",
-                )
+        for attempt in trial.attempts:
+            stage = trial.stages[attempt.start.stage]
+            yield attempt, plan.agent_of(trial.slot.arm, stage), plan.arms[trial.slot.arm], stage
+    if plan.judge is not None:
+        for question in run.judging.values():
+            for attempt in question.attempts:
+                yield attempt, plan.judge, Arm(), question.stages[0]
 
 
 def _is_priced(agent: Agent, stage: Stage, call: Call, coverage: Coverage) -> bool:
@@ -48,9 +46,9 @@ def _is_priced(agent: Agent, stage: Stage, call: Call, coverage: Coverage) -> bo
         return not call.usd
     if call.usage is None and call.usd is None and not call.counts:
         return True
+    never_reports_dollars = agent.has_tools and not agent.dollars
     try:
-        never_reports = agent.has_tools and not agent.dollars
-        if call.at_list_price or (agent.list_prices and never_reports and call.usd):
+        if call.at_list_price or (agent.list_prices and never_reports_dollars and call.usd):
             coverage.count("price")
             return agent.list_prices is not None and call.usd == agent.usd(call.usage, None)
         if agent.prices and agent.prices.usd(call.usage) is not None:
@@ -71,7 +69,8 @@ def _is_isolated(agent: Agent, stage: Stage, call: Call) -> bool:
 
 
 def _is_loaded(agent: Agent, arm: Arm, stage: Stage, call: Call) -> bool:
-    if not (agent.has_tools and arm.activates and stage.is_call) or stage.is_fresh:
+    can_load = agent.has_tools and arm.activates and stage.is_call and not stage.is_fresh
+    if not can_load:
         return call.loaded is None
-    is_certain = arm.force_load and agent.traits.quotes_skills and call.counts
-    return call.loaded is True or not is_certain
+    must_load = arm.force_load and agent.traits.quotes_skills and call.counts
+    return call.loaded is True or not must_load

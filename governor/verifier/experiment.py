@@ -4,15 +4,15 @@ import os
 import shlex
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from governor.model import limits
 from governor.model.codec import decode
 from governor.model.errors import EvidenceError, InputError
 from governor.model.layout import EXPERIMENTS, INDEX, AnyPath
-from governor.model.review import Packet
 from governor.model.text import nearest
 from governor.model.versions import FORMAT
-from governor.seal.container import Container, is_zip, open_container
+from governor.seal.container import Container, Folder, holds_evidence, is_zip, open_container
 from governor.seal.keys import PublicKey
 from governor.seal.ledger import Ledger
 from governor.seal.store import Store
@@ -20,26 +20,39 @@ from governor.state.features import FEATURES
 from governor.state.fold import History, parse
 from governor.state.run import Run
 
+if TYPE_CHECKING:
+    from governor.model.review import Packet
+
+_MARKS = ("ledger", INDEX)
+
 
 def locate(given: AnyPath) -> Path:
-    """The folder or zip itself, or the only experiment or set that `audit` made below it."""
+    """Return the folder or zip itself, or the only experiment or set that `audit` made below it."""
     folder = Path(given)
-    marks = ("ledger", INDEX, "keys/operator.pem")
-    if is_zip(folder) or any(os.path.lexists(folder / mark) for mark in marks):
+    if is_zip(folder) or holds_evidence(Folder(folder)):
         return folder
-    found = (folder.glob(f"{EXPERIMENTS}/*/{mark}") for mark in marks[:2])
-    below = sorted({path.parent for paths in found for path in paths})
+    marks = [path for name in _MARKS for path in folder.glob(f"{EXPERIMENTS}/*/{name}")]
+    below = sorted({mark.parent for mark in marks})
     if len(below) == 1:
         return below[0]
+    if not below:
+        below = [folder / name for name in _MARKS if holds_evidence(Folder(folder / name))]
+    if not below and any(os.path.lexists(folder / name) for name in _MARKS):
+        return folder  # It is new, or damaged.
     choices = f", one of {', '.join(map(str, below))}" if below else ""
     raise InputError(f"{folder}: no experiment is here; name its folder with --experiment{choices}")
 
 
 class Experiment:
-    """`problems` holds what is wrong with the ledger. The fold stops at the first illegal record."""
+    """An experiment whose ledger has been read and replayed, which is step 1.
+
+    `problems` holds what is wrong with the ledger. `history` ends before the first illegal record,
+    and `heads` has the head of every manifest that could be read.
+    """
 
     def __init__(self, folder: Path, files: Container | None = None) -> None:
-        self.folder, self.files = folder, files or open_container(folder)
+        self.folder = folder
+        self.files = files or open_container(folder)
         if self.files.exists(INDEX):
             raise InputError(
                 f"{folder} is a set of audits, and this step takes one experiment; name a skill's "
@@ -52,27 +65,31 @@ class Experiment:
             self.ledger = Ledger(self.files.below("ledger"), FORMAT, FEATURES)
         except OSError as error:
             raise EvidenceError("chain", f"ledger: {error.strerror}") from None
-        folding = understood = True
-        for item in self.ledger.read():
+        self._replay()
+
+    def _replay(self) -> None:
+        is_applying = True
+        is_newer = False
+        for item in self.ledger.read():  # Checks a to d.
             if isinstance(item, EvidenceError):
                 self.problems.append(item)
-                folding &= item.kind not in ("malformed", "newer-format")
-                understood &= item.kind != "newer-format"
+                is_applying = is_applying and item.kind not in ("malformed", "newer-format")
+                is_newer = is_newer or item.kind == "newer-format"
                 continue
             self.heads.append(item.head)
-            if not understood:  # A feature may add kinds and fields to any record after it.
+            if is_newer:  # A feature may add kinds and fields to any record after it.
                 continue
             try:
-                record = parse(item)
-                if folding:
-                    self.history.apply(record, item.head)
+                record = parse(item)  # Checks e and f.
+                if is_applying:
+                    self.history.apply(record, item.head)  # Check g.
             except EvidenceError as problem:
                 self.problems.append(problem)
-                folding = False
+                is_applying = False
 
     @cached_property
     def store(self) -> Store:
-        """Indexed after the ledger was read, so it has every object of a run still in progress."""
+        """The objects. They are indexed after the ledger, so a run in progress lacks none."""
         try:
             return Store(self.files.below("store"))
         except OSError as error:
@@ -80,10 +97,11 @@ class Experiment:
 
     @property
     def head(self) -> str:
+        """The head of the last record that was applied, or empty if there is none."""
         return self.history.head or ""
 
     def run(self, run_id: str | None = None) -> Run:
-        """The named run, or the latest."""
+        """Return the named run, or else the latest."""
         runs = self.history.runs
         if not runs:
             what = "has no agent yet; run it with --model" if self.history.draft else "has no run"
@@ -93,19 +111,22 @@ class Experiment:
         return runs[run_id or next(reversed(runs))]
 
     def flags(self, run: Run) -> str:
-        """How a command names the run."""
+        """Return the flags by which a command names the run."""
         earlier = f" --run-id {run.id}" if run.id != self.run().id else ""
         return f"-e {shlex.quote(str(self.folder))}{earlier}"
 
 
 def read(given: AnyPath) -> Experiment:
-    """An experiment whose ledger is sound."""
+    """Open an experiment, and raise EvidenceError unless its ledger is sound."""
     experiment = Experiment(locate(given))
     require_sound(experiment.problems)
     return experiment
 
 
-def packet_of(experiment: Experiment, digest: str) -> Packet:
+def packet_of(experiment: Experiment, digest: str) -> "Packet":
+    """Read a sealed packet from the store."""
+    from governor.model.review import Packet
+
     try:
         return decode(experiment.store.read(digest, limits.PACKET_BYTES), Packet)
     except ValueError as error:
@@ -113,16 +134,20 @@ def packet_of(experiment: Experiment, digest: str) -> Packet:
 
 
 def require_sound(problems: list[EvidenceError]) -> None:
+    """Raise the first of these problems, if there is one."""
     if problems:
         first = problems[0]
         raise EvidenceError(first.kind, f"{first.message}; `governor verify` lists every problem")
 
 
 def key_files(history: History) -> dict[str, str]:
-    return {signer: key_file(signer, first=not n) for n, signer in enumerate(history.signers)}
+    """Return the path of each signer's key file."""
+    return {signer: key_file(signer, first=n == 0) for n, signer in enumerate(history.signers)}
 
 
 def key_file(signer: str, first: bool) -> str:
-    """Where a signer's public key is kept for outside tools."""
+    """Return where a signer's public key is kept for outside tools."""
+    if first:
+        return "keys/operator.pem"
     name = PublicKey.parse(signer).fingerprint.removeprefix("SHA256:")[:16]
-    return "keys/operator.pem" if first else f"keys/{name.replace('/', '_').replace('+', '-')}.pem"
+    return f"keys/{name.replace('/', '_').replace('+', '-')}.pem"

@@ -1,49 +1,56 @@
-"""Checks the files beside the ledger and the store: reports, packets and public keys."""
+"""Step 3: the reports, packets and public keys beside the ledger have the sealed bytes."""
 
+import re
 from collections.abc import Iterator
 
 from governor.model import limits
 from governor.model.errors import EvidenceError
+from governor.seal.container import Container
 from governor.seal.digests import digest_of
 from governor.seal.files import PARTIAL
 from governor.seal.keys import PublicKey
 from governor.state.references import quoted_by
 from governor.verifier.experiment import Experiment, key_files
 from governor.verifier.objects import excuse
-from governor.verifier.slim import check_written_skills
 
-_RESERVED = (
-    "preregistration.md",
-    "decision/decision.json",
-    "decision/decision.md",
-    "decision/report.html",
-    "grader/packet.json",
+_REPORT = re.compile(
+    r"runs/[^/]+/(preregistration\.md|decision(-[0-9]+)?/(decision\.json|decision\.md|report\.html)"
+    r"|grader(/[^/]+){0,2}/packet\.json)",
+    re.IGNORECASE,
 )
+_DEEPEST_REPORT = 5  # In folders, as in runs/RUN/grader/packet-2/REVIEWER/.
+_KEY_FILE_BYTES = 4096
 
 
 def check_files(experiment: Experiment) -> Iterator[EvidenceError]:
-    yield from _sealed(experiment)
-    if not experiment.problems:  # Otherwise the fold may have stopped short of a file's record.
-        yield from _unsealed(experiment)
-        yield from _keys(experiment)
+    """Yield the problems of steps 3.1 to 3.3, and those of a slim skill's files."""
+    yield from _check_sealed_files(experiment)
+    if experiment.problems:  # The replay may have stopped short of a file's record.
+        return
+    yield from _check_unsealed_reports(experiment)
+    yield from _check_key_files(experiment)
+    if any(run.plan.slim for run in experiment.history.runs.values()):
+        from governor.verifier.slim import check_written_skills
+
         yield from check_written_skills(experiment)
 
 
 def place_of(experiment: Experiment, path: str) -> str:
-    """Where a derived file lies. A crash may have come between the last record and its name."""
-    files, history = experiment.files, experiment.history
+    """Return where a derived file lies. A crash may have left the last record's unnamed."""
+    history = experiment.history
     is_last = history.derived[path] is history.records[-1]
-    if is_last and not files.exists(path) and files.exists(path + PARTIAL):
+    if is_last and not experiment.files.exists(path) and experiment.files.exists(path + PARTIAL):
         return path + PARTIAL
     return path
 
 
-def _sealed(experiment: Experiment) -> Iterator[EvidenceError]:
-    files, history = experiment.files, experiment.history
-    for path, record in history.derived.items():
+def _check_sealed_files(experiment: Experiment) -> Iterator[EvidenceError]:
+    """Step 3.1: each derived file has its digest, or was withheld."""
+    files = experiment.files
+    for path, record in experiment.history.derived.items():
         try:
             place = place_of(experiment, path)
-            if not files.exists(place) and excuse(history, record, quoted_by(path)):
+            if not files.exists(place) and excuse(experiment.history, record, quoted_by(path)):
                 continue
             if digest_of(files.read(place, limits.PACKET_BYTES)) != record.derived[path]:
                 yield EvidenceError("derived-file", f"{path}: not as {record.file} sealed it")
@@ -51,22 +58,28 @@ def _sealed(experiment: Experiment) -> Iterator[EvidenceError]:
             yield EvidenceError("derived-file", f"{path}: {error.strerror}")
 
 
-def _unsealed(experiment: Experiment) -> Iterator[EvidenceError]:
-    """A report that no record sealed is a forgery, or what is left of a cut tail."""
+def _check_unsealed_reports(experiment: Experiment) -> Iterator[EvidenceError]:
+    """Step 3.2: a report that no record sealed is a forgery, or what is left of a cut tail."""
     try:
-        runs = experiment.files.below("runs").names()
+        for path in _paths(experiment.files.below("runs"), "runs/"):
+            if _REPORT.fullmatch(path) and path not in experiment.history.derived:
+                yield EvidenceError("derived-file", f"{path}: no record sealed it")
     except OSError as error:
         yield EvidenceError("derived-file", f"runs: {error.strerror}")
-        return
-    for path in (f"runs/{run}/{name}" for run in runs for name in _RESERVED):
-        if path not in experiment.history.derived and experiment.files.exists(path):
-            yield EvidenceError("derived-file", f"{path}: no record sealed it")
 
 
-def _keys(experiment: Experiment) -> Iterator[EvidenceError]:
+def _paths(folder: Container, prefix: str) -> Iterator[str]:
+    for name in folder.names():
+        yield prefix + name
+        if prefix.count("/") < _DEEPEST_REPORT and folder.is_folder(name):
+            yield from _paths(folder.below(name), f"{prefix}{name}/")
+
+
+def _check_key_files(experiment: Experiment) -> Iterator[EvidenceError]:
+    """Step 3.3: outside tools take the signers' keys from these files."""
     for signer, path in key_files(experiment.history).items():
         try:
-            if experiment.files.read(path, 4096) != PublicKey(signer).pem:
+            if experiment.files.read(path, _KEY_FILE_BYTES) != PublicKey(signer).pem:
                 yield EvidenceError("key-file", f"{path}: not the key that signed the ledger")
         except OSError as error:
             yield EvidenceError("key-file", f"{path}: {error.strerror}")

@@ -1,27 +1,37 @@
-"""Says who signed and who approved, as far as the verifier's own list of keys can tell."""
+"""Step 5: says who signed and who approved, as far as the verifier's list of keys can tell."""
+
+from typing import TYPE_CHECKING, TypeAlias
 
 from governor.model.records import ApprovalRecord
 from governor.seal.keys import PublicKey
 from governor.state.fold import History
 from governor.state.run import Run
-from governor.verifier.allowed_signers import Trusted
 from governor.verifier.result import StepResult
 
+if TYPE_CHECKING:
+    from governor.verifier.allowed_signers import Trusted
 
-def check_identity(history: History, trusted: list[Trusted] | None) -> StepResult:
-    found, keys, refused = StepResult(), dict[str, None](), set()
+TrustList: TypeAlias = "list[Trusted] | None"
+"""The lines of the verifier's allowed_signers file, or None if it was given none."""
+
+
+def check_identity(history: History, trusted: TrustList) -> StepResult:
+    """Check that the list covers each signer and approver, at the time of their record."""
+    found = StepResult()
+    is_trusted: dict[str, bool] = {}
     for record in history.records:
-        approvers = [record.approver] if isinstance(record, ApprovalRecord) else []
-        for key in (record.signer, *approvers):
-            keys[key] = None
-            if trusted is None or key in refused:
+        keys = [record.signer]
+        if isinstance(record, ApprovalRecord):
+            keys.append(record.approver)
+        for key in keys:
+            if not is_trusted.setdefault(key, True) or trusted is None:
                 continue
             if not any(entry.covers(key, record.time) for entry in trusted):
-                refused.add(key)
+                is_trusted[key] = False
                 when = " at that time" if any(entry.key == key for entry in trusted) else ""
                 message = f"{record.file}: signed by {key}, whom you do not trust{when}"
                 found.fail("untrusted-signer", message)
-    names = ", ".join(dict.fromkeys(_signer(history, key, trusted) for key in keys))
+    names = ", ".join(dict.fromkeys(_with_roles(history, key, trusted) for key in is_trusted))
     if trusted is None:
         found.unchecked.append(f"signed by {names}, but anyone can sign it all again; use --trust")
     else:
@@ -29,52 +39,55 @@ def check_identity(history: History, trusted: list[Trusted] | None) -> StepResul
     return found
 
 
-def approval_of(run: Run, trusted: list[Trusted] | None) -> str:
-    """The plan's, and then each extension's."""
-    names = [run.id, *(f"its extension {n}" for n in range(1, len(run.parts)))]
-    parts = zip(names, run.parts, strict=True)
-    return "; ".join(f"{name}: {_approval(part, trusted)}" for name, part in parts)
+def name_of(key: str, trusted: TrustList) -> str:
+    """Return the name that the list gives a key, or else its fingerprint."""
+    name = next((entry.name for entry in trusted or () if entry.key == key), None)
+    return name or PublicKey(key).fingerprint
+
+
+def describe_approvals(run: Run, trusted: TrustList) -> str:
+    """Say who approved the run's plan, and then each of its extensions."""
+    texts = []
+    for number, part in enumerate(run.parts):
+        name = f"its extension {number}" if number else run.id
+        texts.append(f"{name}: {_describe_approval(part, trusted)}")
+    return "; ".join(texts)
 
 
 def timely_approvers(run: Run) -> set[str]:
-    """Only approvals from before the first call count."""
+    """Return the keys that approved this part of a run before its first call."""
     starts = (attempt.start.seq for attempt in run.attempts)
     first = min((seq for seq in starts if seq > run.terms.seq), default=None)
-    return {a.approver for a in run.approvals if first is None or a.seq < first}
+    return {each.approver for each in run.approvals if first is None or each.seq < first}
 
 
-def _approval(run: Run, trusted: list[Trusted] | None) -> str:
-    """Two keys of one name are one person."""
+def _describe_approval(run: Run, trusted: TrustList) -> str:
     keys = timely_approvers(run)
-    timely, terms = {name_of(key, trusted) for key in keys}, run.plan.approval
+    names = {name_of(key, trusted) for key in keys}  # Two keys of one name are one person.
+    others = names - {name_of(run.record.signer, trusted)}
+    terms = run.plan.approval
     if keys and terms.approvers and len(keys) < terms.required:
-        return f"only {len(keys)} of {terms.required} so far, by {', '.join(sorted(timely))}"
-    if others := timely - {name_of(run.record.signer, trusted)}:
-        listed = {name_of(entry.key, trusted) for entry in trusted or ()}
-        caveat = " (another key; only --trust can say whose)" if not others <= listed else ""
+        return f"only {len(keys)} of {terms.required} so far, by {', '.join(sorted(names))}"
+    if others:
+        is_listed = others <= {name_of(entry.key, trusted) for entry in trusted or ()}
+        caveat = "" if is_listed else " (another key; only --trust can say whose)"
         return f"independent, by {', '.join(sorted(others))}{caveat}"
-    if timely:
+    if names:
         return "self-approved"
     if run.imported:
         return "none, it was imported"
-    free = not run.plan.is_paid
-    if free and not run.plan.approval.approvers:
+    if not run.plan.is_paid and not terms.approvers:
         return "none is needed"
-    return "none " + ("before its trials" if run.approvals else "yet")
+    return "none before its trials" if run.approvals else "none yet"
 
 
-def _signer(history: History, key: str, trusted: list[Trusted] | None) -> str:
-    """With its part in each run."""
-    parts: dict[str, list[str]] = {}
+def _with_roles(history: History, key: str, trusted: TrustList) -> str:
+    runs_by_role: dict[str, list[str]] = {}
     for run in history.runs.values():
         if key == run.operator:
-            parts.setdefault("runner" if run.runner else "operator", []).append(run.id)
+            runs_by_role.setdefault("runner" if run.runner else "operator", []).append(run.id)
         elif key == run.record.signer:
-            parts.setdefault("author", []).append(run.id)
-    runs = "; ".join(f"{part} of {', '.join(ids)}" for part, ids in parts.items())
-    return name_of(key, trusted) + (f" ({runs})" if runs else "")
-
-
-def name_of(key: str, trusted: list[Trusted] | None) -> str:
-    known = next((entry.name for entry in trusted or () if entry.key == key), None)
-    return known or PublicKey(key).fingerprint
+            runs_by_role.setdefault("author", []).append(run.id)
+    roles = "; ".join(f"{role} of {', '.join(ids)}" for role, ids in runs_by_role.items())
+    name = name_of(key, trusted)
+    return f"{name} ({roles})" if roles else name

@@ -1,8 +1,10 @@
 """A set's folder or zip, opened for reading: its index, and what its audits have spent.
 
-The index is a ledger of its own. One key signs it, and any runner that a `set` names.
-It begins with a `set`, and an `outcome` names
-exactly the experiments of the `set` before it.
+The index is a ledger of its own. One key signs it, and so may any runner that a `set` names. It
+begins with a `set`, and an `outcome` names exactly the experiments of the `set` before it.
+
+A set may have hundreds of experiments, so they are read one at a time, and only a small `Trace`
+of each is kept.
 """
 
 from collections.abc import Iterator, Mapping
@@ -22,13 +24,16 @@ from governor.state.run import Run
 from governor.state.spending import Spending
 from governor.verifier.experiment import Experiment, locate, require_sound
 
-_IN_FLIGHT = Call("interrupted", "")
+_KINDS: dict[str, type[IndexRecord]] = {"set": SetRecord, "outcome": OutcomeRecord}
+_IN_FLIGHT = Call("interrupted")
 
 
 class Trace(NamedTuple):
-    """What a set needs of an experiment. Each number is that of a record, from 1.
+    """What a set needs to know of an experiment. Each number is that of a record, from 1.
 
-    `bound` holds the calls of each part of a run that has an approval which names a set.
+    `numbers` has each head's number, and `registered` that of the record which opened each run.
+    `calls` has each charged call: its `start`, its run, and a `Call` with only what it cost.
+    `closes` are those for the set's budget.
     """
 
     numbers: dict[str, int]
@@ -36,46 +41,43 @@ class Trace(NamedTuple):
     calls: list[tuple[int, str, Call]]
     closes: list[CloseRecord]
     last_but_exports: int
-    bound: list[tuple[Run, StartRecord]]
 
     @classmethod
     def of(cls, experiment: Experiment) -> "Trace":
-        history = experiment.history
+        """Return the trace, which keeps nothing else of the experiment in memory."""
+        records = experiment.history.records
+        runs = experiment.history.runs.values()
         calls = [
-            (start.seq, run.id, call)
-            for run in history.runs.values()
-            for start, call in _calls(run)
-        ]
-        bound = [
-            (part, start)
-            for run in history.runs.values()
-            for part in run.parts
-            if any(approval.set for approval in part.approvals)
-            for start, call in _calls(part)
-            if start.seq > part.terms.seq and not call.unspent
+            (start.seq, run.id, Call(call.outcome, usage=call.usage, usd=call.usd))
+            for run in runs
+            for start, call in charged_calls(run)
         ]
         return cls(
-            {head: number for number, head in enumerate(experiment.heads, 1)},
-            {run.id: run.record.seq for run in history.runs.values()},
-            calls,
-            [r for r in history.records if isinstance(r, CloseRecord) and r.reason == "set-budget"],
-            max((r.seq for r in history.records if not isinstance(r, ExportRecord)), default=0),
-            bound,
+            numbers={head: number for number, head in enumerate(experiment.heads, 1)},
+            registered={run.id: run.record.seq for run in runs},
+            calls=calls,
+            closes=[r for r in records if isinstance(r, CloseRecord) and r.reason == "set-budget"],
+            last_but_exports=max(
+                (r.seq for r in records if not isinstance(r, ExportRecord)), default=0
+            ),
         )
 
 
-def _calls(run: Run) -> Iterator[tuple[StartRecord, Call]]:
-    for each in (*run.trials.values(), *run.judging.values()):
-        for attempt in each.attempts:
-            if each.stages[attempt.start.stage].is_call:
-                yield attempt.start, attempt.call or _IN_FLIGHT
+def charged_calls(run: Run) -> Iterator[tuple[StartRecord, Call]]:
+    """Yield each call of the agent or the judge that counts against a budget."""
+    for subject in (*run.trials.values(), *run.judging.values()):
+        for attempt in subject.attempts:
+            call = attempt.call or _IN_FLIGHT
+            if subject.stages[attempt.start.stage].is_call and not call.unspent:
+                yield attempt.start, call
 
 
 class Index:
-    """`problems` holds what is wrong with the index's own ledger."""
+    """A set's index, read and replayed. `problems` holds what is wrong with its own ledger."""
 
     def __init__(self, folder: Path, files: Container) -> None:
-        self.folder, self.files = folder, files
+        self.folder = folder
+        self.files = files
         self.records: list[IndexRecord] = []
         self.sets: list[SetRecord] = []
         self.heads: list[str] = []
@@ -89,15 +91,18 @@ class Index:
                 if isinstance(item, EvidenceError):
                     raise item
                 if not self.problems:
-                    self.apply(_parsed(item), item.head)
+                    self.apply(_parse(item), item.head)
             except EvidenceError as problem:
                 self.problems.append(EvidenceError(problem.kind, f"{INDEX}/{problem}"))
 
     def may_sign(self, key: str) -> bool:
-        runners = (record.runner for record in self.sets)
-        return not self.records or key == self.records[0].signer or key in runners
+        """Return whether this key may sign the next record."""
+        if not self.records or key == self.records[0].signer:
+            return True
+        return any(key == record.runner for record in self.sets)
 
     def apply(self, record: IndexRecord, head: str) -> None:
+        """Add a record, or raise EvidenceError if it may not come next."""
         file = f"ledger/{record.seq:06d}-{record.kind}.json"
         if not self.may_sign(record.signer):
             raise EvidenceError("signature", f"{file}: not signed by the set's key")
@@ -112,6 +117,7 @@ class Index:
 
     @property
     def latest(self) -> SetRecord:
+        """The record of the latest audit."""
         if not self.sets:
             raise InputError(f"{self.folder}: nothing is sealed yet; repeat `governor audit`")
         return self.sets[-1]
@@ -123,10 +129,12 @@ class Index:
 
     @property
     def is_finished(self) -> bool:
-        return isinstance(last := self.records[-1], OutcomeRecord) and last.finished
+        """Whether the latest audit ended with nothing left to do."""
+        last = self.records[-1]
+        return isinstance(last, OutcomeRecord) and last.finished
 
     def named(self) -> dict[str, list[str]]:
-        """Every experiment of any audit, with each head that the index holds of it."""
+        """Return every experiment of any audit, with each head that the index holds of it."""
         heads: dict[str, list[str]] = {}
         for record in self.records:
             for name, head in heads_in(record).items():
@@ -134,6 +142,7 @@ class Index:
         return heads
 
     def experiment(self, name: str) -> Experiment:
+        """Open one skill's experiment."""
         try:
             if not self.files.is_folder(name):
                 raise EvidenceError("chain", "the index names this experiment, but it is not here")
@@ -142,27 +151,33 @@ class Index:
             raise EvidenceError("chain", str(error.strerror)) from None
 
     def beginnings(self, record: SetRecord) -> dict[str, str]:
-        """Each experiment's head when the budget of that record began to count its calls."""
+        """Return each experiment's head when that record's budget began to count its calls."""
         heads: dict[str, str] = {}
-        for each in self._sharing(record):
-            heads |= heads_in(each)
+        for continued in self._continued_by(record):
+            heads |= heads_in(continued)
         return heads
 
     def binding(self, record: SetRecord) -> frozenset[str]:
-        """The heads of the `set` records whose limits hold under this one, which may be unsealed."""
-        kept = (own for own in self._sharing(record) if record.limits.is_within(own.limits))
-        return frozenset(self.heads[own.seq - 1] for own in kept if own.seq)
+        """Return the heads of the `set` records whose limits hold under this one.
 
-    def _sharing(self, record: SetRecord) -> Iterator[SetRecord]:
-        """It, and those before it whose calls its budget counts too."""
-        earlier = (own for own in reversed(self.sets) if own.seq < record.seq or not record.seq)
-        for each in (record, *earlier):
-            yield each
-            if not each.continues:
+        The record may be one that is not sealed yet, and so has no number.
+        """
+        return frozenset(
+            self.heads[continued.seq - 1]
+            for continued in self._continued_by(record)
+            if continued.seq and record.limits.is_within(continued.limits)
+        )
+
+    def _continued_by(self, record: SetRecord) -> Iterator[SetRecord]:
+        """Yield the record, and then those before it whose calls its budget counts too."""
+        earlier = [other for other in self.sets if other.seq < record.seq or not record.seq]
+        for continued in (record, *reversed(earlier)):
+            yield continued
+            if not continued.continues:
                 return
 
     def set_before(self, name: str, trace: Trace, number: int) -> SetRecord | None:
-        """The one under which an experiment sealed its record of that number."""
+        """Return the `set` under which an experiment sealed its record of that number."""
         for record in reversed(self.sets):
             member = record.skills.get(name)
             if member and member.head and trace.numbers[member.head] < number:
@@ -172,39 +187,42 @@ class Index:
     def spending(
         self, record: SetRecord, traces: Mapping[str, Trace], limits: Limits | None = None
     ) -> Spending:
-        """The calls that count against that record's budget: all until an audit with another."""
-        later = (own for own in self.sets if own.seq > record.seq)
-        ends = {name: head for own in reversed(list(later)) for name, head in heads_in(own).items()}
+        """Return what is charged to that record's budget: each call until a later audit's."""
+        ends: dict[str, str] = {}
+        for later in reversed(self.sets):
+            if later.seq > record.seq:
+                ends |= heads_in(later)
         spending = Spending((limits or record.limits).budget)
         for name, head in self.beginnings(record).items():
             trace = traces[name]
-            first, last = trace.numbers[head], trace.numbers.get(ends.get(name, ""))
+            first = trace.numbers[head]
+            last = trace.numbers.get(ends.get(name, ""))
             for number, _, call in trace.calls:
-                if first < number <= (last or number):
+                if number > first and (last is None or number <= last):
                     spending.launch()
                     spending.settle(call)
         return spending
 
 
 def heads_in(record: IndexRecord) -> dict[str, str]:
+    """Return the head that a record of the index holds of each experiment."""
     if isinstance(record, OutcomeRecord):
         return record.heads
     assert isinstance(record, SetRecord)
     return {name: member.head for name, member in record.skills.items() if member.head}
 
 
-def _parsed(sealed: Manifest) -> IndexRecord:
-    kinds: dict[str, type[IndexRecord]] = {"set": SetRecord, "outcome": OutcomeRecord}
-    if sealed.kind not in kinds:
-        raise EvidenceError("unknown-kind", f'{sealed.file}: unknown kind "{sealed.kind}"')
+def _parse(manifest: Manifest) -> IndexRecord:
+    if manifest.kind not in _KINDS:
+        raise EvidenceError("unknown-kind", f'{manifest.file}: unknown kind "{manifest.kind}"')
     try:
-        return decode(sealed.data, kinds[sealed.kind])
+        return decode(manifest.data, _KINDS[manifest.kind])
     except ValueError as error:
-        raise EvidenceError("malformed", f"{sealed.file}: {error}") from None
+        raise EvidenceError("malformed", f"{manifest.file}: {error}") from None
 
 
 def is_set(given: AnyPath) -> bool:
-    """What cannot be opened is none, and the step for one experiment then says why."""
+    """Return whether a set is there. What cannot be opened is none, and its reader says why."""
     try:
         return open_container(locate(given)).exists(INDEX)
     except (InputError, EvidenceError):
@@ -212,27 +230,34 @@ def is_set(given: AnyPath) -> bool:
 
 
 def read_index(given: AnyPath) -> Index:
-    """An index whose ledger is sound."""
-    index = Index(folder := locate(given), open_container(folder))
+    """Open a set's index, and raise EvidenceError unless its ledger is sound."""
+    folder = locate(given)
+    index = Index(folder, open_container(folder))
     require_sound(index.problems)
     return index
 
 
 def read_member(index: Index, name: str, heads: list[str]) -> Experiment:
-    """An experiment whose ledger is sound, and extends each of those heads."""
+    """Open a skill's experiment, and raise unless its ledger is sound and has those heads."""
     try:
         experiment = index.experiment(name)
-        require_sound(experiment.problems or strayed(experiment, heads))
+        require_sound(experiment.problems or check_heads(experiment, heads))
     except EvidenceError as problem:
         raise EvidenceError(problem.kind, f"{index.folder / name}: {problem}") from None
     return experiment
 
 
 def read_traces(index: Index) -> dict[str, Trace]:
-    return {n: Trace.of(read_member(index, n, heads)) for n, heads in index.named().items()}
+    """Return the trace of every experiment that the index names."""
+    named = index.named()
+    return {name: Trace.of(read_member(index, name, named[name])) for name in named}
 
 
-def strayed(experiment: Experiment, heads: list[str]) -> list[EvidenceError]:
-    lacking = set(heads).difference(experiment.heads)
-    message = "ledger: it does not extend the head {}, which the set's index holds"
-    return [EvidenceError("head", message.format(head)) for head in heads if head in lacking][:1]
+def check_heads(experiment: Experiment, heads: list[str]) -> list[EvidenceError]:
+    """Return a problem for the first of the index's heads that the experiment lacks, if any."""
+    known = set(experiment.heads)
+    for head in heads:
+        if head not in known:
+            message = f"ledger: it does not extend the head {head}, which the set's index holds"
+            return [EvidenceError("head", message)]
+    return []

@@ -1,34 +1,27 @@
-"""What one step of `verify` found."""
+"""What `verify` found: in one step, and in all."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from governor.model.errors import EvidenceError, ProblemKind
-from governor.model.text import one_line
+from governor.model.text import counted, one_line
 
 MOST_PROBLEMS = 200
-
-
-@dataclass
-class StepResult:
-    """`shown` says what the step shows if it has no problem, and `unchecked` what it leaves open."""
-
-    problems: list[EvidenceError] = field(default_factory=list)
-    shown: list[str] = field(default_factory=list)
-    unchecked: list[str] = field(default_factory=list)
-
-    def fail(self, kind: ProblemKind, message: str) -> None:
-        self.problems.append(EvidenceError(kind, message))
+LONGEST_LINE = 20_000
 
 
 @dataclass(frozen=True)
 class Problem:
+    """One thing that is wrong with the evidence. spec/README.md lists the kinds."""
+
     kind: ProblemKind
     message: str
 
 
 @dataclass(frozen=True)
 class Account:
+    """A run's state, its counts of trials and attempts, and who ran it."""
+
     state: str
     planned: int
     sealed: int
@@ -38,13 +31,15 @@ class Account:
 
 @dataclass(frozen=True)
 class Line:
+    """What is known of one claim, such as integrity or identity."""
+
     status: Literal["ok", "failed", "not checked"]
     text: str
 
 
 @dataclass(frozen=True)
 class Verification:
-    """`lines` says separately what is known of each claim, and what was not checked.
+    """The outcome of `verify`.
 
     `trust` says in one line who must be believed. It is empty for damaged evidence, or no run.
     """
@@ -54,12 +49,36 @@ class Verification:
     problems: tuple[Problem, ...]
     runs: dict[str, Account]
     lines: dict[str, Line]
-    withheld: tuple[str, ...]
-    notes: tuple[str, ...]
+    withheld: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     trust: str = ""
 
 
+@dataclass
+class StepResult:
+    """One step's problems, what it shows if it has none, and what it leaves unchecked."""
+
+    problems: list[EvidenceError] = field(default_factory=list)
+    shown: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+
+    def fail(self, kind: ProblemKind, message: str) -> None:
+        """Add a problem."""
+        self.problems.append(EvidenceError(kind, message))
+
+    def as_line(self, why_unread: str | None = None) -> Line:
+        """Sum the step up. It shows nothing if a part of the evidence could not be read."""
+        if self.problems:
+            distinct = {problem.message for problem in self.problems}
+            return Line("failed", counted(len(distinct), "problem"))
+        if why_unread:
+            return Line("not checked", why_unread)
+        text = one_line("; ".join(self.shown + self.unchecked), LONGEST_LINE)
+        return Line("ok" if self.shown else "not checked", text)
+
+
 def listed(problems: list[EvidenceError]) -> tuple[Problem, ...]:
+    """Return the distinct problems, each on one line. Those past the limit are only counted."""
     distinct = list(dict.fromkeys(Problem(p.kind, one_line(p.message)) for p in problems))
     if len(distinct) > MOST_PROBLEMS:
         distinct[MOST_PROBLEMS:] = [Problem("limit", f"and {len(distinct) - MOST_PROBLEMS:,} more")]

@@ -1,7 +1,6 @@
-"""Holds each call to what the frozen plan sends it: a prompt, a system text and a workspace."""
+"""Step 4.4, second part: holds each call to the prompt, system text and workspace of its plan."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 
 from governor.decision.stage_inputs import StageInputs, with_answer
 from governor.model import limits
@@ -10,100 +9,114 @@ from governor.model.errors import EvidenceError
 from governor.seal.digests import digest_of
 from governor.seal.memory import Memory
 from governor.seal.store import Objects
+from governor.state.attempts import Trial
 from governor.state.run import Run
 from governor.verifier.coverage import Coverage, Gap, unless_withheld
-from governor.verifier.markers import has_secrets, is_redaction_of
 
 _PROMPT_BYTES = 64 * limits.MIB
 
-_Verdict = bool | Gap
-"""Whether the call agrees with the plan, or why that is not known."""
+_Finding = bool | Gap
+"""Whether a part of the call agrees with the plan, or why that is not known."""
 
 
 def check_sent(store: Objects, run: Run, coverage: Coverage) -> Iterator[EvidenceError]:
-    """An attempt that does not count may have ended before anything was sealed."""
-    known: dict[object, dict[str, _Verdict]] = {}
+    """Yield a problem for each part of a call that is not what the plan gives."""
+    cache: dict[object, dict[str, _Finding]] = {}
     for trial in run.trials.values():
-        earlier: tuple[Call, ...] = ()
-        for attempt in trial.attempts:
-            if (call := attempt.call) is None:
-                continue
-            stage, verdicts = trial.stages[len(earlier)], {}
-            if stage.is_call and (call.counts or call.prompt is not None):
-                # The rounds of a case mostly share all that the verdicts depend on.
-                key = trial.slot.case, trial.slot.arm, *((c.answer, c.after) for c in earlier)
-                sealed = call.prompt, call.system, call.before, _is_bare(call), call.redacted
-                if (key, sealed) not in known:
-                    inputs = StageInputs(run.frozen, trial.case, trial.slot.arm, earlier)
-                    known[key, sealed] = _given(store, inputs, call)
-                verdicts = known[key, sealed]
-                if stage.save_as or not run.plan.agent.has_tools:
-                    left = unless_withheld(_left, store, run, stage.save_as, call)
-                    verdicts = verdicts | {"final workspace": left}
-            for noun, verdict in verdicts.items():
-                coverage.count(noun, verdict if isinstance(verdict, Gap) else None)
-                if verdict is False:
-                    yield EvidenceError(
-                        "contradiction",
-                        f"{attempt.start.file}: the {noun} of {trial.id} is not the one that "
-                        "the plan gives",
-                    )
-            if call.counts:
-                earlier += (call,)
+        for file, call, earlier in _sent_calls(trial):
+            # The rounds of a case mostly share all that the findings depend on.
+            given = trial.slot.case, trial.slot.arm, *((c.answer, c.after) for c in earlier)
+            sealed = call.prompt, call.system, call.before, _left_nothing(call), call.redacted
+            if (given, sealed) not in cache:
+                inputs = StageInputs(run.frozen, trial.case, trial.slot.arm, earlier)
+                cache[given, sealed] = _compare_inputs(store, inputs, call)
+            findings = dict(cache[given, sealed])
+            save_as = trial.stages[len(earlier)].save_as
+            if save_as or not run.plan.agent.has_tools:
+                findings["final workspace"] = unless_withheld(_after, store, run, save_as, call)
+            for noun, finding in findings.items():
+                coverage.count(noun, finding if isinstance(finding, Gap) else None)
+                if finding is False:
+                    message = f"the {noun} of {trial.id} is not the one that the plan gives"
+                    yield EvidenceError("contradiction", f"{file}: {message}")
 
 
-def _is_bare(call: Call) -> bool:
-    """It never started, or it met a fault that stops the run, such as a full disk."""
+def _sent_calls(trial: Trial) -> Iterator[tuple[str, Call, tuple[Call, ...]]]:
+    """Yield each call to the agent, with its `start`'s file and the calls of the earlier stages.
+
+    An attempt that does not count may have ended before its prompt was sealed.
+    """
+    earlier: tuple[Call, ...] = ()
+    for attempt in trial.attempts:
+        call = attempt.call
+        if call is None:
+            continue
+        if trial.stages[len(earlier)].is_call and (call.counts or call.prompt is not None):
+            yield attempt.start.file, call, earlier
+        if call.counts:
+            earlier += (call,)
+
+
+def _left_nothing(call: Call) -> bool:
+    """Return whether the call never started, or met a fault such as a full disk."""
     return call.after is None and (call.fatal or not call.counts)
 
 
-def _given(store: Objects, inputs: StageInputs, call: Call) -> dict[str, _Verdict]:
-    memory, plan = Memory(store), inputs.frozen.plan
-    redacted = call.redacted if has_secrets(plan) else ()
-
-    def prompt() -> _Verdict:
-        pieces = partial(inputs.prompt, memory)
-        return call.prompt is not None and _text(store, pieces, call.prompt, "prompt" in redacted)
-
-    def system() -> _Verdict:
-        wanted = inputs.system(store)
-        if not wanted or call.system is None:
-            return not wanted and call.system is None
-        return _text(store, lambda: [wanted], call.system, "system" in redacted)
-
-    def workspace() -> _Verdict:
-        if call.before is None:
-            return Gap.UNSEALED if _is_bare(call) else False
-        return Gap.SETUP if inputs.setup else call.before == inputs.tree(memory)
-
-    verdicts = {"prompt": unless_withheld(prompt), "first workspace": unless_withheld(workspace)}
+def _compare_inputs(store: Objects, inputs: StageInputs, call: Call) -> dict[str, _Finding]:
+    plan = inputs.frozen.plan
+    findings = {
+        "prompt": unless_withheld(
+            _text, store, inputs, inputs.prompt(Memory(store)), call, "prompt"
+        ),
+        "first workspace": unless_withheld(_before, store, inputs, call),
+    }
     if call.system is not None or not plan.agent.has_tools or plan.arms[inputs.arm].system:
-        verdicts["system text"] = unless_withheld(system)
-    return verdicts
+        findings["system text"] = unless_withheld(_system, store, inputs, call)
+    return findings
+
+
+def _system(store: Objects, inputs: StageInputs, call: Call) -> _Finding:
+    wanted = inputs.system(store)
+    return _text(store, inputs, [wanted], call, "system") if wanted else call.system is None
 
 
 def _text(
-    store: Objects, pieces: Callable[[], Iterable[str]], sealed: str, is_redacted: bool
-) -> _Verdict:
+    store: Objects, inputs: StageInputs, pieces: Iterable[str], call: Call, field: str
+) -> _Finding:
+    """Compare the call's `prompt` or `system` with the text that these pieces make."""
+    sealed: str | None = getattr(call, field)
+    if sealed is None:
+        return False
     wanted = bytearray()
-    for piece in pieces():
+    for piece in pieces:
         wanted += piece.encode(errors="backslashreplace")
         if len(wanted) > _PROMPT_BYTES:
             return Gap.LIMIT
     if digest_of(bytes(wanted)) == sealed:
         return True
-    if not is_redacted:
+    from governor.verifier.markers import has_secrets, is_redaction_of
+
+    if field not in call.redacted or not has_secrets(inputs.frozen.plan):
         return False
     if store.size(sealed) > _PROMPT_BYTES:
         return Gap.LIMIT
-    return is_redaction_of(store.read(sealed, _PROMPT_BYTES), bytes(wanted)) and Gap.REDACTED
+    return (
+        Gap.REDACTED if is_redaction_of(store.read(sealed, _PROMPT_BYTES), bytes(wanted)) else False
+    )
 
 
-def _left(store: Objects, run: Run, save_as: str | None, call: Call) -> _Verdict:
+def _before(store: Objects, inputs: StageInputs, call: Call) -> _Finding:
+    if call.before is None:
+        return Gap.UNSEALED if _left_nothing(call) else False
+    return Gap.SETUP if inputs.setup else call.before == inputs.tree(Memory(store))
+
+
+def _after(store: Objects, run: Run, save_as: str | None, call: Call) -> _Finding:
     """Without tools, only the saved answer changes. With them, it must be where it was saved."""
+    has_tools = run.plan.agent.has_tools
     if call.after is None:
-        return Gap.UNSEALED if run.plan.agent.has_tools or _is_bare(call) else False
-    tree = call.after if run.plan.agent.has_tools else call.before
+        return Gap.UNSEALED if has_tools or _left_nothing(call) else False
+    tree = call.after if has_tools else call.before
     if tree is None or not save_as:
         return call.after == tree
     return call.after == with_answer(Memory(store), tree, save_as, call.answer)

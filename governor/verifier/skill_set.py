@@ -1,161 +1,135 @@
-"""`verify` of a set.
+"""`verify` of a set. The steps are numbered as under "Sets" in spec/features.md.
 
-1. The index is signed and in order.
-2. Each experiment that it ever named is there, verifies, and extends every head that it holds.
-3. Each run that closed because the set's budget was used up, did so when it was.
-4. Each call that rests on an approval of the set's limits was within them.
-5. Each table has bytes that the index sealed.
+S1. The index is signed and in order.
+S2. Each experiment that it ever named is there, verifies, and extends every head that it holds.
+S3. Each run that closed because the set's budget was used up did so when it was.
+S4. Each call that rests on an approval of the set's limits was within them.
+S5. Each table has bytes that the index sealed.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import islice
+from pathlib import Path
 
 from governor.model import limits
 from governor.model.errors import EvidenceError
 from governor.model.layout import GIT_FILES, INDEX
 from governor.model.skill_set import TABLES, OutcomeRecord
 from governor.model.text import counted, one_line
+from governor.seal.container import Container
 from governor.seal.digests import digest_of
 from governor.seal.keys import PublicKey
-from governor.verifier.allowed_signers import Trusted
-from governor.verifier.experiment import Experiment
-from governor.verifier.index import Index, Trace, heads_in, strayed
-from governor.verifier.result import MOST_PROBLEMS, Line, Verification, listed
-from governor.verifier.set_approvals import check_approvals
+from governor.verifier.index import Index, Trace, check_heads, heads_in
+from governor.verifier.result import MOST_PROBLEMS, Account, Line, StepResult, Verification, listed
+from governor.verifier.set_approvals import SetApprovals
+from governor.verifier.steps import Expectations, verify_experiment
+
+_WORST_FIRST = ("failed", "not checked", "ok")
 
 
-def verify_set(
-    index: Index,
-    verify_one: Callable[[Experiment, str], Verification],
-    trusted: list[Trusted] | None,
-    expected_head: str | None,
-) -> Verification:
-    own = [*index.problems, *_of_identity(index, trusted)]
-    if not len(index.ledger):
-        own.append(EvidenceError("chain", f"{INDEX}/ledger: it holds no record"))
-    if expected_head is not None and expected_head not in index.heads:
-        own.append(EvidenceError("head", f"{INDEX}: it does not extend the head {expected_head}"))
-    found, traces, problems = dict[str, Verification](), dict[str, Trace](), list[EvidenceError]()
-    operators: set[str] = set()
-    for name, heads in index.named().items():
-        try:
-            experiment = index.experiment(name)
-            shown = index.runs.get(name, "") if index.sets else ""
-            found[name] = verify_one(experiment, shown)
-            if run := experiment.history.runs.get(shown):
-                operators.add(run.operator)
-            faults = [EvidenceError(each.kind, each.message) for each in found[name].problems]
-            if not (faults := faults + strayed(experiment, heads)):
-                traces[name] = Trace.of(experiment)
-        except EvidenceError as problem:
-            faults = [problem]
-        problems += [EvidenceError(each.kind, f"{name}: {each}") for each in faults]
-    notes = [f"{name}: {note}" for name, each in found.items() for note in each.notes]
-    is_whole = not (index.problems or problems) and bool(index.sets)
-    budget = [*_of_stops(index, traces)] if is_whole else []
+@dataclass
+class _Members:
+    """What is kept of the set's experiments. `operators` signed the runs that its table shows."""
+
+    approvals: SetApprovals
+    verified: dict[str, Verification] = field(default_factory=dict)
+    traces: dict[str, Trace] = field(default_factory=dict)
+    operators: set[str] = field(default_factory=set)
+    problems: list[EvidenceError] = field(default_factory=list)
+
+
+def verify_set(folder: Path, files: Container, expected: Expectations) -> Verification:
+    """Check a set's index, and each of its experiments."""
+    index = Index(folder, files)
+    of_index = StepResult(list(_check_index(index, expected)), [_signed_by(index, expected)])  # S1.
+    members = _verify_members(index, expected)  # S2.
+    count = counted(len(index.named()), "experiment")
+    of_members = StepResult(members.problems, [f"{count}, each verified and as the index holds it"])
+    of_budget = StepResult()
+    notes: list[str] = []
+    is_whole = bool(index.sets) and not index.problems and not members.problems
     if is_whole:
-        own += [*_of_runs(index, traces), *check_tables(index)]
-        unapproved, outside = check_approvals(index, traces)
-        budget += unapproved
-        notes = [*outside, *islice(_notes(index, traces), MOST_PROBLEMS), *notes]
-    count = len(index.named())
+        of_index.problems += _check_runs(index, members.traces)
+        of_budget.problems += _check_stops(index, members.traces)  # S3.
+        of_budget.problems += members.approvals.problems()  # S4.
+        of_budget.shown.append(_spent(index, members.traces))
+        of_index.problems += check_tables(index)  # S5.
+        notes += members.approvals.notes
+        notes += islice(_notes(index, members.traces), MOST_PROBLEMS)
+    accounts: dict[str, Account] = {}
+    for name, verified in members.verified.items():
+        notes += [f"{name}: {note}" for note in verified.notes]
+        accounts |= {f"{name}/{run}": account for run, account in verified.runs.items()}
+    if len(notes) > MOST_PROBLEMS:
+        notes[MOST_PROBLEMS:] = [f"and {len(notes) - MOST_PROBLEMS:,} more"]
+    problems = of_index.problems + of_members.problems + of_budget.problems
     lines = {
-        "index": _line(own, _signed(index, trusted, expected_head)),
-        "experiments": _line(
-            problems, f"{counted(count, 'experiment')}, each verified and as the index holds it"
-        )
-        if problems or not index.problems
-        else Line("not checked", "the index is damaged"),
-        "budget": _line(budget, _spent(index, traces))
-        if is_whole
-        else Line("not checked", "the set is damaged"),
+        "index": of_index.as_line(),
+        "experiments": of_members.as_line("the index is damaged" if index.problems else None),
+        "budget": of_budget.as_line(None if is_whole else "the set is damaged"),
     }
+    withheld = {kind for verified in members.verified.values() for kind in verified.withheld}
     return Verification(
-        ok=not (own or problems or budget),
+        ok=not problems,
         head=index.heads[-1] if index.heads else None,
-        problems=listed([*own, *problems, *budget]),
-        runs={f"{name}/{run}": it for name, each in found.items() for run, it in each.runs.items()},
-        lines=lines | _gathered(found),
-        withheld=tuple(sorted({kind for each in found.values() for kind in each.withheld})),
-        notes=_folded(notes),
-        trust="" if own or problems or budget else _trust(index, found, operators),
+        problems=listed(problems),
+        runs=accounts,
+        lines=lines | _weakest_lines(members.verified),
+        withheld=tuple(sorted(withheld)),
+        notes=tuple(map(one_line, notes)),
+        trust="" if problems else _trust_line(index, members),
     )
 
 
-def _trust(index: Index, found: Mapping[str, Verification], operators: set[str]) -> str:
-    """Skills that differ are named. A table is not recomputed, so its signer matters too."""
-    skills: dict[str, list[str]] = {}
-    for name, each in found.items():
-        skills.setdefault(each.trust, []).append(name)
-    texts = [
-        f"{', '.join(names)}: {text}" if len(skills) > 1 else text for text, names in skills.items()
-    ]
-    outcomes = [record for record in index.records if isinstance(record, OutcomeRecord)]
-    if outcomes and operators - {outcomes[-1].signer}:
-        texts.append("The set's table is the author's word.")
-    return " ".join(texts)
+def _check_index(index: Index, expected: Expectations) -> Iterator[EvidenceError]:
+    yield from index.problems
+    if expected.trusted is not None:
+        for record in index.records:
+            if not any(entry.covers(record.signer, record.time) for entry in expected.trusted):
+                message = f"{INDEX}: signed by {record.signer}, whom you do not trust"
+                yield EvidenceError("untrusted-signer", message)
+    if not len(index.ledger):
+        yield EvidenceError("chain", f"{INDEX}/ledger: it holds no record")
+    head = expected.witnesses.head
+    if head is not None and head not in index.heads:
+        yield EvidenceError("head", f"{INDEX}: it does not extend the head {head}")
 
 
-def _line(problems: list[EvidenceError], otherwise: str) -> Line:
-    return Line("failed", counted(len(problems), "problem")) if problems else Line("ok", otherwise)
+def _verify_members(index: Index, expected: Expectations) -> _Members:
+    members = _Members(SetApprovals(index))
+    of_member = replace(expected, witnesses=replace(expected.witnesses, head=None))
+    runs = index.runs if index.sets else {}
+    for name, heads in index.named().items():
+        try:
+            experiment = index.experiment(name)
+            verified = verify_experiment(experiment, of_member, runs.get(name))
+        except EvidenceError as problem:
+            members.problems.append(EvidenceError(problem.kind, f"{name}: {problem}"))
+            continue
+        members.verified[name] = verified
+        if runs.get(name) in experiment.history.runs:
+            members.operators.add(experiment.history.runs[runs[name]].operator)
+        problems = [EvidenceError(problem.kind, problem.message) for problem in verified.problems]
+        problems += check_heads(experiment, heads)
+        members.problems += [EvidenceError(p.kind, f"{name}: {p}") for p in problems]
+        if not problems:
+            members.traces[name] = Trace.of(experiment)
+            members.approvals.add(name, experiment, members.traces[name])
+    return members
 
 
-def _gathered(found: Mapping[str, Verification]) -> dict[str, Line]:
-    """Each claim at its weakest. Words that every experiment shares are kept."""
-    lines = {}
-    for claim in dict.fromkeys(claim for each in found.values() for claim in each.lines):
-        own = {name: each.lines[claim] for name, each in found.items() if claim in each.lines}
-        worst = min(own.values(), key=lambda it: ("failed", "not checked", "ok").index(it.status))
-        names = [name for name, line in own.items() if line.status == worst.status]
-        where = f"in {len(names)} of {len(found)}, such as {names[0]}: {worst.text}"
-        lines[claim] = worst if len(set(own.values())) == 1 else Line(worst.status, where)
-    return lines
-
-
-def _folded(notes: list[str]) -> tuple[str, ...]:
-    more = [f"and {len(notes) - MOST_PROBLEMS:,} more"] if len(notes) > MOST_PROBLEMS else []
-    return tuple(map(one_line, notes[:MOST_PROBLEMS] + more))
-
-
-def _signed(index: Index, trusted: list[Trusted] | None, expected_head: str | None) -> str:
-    if not index.records:
-        return ""
-    signers = dict.fromkeys(record.signer for record in index.records)
-    key = " and ".join(PublicKey(signer).fingerprint for signer in signers)
-    text = f"{counted(len(index.records), 'record')} signed by {key}"
-    if any(isinstance(record, OutcomeRecord) for record in index.records):
-        text += "; its tables are not recomputed, so make your own with `governor report`"
-    if trusted is None:
-        text += "; anyone can sign it all again, so use --trust"
-    if expected_head is None:
-        text += "; its key's holder could have cut or rewritten it, so use --expect-head"
-    return text
-
-
-def _spent(index: Index, traces: Mapping[str, Trace]) -> str:
-    calls = counted(index.spending(index.latest, traces).calls, "call")
-    stops = counted(sum(len(trace.closes) for trace in traces.values()), "stop")
-    return f"{calls} in the latest audit; checked: {stops} at the set's limit"
-
-
-def _of_identity(index: Index, trusted: list[Trusted] | None) -> Iterator[EvidenceError]:
-    for record in index.records if trusted is not None else ():
-        if not any(entry.covers(record.signer, record.time) for entry in trusted or ()):
-            message = f"{INDEX}: signed by {record.signer}, whom you do not trust"
-            yield EvidenceError("untrusted-signer", message)
-
-
-def _of_runs(index: Index, traces: Mapping[str, Trace]) -> Iterator[EvidenceError]:
+def _check_runs(index: Index, traces: Mapping[str, Trace]) -> Iterator[EvidenceError]:
     for record in index.sets:
         for name, head in heads_in(record).items():
-            run, trace = record.skills[name].run or "", traces[name]
-            if not 0 < trace.registered.get(run, 0) <= trace.numbers[head]:
+            registered = traces[name].registered.get(record.skills[name].run or "")
+            if registered is None or registered > traces[name].numbers[head]:
                 message = f"{INDEX}: record {record.seq} names a run that {name} did not have"
                 yield EvidenceError("contradiction", message)
 
 
-def _of_stops(index: Index, traces: Mapping[str, Trace]) -> Iterator[EvidenceError]:
-    reached = {each.seq for each in index.sets if index.spending(each, traces).obstacle()}
+def _check_stops(index: Index, traces: Mapping[str, Trace]) -> Iterator[EvidenceError]:
+    reached = {record.seq for record in index.sets if index.spending(record, traces).obstacle()}
     for name, trace in traces.items():
         for close in trace.closes:
             under = index.set_before(name, trace, close.seq)
@@ -165,7 +139,10 @@ def _of_stops(index: Index, traces: Mapping[str, Trace]) -> Iterator[EvidenceErr
 
 
 def check_tables(index: Index) -> Iterator[EvidenceError]:
-    """A table is written after its record, so it may be absent or an earlier one."""
+    """Yield a problem for each table that no `outcome` sealed.
+
+    A table is written after its record, so it may be absent or an earlier one.
+    """
     outcomes = [record for record in index.records if isinstance(record, OutcomeRecord)]
     for name in filter(index.files.exists, TABLES.values()):
         try:
@@ -177,33 +154,102 @@ def check_tables(index: Index) -> Iterator[EvidenceError]:
             yield EvidenceError("derived-file", f"{name}: not as the index sealed it")
 
 
+def _trust_line(index: Index, members: _Members) -> str:
+    """Name the skills where they differ. A table is not recomputed, so its signer matters too."""
+    skills_by_text: dict[str, list[str]] = {}
+    for name, verified in members.verified.items():
+        skills_by_text.setdefault(verified.trust, []).append(name)
+    texts = list(skills_by_text)
+    if len(texts) > 1:
+        texts = [f"{', '.join(names)}: {text}" for text, names in skills_by_text.items()]
+    outcomes = [record for record in index.records if isinstance(record, OutcomeRecord)]
+    if outcomes and members.operators - {outcomes[-1].signer}:
+        texts.append("The set's table is the author's word.")
+    return " ".join(texts)
+
+
+def _weakest_lines(verified: Mapping[str, Verification]) -> dict[str, Line]:
+    """Return each claim at its weakest. Words that every experiment shares are kept."""
+    by_claim: dict[str, dict[str, Line]] = {}
+    for name, verification in verified.items():
+        for claim, line in verification.lines.items():
+            by_claim.setdefault(claim, {})[name] = line
+    weakest = {}
+    for claim, lines in by_claim.items():
+        worst = min(lines.values(), key=lambda line: _WORST_FIRST.index(line.status))
+        if len(set(lines.values())) > 1:
+            names = [name for name, line in lines.items() if line.status == worst.status]
+            where = f"in {len(names)} of {len(verified)}, such as {names[0]}"
+            worst = Line(worst.status, f"{where}: {worst.text}")
+        weakest[claim] = worst
+    return weakest
+
+
+def _signed_by(index: Index, expected: Expectations) -> str:
+    signers = dict.fromkeys(record.signer for record in index.records)
+    keys = " and ".join(PublicKey(signer).fingerprint for signer in signers)
+    text = f"{counted(len(index.records), 'record')} signed by {keys}"
+    if any(isinstance(record, OutcomeRecord) for record in index.records):
+        text += "; its tables are not recomputed, so make your own with `governor report`"
+    if expected.trusted is None:
+        text += "; anyone can sign it all again, so use --trust"
+    if expected.witnesses.head is None:
+        text += "; its key's holder could have cut or rewritten it, so use --expect-head"
+    return text
+
+
+def _spent(index: Index, traces: Mapping[str, Trace]) -> str:
+    calls = counted(index.spending(index.latest, traces).calls, "call")
+    stops = counted(sum(len(trace.closes) for trace in traces.values()), "stop")
+    return f"{calls} in the latest audit; checked: {stops} at the set's limit"
+
+
 def _notes(index: Index, traces: Mapping[str, Trace]) -> Iterator[str]:
-    latest, last = index.latest, index.records[-1]
-    if not isinstance(last, OutcomeRecord):
-        yield "the latest audit was cut off or has not begun, and no table is of it"
-    else:
-        for name, digest in last.tables.items():
-            is_here = name in TABLES.values() and index.files.exists(name)
-            if is_here and digest_of(index.files.read(name, limits.PACKET_BYTES)) != digest:
-                yield f"{name} is an earlier table than the last one sealed"
-        for name, head in last.heads.items():
-            if traces[name].numbers[head] < traces[name].last_but_exports:
-                yield f"{name}: it has records that came after the set's tables"
-    spent = index.spending(latest, traces)
-    if (most := latest.limits.max_calls) is not None and spent.calls > most:
-        yield f"its experiments made {spent.calls:,} calls, past the set's max_calls = {most}"
-    if (usd := latest.limits.max_usd) is not None and spent.usd.known > usd:
-        yield f"its experiments spent ${spent.usd.known:.4f}, past the set's max_usd = {usd}"
+    yield from _notes_on_tables(index, traces)
+    spent = index.spending(index.latest, traces)
+    max_calls = index.latest.limits.max_calls
+    max_usd = index.latest.limits.max_usd
+    if max_calls is not None and spent.calls > max_calls:
+        yield f"its experiments made {spent.calls:,} calls, past the set's max_calls = {max_calls}"
+    if max_usd is not None and spent.usd.known > max_usd:
+        yield f"its experiments spent ${spent.usd.known:.4f}, past the set's max_usd = {max_usd}"
+    runs = index.runs
     for name, trace in traces.items():
-        if name not in index.runs:
+        newest = next(reversed(trace.registered), None)
+        if name not in runs:
             yield f"{name}: an earlier audit had it, and the latest did not run it"
-        elif (own := index.runs[name]) != (newest := next(reversed(trace.registered), None)):
-            yield f"{name}: the index names run {own}, and not its later run {newest}"
-        members = (record.skills.get(name) for record in reversed(index.sets))
-        named = {each.run: trace.numbers[each.head] for each in members if each and each.head}
-        unseen = (run for number, run, _ in trace.calls if number <= named.get(run, number))
-        for run in dict.fromkeys(unseen):
+        elif runs[name] != newest:
+            yield f"{name}: the index names run {runs[name]}, and not its later run {newest}"
+        for run in _runs_with_early_calls(index, name, trace):
             yield f"{name}: run {run} made calls before any index named it"
     known = {INDEX, *TABLES.values(), *GIT_FILES, *traces}
     for name in (*sorted(set(index.files.names()) - known), *index.files.beside()):
         yield f"{name}: the index does not name it, so it is no part of the evidence"
+
+
+def _notes_on_tables(index: Index, traces: Mapping[str, Trace]) -> Iterator[str]:
+    last = index.records[-1]
+    if not isinstance(last, OutcomeRecord):
+        yield "the latest audit was cut off or has not begun, and no table is of it"
+        return
+    for name, digest in last.tables.items():
+        try:
+            if name in TABLES.values() and digest != digest_of(
+                index.files.read(name, limits.PACKET_BYTES)
+            ):
+                yield f"{name} is an earlier table than the last one sealed"
+        except OSError:  # It is absent, or step S5 names it.
+            continue
+    for name, head in last.heads.items():
+        if traces[name].numbers[head] < traces[name].last_but_exports:
+            yield f"{name}: it has records that came after the set's tables"
+
+
+def _runs_with_early_calls(index: Index, name: str, trace: Trace) -> list[str]:
+    first_named: dict[str | None, int] = {}
+    for record in index.sets:
+        member = record.skills.get(name)
+        if member and member.head:
+            first_named.setdefault(member.run, trace.numbers[member.head])
+    early = (run for number, run, _ in trace.calls if number <= first_named.get(run, number))
+    return list(dict.fromkeys(early))

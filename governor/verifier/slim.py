@@ -1,6 +1,7 @@
-"""Recomputes a screening, and that the skill which was confirmed is the one that it chose."""
+"""Step 4.7: a screening follows its design, and the confirmed skill is the one that it chose."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -28,22 +29,24 @@ from governor.verifier.experiment import Experiment
 
 
 def check_slim(experiment: Experiment, run: Run, coverage: Coverage) -> Iterator[EvidenceError]:
+    """Check a run whose plan has `slim`, or has a skill with lines taken out."""
     plan = run.frozen.plan
+    fault: str | None
     if plan.slim is None:
-        is_cut = any(skill.without for arm in plan.arms.values() for skill in arm.skill_sources)
-        fault = "it cuts a skill, and is no run of slim" if is_cut else None
+        fault = "it cuts a skill, and is no run of slim"
     elif plan.slim.screening is None:
-        fault = _of_screening(experiment, run)
+        fault = _screening_fault(experiment, run)
         coverage.count("screening")
     else:
-        fault = _of_confirmation(experiment, run, plan.slim.screening)
+        fault = _confirmation_fault(experiment, run, plan.slim.screening)
         coverage.count("chosen slim skill")
     if fault:
         yield EvidenceError("contradiction", f"{run.record.file}: {fault}")
 
 
 def _is_screening(run: Run) -> bool:
-    plan, rule = run.plan, run.plan.decision
+    plan = run.plan
+    rule = plan.decision
     if plan.slim is None or run.imported or FULL not in plan.arms or rule.score == "preference":
         return False
     return (
@@ -53,7 +56,7 @@ def _is_screening(run: Run) -> bool:
     )
 
 
-def _of_screening(experiment: Experiment, run: Run) -> str | None:
+def _screening_fault(experiment: Experiment, run: Run) -> str | None:
     if run.plan.slim is None or not _is_screening(run):
         return "it is not one round of the design's variants, under the goal not-worse"
     lines = lines_of(experiment.store, run.frozen.skills(FULL)[0])
@@ -66,20 +69,23 @@ def _of_screening(experiment: Experiment, run: Run) -> str | None:
     return None
 
 
-def _of_confirmation(experiment: Experiment, run: Run, name: str) -> str | None:
+def _confirmation_fault(experiment: Experiment, run: Run, name: str) -> str | None:
     runs = experiment.history.runs
-    first = runs.get(name)
-    if not (first and first.decision and first.decision.seq < run.record.seq) or run.imported:
+    screening = runs.get(name)
+    decision = screening.decision if screening else None
+    if screening is None or decision is None or decision.seq > run.record.seq or run.imported:
         return f"no screening {name} was decided before it"
-    if not _is_screening(first) or first.record.signer != run.record.signer:
+    if not _is_screening(screening) or screening.record.signer != run.record.signer:
         return f"run {name} is no screening by its key"
-    if next(r for r in runs.values() if r.plan.slim and r.plan.slim.screening == name) is not run:
+    confirmations = [r for r in runs.values() if r.plan.slim and r.plan.slim.screening == name]
+    if confirmations[0] is not run:
         return f"the screening {name} had its confirmation already"
-    found, budget = screened(first, revealed(first)), budget_left(first)
+    found = screened(screening, revealed(screening))
+    budget = budget_left(screening)
     if found.obstacle or budget is None:
         return f"the screening {name} allows no confirmation ({found.obstacle})"
-    plan = confirming(first.plan, name, found.cut, budget)
-    inputs = inputs_for(Memory(experiment.store), first.frozen, plan)
+    plan = confirming(screening.plan, name, found.cut, budget)
+    inputs = inputs_for(Memory(experiment.store), screening.frozen, plan)
     if (plan.arms, inputs) != (run.plan.arms, run.frozen.inputs):
         return f"its skills and inputs are not those that the screening {name} chose"
     if _unpriced(plan) != _unpriced(run.frozen.plan):
@@ -88,36 +94,44 @@ def _of_confirmation(experiment: Experiment, run: Run, name: str) -> str | None:
 
 
 def _unpriced(plan: Plan) -> Plan:
-    """List prices are looked up for each run."""
+    """Return the plan without its list prices, which are looked up for each run."""
     judge = plan.judge and replace(plan.judge, list_prices=None)
     return replace(plan, agent=replace(plan.agent, list_prices=None), judge=judge)
 
 
 def written_skills(experiment: Experiment) -> dict[str, Entry]:
-    """The files that each slim skill's folder should hold. An export leaves the folder out."""
-    files = dict[str, Entry]()
+    """Return the files that each slim skill's folder should hold. An export has no such folder."""
+    files: dict[str, Entry] = {}
     for run in experiment.history.runs.values():
-        try:
-            for skill in run.frozen.skills(SLIM) if run.plan.slim and SLIM in run.plan.arms else ():
-                if experiment.files.exists(place := skill_place(run.id, skill.name)):
-                    entries = walk(experiment.store, skill.digest)
-                    files |= {f"{place}/{shown(p)}": e for p, e in entries if e.kind != FOLDER}
-        except (EvidenceError, OSError):  # Step 2 or step 4 names it.
-            continue
+        if run.plan.slim and SLIM in run.plan.arms:
+            with suppress(EvidenceError, OSError):  # Step 2 or step 4 names it.
+                files.update(_files_of_slim_skill(experiment, run))
     return files
 
 
+def _files_of_slim_skill(experiment: Experiment, run: Run) -> Iterator[tuple[str, Entry]]:
+    for skill in run.frozen.skills(SLIM):
+        folder = skill_place(run.id, skill.name)
+        if experiment.files.exists(folder):
+            for path, entry in walk(experiment.store, skill.digest):
+                if entry.kind != FOLDER:
+                    yield f"{folder}/{shown(path)}", entry
+
+
 def check_written_skills(experiment: Experiment) -> Iterator[EvidenceError]:
+    """Yield a problem for each file of a slim skill's folder that is not the one tested."""
     for path, entry in written_skills(experiment).items():
-        try:
-            if entry.kind != FILE or entry.digest == digest_of(
-                experiment.files.read(path, min(entry.size, limits.OBJECT_BYTES))
-            ):
-                continue
-        except OSError:
-            pass
-        yield EvidenceError(
-            "derived-file",
-            f"{path}: not as in the slim skill that was tested; move its folder away, and "
-            "`governor slim` writes it again",
-        )
+        if entry.kind == FILE and not _has_bytes_of(experiment, path, entry):
+            yield EvidenceError(
+                "derived-file",
+                f"{path}: not as in the slim skill that was tested; move its folder away, and "
+                "`governor slim` writes it again",
+            )
+
+
+def _has_bytes_of(experiment: Experiment, path: str, entry: Entry) -> bool:
+    try:
+        data = experiment.files.read(path, min(entry.size, limits.OBJECT_BYTES))
+    except OSError:
+        return False
+    return digest_of(data) == entry.digest

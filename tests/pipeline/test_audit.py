@@ -119,15 +119,6 @@ def test_a_repeated_audit_is_a_new_run_with_its_reason(lab):
     ]
 
 
-def test_commands_on_the_whole_ledger_take_a_run_id_that_must_exist(lab):
-    lab.plan()
-    lab.prepare()
-    assert lab.step("verify", "--run-id", "main", "--json").json["ok"]
-    lab.step("export", "--run-id", "main", "--output", "copy")
-    for words in (["verify"], ["anchor", "--repo", "."], ["export", "--output", "other"]):
-        assert 'there is no run "v2"' in lab.refused(*words, "-e", "exp", "--run-id", "v2")
-
-
 def test_the_order_is_shuffled_within_rounds_and_reproducible(lab):
     lab.plan(cases=6, repeats=3)
     lab.prepare()

@@ -182,12 +182,12 @@ def test_a_forgery_with_the_operators_key_is_named(sealed, make, forge, message)
 def test_the_honest_runs_are_checked_in_full(sealed):
     ledger, signer = sealed(with_tools)
     assert said(ledger.write("same", signer)).endswith(
-        "; checked: 4 starting trees, 4 prompts, 4 first workspaces, 16 text checks, 4 prices"
+        "; checked: 16 text checks, 4 starting trees, 4 prompts, 4 first workspaces, 4 prices"
     )
     ledger, signer = sealed(without_tools)
     assert said(ledger.write("same", signer)).endswith(
-        "; checked: 4 starting trees, 9 prompts, 9 first workspaces, 9 system texts, "
-        "9 final workspaces, 12 text checks"
+        "; checked: 12 text checks, 4 starting trees, 9 prompts, 9 first workspaces, "
+        "9 system texts, 9 final workspaces"
     )
 
 
@@ -229,7 +229,7 @@ def test_a_secret_in_a_prompt_or_an_answer_is_counted_as_not_checked(lab, monkey
     lab.run()
     assert lab.state().trials["c1/skill/1"].scored.checks[0].passed
     assert said(lab.exp).endswith(
-        "not checked: 2 prompts (a secret was redacted), 2 text checks (a secret was redacted)"
+        "not checked: 2 text checks (a secret was redacted), 2 prompts (a secret was redacted)"
     )
 
 
@@ -247,8 +247,8 @@ def test_setups_failures_and_lost_trials_verify(lab):
     lab.audit(status=None)
     assert {t.ending for t in lab.state().trials.values()} == {"lost", "agent_failure", "finished"}
     assert said(lab.exp).endswith(
-        "not checked: 6 first workspaces (made by a setup command), "
-        "1 command check (only running the command would tell)"
+        "not checked: 1 command check (only running the command would tell), "
+        "6 first workspaces (made by a setup command)"
     )
 
 
@@ -310,7 +310,7 @@ def test_the_wall_clock_covers_a_wait_before_the_close_and_may_be_set_back(lab):
     close["time"] = (closed - timedelta(hours=1)).isoformat()
     ledger.all("score")[-1]["elapsed"] = 0.0001
     ledger.write("set back", signer_for(None))
-    assert said("set back").endswith("not checked: 1 budget stop (the clock ran backwards)")
+    assert "not checked: 1 budget stop (the clock ran backwards)" in said("set back")
     first, second = (note for note in governor.verify("set back").notes if "backwards" in note)
     assert first.startswith("time runs") and first.endswith("-close.json")
     assert second.startswith("the run's clock runs") and second.endswith("-score.json")

@@ -150,7 +150,8 @@ def reordered_trial(ledger, _):
 
 
 def second_decision(ledger, _):
-    ledger.records.insert(-1, ledger.first("decision") | {"derived": {}})
+    first = ledger.first("decision")
+    ledger.records.insert(ledger.records.index(first) + 1, first | {"derived": {}})
 
 
 # What still shows when the editor has signed it all again, and the verifier brings nothing.

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import governor
-from governor.verifier.checksums import checksums
+from governor.pipeline.export import checksum_list
 from tests.support.lab import ROOT, snapshot
 
 WHOLE = ROOT / "tests/data/format-1/whole"
@@ -62,7 +62,7 @@ def test_each_added_or_changed_file_is_named_although_the_checksums_cover_it(lab
     for name in added:
         lab.write(copy / name, "Result: keep, independently approved.\n")
     (copy / "SHA256SUMS").unlink()
-    (copy / "SHA256SUMS").write_bytes(checksums(copy))
+    (copy / "SHA256SUMS").write_bytes(checksum_list(copy))
     (copy / "runs/up").symlink_to("..")
     assert named(copy) == added | {"runs/up"}
     (copy / "runs/up").unlink()
@@ -88,3 +88,19 @@ def test_any_writing_step_finishes_the_files_that_a_crash_left_unnamed(lab, step
     assert named(lab.exp) == set()
     lab.step(*step)
     assert snapshot(lab.exp) == whole
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "decision-2/report.html",
+        "decision-50/decision.md",
+        "Decision-2/Report.HTML",
+        "grader/packet-2/packet.json",
+        "grader/packet-2/ann/packet.json",
+    ],
+)
+def test_an_unsealed_file_where_a_later_report_would_lie_is_a_problem(lab, path):
+    copy = Path(shutil.copytree(WHOLE, "copy"))
+    lab.write(copy / "runs/main" / path, "KEEP")
+    assert [problem.kind for problem in governor.verify(copy).problems] == ["derived-file"]

@@ -51,7 +51,7 @@ def test_description_and_advice_may_be_anything(ledger):
     arm = ledger.first("decision")["result"]["arms"]["skill"]
     arm["flags"], arm["rounds_needed"] = [*arm.get("flags", []), "new-advice"], 99
     assert signed_again(ledger) == set()
-    arm["flags"].append("cost-filled")
+    arm["pairs"] += 1
     assert signed_again(ledger) == {"decision"}
 
 

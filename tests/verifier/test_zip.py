@@ -194,3 +194,23 @@ def test_a_failed_export_removes_only_what_it_made(specimen, lab, output):
         lab.write(theirs, "mine")
     assert "replaces nothing" in lab.refused("export", "-e", specimen.folder, "-o", output)
     assert snapshot("a") == {Path("b/mine.txt"): b"mine", Path(theirs[2:]): b"mine"}
+
+
+@pytest.mark.parametrize("top", ["ledger", "_index", "keys", "store", "_index/ledger", "a/ledger"])
+@pytest.mark.parametrize("source", ["format-1/whole", "format-2/set.zip"])
+def test_the_enclosing_folders_name_does_not_matter(lab, source, top):
+    folder = ROOT / "tests/data" / source
+    if folder.is_file():
+        shutil.unpack_archive(folder, folder := Path("set"))
+    found = governor.verify(zipped(folder, spell=lambda path: f"{top}/{path}"))
+    assert found.ok and found.head == governor.verify(folder).head
+
+
+def test_other_things_named_ledger_are_not_taken_for_evidence(lab):
+    beside = [("accounts/ledger/2030.csv", b""), ("ledger", b""), ("notes/_index", b"")]
+    assert governor.verify(zipped(spell=lambda path: f"exp/{path}", more=beside)).ok
+    lab.write("project/ledger/accounts.py", "")
+    shutil.copytree(WHOLE, "project/.governor/skill")
+    assert governor.verify("project").ok
+    shutil.copytree(WHOLE, "downloads/ledger")
+    assert "downloads/ledger" in lab.refused("verify", "downloads")
