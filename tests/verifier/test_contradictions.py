@@ -305,7 +305,7 @@ def test_the_wall_clock_covers_a_wait_before_the_close_and_may_be_set_back(lab):
     close = ledger.first("close")
     closed = datetime.fromisoformat(close["time"])
     close["time"] = (closed + timedelta(seconds=600)).isoformat()
-    assert said(ledger.write("waited", signer_for(None))).endswith(", 1 budget stop")
+    assert ", 1 budget stop," in said(ledger.write("waited", signer_for(None)))
     assert not any("backwards" in note for note in governor.verify("waited").notes)
     close["time"] = (closed - timedelta(hours=1)).isoformat()
     ledger.all("score")[-1]["elapsed"] = 0.0001

@@ -150,8 +150,7 @@ def reordered_trial(ledger, _):
 
 
 def second_decision(ledger, _):
-    first = ledger.first("decision")
-    ledger.records.insert(ledger.records.index(first) + 1, first | {"derived": {}})
+    ledger.records.insert(-1, ledger.first("decision") | {"derived": {}})
 
 
 # What still shows when the editor has signed it all again, and the verifier brings nothing.
@@ -176,7 +175,7 @@ EDITS = {
     copied_trial: {"illegal-order"},
     dropped_trial: {"illegal-order"},
     reordered_trial: set(),
-    second_decision: {"illegal-order"},
+    second_decision: {"illegal-order", "decision"},
 }
 
 
