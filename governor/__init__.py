@@ -32,16 +32,16 @@ if TYPE_CHECKING:
     from governor.pipeline.approve import Approved as Approved
     from governor.pipeline.approve import add_approval as add_approval
     from governor.pipeline.approve import approve as approve
-    from governor.pipeline.audit import Audited as Audited
+    from governor.pipeline.audit import AuditEstimate as AuditEstimate
     from governor.pipeline.audit import audit as audit
     from governor.pipeline.blind import Blinded as Blinded
     from governor.pipeline.blind import blind as blind
     from governor.pipeline.decide import Decided as Decided
     from governor.pipeline.decide import decide as decide
+    from governor.pipeline.execute import Audited as Audited
     from governor.pipeline.export import Exported as Exported
     from governor.pipeline.export import export as export
     from governor.pipeline.extend import extend as extend
-    from governor.pipeline.foresight import AuditEstimate as AuditEstimate
     from governor.pipeline.importing import Imported as Imported
     from governor.pipeline.importing import import_results as import_results
     from governor.pipeline.judge import Judged as Judged
@@ -52,7 +52,6 @@ if TYPE_CHECKING:
     from governor.pipeline.recheck import recheck as recheck
     from governor.pipeline.report import Reported as Reported
     from governor.pipeline.report import write_report as write_report
-    from governor.pipeline.run import Progress as Progress
     from governor.pipeline.run import RunResult as RunResult
     from governor.pipeline.run import run as run
     from governor.pipeline.self_audit import SelfAudit as SelfAudit
@@ -62,11 +61,11 @@ if TYPE_CHECKING:
     from governor.pipeline.skill_set.audit import SetEstimate as SetEstimate
     from governor.pipeline.skill_set.audit import audit_set as audit_set
     from governor.pipeline.skill_set.audit import foresee_set as foresee_set
+    from governor.pipeline.skill_set.execute import AuditedSet as AuditedSet
     from governor.pipeline.skill_set.export import export_set as export_set
     from governor.pipeline.skill_set.extend import extend_set as extend_set
     from governor.pipeline.skill_set.status import SetStatus as SetStatus
     from governor.pipeline.skill_set.status import status_of_set as status_of_set
-    from governor.pipeline.skill_set.work import AuditedSet as AuditedSet
     from governor.pipeline.slim import Slimmed as Slimmed
     from governor.pipeline.slim import foresee_slim as foresee_slim
     from governor.pipeline.slim import slim as slim
@@ -77,6 +76,7 @@ if TYPE_CHECKING:
     from governor.pipeline.witness import WitnessedRun as WitnessedRun
     from governor.pipeline.witness import witness as witness
     from governor.report.skill_set.rows import SkillRow as SkillRow
+    from governor.runner.progress import Progress as Progress
     from governor.trial.recheck import RecheckResult as RecheckResult
     from governor.verifier.result import Account as Account
     from governor.verifier.result import Line as Line
@@ -93,19 +93,20 @@ _EXPORTS = {
     "model.study": "Tested",
     "pipeline.anchor": "Anchored anchor",
     "pipeline.approve": "Approved add_approval approve",
-    "pipeline.audit": "Audited audit",
+    "pipeline.audit": "AuditEstimate audit",
     "pipeline.blind": "Blinded blind",
     "pipeline.decide": "Decided decide",
     "pipeline.export": "Exported export",
     "pipeline.extend": "extend",
-    "pipeline.foresight": "AuditEstimate",
+    "pipeline.execute": "Audited",
     "pipeline.importing": "Imported import_results",
     "pipeline.judge": "Judged judge",
     "pipeline.prepare": "Prepared prepare",
     "pipeline.recheck": "Rechecked recheck",
     "trial.recheck": "RecheckResult",
     "pipeline.report": "Reported write_report",
-    "pipeline.run": "Progress RunResult run",
+    "pipeline.run": "RunResult run",
+    "runner.progress": "Progress",
     "importers.timeless.recount": "PairLevel Recount",
     "pipeline.self_audit": "SelfAudit self_audit",
     "pipeline.skill_set.approve": "add_approvals approve_set",
@@ -113,7 +114,7 @@ _EXPORTS = {
     "pipeline.skill_set.export": "export_set",
     "pipeline.skill_set.extend": "extend_set",
     "pipeline.skill_set.status": "SetStatus status_of_set",
-    "pipeline.skill_set.work": "AuditedSet",
+    "pipeline.skill_set.execute": "AuditedSet",
     "report.skill_set.rows": "SkillRow",
     "pipeline.slim": "Slimmed foresee_slim slim",
     "pipeline.status": "Status TrialStatus status",

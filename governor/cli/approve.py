@@ -58,7 +58,7 @@ def approve(
     if sum(given is not None for given in (add, unpack, against or rev)) > 1 or (unpack and output):
         raise click.UsageError("--add, --unpack and --against are separate steps; choose one")
     if is_set:
-        skill_set.refuse(run_id=run_id, unpack=unpack)
+        options.refuse_for_a_set(run_id=run_id, unpack=unpack)
         with _showing_mismatch(as_json):
             each = (
                 add_approvals(experiment, add, key=key)

@@ -1,33 +1,41 @@
 """`audit`: every step in turn, for one plan or for a folder of skills."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options, skill_set
-from governor.cli.output import emit, say, spend_question, warn
-from governor.cli.plan_flags import chosen, plan_flags
-from governor.cli.progress import progress_bar
-from governor.cli.results import Printing, print_audited
+from governor.cli import options
+from governor.cli.output import emit, say, warn
+from governor.cli.plan_flags import plan_flags
+from governor.cli.results import Printing, print_audited, print_set
 
 if TYPE_CHECKING:
-    from governor.model.records import PlanRecord
-    from governor.pipeline.foresight import AuditEstimate
+    from governor.pipeline.audit import AuditEstimate, AuditRequest
+    from governor.pipeline.skill_set.audit import SetEstimate
+    from governor.runner.options import RunOptions
+
+_NOTHING_DONE = "Nothing was spent or written."
 
 
 @click.command()
-@click.argument("plan", metavar="PLAN|DIR")
-@click.option("--output", "-o", metavar="DIR", help="The experiment.  [default: .governor/NAME]")
-@plan_flags
-@click.option("--dry-run", is_flag=True, help="Say what it will probably cost, and write nothing.")
+@click.argument("plan", metavar="SKILL|FOLDER|PLAN")
 @click.option(
-    "--if-changed", is_flag=True, help="If nothing has changed, print the standing decision."
+    "--output", "-o", metavar="DIR", help="Put the evidence here.  [default: .governor/NAME]"
 )
+@plan_flags
+@options.dry_run
+@click.option(
+    "--if-changed",
+    is_flag=True,
+    help="Print the decision of an unchanged audit, and spend nothing. This is the default.",
+)
+@click.option("--again", is_flag=True, help="Pay for a new run, even if nothing has changed.")
 @click.option(
     "--changed-since",
     metavar="GIT_REV",
-    help="Of a folder of skills, only those that this branch has touched.",
+    help="In a folder of skills, audit only those that this branch has touched.",
 )
 @options.allow_live
 @options.jobs
@@ -42,6 +50,7 @@ def audit(
     output: str | None,
     dry_run: bool,
     if_changed: bool,
+    again: bool,
     changed_since: str | None,
     allow_live: bool,
     jobs: int,
@@ -51,85 +60,99 @@ def audit(
     key: str | None,
     verbose: bool,
     as_json: bool,
-    **choices: object,
+    **flags: object,
 ) -> int:
-    """Do every step in turn, for a plan, a skill or many, a plugin or AGENTS.md."""
-    from governor.pipeline.audit import audit
-    from governor.pipeline.foresight import better_command
+    """Audit a skill, a folder of skills, a plugin, an AGENTS.md or a plan.
+
+    Repeat the command to resume it, or with a higher limit to go on. No call is paid for twice.
+    """
+    from governor.pipeline.audit import AuditRequest, refuse_both
     from governor.plans.discovery import holds_skills
+    from governor.plans.flags import parse_flags
     from governor.plans.load import PlanSource
+    from governor.runner.options import RunOptions
+
+    refuse_both(if_changed=if_changed, again=again)
+    request = AuditRequest(PlanSource(plan, parse_flags(flags)), output, run_id, reason, again)
+    run_options = RunOptions(key, allow_live, jobs)
+    how = Printing(as_json, verbose, require, key)
+    if changed_since is not None or holds_skills(Path(plan)):
+        options.refuse_for_a_set(run_id=run_id)
+        return _audit_set(request, run_options, how, changed_since, dry_run=dry_run)
+    return _audit_one(request, run_options, how, dry_run=dry_run)
+
+
+def _audit_one(
+    request: "AuditRequest", run_options: "RunOptions", how: Printing, *, dry_run: bool
+) -> int:
+    from governor.cli.spending import at_the_terminal, for_a_dry_run, reported
+    from governor.pipeline.audit import estimate_audit, run_audit
     from governor.runner.gate import UNEDITED
 
-    recipe = PlanSource(plan, chosen(choices))
-    if changed_since is not None or holds_skills(Path(plan)):
-        skill_set.refuse(run_id=run_id)
-        if dry_run:
-            return skill_set.foresee(plan, output, changed_since, recipe.choices, as_json)
-        return skill_set.audit(
-            plan,
-            output,
-            Printing(as_json, verbose, require, key),
-            changed_since=changed_since,
-            choices=recipe.choices,
-            reason=reason,
-            allow_live=allow_live,
-            jobs=jobs,
-        )
     if dry_run:
-        return print_foreseen(audit(recipe, output, dry_run=True), as_json)
-
-    def show(record: "PlanRecord") -> None:
-        _show_plan(record, verbose)
-        if advice := better_command(recipe, record.frozen.plan, output):
-            say(advice, err=True)
-
-    with progress_bar() as progress:
-        audited = audit(
-            recipe,
-            output,
-            if_changed=if_changed,
-            run_id=run_id,
-            reason=reason,
-            allow_live=allow_live,
-            jobs=jobs,
-            show=show,
-            confirm=spend_question(),
-            progress=progress,
-            key=key,
-        )
+        showing = for_a_dry_run(verbose=how.verbose, as_json=how.as_json)
+        return print_estimate(estimate_audit(request, showing), how.as_json)
+    with at_the_terminal(run_options, verbose=how.verbose) as attended:
+        audited = run_audit(request, attended)
     if audited.unchanged and audited.decided is None:
-        emit(audited, as_json, UNEDITED)
+        emit(audited, how.as_json, UNEDITED)
         return 0
     if audited.unchanged:
-        say(f"Nothing has changed since run {audited.run_id}, so nothing was spent.", err=True)
-    return print_audited(audited, Printing(as_json, verbose, require, key))
+        say(
+            f"Nothing has changed since run {audited.run_id} was decided, so nothing was spent. "
+            "--again pays for a new run.",
+            err=True,
+        )
+    return reported(audited.experiment, print_audited(audited, how))
 
 
-def print_foreseen(foreseen: "AuditEstimate", as_json: bool) -> int:
-    warn(foreseen.warnings)
-    emit(foreseen, as_json, f"Likely cost: {foreseen.estimate}.", "Nothing was spent or written.")
+def _audit_set(
+    request: "AuditRequest",
+    run_options: "RunOptions",
+    how: Printing,
+    changed_since: str | None,
+    *,
+    dry_run: bool,
+) -> int:
+    from governor.cli.spending import at_the_terminal, for_a_dry_run, reported
+    from governor.pipeline.skill_set.audit import estimate_set, run_set_audit
+
+    if dry_run:
+        showing = for_a_dry_run(verbose=how.verbose, as_json=how.as_json)
+        return _print_set_estimate(estimate_set(request, showing, changed_since), how.as_json)
+    with at_the_terminal(run_options, verbose=how.verbose) as attended:
+        audited = run_set_audit(request, attended, changed_since)
+    return reported(audited.folder, print_set(audited, how))
+
+
+def print_estimate(found: "AuditEstimate", as_json: bool) -> int:
+    """Print what a dry run adds to the offer, and return the exit status."""
+    from governor.report.offer import cost_text
+
+    warn(found.warnings)
+    lines = []
+    if found.standing is not None:
+        lines.append(f"Run {found.standing} has decided this already, so it would spend nothing.")
+        lines.append(f"A new run would cost {cost_text(found.estimate)}.")
+    emit(found, as_json, *lines, _NOTHING_DONE)
     return 0
 
 
-def _show_plan(record: "PlanRecord", verbose: bool) -> None:
-    from governor.estimates.power import power_lines
-    from governor.model.text import columns
-    from governor.report.plan_summary import (
-        cost_rows,
-        data_lines,
-        design_lines,
-        estimate_lines,
-        limit_line,
-    )
+def _print_set_estimate(found: "SetEstimate", as_json: bool) -> int:
+    from governor.estimates.skill_set import folded
+    from governor.model.text import counted
 
-    plan = record.frozen.plan
-    lines = [f"{plan.name}, run {record.run}", *design_lines(record), *data_lines(plan)]
-    if verbose:
-        lines += [*power_lines(plan), *columns([("", "planned", "worst case"), *cost_rows(plan)])]
-    else:
-        lines += power_lines(plan)[:1]
-    say("\n".join([*lines, *estimate_lines(record), limit_line(plan)]), err=True)
-    warn(record.warnings)
+    reasons = {name: [skill.reason] for name, skill in found.skills.items() if skill.reason}
+    warn([*found.warnings, *folded(reasons)])
+    states = Counter(skill.state for skill in found.skills.values())
+    words = {"to-audit": "to audit", "no-evals": "without evals"}
+    counts = [f"{number:,} {words.get(state, state)}" for state, number in states.most_common()]
+    summary = counted(states.total(), "skill")
+    if counts:
+        summary += f": {', '.join(counts)}"
+    emit(found, as_json, f"{summary}.", _NOTHING_DONE)
+    is_all_broken = states.keys() - {"no-evals", "unedited"} == {"broken"}
+    return 2 if is_all_broken else 0
 
 
 COMMANDS = (audit,)

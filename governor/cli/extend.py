@@ -1,19 +1,15 @@
-"""The command that gives an unresolved run more rounds or budget."""
+"""`extend`: gives an unresolved run, or a set, more rounds or more budget."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options, skill_set
-from governor.cli.output import say, spend_question
-from governor.cli.progress import progress_bar
-from governor.cli.results import Printing, print_audited
-from governor.cli.witness import allowances
+from governor.cli import options
+from governor.cli.results import Printing, print_audited, print_set
+from governor.cli.witness import allowances, words_of
 
 if TYPE_CHECKING:
-    from governor.estimates.cost import Estimate
-    from governor.model.records import ExtensionRecord
-    from governor.state.run import Run
+    from governor.model.allowed import Allowed
 
 
 @click.command()
@@ -33,26 +29,41 @@ if TYPE_CHECKING:
 @options.verbose
 @options.as_json
 def extend(
-    experiment: str, require: tuple[str, ...], verbose: bool, as_json: bool, **given: Any
+    experiment: str,
+    run_id: str | None,
+    rounds: int | None,
+    max_usd: str | None,
+    max_calls: int | None,
+    max_tokens: int | None,
+    max_seconds: str | None,
+    allow_live: bool,
+    jobs: int,
+    require: tuple[str, ...],
+    reason: str,
+    allow: "Allowed",
+    key: str | None,
+    verbose: bool,
+    as_json: bool,
 ) -> int:
     """Go on with a run that ended unresolved. No call is repeated."""
-    from governor.pipeline.extend import extend
+    from governor.cli.spending import at_the_terminal, reported
+    from governor.pipeline.extend import run_extension
+    from governor.pipeline.skill_set.extend import run_set_extension
+    from governor.plans.extension import More
+    from governor.runner.options import RunOptions
+    from governor.verifier.index import is_set
 
-    if skill_set.is_set(experiment):
-        how = Printing(as_json, verbose, require, given["key"])
-        return skill_set.extend(experiment, how, **given)
-    confirm = spend_question()
-    with progress_bar() as progress:
-        audited = extend(experiment, show=_show, confirm=confirm, progress=progress, **given)
-    return print_audited(audited, Printing(as_json, verbose, require, given["key"]))
-
-
-def _show(before: "Run", record: "ExtensionRecord", estimate: "Estimate | None") -> None:
-    from governor.model.text import one_line
-    from governor.report.extensions import extension_lines
-
-    say("\n".join(map(one_line, extension_lines(before, record))), err=True)
-    say(f"Likely cost: {estimate or 'unknown'}.", err=True)
+    more = More.of(rounds, max_usd, max_calls, max_tokens, max_seconds)
+    run_options = RunOptions(key, allow_live, jobs, allow=allow)
+    how = Printing(as_json, verbose, require, key)
+    if is_set(experiment):
+        options.refuse_for_a_set(run_id=run_id, max_tokens=max_tokens, max_seconds=max_seconds)
+        with at_the_terminal(run_options, verbose=verbose) as attended:
+            table = run_set_extension(experiment, more, attended, reason=reason)
+        return reported(table.folder, print_set(table, how, words_of(allow)))
+    with at_the_terminal(run_options, verbose=verbose) as attended:
+        audited = run_extension(experiment, more, attended, run_id=run_id, reason=reason)
+    return reported(audited.experiment, print_audited(audited, how))
 
 
 COMMANDS = (extend,)

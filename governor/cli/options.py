@@ -84,3 +84,14 @@ require = click.option(
     type=click.Choice(["keep", "narrow", "revise", "retire", "unresolved"], case_sensitive=False),
     help="Exit 1 unless every arm's decision is one of these.",
 )
+dry_run = click.option(
+    "--dry-run", is_flag=True, help="Say what it will probably cost, and write nothing."
+)
+
+
+def refuse_for_a_set(**given: object) -> None:
+    """Refuse the flags that mean something only to one experiment."""
+    for name, value in given.items():
+        if value:
+            flag = "--" + name.replace("_", "-")
+            raise click.UsageError(f"{flag} goes with one skill, and this is a set of them")

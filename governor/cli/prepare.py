@@ -1,5 +1,7 @@
 """`prepare`: freezes and signs a plan, or a one-pair screen."""
 
+from dataclasses import fields
+
 import click
 
 from governor.cli import options
@@ -61,17 +63,18 @@ def prepare(
             "give either PLAN, or --task, --skill and --rubric; a screen gets its run id from `run`"
         )
     from governor.pipeline.prepare import prepare
+    from governor.report.offer import offer_lines
 
     done = prepare(
         plan, output, run_id=run_id, reason=reason, pilot=pilot, try_checks=not skip_checks, key=key
     )
     warn(done.warnings)
     emit(
-        done,
+        {each.name: getattr(done, each.name) for each in fields(done) if each.repr},
         as_json,
         f"prepared run {done.run_id}: {done.trials:,} trials, to be decided by {done.rule}",
+        *offer_lines(done.offer, verbose=False),
         *done.power,
-        f"Likely cost: {done.estimate}.",
         f"preregistration: {done.preregistration}",
         done.handover
         or f"next: governor {'approve' if done.lacking else 'run'} -e {quoted(done.experiment)}",

@@ -32,7 +32,7 @@ def report(
     if output == "-" and as_json:
         raise click.UsageError("--json and --output - both want stdout; choose one")
     if skill_set.is_set(experiment):
-        skill_set.refuse(run_id=run_id)
+        options.refuse_for_a_set(run_id=run_id)
         skill_set.report(experiment, output, format, as_json)
     elif output != "-":
         done = write_report(experiment, output, run_id=run_id, format=format)

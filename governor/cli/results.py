@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from governor.cli.output import emit, quoted, say, warn
 
 if TYPE_CHECKING:
-    from governor.pipeline.audit import Audited
     from governor.pipeline.decide import Decided
-    from governor.pipeline.skill_set.work import AuditedSet
+    from governor.pipeline.execute import Audited
+    from governor.pipeline.skill_set.execute import AuditedSet
     from governor.pipeline.slim import Slimmed
     from governor.report.skill_set.rows import SkillRow
 

@@ -7,8 +7,8 @@ import click
 from governor.cli import options, skill_set
 from governor.cli.output import emit, warn
 from governor.cli.progress import progress_bar
-from governor.cli.results import Printing
-from governor.cli.witness import allowances
+from governor.cli.results import Printing, print_set
+from governor.cli.witness import allowances, words_of
 
 if TYPE_CHECKING:
     from governor.model.allowed import Allowed
@@ -55,9 +55,8 @@ def run(
     """Run the trials. Run it again to resume."""
     if skill_set.is_set(experiment):
         own = {"run_id": run_id, "scheduler": scheduler, "dry_run": dry_run, "reason": reason}
-        skill_set.refuse(**own, model=model, **codex)
-        how = Printing(as_json, False, (), key)
-        return skill_set.run(experiment, how, allow_live=allow_live, jobs=jobs or 1, allow=allow)
+        options.refuse_for_a_set(**own, model=model, **codex)
+        return _run_set(experiment, allow_live, jobs or 1, allow, Printing(as_json, False, (), key))
     if model is not None:
         from governor.pipeline.screen import Codex, dry_screen, register_screen
 
@@ -68,7 +67,7 @@ def run(
         registered = register_screen(
             experiment, Codex(model, **codex), run_id=run_id, reason=reason, key=key
         )
-        warn(registered.warnings if registered else ())
+        warn(registered)
     elif reason or any(codex.values()):
         raise click.UsageError(
             "--reasoning, --sandbox, --codex, --timeout and --reason go with --model"
@@ -99,6 +98,17 @@ def run(
         )
     emit(ran, as_json, describe(ran), head=ran.head)
     return 3 if ran.stopped else 0
+
+
+def _run_set(folder: str, allow_live: bool, jobs: int, allow: "Allowed", how: Printing) -> int:
+    from governor.cli.spending import at_the_terminal, reported
+    from governor.pipeline.skill_set.run import run_set
+    from governor.runner.options import RunOptions
+
+    run_options = RunOptions(how.key, allow_live, jobs, allow=allow)
+    with at_the_terminal(run_options, verbose=False) as attended:
+        table = run_set(folder, attended)
+    return reported(table.folder, print_set(table, how, words_of(allow)))
 
 
 def describe(ran: "RunResult") -> str:

@@ -1,33 +1,24 @@
-"""The command that slims a skill."""
-
-from typing import TYPE_CHECKING, Any
+"""`slim`: finds the sections of a skill that it can do without."""
 
 import click
 
 from governor.cli import options
-from governor.cli.audit import print_foreseen
-from governor.cli.output import say, spend_question, warn
+from governor.cli.audit import print_estimate
 from governor.cli.plan_flags import plan_flags
-from governor.cli.progress import progress_bar
 from governor.cli.results import Printing, print_slimmed
-
-if TYPE_CHECKING:
-    from governor.estimates.cost import Estimate
-    from governor.model.records import PlanRecord
 
 
 @click.command()
-@click.argument("skill", metavar="SKILL_DIR|PLAN")
+@click.argument("skill", metavar="SKILL|PLAN")
 @click.option(
-    "--output", "-o", metavar="DIR", help="The experiment.  [default: .governor/NAME-slim]"
+    "--output", "-o", metavar="DIR", help="Put the evidence here.  [default: .governor/NAME-slim]"
 )
 @plan_flags
-@click.option("--dry-run", is_flag=True, help="Say what it will probably cost, and write nothing.")
-@click.option("--if-changed", is_flag=True, expose_value=False, help="It always is so for slim.")
+@options.dry_run
 @options.allow_live
 @options.jobs
 @options.require
-@click.option("--run-id", metavar="ID", help="The screening's id.  [default: screening]")
+@click.option("--run-id", metavar="ID", help="Name the screening's run.  [default: screening]")
 @options.reason
 @options.key
 @options.verbose
@@ -36,34 +27,32 @@ def slim(
     skill: str,
     output: str | None,
     dry_run: bool,
+    allow_live: bool,
+    jobs: int,
     require: tuple[str, ...],
+    run_id: str | None,
+    reason: str,
+    key: str | None,
     verbose: bool,
     as_json: bool,
-    **given: Any,
+    **flags: object,
 ) -> int:
     """Find the sections that earn their tokens, and confirm a slimmer skill."""
-    from governor.pipeline.slim import foresee_slim, slim
+    from governor.cli.spending import at_the_terminal, for_a_dry_run, reported
+    from governor.pipeline.audit import AuditRequest
+    from governor.pipeline.slim import estimate_slim, run_slim
     from governor.plans.flags import parse_flags
     from governor.plans.load import PlanSource
+    from governor.runner.options import RunOptions
 
-    own = {name: given.pop(name) for name in ("allow_live", "jobs", "run_id", "reason", "key")}
-    recipe = PlanSource(skill, parse_flags(given))
+    request = AuditRequest(PlanSource(skill, parse_flags(flags)), output, run_id, reason)
     if dry_run:
-        return print_foreseen(foresee_slim(recipe, output), as_json)
-    confirm = spend_question()
-    with progress_bar() as progress:
-        done = slim(recipe, output, show=_show, confirm=confirm, progress=progress, **own)
-    return print_slimmed(done, Printing(as_json, verbose, require, own["key"]))
-
-
-def _show(record: "PlanRecord", estimate: "Estimate") -> None:
-    from governor.estimates.slim import limit_line
-    from governor.report.plan_summary import data_lines, design_lines
-
-    plan = record.frozen.plan
-    lines = [f"{plan.name}, run {record.run}", *design_lines(record), *data_lines(plan)]
-    say("\n".join([*lines, f"Likely cost of both runs: {estimate}.", limit_line(plan)]), err=True)
-    warn(record.warnings)
+        showing = for_a_dry_run(verbose=verbose, as_json=as_json)
+        return print_estimate(estimate_slim(request, showing), as_json)
+    with at_the_terminal(RunOptions(key, allow_live, jobs), verbose=verbose) as attended:
+        slimmed = run_slim(request, attended)
+    status = print_slimmed(slimmed, Printing(as_json, verbose, require, key))
+    return reported(slimmed.experiment, status)
 
 
 COMMANDS = (slim,)

@@ -48,7 +48,7 @@ def status(
     from governor.report.wording import ISOLATION
 
     if skill_set.is_set(experiment):
-        skill_set.refuse(run_id=run_id, plan=plan, trials=every)
+        options.refuse_for_a_set(run_id=run_id, plan=plan, trials=every)
         how = Printing(as_json, False, require, None)
         return skill_set.status(experiment, model, require_fresh, how)
     now = status(experiment, run_id=run_id, plan=plan, model=model)

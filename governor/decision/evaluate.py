@@ -65,7 +65,7 @@ def evaluate(
         others["without_corrections"] = rows_with(corrections=False)
 
     carried = None  # What an earlier part settled stays as it was.
-    if run.earlier and (past := run.earlier[-1]).decision:
+    if (past := run.settled_part) and past.decision:
         stated = hypothesis or past.decision.hypothesis
         carried = evaluate(past, revealed(past), stated, amendment, rescore, past.decision.seq)
     posthoc = run.decision is not None and (before is None or before > run.decision.seq)

@@ -172,12 +172,16 @@ class LookRecord(Record, frozen=True, kw_only=True, tag="look"):
 
 
 class ExtensionRecord(Record, frozen=True, kw_only=True, tag="extension"):
-    """Opens a decided run again, with its new most rounds, its new limits and a new secret."""
+    """Opens a decided run again, with its new most rounds, its new limits and a new secret.
+
+    One that `resumes` raises only the limits, and keeps the rule, the looks and every arm.
+    """
 
     reason: str = ""
     repeats: Positive
     budget: Budget
     commitment: Digest
+    resumes: Annotated[bool, SINCE_2] = False
 
 
 class CloseRecord(Record, frozen=True, kw_only=True, tag="close"):

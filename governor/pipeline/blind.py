@@ -12,7 +12,7 @@ from governor.model.layout import AnyPath
 from governor.model.records import PacketRecord
 from governor.model.review import Leak, Packet
 from governor.model.text import one_line
-from governor.pipeline.run import require_closed
+from governor.runner.deciding import require_closed
 from governor.runner.judging import TEMPLATES, folder_of, seal_packets
 from governor.runner.private_files import secret_of, was_prepared_here
 from governor.runner.signing_key import Key

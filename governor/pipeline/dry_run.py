@@ -6,7 +6,7 @@ from pathlib import Path
 
 from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath
-from governor.pipeline.approve import shortfall
+from governor.runner.approvals import why_unapproved
 from governor.state.attempts import Trial
 from governor.state.schedule import schedule, seed_for
 from governor.trial.host import Agents
@@ -34,7 +34,7 @@ def dry_run(experiment: AnyPath = ".", *, run_id: str | None = None) -> DryRun:
     run = read(experiment).run(run_id)
     if run.closed:
         return DryRun(run.id, (), None)
-    return launches_of(run.frozen, run.id, run.trials, shortfall(run, "agent"))
+    return launches_of(run.frozen, run.id, run.trials, why_unapproved(run, "agent"))
 
 
 def launches_of(

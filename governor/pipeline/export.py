@@ -15,8 +15,9 @@ from governor.model.records import ExportRecord, Withheld
 from governor.model.text import nearest
 from governor.pipeline.show import EXPORT_LOOK, record_unblind, require_unblind, was_exported
 from governor.runner.export_target import staged
+from governor.runner.folders import is_part_of
 from governor.runner.signing_key import Key, require_operator
-from governor.runner.writer import Writer, is_part_of, writing
+from governor.runner.writer import Writer, writing
 from governor.seal.container import Folder
 from governor.seal.files import inside
 from governor.seal.keys import PublicKey

@@ -9,10 +9,11 @@ from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath
 from governor.model.records import ImportRecord
 from governor.model.text import one_line
-from governor.pipeline.prepare import new_run_id
 from governor.plans.from_results import read_results, read_terms
+from governor.runner.options import RunOptions
+from governor.runner.registration import new_run_id
 from governor.runner.signing_key import Key
-from governor.runner.writer import creating
+from governor.runner.writer import create_experiment
 from governor.seal.files import describe
 from governor.state.features import UNEVEN, features_of
 
@@ -60,7 +61,7 @@ def import_results(
     except OSError as error:
         raise InputError(f"{error.filename}: {describe(error)}") from None
     features = {*features_of(read.plan), *([UNEVEN] if read.uneven else [])}
-    with creating(output, key) as writer:
+    with create_experiment(output, RunOptions(key)) as writer:
         run_id = new_run_id(writer, run_id, reason)
         signer = writer.signer.public.text
         with writer.store.batch() as batch:

@@ -15,7 +15,7 @@ from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import skill_plan
 from governor.plans.load import PLAN_FILE, skill_folder, subject_at
 from governor.plans.plan_toml import parse_plan
-from governor.runner.writer import is_occupied
+from governor.runner.folders import is_occupied
 
 
 @dataclass(frozen=True)

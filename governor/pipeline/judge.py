@@ -1,19 +1,18 @@
 """`judge`: asks the plan's model judge about every item of its packets."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 from governor.model.allowed import Allowed
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
-from governor.model.plan import JUDGE
 from governor.model.skill_set import BUDGET_STOPS
-from governor.pipeline.run import launching
-from governor.runner.judging import ask, unasked
-from governor.runner.pool import Turn
+from governor.pipeline.skill_set.member import within_its_set
+from governor.runner.judging import unasked
+from governor.runner.options import RunOptions
 from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key
-from governor.runner.writer import writing
+from governor.runner.steps import run_judge
+from governor.runner.writer import Writer, open_experiment
 from governor.state.controls import CONTROL
 from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round
@@ -21,7 +20,7 @@ from governor.state.schedule import is_judged_by_round
 
 @dataclass(frozen=True)
 class Judged:
-    """`missing` counts the questions whose retries ran out. `stopped` is as for `run`."""
+    """How far the judge has come. `missing` counts the questions whose retries ran out."""
 
     run_id: str
     planned: int
@@ -41,40 +40,41 @@ def judge(
     progress: Watcher | None = None,
     key: Key = None,
     allow: Allowed | None = None,
-    turn: Turn | None = None,
 ) -> Judged:
-    """Runs or resumes the judging. No trial is ever run again for a judge's fault."""
-    with writing(experiment, key, allow) as writer:
+    """Run the judge, or resume it. No trial is ever run again for a judge's fault."""
+    options = RunOptions(key, allow_live, jobs, allow=allow or Allowed(), progress=progress)
+    with (
+        within_its_set(experiment, key) as constraints,
+        open_experiment(experiment, options) as writer,
+    ):
         run = writer.run(run_id)
-        if run.plan.judge is None:
-            raise InputError(f"the plan of run {run.id} has no [judge]")
-        if is_judged_by_round(run.plan) and not run.closed:
-            raise InputError(
-                f"run {run.id} is judged round by round; use `governor run {writer.flags(run)}`"
-            )
-        if run.packet is None and not is_judged_by_round(run.plan):
-            raise InputError(f"run {run.id} has no packet yet; `governor blind` makes it")
-        todo, halt = unasked(writer, run), None
-        endings = _endings(run)
-        done = len(endings) - endings.count(None)
-        if todo and run.decision is None and not is_judged_by_round(run.plan):
-            with (
-                launching(writer, run, [JUDGE], allow_live, jobs, turn=turn) as coordinator,
-                turn.of(coordinator) if turn else nullcontext(),
-            ):
-                ask(coordinator, "questions to the judge", todo, jobs, done, progress)
-            halt = coordinator.halt if unasked(writer, run) else None
-        planned, endings = done + len(todo), _endings(run)
+        _require_packet_to_judge(writer, run)
+        halt = None
+        if run.decision is None and not is_judged_by_round(run.plan) and unasked(writer, run):
+            halt = run_judge(writer, run, constraints)
+        endings = [
+            attempts.ending
+            for subject, attempts in run.judging.items()
+            if attempts.ending is not None and not subject.startswith(CONTROL)
+        ]
         return Judged(
-            run.id,
-            planned,
-            endings.count("finished"),
-            endings.count("lost"),
-            halt.detail if halt else None,
-            halt is not None and halt.kind in BUDGET_STOPS,
-            writer.head,
+            run_id=run.id,
+            planned=len(endings) + len(unasked(writer, run)),
+            answered=endings.count("finished"),
+            missing=endings.count("lost"),
+            stopped=halt.detail if halt else None,
+            out_of_budget=halt is not None and halt.kind in BUDGET_STOPS,
+            head=writer.head,
         )
 
 
-def _endings(run: Run) -> list[str | None]:
-    return [asks.ending for name, asks in run.judging.items() if not name.startswith(CONTROL)]
+def _require_packet_to_judge(writer: Writer, run: Run) -> None:
+    if run.plan.judge is None:
+        raise InputError(f"the plan of run {run.id} has no [judge]")
+    if is_judged_by_round(run.plan):
+        if not run.closed:
+            raise InputError(
+                f"run {run.id} is judged round by round; use `governor run {writer.flags(run)}`"
+            )
+    elif run.packet is None:
+        raise InputError(f"run {run.id} has no packet yet; `governor blind` makes it")

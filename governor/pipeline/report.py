@@ -13,7 +13,7 @@ from governor.report.junit import junit_report
 from governor.report.markdown import markdown_report
 from governor.report.trial_table import csv_report
 from governor.report.view import View
-from governor.runner.writer import is_part_of
+from governor.runner.folders import is_part_of
 from governor.verifier.experiment import locate, read, require_sound
 from governor.verifier.objects import check_objects
 from governor.verifier.recompute import check_decisions

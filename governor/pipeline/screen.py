@@ -16,15 +16,16 @@ from governor.model.layout import AnyPath
 from governor.model.plan import Budget, Plan
 from governor.model.records import DraftRecord
 from governor.pipeline.dry_run import DryRun, launches_of
-from governor.pipeline.prepare import FIRST_RUN, Prepared, new_run_id, register
 from governor.plans.differences import differences
 from governor.plans.from_skill import gateway
 from governor.plans.load import LoadedPlan
 from governor.plans.plan_toml import completed
 from governor.runner.freezing import FrozenInputs, freeze_inputs
+from governor.runner.options import RunOptions
 from governor.runner.private_files import Origin, keep_origin, origin_of
+from governor.runner.registration import FIRST_RUN, new_run_id, register
 from governor.runner.signing_key import Key
-from governor.runner.writer import creating, writing
+from governor.runner.writer import create_experiment, writing
 from governor.verifier.experiment import Experiment, read
 
 _DRAFT = ".draft"  # No run id starts with a dot.
@@ -93,7 +94,7 @@ def prepare_screen(
     except ValueError as error:
         raise InputError(f"--max-cost-ratio: {error}") from None
     aliases = {name: Path(path) for name, path in given.items() if path is not None}
-    with creating(output, key) as writer, writer.store.batch() as batch:
+    with create_experiment(output, RunOptions(key)) as writer, writer.store.batch() as batch:
         gathered = freeze_inputs(
             batch, LoadedPlan(plan, Path.cwd(), aliases=aliases), writer.folder
         )
@@ -111,8 +112,8 @@ def register_screen(
     run_id: str | None = None,
     reason: str = "",
     key: Key = None,
-) -> Prepared | None:
-    """Registers the completed plan. None if that very run is registered already."""
+) -> list[str]:
+    """Register the completed plan, unless that very run is there already. Return its warnings."""
     with writing(experiment, key) as writer, writer.store.batch() as batch:
         gathered, runs = _completed(writer, codex), writer.history.runs
         if (existing := runs.get(run_id or next(reversed(runs), ""))) is not None:
@@ -120,9 +121,11 @@ def register_screen(
                 raise InputError(
                     f"run {existing.id} was registered otherwise ({changes[0]}); give a new --run-id"
                 )
-            return None
+            return []
         reason = reason or ("another screen" if runs else "")
-        return register(writer, batch, gathered, new_run_id(writer, run_id, reason), reason)
+        run_id = new_run_id(writer, run_id, reason)
+        _, warnings = register(writer, batch, gathered, run_id=run_id, reason=reason)
+        return warnings
 
 
 def dry_screen(experiment: AnyPath, codex: Codex, *, run_id: str | None = None) -> DryRun:

@@ -19,8 +19,9 @@ from governor.model.text import nearest
 from governor.packets.shared_diff import shared_diff
 from governor.report.assertions import Finding, State, findings_of
 from governor.report.excerpts import both_ends
+from governor.runner.folders import is_occupied
 from governor.runner.signing_key import Key
-from governor.runner.writer import Writer, is_occupied, writing
+from governor.runner.writer import Writer, writing
 from governor.seal.container import is_zip
 from governor.seal.restore import filling
 from governor.state.attempts import Trial

@@ -9,19 +9,20 @@ from governor.freeze.litter import but_for_litter
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
 from governor.model.records import PlanRecord
-from governor.pipeline.approve import shortfall
-from governor.pipeline.decide import plan_file_of, view_of
+from governor.pipeline.decide import plan_file_of
 from governor.pipeline.run import RunResult, account
-from governor.pipeline.verdicts import awaited
+from governor.pipeline.slim import freeze_screening
 from governor.plans.differences import differences, pin_differences
 from governor.plans.from_skill import earlier_versions
 from governor.plans.load import PlanSource, load, recipe_like
 from governor.plans.screening import load_for_slim
 from governor.report.next_step import next_steps, place_of, sentences
+from governor.report.view import View
+from governor.runner.approvals import why_unapproved
+from governor.runner.awaited import awaited
+from governor.runner.folders import how_to_write
 from governor.runner.freezing import freeze_inputs, pins_of
 from governor.runner.private_files import origin_of
-from governor.runner.slim_foresight import gather_screening
-from governor.runner.writer import how_to_write
 from governor.seal.container import is_zip
 from governor.seal.scratch_store import scratch_batch
 from governor.state.attempts import Trial
@@ -116,7 +117,7 @@ def _staleness(
     try:
         with scratch_batch() as batch:
             if run.plan.slim:
-                today = gather_screening(batch, load_for_slim(recipe, True), experiment.folder)
+                today = freeze_screening(batch, load_for_slim(recipe, True), experiment.folder)
             else:
                 today = freeze_inputs(batch, load(recipe, attended=True), experiment.folder)
             frozen = but_for_litter(today.frozen, batch, run.frozen, experiment.store)
@@ -142,11 +143,11 @@ def _next(experiment: Experiment, run: Run) -> list[str]:
         return _after_decision(experiment, run)
     where = experiment.flags(run)
     if is_zip(experiment.folder):
-        if not run.closed and (why := shortfall(run, "agent")):
+        if not run.closed and (why := why_unapproved(run, "agent")):
             return [f"{why}: run `governor approve {where}`"]
         return [how_to_write(experiment.folder)]
     if not run.closed:
-        why = shortfall(run, "agent")
+        why = why_unapproved(run, "agent")
         return [f"{why}: run `governor approve {where}`" if why else f"run `governor run {where}`"]
     waiting = awaited(experiment, run) if run.plan.review and not run.imported else []
     return waiting or [f"run `governor decide {where}`"]
@@ -154,7 +155,7 @@ def _next(experiment: Experiment, run: Run) -> list[str]:
 
 def _after_decision(experiment: Experiment, run: Run) -> list[str]:
     """Only an unresolved arm leaves something to do."""
-    view, lines = view_of(experiment, run), []
+    view, lines = View.of(experiment, run), []
     unresolved = {name for name, arm in view.result.arms.items() if arm.decision == "unresolved"}
     place = place_of(run, experiment.folder, plan_file_of(experiment, run))
     for step in next_steps(view) if unresolved else ():

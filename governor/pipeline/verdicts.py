@@ -15,18 +15,16 @@ from governor.model.plan import ANYONE, JUDGE
 from governor.model.records import CorrectionRecord, VerdictRecord
 from governor.model.review import Packet, Verdict
 from governor.model.text import counted, one_line
-from governor.packets.judge_questions import questions_of
 from governor.pipeline.blind import restore_templates
 from governor.review.changes import VerdictChanges, changes_of, describe_changes
 from governor.review.verdict_file import ParsedVerdict, read_verdict
-from governor.runner.judging import folder_of
+from governor.runner.awaited import awaited
 from governor.runner.signing_key import Key
 from governor.runner.writer import Writer, writing
 from governor.seal.digests import digest_of
 from governor.seal.files import read_bytes
 from governor.state.run import Run
-from governor.state.schedule import is_judged_by_round
-from governor.state.standing import Standing, answered_by, standing_of
+from governor.state.standing import Standing, standing_of
 from governor.verifier.experiment import Experiment, packet_of
 
 
@@ -232,40 +230,3 @@ class _Intake:
                 )
             if ANYONE in (reviewer, other) and self._run.format > 1:
                 yield "if that is the same person, withdraw one of the two"
-
-
-def awaited(experiment: Experiment, run: Run) -> list[str]:
-    """Return each thing that the review still waits for, with what to do about it."""
-    if is_judged_by_round(run.plan):  # A round that was not judged to its end is not read.
-        return []
-    if run.packet is None:
-        return [f"no packet has been made: run `governor blind {experiment.flags(run)}`"]
-    lines: list[str] = []
-    for reviewer, digest in run.packet.packets.items():
-        if reviewer == JUDGE:
-            lines += _awaited_of_judge(experiment, run, digest)
-        else:
-            lines += _awaited_of_person(experiment, run, digest, reviewer)
-    return lines
-
-
-def _awaited_of_judge(experiment: Experiment, run: Run, digest: str) -> Iterator[str]:
-    questions = questions_of(packet_of(experiment, digest), run.packets[-1].singly)
-    left = sum(not run.has_asked(question.subject) for question in questions)
-    if left:
-        command = f"governor judge {experiment.flags(run)}"
-        yield f"the judge has {counted(left, 'call')} to make: run `{command}`"
-
-
-def _awaited_of_person(
-    experiment: Experiment, run: Run, digest: str, reviewer: str
-) -> Iterator[str]:
-    answered = set[str]().union(*answered_by(run, digest).values())
-    left = sum(item.id not in answered for item in packet_of(experiment, digest).items)
-    if left:
-        folder = experiment.folder / folder_of(run, len(run.packets) - 1, reviewer)
-        yield (
-            f"{reviewer} has {counted(left, 'item')} to judge: open it with "
-            f"`governor review {shlex.quote(str(folder))}`, and pass the saved file to "
-            f"`governor decide {experiment.flags(run)} --verdict`"
-        )

@@ -20,7 +20,10 @@ def accept(writer: Writer, run: Run) -> None:
     if run.runner is None or run.acceptance is not None:
         return
     assert isinstance(run.record, PlanRecord)
-    places, pins = confined(writer.store, run.frozen, writer.allowed), {"governor": governor_pin()}
+    places, pins = (
+        confined(writer.store, run.frozen, writer.options.allow),
+        {"governor": governor_pin()},
+    )
     with closing(Agents(run.frozen, Path(places.base))) as agents:
         for role in agents.adapters:
             pins |= agents.pins(role)

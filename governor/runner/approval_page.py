@@ -20,7 +20,7 @@ from governor.report.frozen_files import (
     readable,
 )
 from governor.report.preregistration import preregistration
-from governor.runner.writer import is_occupied, is_part_of
+from governor.runner.folders import is_occupied, is_part_of
 from governor.seal.keys import PublicKey
 from governor.seal.restore import filling, restore
 from governor.seal.scratch_store import scratch_store

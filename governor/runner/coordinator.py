@@ -1,13 +1,12 @@
-"""Launches calls from several threads, within the budget, and records each before and after."""
+"""Launches calls from several threads, within the budgets, and records each before and after."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 from queue import Empty, SimpleQueue
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,10 +17,9 @@ from governor.model.errors import EvidenceError, FaultError, GovernorError, caus
 from governor.model.plan import JUDGE
 from governor.model.records import RestartRecord, ScoreRecord, StartRecord
 from governor.model.text import one_line
+from governor.runner.constraints import Constraints, ExtraBudget, Halt, HaltKind
 from governor.runner.endings import Ending
-from governor.runner.endings import ending_of as ending_of
-from governor.runner.endings import seal_interrupted as seal_interrupted
-from governor.runner.faults import Faults, vetted
+from governor.runner.faults import FaultDetector, vetted
 from governor.runner.progress import Progress, Watcher
 from governor.runner.signals import catching_signals
 from governor.runner.witness import Witness, unlaunched
@@ -29,50 +27,56 @@ from governor.runner.writer import Writer
 from governor.seal.room import is_full, release, reserving
 from governor.state.attempts import Attempts, Trial
 from governor.state.run import Run
-from governor.trial.jobs import CallJob, CheckerJob, Executor, ScoreJob, Unscored
+from governor.trial.jobs import CallJob, CheckerJob, Executor, Job, ScoreJob, Unscored, Worker
 
 T = TypeVar("T")
 
-_LONGEST_PAUSE = 300
+_LONGEST_PAUSE_SECONDS = 300
 _CHECK_TRIES = 3
 
 
-@dataclass(frozen=True)
-class Halt:
-    """Why no further call starts. Only a budget or a look closes the run."""
-
-    kind: Literal["budget", "set-budget", "look", "fault", "signal", "turn"]
-    detail: str
-
-
 class Coordinator:
-    """`turn` guards the writer and the run's state."""
+    """Makes one run's calls. Its threads hold `lock` while they read the run or append to it."""
 
     def __init__(
-        self, writer: Writer, run: Run, executor: Executor, witness: Witness | None = None
+        self,
+        writer: Writer,
+        run: Run,
+        executor: Executor,
+        witness: Witness | None = None,
+        constraints: Constraints | None = None,
     ) -> None:
-        self._witness = witness
-        self.writer, self.run, self.executor = writer, run, executor
-        self.turn = threading.Condition()
+        self.writer = writer
+        self.run = run
+        self.executor = executor
+        self.constraints = constraints or Constraints()
+        self.lock = threading.Condition()
         self.halt: Halt | None = None
-        self._zero = time.monotonic() - float(run.spending.elapsed)
-        self._faults = Faults(run)
+        self._witness = witness
+        self._clock_zero = time.monotonic() - float(run.spending.elapsed)
+        self._faults = FaultDetector(run, self.constraints.budgets)
         self._crash: BaseException | None = None
-        self._signalled: str | None = None
-        self._news: SimpleQueue[threading.Thread | None] = SimpleQueue()
-        # Checks follow their call at once, so a trial that an earlier process left had begun them.
-        self._checked = {trial.id for trial in run.trials.values() if trial.awaits_checks}
+        self._signal: str | None = None
+        self._wakeups: SimpleQueue[threading.Thread | None] = SimpleQueue()
+        # Checks follow their call at once, so an earlier process had begun those that are due.
+        self._checks_begun = {trial.id for trial in run.trials.values() if trial.awaits_checks}
 
     @property
     def elapsed(self) -> Decimal:
-        return Decimal(f"{time.monotonic() - self._zero:.3f}")
+        """The seconds that the run has taken, in this process and in earlier ones."""
+        return Decimal(f"{time.monotonic() - self._clock_zero:.3f}")
 
     def stop(self, halt: Halt) -> None:
-        """The first reason stands, except that a signal always leaves the run open."""
-        with self.turn:
+        """Start no further call. The first reason stands, but a signal overrides any other.
+
+        A signal also cuts off the calls in flight.
+        """
+        with self.lock:
             if self.halt is None or halt.kind == "signal":
                 self.halt = halt
-            self.turn.notify_all()
+            self.lock.notify_all()
+        if halt.kind == "signal":
+            self.executor.interrupt()
 
     def drive(
         self,
@@ -83,187 +87,255 @@ class Coordinator:
         done: int,
         watcher: Watcher | None,
     ) -> None:
-        """Works through the tasks in order until they end or something halts.
+        """Do `work` on each task in order, `jobs` at a time, until all end or something halts.
 
-        They go `jobs` at a time, or else as many as the executor has room for.
+        The watcher is told how many of this `unit` are done, counting the `done` earlier ones.
         """
-        queue, finished, began = iter(tasks), list[T](), time.monotonic()
+        queue = iter(tasks)
+        finished: list[T] = []
         threads: list[threading.Thread] = []
+        began = time.monotonic()
 
-        def staff() -> None:
-            while len(threads) < min(jobs or self.executor.capacity, len(tasks), limits.JOBS):
-                thread = threading.Thread(target=self._work, args=(queue, work, finished))
+        def add_threads() -> None:
+            wanted = min(jobs or self.executor.capacity, len(tasks), limits.JOBS)
+            while len(threads) < wanted:
+                thread = threading.Thread(target=self._work_through, args=(queue, work, finished))
                 thread.start()
                 threads.append(thread)
 
         def report() -> None:
+            if watcher is None:
+                return
             count = len(finished)
-            left = (time.monotonic() - began) / count * (len(tasks) - count) if count else None
-            if watcher is not None:
-                tokens = int(self.run.spending.tokens.known)
-                watcher(Progress(unit, done + count, done + len(tasks), tokens, left))
+            seconds_left = None
+            if count:
+                seconds_left = (time.monotonic() - began) / count * (len(tasks) - count)
+            tokens = int(self.run.spending.tokens.known)
+            watcher(Progress(unit, done + count, done + len(tasks), tokens, seconds_left))
 
         with catching_signals(self._note_signal), reserving(self.writer.store.folder):
-            self._enforce()
+            self._stop_on_signal_or_deadline()
             try:
-                staff()
+                add_threads()
                 while any(thread.is_alive() for thread in threads):
                     report()
-                    with suppress(Empty):
-                        if ending := self._news.get(timeout=0.1):
-                            ending.join()
-                    self._enforce()
-                    staff()
+                    self._wait_a_moment()
+                    self._stop_on_signal_or_deadline()
+                    add_threads()
                 report()
             finally:
-                if any(thread.is_alive() for thread in threads):
-                    self.stop(Halt("fault", "the caller failed"))
-                    self.executor.interrupt()
-                    for thread in threads:
-                        thread.join()
+                self._end_threads(threads)
         if self._crash is not None:
             raise self._crash
 
     def attempt(
         self, attempts: Attempts, subject: str, job: CallJob | CheckerJob, ending: Ending
     ) -> bool:
-        """Launches the next attempt and seals how it ended. False if it was not launched."""
-        (stage, number), paid = attempts.upcoming, isinstance(job, CallJob)
+        """Launch the next attempt and seal how it ended. Return False if it was not launched."""
         self._back_off(attempts)
         if self.halt is not None:
             return False
-        with self.executor.lease(job) as worker:
-            with self.turn:
-                if not self._admitted(paid):
-                    return False
-                if self._witness is not None:
-                    self._witness.hold(len(self.writer.ledger) + 1)
-                code = governor_pin()
-                start = self.writer.append(
-                    StartRecord(
-                        run=self.run.id,
-                        elapsed=self.elapsed,
-                        subject=subject,
-                        stage=stage,
-                        attempt=number,
-                        judge=isinstance(job, CallJob) and job.role == JUDGE,
-                        worker=worker.name,
-                        governor=None if code == self.run.pins.get("governor") else code,
-                    )
-                )
+        with self._leased(job) as worker:
+            call = None
+            reserved = self._reserve(job)
             try:
-                call = self._held_back(start) or worker.call(job)
-            except (GovernorError, OSError) as error:
-                why = cause_of(error)
-                call = Call(
-                    "infrastructure", one_line(f"nothing could be sealed: {why}"), fatal=True
-                )
-        with self.turn:
-            self._mind_the_disk()
-            record = self.writer.append(
-                replace(ending(start, vetted(self.run, call, start)), elapsed=self.elapsed)
-            )
+                start = self._seal_start(attempts, subject, job, worker)
+                if start is None:
+                    return False
+                call = self._call(start, job, worker)
+            finally:
+                for budget in reserved:
+                    budget.settle(call)
+        with self.lock:
+            self._check_disk()
+            record = ending(start, vetted(self.run, call, start))
+            record = self.writer.append(replace(record, elapsed=self.elapsed))
             assert record.call is not None
-            if fault := self._faults.after(record.call, attempts, subject, job):
+            fault = self._faults.after(record.call, attempts, subject, job)
+            if fault is not None:
                 self.stop(Halt("fault", fault))
-            self.turn.notify_all()
+            self.lock.notify_all()
+        pool = self.constraints.pool
+        if pool is not None and self._faults.breaks_shared_budget(record.call, job):
+            pool.stop(Halt("fault", "a call reported no usage, so the budget cannot be kept"))
         return True
 
     def score(self, trial: Trial, job: ScoreJob) -> None:
-        """Runs the checks and seals their results. Raises Unscored if they were cut off."""
-        recorded = self.run.format > 1 and any(check.run for check in job.checks)
+        """Run the trial's checks and seal their results. Raise Unscored if they were cut off."""
+        records_restarts = self.run.format > 1 and any(check.run for check in job.checks)
         for _ in range(_CHECK_TRIES):
-            with self.executor.lease(job) as worker:
-                with self.turn:
-                    if recorded and trial.id in self._checked:
-                        self.writer.append(
-                            RestartRecord(run=self.run.id, elapsed=self.elapsed, trial=trial.id)
-                        )
-                    self._checked.add(trial.id)
+            with self._leased(job) as worker:
+                with self.lock:
+                    if records_restarts and trial.id in self._checks_begun:
+                        restart = RestartRecord(run=self.run.id, trial=trial.id)
+                        self.writer.append(replace(restart, elapsed=self.elapsed))
+                    self._checks_begun.add(trial.id)
                 try:
                     scored = worker.score(job)
                 except Unscored:
                     if self.halt is not None:
                         raise
                     continue
-            with self.turn:
-                self._mind_the_disk()
-                self.writer.append(
-                    ScoreRecord(
-                        run=self.run.id, elapsed=self.elapsed, trial=trial.id, scored=scored
-                    )
-                )
+            with self.lock:
+                self._check_disk()
+                record = ScoreRecord(run=self.run.id, trial=trial.id, scored=scored)
+                self.writer.append(replace(record, elapsed=self.elapsed))
             return
         raise Unscored
 
-    def _held_back(self, start: StartRecord) -> Call | None:
-        """Waits for the witness to take the `start`. Returns how it ends, if no call may follow."""
+    @contextmanager
+    def _leased(self, job: Job) -> Iterator[Worker]:
+        with ExitStack() as stack:
+            if self.constraints.pool is not None:
+                stack.enter_context(self.constraints.pool.worker())
+            yield stack.enter_context(self.executor.lease(job))
+
+    def _reserve(self, job: CallJob | CheckerJob) -> list[ExtraBudget]:
+        """Reserve a model's call in each extra budget, and halt at the first that has no room."""
+        reserved: list[ExtraBudget] = []
+        if not isinstance(job, CallJob):
+            return reserved
+        for budget in self.constraints.budgets:
+            halt = self.halt or budget.reserve()
+            if halt is not None:
+                self.stop(halt)
+                break
+            reserved.append(budget)
+        return reserved
+
+    def _seal_start(
+        self, attempts: Attempts, subject: str, job: CallJob | CheckerJob, worker: Worker
+    ) -> StartRecord | None:
+        """Put the launch on record. Return None if the run has halted, or its budget is spent."""
+        with self.lock:
+            self._check_disk()
+            if isinstance(job, CallJob):
+                self._wait_for_own_budget()
+            if self.halt is not None:
+                return None
+            if self._witness is not None:
+                self._witness.hold(len(self.writer.ledger) + 1)
+            stage, number = attempts.upcoming
+            version = governor_pin()
+            start = StartRecord(
+                run=self.run.id,
+                elapsed=self.elapsed,
+                subject=subject,
+                stage=stage,
+                attempt=number,
+                judge=isinstance(job, CallJob) and job.role == JUDGE,
+                worker=worker.name,
+                governor=None if version == self.run.pins.get("governor") else version,
+            )
+            return self.writer.append(start)
+
+    def _wait_for_own_budget(self) -> None:
+        """Wait while the calls in flight may yet leave room. Halt if there is none."""
+        spending = self.run.spending
+        while self.halt is None:
+            obstacle = spending.obstacle()
+            if obstacle is None:
+                self.halt = self.constraints.before_call(self.run)
+                return
+            if spending.in_flight:
+                self.lock.wait()
+            else:
+                self.stop(Halt("budget", obstacle))
+
+    def _call(self, start: StartRecord, job: CallJob | CheckerJob, worker: Worker) -> Call:
+        try:
+            return self._wait_for_witness(start) or worker.call(job)
+        except (GovernorError, OSError) as error:
+            detail = one_line(f"nothing could be sealed: {cause_of(error)}")
+            return Call("infrastructure", detail, fatal=True)
+
+    def _wait_for_witness(self, start: StartRecord) -> Call | None:
+        """Wait until the witness has the `start`. Return how it ends, if no call may follow."""
         if self._witness is None:
             return None
         try:
-            self._witness.confirm(start.seq, self.turn, lambda: self.halt is not None)
+            self._witness.confirm(start.seq, self.lock, lambda: self.halt is not None)
         except GovernorError as error:
             if not isinstance(error, FaultError):
                 self._crash = self._crash or error
             self.stop(Halt("fault", str(error)))
             return unlaunched("the witness did not take its start")
-        if self._signalled:
+        if self._signal:
             return unlaunched("the run was stopped before the call began")
         self._witness.release(start.seq)
         return None
 
-    def _mind_the_disk(self) -> None:
-        """The reserve is for the calls in flight, so none starts once it is needed."""
-        if is_full(folder := self.writer.store.folder):
+    def _check_disk(self) -> None:
+        """Halt when the disk is full, and free the room that was kept for the calls in flight."""
+        folder = self.writer.store.folder
+        if is_full(folder):
             release(folder)
             self.stop(Halt("fault", "No space left on the experiment's disk"))
 
-    def _work(self, queue: Iterator[T], work: Callable[[T], None], finished: list[T]) -> None:
+    def _back_off(self, attempts: Attempts) -> None:
+        """Pause before a retry, three times as long as before the one before it."""
+        last = attempts.attempts[-1].call if attempts.attempts else None
+        if last is None or last.outcome != "infrastructure" or last.fatal:
+            return
+        pause = float(self.run.plan.budget.backoff_seconds) * 3 ** (attempts.used - 1)
+        with self.lock:
+            self.lock.wait_for(lambda: self.halt, min(pause, _LONGEST_PAUSE_SECONDS))
+
+    def _work_through(
+        self, queue: Iterator[T], work: Callable[[T], None], finished: list[T]
+    ) -> None:
+        """Take tasks from the queue, in a thread of its own."""
         try:
             for task in queue:
                 if self.halt is not None:
                     return
                 work(task)
-                finished += [task] if self.halt is None else []
-        except OSError as error:
-            self.stop(Halt("fault", str(error.strerror)))
+                if self.halt is None:
+                    finished.append(task)
         except BaseException as error:
-            unapproved = isinstance(error, EvidenceError) and error.kind == "approval"
-            if not unapproved and (
-                isinstance(error, EvidenceError) or not isinstance(error, GovernorError)
-            ):
-                self._crash = self._crash or error
-            self.stop(Halt("fault", "the approval has expired" if unapproved else str(error)))
+            self._stop_on_error(error)
         finally:
-            self._news.put(threading.current_thread())
+            self._wakeups.put(threading.current_thread())
 
-    def _enforce(self) -> None:
-        """Cuts off the calls in flight on a signal, or when the run's time is up."""
-        limit = self.run.plan.budget.max_seconds
-        if self._signalled:
-            self.stop(Halt("signal", f"interrupted by {self._signalled}"))
+    def _stop_on_error(self, error: BaseException) -> None:
+        """Halt on a thread's error. Damaged evidence and bugs are raised again by `drive`."""
+        detail = str(error)
+        if isinstance(error, OSError):
+            detail = str(error.strerror)
+        elif isinstance(error, EvidenceError) and error.kind == "approval":
+            detail = "the approval has expired"
+        elif isinstance(error, EvidenceError) or not isinstance(error, GovernorError):
+            self._crash = self._crash or error
+        self.stop(Halt("fault", detail))
+
+    def _wait_a_moment(self) -> None:
+        """Return when a thread ends or a signal comes, and after a tenth of a second at most."""
+        with suppress(Empty):
+            ending_thread = self._wakeups.get(timeout=0.1)
+            if ending_thread is not None:
+                ending_thread.join()
+
+    def _end_threads(self, threads: list[threading.Thread]) -> None:
+        """Cut off the calls of any threads that are left, as after an error in a watcher."""
+        if any(thread.is_alive() for thread in threads):
+            self.stop(Halt("fault", "the caller failed"))
             self.executor.interrupt()
-        elif limit is not None and self.elapsed >= limit:
-            self.stop(Halt("budget", f"max_seconds = {limit} is used up"))
-            self.executor.interrupt()
+            for thread in threads:
+                thread.join()
 
-    def _back_off(self, attempts: Attempts) -> None:
-        last = attempts.attempts[-1].call if attempts.attempts else None
-        if last is not None and last.outcome == "infrastructure" and not last.fatal:
-            pause = float(self.run.plan.budget.backoff_seconds) * 3 ** (attempts.used - 1)
-            with self.turn:
-                self.turn.wait_for(lambda: self.halt, min(pause, _LONGEST_PAUSE))
-
-    def _admitted(self, paid: bool) -> bool:
-        spending = self.run.spending
-        self._mind_the_disk()
-        while self.halt is None and paid and (obstacle := spending.obstacle()):
-            if spending.in_flight:
-                self.turn.wait()
-            else:
-                self.stop(Halt("budget", obstacle))
-        return self.halt is None
+    def _stop_on_signal_or_deadline(self) -> None:
+        if self._signal:
+            self.stop(Halt("signal", f"interrupted by {self._signal}"))
+            return
+        deadlines: list[tuple[HaltKind, Decimal | None]] = []
+        deadlines.append(("budget", self.run.plan.budget.max_seconds))
+        for budget in self.constraints.budgets:
+            deadlines.append((budget.kind, budget.spending.budget.max_seconds))
+        for kind, seconds in deadlines:
+            if seconds is not None and self.elapsed >= seconds:
+                self.stop(Halt(kind, f"max_seconds = {seconds} is used up"))
+                self.executor.interrupt()
 
     def _note_signal(self, name: str) -> None:
-        self._signalled = name
-        self._news.put(None)  # Unlike a lock, this is safe in a signal's handler.
+        self._signal = name
+        self._wakeups.put(None)  # Unlike a lock, this is safe in a signal's handler.

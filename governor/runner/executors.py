@@ -23,7 +23,9 @@ from governor.trial.scratch import Scratch
 @contextmanager
 def local_host(writer: Writer, frozen: Frozen, places: HostPaths) -> Iterator[Host]:
     if (runner := frozen.plan.approval.runner) and PublicKey.parse(runner) == writer.signer.public:
-        places = confined(writer.store, frozen, writer.allowed)  # The author could forge `places`.
+        places = confined(
+            writer.store, frozen, writer.options.allow
+        )  # The author could forge `places`.
     ours = (writer.folder.resolve(), default_key().parent, *filter(None, [writer.signer.path]))
     places = replace(places, isolated=(*places.isolated, *map(str, ours)))
     with (

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from governor.model.errors import InputError
-from governor.runner.writer import is_occupied
+from governor.runner.folders import is_occupied
 from governor.seal.files import PARTIAL, describe, sync
 
 

@@ -1,10 +1,13 @@
-"""Reads a run's calls as they end, for the signs that no further call should start."""
+"""Watches a run's calls as they end, for faults after which no further call should start."""
+
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from governor.model.calls import Call
 from governor.model.plan import JUDGE
 from governor.model.records import StartRecord
+from governor.runner.constraints import ExtraBudget
 from governor.state.attempts import Attempts
 from governor.state.run import Run
 from governor.trial.jobs import CallJob, CheckerJob
@@ -14,54 +17,81 @@ _UNREADABLE_IN_A_ROW = 10  # for a judge that was readable before
 
 
 def vetted(run: Run, call: Call, start: StartRecord) -> Call:
-    """Two trials in one conversation are not independent, so the second cannot count.
+    """Return the call as it is, or as a fatal fault if it must not count.
 
-    Nor can a judge that did not read its whole question.
+    A judge that did not read its whole question cannot count. Nor can the second of two trials in
+    one conversation, which are not independent.
     """
-    if start.judge and call.counts and call.reply == "prompt-cut":
+    if not call.counts:
+        return call
+    if start.judge and call.reply == "prompt-cut":
         detail = "the server shortened the judge's prompt; give its model a longer context"
-        return replace(call, outcome="infrastructure", detail=detail, fatal=True)
-    if call.counts and call.conversation in run.conversations:
+    elif call.conversation in run.conversations:
         detail = f"the conversation id {call.conversation} was used before"
-        return replace(call, outcome="infrastructure", detail=detail, fatal=True)
-    return call
+    else:
+        return call
+    return replace(call, outcome="infrastructure", detail=detail, fatal=True)
 
 
-class Faults:
-    def __init__(self, run: Run) -> None:
+class FaultDetector:
+    """Counts the failures in a row of one run, and notices calls that a budget cannot charge."""
+
+    def __init__(self, run: Run, extra_budgets: Sequence[ExtraBudget]) -> None:
         self._run = run
-        self._lost = self._unreadable = 0
+        self._extra_budgets = extra_budgets
+        self._lost = 0
+        self._unreadable = 0
 
     def after(
         self, call: Call, attempts: Attempts, subject: str, job: CallJob | CheckerJob
     ) -> str | None:
-        """Why the run must stop now that this call is sealed, if it must."""
-        plan, budget = self._run.plan, self._run.plan.budget
+        """Return why the run must stop now that this call is sealed, if it must."""
         is_judge = isinstance(job, CallJob) and job.role == JUDGE
         if is_judge:
             attempts = self._run.judging[subject]  # Before its first call, the run had none.
-        answered = call.counts or call.exit_status == 0 or (call.answer is not None and call.usage)
-        self._lost = 0 if answered else self._lost + (attempts.ending == "lost")
-        if is_judge:
-            self._unreadable = 0 if call.counts else self._unreadable + (attempts.ending == "lost")
+        self._count(call, is_lost=attempts.ending == "lost", is_judge=is_judge)
         if call.fatal:
             return f"{subject}: {call.detail}"
-        if self._lost >= _LOST_IN_A_ROW or self._is_never_readable():
+        if self._lost >= _LOST_IN_A_ROW or self._is_judge_unreadable():
             count = max(self._lost, self._unreadable)
             return f"{count} in a row used up their retries: {call.detail}"
-        if call.outcome == "finished" and isinstance(job, CallJob):
-            priced = plan.agents[job.role].rates is not None or not budget.max_tokens
-            if (budget.max_tokens and not call.usage) or (
-                budget.max_usd and priced and call.usd is None
-            ):
-                return (
-                    f"{subject} reported no usage, so the budget cannot be kept. If this agent "
-                    "never reports any, limit the run with --max-calls or max_calls instead"
-                )
+        if self._breaks_own_budget(call, job) or self.breaks_shared_budget(call, job):
+            return (
+                f"{subject} reported no usage, so the budget cannot be kept. If this agent "
+                "never reports any, limit the run with --max-calls or max_calls instead"
+            )
         return None
 
-    def _is_never_readable(self) -> bool:
-        if self._unreadable < _LOST_IN_A_ROW or not self._run.judging:
+    def breaks_shared_budget(self, call: Call, job: CallJob | CheckerJob) -> bool:
+        """Return whether an extra budget limits dollars, and this paid call reported none."""
+        if call.outcome != "finished" or not isinstance(job, CallJob) or call.usd is not None:
             return False
-        was_readable = any(asks.counted for asks in self._run.judging.values())
+        is_paid = self._run.plan.agents[job.role].traits.paid
+        return is_paid and any(budget.spending.budget.max_usd for budget in self._extra_budgets)
+
+    def _breaks_own_budget(self, call: Call, job: CallJob | CheckerJob) -> bool:
+        if call.outcome != "finished" or not isinstance(job, CallJob):
+            return False
+        budget = self._run.plan.budget
+        if budget.max_tokens and not call.usage:
+            return True
+        has_prices = self._run.plan.agents[job.role].rates is not None
+        is_held_by_tokens = budget.max_tokens is not None and not has_prices
+        return budget.max_usd is not None and call.usd is None and not is_held_by_tokens
+
+    def _count(self, call: Call, *, is_lost: bool, is_judge: bool) -> None:
+        has_reply = call.answer is not None and call.usage is not None
+        if call.counts or call.exit_status == 0 or has_reply:
+            self._lost = 0
+        elif is_lost:
+            self._lost += 1
+        if is_judge and call.counts:
+            self._unreadable = 0
+        elif is_judge and is_lost:
+            self._unreadable += 1
+
+    def _is_judge_unreadable(self) -> bool:
+        if self._unreadable < _LOST_IN_A_ROW:
+            return False
+        was_readable = any(attempts.counted for attempts in self._run.judging.values())
         return not was_readable or self._unreadable >= _UNREADABLE_IN_A_ROW

@@ -1,9 +1,8 @@
-"""Holds a set's lock, and appends to its index."""
+"""Locks a set, and appends to its index."""
 
-import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,20 +11,19 @@ from msgspec.structs import replace
 from governor.model import limits
 from governor.model.codec import encode
 from governor.model.errors import InputError
-from governor.model.layout import EXPERIMENTS, GITATTRIBUTES, INDEX
+from governor.model.layout import INDEX
 from governor.model.skill_set import TABLES, IndexRecord
-from governor.runner.writer import how_to_write
-from governor.seal.container import is_zip
+from governor.runner import folders
 from governor.seal.digests import head_of
-from governor.seal.files import names_in, publish, sync_folder
+from governor.seal.files import names_in, sync_folder
 from governor.seal.keys import PublicKey, Signer
 from governor.verifier.index import Index, read_index
 from governor.verifier.skill_set import check_tables
 
 
 def require_set_or_vacant(folder: Path) -> None:
-    if is_zip(folder):
-        raise InputError(f"{folder} is a zip, and this step writes; {how_to_write(folder)}")
+    """Refuse a folder that is neither a set, nor empty, nor absent."""
+    folders.require_no_zip(folder)
     if not os.path.lexists(folder) or (folder / INDEX).is_dir():
         return
     if not folder.is_dir() or names_in(folder.resolve()):
@@ -36,39 +34,29 @@ def require_set_or_vacant(folder: Path) -> None:
 
 @contextmanager
 def locked_index(folder: Path) -> Iterator[Index]:
-    """Opens a set, or makes one. If nothing comes of it, its empty folders go again."""
+    """Open a set, or make one. If nothing comes of it, its empty folders are removed."""
     require_set_or_vacant(folder)
     records = folder / INDEX / "ledger"
-    made = [path for path in (records, *records.parents) if not os.path.lexists(path)]
-    records.mkdir(parents=True, exist_ok=True)
-    lock = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(lock)
-        raise InputError(f"{folder}: another governor is at work here; let it end first") from None
-    try:
-        for path in made:
-            sync_folder(path.absolute().parent)
-        yield read_index(folder)
-    finally:
-        os.close(lock)
-        if os.listdir(folder) == [INDEX]:
+    made = [path for path in (records, records.parent) if not os.path.lexists(path)]
+    made += folders.make_folders(folder, f"{INDEX}/ledger")
+    with folders.locked(folder):
+        try:
             for path in made:
-                with suppress(OSError):
-                    path.rmdir()
-        elif folder.parent.name == EXPERIMENTS and folder.parent in made:
-            (folder.parent / ".gitignore").write_text("*\n")
+                sync_folder(path.absolute().parent)
+            yield read_index(folder)
+        finally:
+            if os.listdir(folder) == [INDEX]:
+                folders.remove_paths(made)
 
 
 @contextmanager
 def writable_index(folder: Path, signer: Signer) -> Iterator[Index]:
-    """Locks a set that this key may sign, and whose tables are those that its index sealed."""
+    """Lock a set that this key may sign, and whose tables are those that its index sealed."""
     with locked_index(folder) as index:
         if not index.may_sign(signer.public.text):
-            known = index.records[0].signer
+            author = PublicKey(index.records[0].signer)
             raise InputError(
-                f"{index.folder} is signed by {PublicKey(known).fingerprint}, not by "
+                f"{index.folder} is signed by {author.fingerprint}, not by "
                 f"{signer.public.fingerprint}; give its key with --key or GOVERNOR_KEY"
             )
         for problem in check_tables(index):
@@ -79,6 +67,7 @@ def writable_index(folder: Path, signer: Signer) -> Iterator[Index]:
 
 
 def append(index: Index, record: IndexRecord, signer: Signer) -> None:
+    """Sign the record as the index's next."""
     record = replace(
         record,
         seq=len(index.records) + 1,
@@ -86,15 +75,16 @@ def append(index: Index, record: IndexRecord, signer: Signer) -> None:
         time=datetime.now(UTC),
         signer=signer.public.text,
     )
-    if len(data := encode(record)) > limits.MANIFEST_BYTES:
+    manifest = encode(record)
+    if len(manifest) > limits.MANIFEST_BYTES:
         raise InputError(f"the set's index is over {limits.MANIFEST_BYTES:,} bytes")
-    if not os.path.lexists(attributes := index.folder / ".gitattributes"):
-        publish(attributes, GITATTRIBUTES)
-    index.apply(record, head_of(data))
-    index.ledger.append(record.seq, record.kind, data, signer)
+    folders.add_git_attributes(index.folder)
+    index.apply(record, head_of(manifest))
+    index.ledger.append(record.seq, record.kind, manifest, signer)
 
 
 def require_outside(index: Index, path: Path) -> None:
+    """Refuse an output that would lie among the set's own files."""
     for name in (INDEX, *TABLES.values(), *index.named()):
         if path.resolve().is_relative_to(index.folder.resolve() / name):
             raise InputError(f"{path} is among the set's own files; choose another --output")

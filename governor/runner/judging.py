@@ -20,7 +20,8 @@ from governor.packets.judge_sight import all_given, sight_of, workspace_of
 from governor.packets.packet import build_packets
 from governor.review import sheets
 from governor.review.page import review_page
-from governor.runner.coordinator import Coordinator, ending_of
+from governor.runner.coordinator import Coordinator
+from governor.runner.endings import ending_of
 from governor.runner.private_files import secret_of
 from governor.runner.progress import Watcher
 from governor.runner.rendering import seal_renditions

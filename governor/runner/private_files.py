@@ -1,4 +1,8 @@
-"""A run's private facts: where its plan came from, its blinding secret, and approvals that wait."""
+"""The files in `private/`, which are never signed or exported.
+
+They hold where a run's plan came from, its blinding secret, approvals that wait to be recorded,
+and a mark on a decision that nobody has been shown yet.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,8 +21,12 @@ from governor.state.run import Run
 from governor.trial.host import HostPaths
 from governor.verifier.experiment import Experiment
 
+_UNREPORTED = ".unreported"
+
 
 class Origin(Struct, frozen=True):
+    """Where on this machine a run's inputs came from, and the path and flags that made its plan."""
+
     places: HostPaths = HostPaths()
     recipe: PlanSource | None = None
 
@@ -28,9 +36,9 @@ def keep_origin(writer: Writer, name: str, origin: Origin) -> None:
 
 
 def origin_of(experiment: Experiment, name: str) -> Origin:
-    """On another machine there is none, and relative paths start from the working directory.
+    """Return a run's origin. On another machine, relative paths start from the working directory.
 
-    Nor has a runner's run one: the file would be the author's, and could name a program to start.
+    An independent runner never reads the file: it is the author's, and could name any program.
     """
     run = experiment.history.runs.get(name)
     if run is None or run.runner is None:
@@ -39,18 +47,43 @@ def origin_of(experiment: Experiment, name: str) -> Origin:
     return Origin(HostPaths(str(Path.cwd())))
 
 
+def secret_name(run_id: str, extensions: int) -> str:
+    """Return the name of a run's secret. Each extension has a new one."""
+    return f"{run_id}+{extensions}" if extensions else run_id
+
+
 def keep_secret(writer: Writer, name: str, secret: bytes) -> str:
-    """Makes the blinding secret durable, and returns the commitment to it."""
+    """Make the blinding secret durable, and return the commitment to it."""
     publish(writer.private(f"{name}.secret"), secret.hex().encode(), 0o600)
     return digest_of(secret)
 
 
+def secret_of(experiment: Experiment, run: Run) -> bytes:
+    """Return the blinding secret of the run's latest part."""
+    path = _file_of_part(experiment, run, ".secret")
+    try:
+        secret = revealed(run) or bytes.fromhex(path.read_text())
+    except (OSError, ValueError):
+        whose = "of its runner" if run.runner else "where the run was prepared"
+        raise InputError(
+            f"{path} is missing or unreadable; it holds the blinding secret, which only the folder "
+            f"{whose} has"
+        ) from None
+    if digest_of(secret) != run.commitment:
+        raise EvidenceError("mapping", f"{path}: not the secret that the plan committed to")
+    return secret
+
+
+def was_prepared_here(experiment: Experiment, run: Run) -> bool:
+    return _file_of_part(experiment, run, ".secret").exists()
+
+
 def leave_approval(experiment: Experiment, run: Run, approver: PublicKey, signed: bytes) -> None:
-    """For the operator's next step to record. An approver need not be able to write here."""
-    name = f"{run.head[7:23]}-{digest_of(approver.text.encode())[7:23]}.approval"
+    """Leave an approval for the operator's next step to record, if this folder can be written."""
+    whose = digest_of(approver.text.encode())
     with suppress(OSError):
-        place = inside(experiment.folder, f"private/{name}")
-        publish(place, signed)
+        name = f"private/{run.head[7:23]}-{whose[7:23]}.approval"
+        publish(inside(experiment.folder, name), signed)
 
 
 def left_approvals(experiment: Experiment, run: Run) -> Iterator[bytes]:
@@ -59,28 +92,30 @@ def left_approvals(experiment: Experiment, run: Run) -> Iterator[bytes]:
             yield read_regular(file, limits.ENVELOPE_BYTES)
 
 
-def was_prepared_here(experiment: Experiment, run: Run) -> bool:
-    return _secret_file(experiment, run).exists()
+def mark_unreported(writer: Writer, run: Run) -> None:
+    """Note that the decision which is about to be sealed has been shown to nobody.
+
+    If the command is killed before it prints, the mark stays. `extend` and `audit --again`, which
+    otherwise pay for more each time, then know that they are being repeated.
+    """
+    publish(writer.private(_file_of_part(writer, run, _UNREPORTED).name), b"")
 
 
-def _secret_file(experiment: Experiment, run: Run) -> Path:
-    return experiment.folder / "private" / f"{secret_name(run.id, len(run.extensions))}.secret"
+def is_unreported(experiment: Experiment, run: Run) -> bool:
+    return run.decision is not None and _file_of_part(experiment, run, _UNREPORTED).exists()
 
 
-def secret_name(run_id: str, extensions: int) -> str:
-    return f"{run_id}+{extensions}" if extensions else run_id
+def unreported_marks(folder: Path) -> list[Path]:
+    """Return the marks in an experiment's folder, or in all the experiments of a set's."""
+    return [*folder.glob(f"private/*{_UNREPORTED}"), *folder.glob(f"*/private/*{_UNREPORTED}")]
 
 
-def secret_of(experiment: Experiment, run: Run) -> bytes:
-    """That of the run's present part."""
-    path = _secret_file(experiment, run)
-    try:
-        secret = revealed(run) or bytes.fromhex(path.read_text())
-    except (OSError, ValueError):
-        raise InputError(
-            f"{path} is missing or unreadable; it holds the blinding secret, which only the folder "
-            f"{'of its runner' if run.runner else 'where the run was prepared'} has"
-        ) from None
-    if digest_of(secret) != run.commitment:
-        raise EvidenceError("mapping", f"{path}: not the secret that the plan committed to")
-    return secret
+def mark_reported(folder: Path) -> None:
+    """Note that the result of this experiment or set has reached whoever asked for it."""
+    for mark in unreported_marks(folder):
+        with suppress(OSError):
+            mark.unlink()
+
+
+def _file_of_part(experiment: Experiment, run: Run, suffix: str) -> Path:
+    return experiment.folder / "private" / (secret_name(run.id, len(run.extensions)) + suffix)

@@ -1,8 +1,8 @@
 """Takes a run through its rounds: trials, checks, the judge where it grades by round, and looks."""
 
+import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 
 from governor.analysis.rules import RULES
@@ -14,9 +14,10 @@ from governor.model.errors import FaultError
 from governor.model.records import CloseReason, CloseRecord, LookRecord
 from governor.report.controls import failure_of
 from governor.report.soundness import CAUSES
-from governor.runner.coordinator import Coordinator, Halt, ending_of
+from governor.runner.constraints import Halt
+from governor.runner.coordinator import Coordinator
+from governor.runner.endings import ending_of
 from governor.runner.judging import ask, seal_packets, unasked, unasked_controls
-from governor.runner.pool import Turn
 from governor.runner.private_files import secret_of
 from governor.runner.progress import Progress, Watcher
 from governor.state.attempts import Trial
@@ -27,83 +28,102 @@ from governor.trial.next_job import next_job, score_job
 
 
 class Rounds:
-    """`judge` is where the judge's calls run, if not where the trials do.
+    """The trials of one run, from where it stands to its close.
 
-    With a `turn`, the run may give way to another after a round, and then stays open.
+    `judge` is where the judge's calls run, if not where the trials do.
     """
 
     def __init__(
-        self, coordinator: Coordinator, judge: Executor | None = None, turn: Turn | None = None
+        self,
+        coordinator: Coordinator,
+        progress: Watcher | None = None,
+        judge: Executor | None = None,
     ) -> None:
-        self._coordinator, self._run, self._turn = coordinator, coordinator.run, turn
+        run = coordinator.run
+        self._coordinator = coordinator
+        self._writer = coordinator.writer
+        self._run = run
+        self._jobs = coordinator.writer.options.jobs
+        self._progress = progress
         self._judge = judge or coordinator.executor
-        self._by_round = RULES[self._run.plan.rule].by_round
-        self._judged = is_judged_by_round(self._run.plan)
-        looks = planned_looks(self._run.plan)[:-1]
-        self._looks = [look for look in looks if look >= self._run.first_look]
-        self._running = Looks(self._run)
-        self._resolved: int | None = None
-        self._unsound: tuple[CloseReason, Halt] | None = None
+        self._by_round = RULES[run.plan.rule].by_round
+        self._judged_by_round = is_judged_by_round(run.plan)
+        self._early_looks = [n for n in planned_looks(run.plan)[:-1] if n >= run.first_look]
+        self._looks = Looks(run)
+        self._resolved_at: int | None = None
+        self._unsound: tuple[CloseReason, str] | None = None
 
-    def work(self, jobs: int | None, progress: Watcher | None) -> Halt | None:
-        """Goes on until the run is over, and closes it, or until something stops it."""
-        run, coordinator = self._run, self._coordinator
+    def work(self) -> Halt | None:
+        """Go on until the run is over, and close it. Return what stopped it early, if anything."""
         self._stop_if_unsound()
         self.score_finished()
-        self._check_judge(jobs, progress)
-        if not self._by_round or not (self._looks or self._judged):
-            self._drive(list(run.trials.values()), jobs, progress)
-            return self._close()
-        at_first = run.whole_rounds
-        while coordinator.halt is None:
-            if self._judged:
-                self._judge_round(jobs, progress)
-            if coordinator.halt is None:
-                self._look_after_round()
-            if self._turn and at_first < run.whole_rounds < run.plan.repeats:
-                self._turn.after_round(coordinator)
-            if coordinator.halt is not None or run.whole_rounds == run.plan.repeats:
-                break
-            before = run.whole_rounds
-            self._drive(run.round(before + 1), jobs, progress)
-            if run.whole_rounds == before:  # Checks were cut off.
-                self.score_finished()
+        self._test_judge()
+        if self._by_round and (self._early_looks or self._judged_by_round):
+            self._run_round_by_round()
+        else:
+            self._run_trials(list(self._run.trials.values()))
         return self._close()
 
     def score_finished(self) -> None:
+        """Run the checks of every trial that has finished and has no score yet."""
         try:
             for trial in self._run.trials.values():
                 self._score(trial)
         except Unscored:
             raise FaultError("the checks were cut off; repeat the step") from None
-        self._look_in_passing()
+        self._look_without_waiting()
 
-    def _drive(self, trials: list[Trial], jobs: int | None, progress: Watcher | None) -> None:
-        run, todo = self._run, [trial for trial in trials if not trial.settled]
-        todo.sort(key=lambda trial: trial.is_stuck)  # Or one bad case would hold up the rest.
-
-        def overall(now: Progress) -> None:
-            """A run that may stop at any round has no time left to tell."""
-            if progress is not None:
-                is_last = now.total == run.planned
-                progress(now if is_last else replace(now, total=run.planned, seconds_left=None))
-
-        done = sum(trial.settled for trial in run.trials.values())
-        self._coordinator.drive("trials", todo, self._complete, jobs, done, overall)
-
-    def _complete(self, trial: Trial) -> None:
+    def _run_round_by_round(self) -> None:
+        run = self._run
         coordinator = self._coordinator
+        rounds_before = run.whole_rounds
+        while coordinator.halt is None:
+            if self._judged_by_round:
+                self._judge_round()
+            if coordinator.halt is None:
+                self._look_after_round()
+            if coordinator.halt is not None or run.whole_rounds == run.plan.repeats:
+                return
+            if run.whole_rounds > rounds_before and self._pauses():
+                return
+            number = run.whole_rounds + 1
+            self._run_trials(run.round(number))
+            if run.whole_rounds < number:  # Checks were cut off.
+                self.score_finished()
+
+    def _pauses(self) -> bool:
+        halt = self._coordinator.constraints.after_round(self._run)
+        if halt is not None:
+            self._coordinator.stop(halt)
+        return halt is not None
+
+    def _run_trials(self, trials: list[Trial]) -> None:
+        to_run = [trial for trial in trials if not trial.settled]
+        to_run.sort(key=lambda trial: trial.is_stuck)  # Or one bad case would hold up the rest.
+        done = sum(trial.settled for trial in self._run.trials.values())
+        self._coordinator.drive("trials", to_run, self._run_trial, self._jobs, done, self._report)
+
+    def _report(self, now: Progress) -> None:
+        """Give progress out of the whole run. One that may stop at any round has no time left."""
+        if self._progress is None:
+            return
+        if now.total != self._run.planned:
+            now = dataclasses.replace(now, total=self._run.planned, seconds_left=None)
+        self._progress(now)
+
+    def _run_trial(self, trial: Trial) -> None:
+        """Launch the trial's stages and retries until it ends, and then score it."""
         while trial.ending is None:
-            with coordinator.writer.store.batch() as batch:
+            with self._writer.store.batch() as batch:
                 job = next_job(batch, self._run, trial)
                 batch.commit()
-            if not coordinator.attempt(trial, trial.id, job, partial(ending_of, self._run)):
+            if not self._coordinator.attempt(trial, trial.id, job, partial(ending_of, self._run)):
                 return
             if is_checked(self._run) and any(map(soundness_fault_in, trial.counted)):
                 self._stop_if_unsound()
         with suppress(Unscored):
             self._score(trial)
-        self._look_in_passing()
+        self._look_without_waiting()
 
     def _score(self, trial: Trial) -> None:
         if trial.awaits_checks:
@@ -111,88 +131,125 @@ class Rounds:
             self._coordinator.score(trial, job)
 
     def _stop_if_unsound(self) -> None:
-        """No further call could mend the result, so none is made."""
-        with self._coordinator.turn:
-            if self._unsound is None and (first := next(soundness_faults(self._run), None)):
-                slot, sign = first
-                self._give_up("abandoned", f"{slot}: {CAUSES[sign]}")
+        """Give the run up at the first fault that no further call could make good."""
+        with self._coordinator.lock:
+            fault = next(soundness_faults(self._run), None)
+            if fault is not None and self._unsound is None:
+                slot, cause = fault
+                self._give_up("abandoned", f"{slot}: {CAUSES[cause]}")
 
     def _give_up(self, reason: CloseReason, why: str) -> None:
-        self._unsound = reason, Halt("fault", why.removesuffix("."))
-        self._coordinator.stop(self._unsound[1])
+        detail = why.removesuffix(".")
+        self._unsound = (reason, detail)
+        self._coordinator.stop(Halt("fault", detail))
 
     @contextmanager
     def _judging(self) -> Iterator[Coordinator]:
-        coordinator, trials = self._coordinator, self._coordinator.executor
+        """Yield the coordinator, with the judge's executor in the place of the trials'."""
+        coordinator = self._coordinator
+        of_trials = coordinator.executor
         coordinator.executor = self._judge
         try:
             yield coordinator
         finally:
-            coordinator.executor = trials
+            coordinator.executor = of_trials
 
-    def _check_judge(self, jobs: int | None, progress: Watcher | None) -> None:
+    def _test_judge(self) -> None:
+        """Ask the judge its controls, and give the run up if it fails them."""
         if self._run.unasked_controls:
+            questions = unasked_controls(self._writer, self._run)
             with self._judging() as coordinator:
-                questions = unasked_controls(coordinator.writer, self._run)
-                ask(coordinator, "controls for the judge", questions, jobs, 0, progress)
-        if (found := calibration_of(self._run)) and found.fault:
-            self._give_up("controls", failure_of(self._run, found))
+                ask(coordinator, "controls for the judge", questions, self._jobs, 0, self._progress)
+        calibration = calibration_of(self._run)
+        if calibration and calibration.fault:
+            self._give_up("controls", failure_of(self._run, calibration))
 
-    def _judge_round(self, jobs: int | None, progress: Watcher | None) -> None:
-        run, writer = self._run, self._coordinator.writer
-        if run.due:
-            seal_packets(writer, run)
-        if questions := unasked(writer, run):
-            with self._judging() as coordinator:
-                done = sum(map(run.has_asked, run.judging)) - len(controls_of(run.plan))
-                ask(coordinator, "questions to the judge", questions, jobs, done, progress)
+    def _judge_round(self) -> None:
+        if self._run.due:
+            seal_packets(self._writer, self._run)
+        with self._judging() as coordinator:
+            ask_open_questions(coordinator, self._progress)
 
     def _look_after_round(self) -> None:
-        run, writer = self._run, self._coordinator.writer
-        if (look := run.whole_rounds) in self._looks:
-            secret = secret_of(writer, run) if self._judged else None
-            going = [arm for arm in run.plan.treatments if arm not in run.stopped]
-            stopping = self._running.stopping_at(look, secret)
-            if stopping == going:
-                self._resolve(look)
-            elif stopping:
-                writer.append(LookRecord(run=run.id, look=look, stopped=tuple(stopping)))
+        """Stop the arms that the rounds so far resolve, or the run if that is all of them."""
+        run = self._run
+        look = run.whole_rounds
+        if look not in self._early_looks:
+            return
+        secret = secret_of(self._writer, run) if self._judged_by_round else None
+        going = [arm for arm in run.plan.treatments if arm not in run.stopped]
+        stopping = self._looks.stopping_at(look, secret)
+        if stopping == going:
+            self._resolve(look)
+        elif stopping:
+            self._writer.append(LookRecord(run=run.id, look=look, stopped=tuple(stopping)))
 
-    def _look_in_passing(self) -> None:
-        """Under a rule that has few looks, later rounds need not wait for one."""
-        with self._coordinator.turn:
-            looks = [] if self._by_round else self._looks
-            while self._resolved is None and looks and looks[0] <= self._run.whole_rounds:
-                if resolved_at(self._run, look := looks.pop(0)):
+    def _look_without_waiting(self) -> None:
+        """Take the looks that are due under a rule whose later rounds need not wait for them."""
+        if self._by_round:
+            return
+        with self._coordinator.lock:
+            while self._resolved_at is None and self._early_looks:
+                if self._early_looks[0] > self._run.whole_rounds:
+                    return
+                look = self._early_looks.pop(0)
+                if resolved_at(self._run, look):
                     self._resolve(look)
 
     def _resolve(self, look: int) -> None:
-        self._resolved = look
+        self._resolved_at = look
         self._coordinator.stop(Halt("look", f"resolved after {look} rounds"))
 
     def _is_complete(self) -> bool:
-        run, writer = self._run, self._coordinator.writer
-        unjudged = self._judged and (run.due or unasked(writer, run))
-        return run.whole_rounds == run.plan.repeats and not unjudged
+        run = self._run
+        if run.whole_rounds < run.plan.repeats:
+            return False
+        return not (self._judged_by_round and (run.due or unasked(self._writer, run)))
 
     def _close(self) -> Halt | None:
-        """Closes the run if it is over. Returns what stopped it early, if anything did."""
-        coordinator, name, halt = self._coordinator, self._run.id, self._coordinator.halt
-        if halt is not None and halt.kind in ("signal", "turn"):
+        """Close the run if it is over. Return what stopped it early, if anything did."""
+        halt = self._coordinator.halt
+        if halt is not None and not self._is_over(halt):
             return halt
-        if halt is not None and halt.kind == "fault" and not (self._unsound or self._is_complete()):
-            return halt
-        coordinator.executor.resume()
+        self._coordinator.executor.resume()
         self.score_finished()
+        record = self._close_record(halt)
+        if record is not None:
+            self._writer.append(record)
+        if record is not None and record.detail:
+            kind = "fault" if self._unsound or halt is None else halt.kind
+            return Halt(kind, record.detail)
+        return halt if halt is not None and halt.kind == "fault" else None
+
+    def _is_over(self, halt: Halt) -> bool:
+        """Return whether nothing could come of resuming the run after this halt."""
+        if halt.kind == "signal":
+            return False
+        if halt.kind in ("fault", "limit", "pause"):
+            return self._unsound is not None or self._is_complete()
+        return True
+
+    def _close_record(self, halt: Halt | None) -> CloseRecord | None:
+        run_id = self._run.id
         if self._is_complete():
-            coordinator.writer.append(CloseRecord(run=name, reason="complete"))
-        elif self._unsound is not None:
-            reason, halt = self._unsound
-            coordinator.writer.append(CloseRecord(run=name, reason=reason, detail=halt.detail))
-        elif self._resolved is not None:
-            coordinator.writer.append(CloseRecord(run=name, reason="look", look=self._resolved))
-        elif halt is not None:
-            reason = "set-budget" if halt.kind == "set-budget" else "budget"
-            coordinator.writer.append(CloseRecord(run=name, reason=reason, detail=halt.detail))
-            return halt
-        return halt if halt and halt.kind == "fault" else None
+            return CloseRecord(run=run_id, reason="complete")
+        if self._unsound is not None:
+            reason, detail = self._unsound
+            return CloseRecord(run=run_id, reason=reason, detail=detail)
+        if self._resolved_at is not None:
+            return CloseRecord(run=run_id, reason="look", look=self._resolved_at)
+        if halt is None:
+            return None
+        reason = "set-budget" if halt.kind == "set-budget" else "budget"
+        return CloseRecord(run=run_id, reason=reason, detail=halt.detail)
+
+
+def ask_open_questions(coordinator: Coordinator, progress: Watcher | None) -> None:
+    """Put to the judge each question of the run's packets that it has not answered yet."""
+    run = coordinator.run
+    questions = unasked(coordinator.writer, run)
+    if not questions:
+        return
+    answered = sum(map(run.has_asked, run.judging)) - len(controls_of(run.plan))
+    jobs = coordinator.writer.options.jobs
+    ask(coordinator, "questions to the judge", questions, jobs, answered, progress)

@@ -12,7 +12,7 @@ from governor.state.approvals import approver_of, missing_approval, named_approv
 from governor.state.attempts import Attempt, Attempts, Trial
 from governor.state.controls import CONTROL
 from governor.state.extension import extend, extended, obstacle_to_extending
-from governor.state.features import SET_LIMITS, SSHSIG, UNWITNESSED, features_of
+from governor.state.features import RAISED_LIMITS, SET_LIMITS, SSHSIG, UNWITNESSED, features_of
 from governor.state.packets import SealedPacket
 from governor.state.roles import is_portable, may_sign
 from governor.state.run import Run
@@ -182,7 +182,9 @@ def _look(run: Run, record: r.LookRecord) -> None:
 
 
 def _extend(run: Run, record: r.ExtensionRecord, head: str) -> None:
-    if why := obstacle_to_extending(run):
+    if record.resumes:
+        require(RAISED_LIMITS in record.features, f"it does not list {RAISED_LIMITS}", "malformed")
+    if why := obstacle_to_extending(run, resumes=record.resumes):
         raise EvidenceError("illegal-order", f"the run cannot be extended: {why}")
     plan = extended(run.plan, record)
     require_features(record, plan)

@@ -1,7 +1,11 @@
-"""An extension opens a decided run again, with every row kept and higher limits."""
+"""An extension opens a decided run again, with every row kept and higher limits.
 
+An ordinary one goes on under `sequential/1`, which allows any number of looks. One that `resumes`
+only raises the limits, and so finishes the planned trials under the planned rule.
+"""
+
+import dataclasses
 from copy import copy
-from dataclasses import replace as copied
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -12,41 +16,63 @@ from governor.model.plan import SEQUENTIAL, Plan
 from governor.model.records import ExtensionRecord
 from governor.state.attempts import Attempts
 from governor.state.run import Run
+from governor.state.spending import LIMITS, RESERVES
 
 A = TypeVar("A", bound=Attempts)
 
-_LIMITS = ("max_calls", "max_tokens", "max_usd", "max_seconds", "reserve_tokens", "reserve_usd")
-
 
 def open_arms(run: Run) -> list[str]:
-    """The arms that an extension would go on with."""
+    """Return the arms that the run's decision left unresolved, and that no look had stopped."""
     arms = run.decision.result.arms if run.decision else {}
-    unresolved = (name for name, arm in arms.items() if arm.decision == "unresolved")
+    unresolved = [name for name, arm in arms.items() if arm.decision == "unresolved"]
     return [name for name in unresolved if name in run.plan.treatments and name not in run.stopped]
 
 
-def obstacle_to_extending(run: Run) -> str | None:
-    rule = run.plan.decision
-    obstacles = {
-        "it was imported, so there is no agent to call": run.imported,
-        "it has no decision yet": run.decision is None,
-        "it only screens a skill's sections": run.plan.screens_sections,
-        "it is a screen of one pair": RULES[run.plan.rule].screen,
-        f"{SEQUENTIAL} cannot decide on narrow_to or generalize": rule.narrow_to or rule.generalize,
-        "its judge failed the controls": run.close and run.close.reason == "controls",
-        "no arm is left unresolved": not open_arms(run),
-        f"it has {limits.EXTENSIONS} extensions": len(run.extensions) >= limits.EXTENSIONS,
-    }
-    return next((why for why, holds in obstacles.items() if holds), None)
+def obstacle_to_extending(run: Run, *, resumes: bool = False) -> str | None:
+    """Return why the run can have no extension of that kind, or None if it can."""
+    if run.imported:
+        return "it was imported, so there is no agent to call"
+    if run.decision is None or run.close is None:
+        return "it has no decision yet"
+    obstacle = _obstacle_to_resuming(run) if resumes else _obstacle_to_more_rounds(run.plan)
+    if obstacle is not None:
+        return obstacle
+    if run.close.reason == "controls":
+        return "its judge failed the controls"
+    if not resumes and not open_arms(run):
+        return "no arm is left unresolved"
+    if len(run.extensions) >= limits.EXTENSIONS:
+        return f"it has {limits.EXTENSIONS} extensions"
+    return None
+
+
+def _obstacle_to_more_rounds(plan: Plan) -> str | None:
+    if plan.screens_sections:
+        return "it only screens a skill's sections"
+    if RULES[plan.rule].screen:
+        return "it is a screen of one pair"
+    if plan.decision.narrow_to or plan.decision.generalize:
+        return f"{SEQUENTIAL} cannot decide on narrow_to or generalize"
+    return None
+
+
+def _obstacle_to_resuming(run: Run) -> str | None:
+    if RULES[run.plan.rule].by_round and not run.plan.screens_sections:
+        return "its rule goes by round, so an ordinary extension raises its limits"
+    if run.close is not None and run.close.reason == "abandoned":
+        return "it was given up"
+    return None
 
 
 def extended(plan: Plan, record: ExtensionRecord) -> Plan:
-    """Raises ValueError if the record changes more than the most rounds and the limits."""
-    kept = {name: getattr(plan.budget, name) for name in _LIMITS}
-    if record.repeats < plan.repeats or replace(record.budget, **kept) != plan.budget:
+    """Return the plan under the extension. Raise ValueError if that changes more than it may."""
+    old_limits = {name: getattr(plan.budget, name) for name in (*LIMITS, *RESERVES)}
+    if record.repeats < plan.repeats or replace(record.budget, **old_limits) != plan.budget:
         raise ValueError("it changes more than the most rounds and the limits")
+    if record.resumes and record.repeats != plan.repeats:
+        raise ValueError("it resumes the plan, and changes its rounds")
     rule = plan.decision
-    if not RULES[plan.rule].by_round:
+    if not (record.resumes or RULES[plan.rule].by_round):
         goal, alpha, worth = rule.sequential_terms
         looks = not plan.people_score
         rule = replace(rule, rule=SEQUENTIAL, goal=goal, alpha=alpha, worth=worth, stop_early=looks)
@@ -54,33 +80,43 @@ def extended(plan: Plan, record: ExtensionRecord) -> Plan:
 
 
 def extend(run: Run, record: ExtensionRecord, plan: Plan, head: str) -> None:
+    """Begin the run's next part."""
     assert run.decision is not None
-    arms, going_on = run.decision.result.arms, open_arms(run)
-    read = run.whole_rounds
-    if RULES[run.plan.rule].by_round:
-        read = min(read, max(arms[name].rounds for name in going_on))
     run.earlier.append(_snapshot(run))
+    if not record.resumes:
+        going_on = open_arms(run)
+        rounds_read = run.whole_rounds
+        if RULES[run.plan.rule].by_round:
+            arms = run.decision.result.arms
+            rounds_read = min(rounds_read, max(arms[name].rounds for name in going_on))
+        run.first_look = rounds_read + 1
+        run.stopped = {name: 0 for name in plan.treatments if name not in going_on}
     run.extensions.append(record)
-    run.plan, run.head, run.first_look = plan, head, read + 1
-    run.close, run.decision, run.approvals, run.posthocs, run.looks = None, None, [], [], []
-    run.spending.allow(plan.budget)
-    run.stopped = {name: 0 for name in plan.treatments if name not in going_on}
+    run.plan = plan
+    run.head = head
+    run.spending = run.spending.under(plan.budget)
+    run.close = None
+    run.decision = None
+    run.approvals = []
+    run.posthocs = []
+    run.looks = []
     run.schedule()
 
 
 def _snapshot(run: Run) -> Run:
-    """The run as it is now, which later records leave as it is."""
-
-    def frozen(attempts: A) -> A:
-        return copied(attempts, attempts=list(attempts.attempts))
-
+    """Return the run as it is now, which later records leave as it is."""
     past = copy(run)
     for name, value in vars(run).items():
         if isinstance(value, list | dict | set):
             setattr(past, name, copy(value))
-    past.trials = {name: frozen(trial) for name, trial in run.trials.items()}
-    past.judging = {subject: frozen(asks) for subject, asks in run.judging.items()}
-    past.spending = copy(run.spending)
-    past.spending.tokens, past.spending.usd = copy(run.spending.tokens), copy(run.spending.usd)
+    # A settled trial never changes again, so the parts can share it.
+    past.trials = {
+        name: trial if trial.settled else _copied(trial) for name, trial in run.trials.items()
+    }
+    past.judging = {subject: _copied(attempts) for subject, attempts in run.judging.items()}
     past.index_rounds()
     return past
+
+
+def _copied(attempts: A) -> A:
+    return dataclasses.replace(attempts, attempts=list(attempts.attempts))

@@ -12,6 +12,7 @@ from governor.seal.sshsig import ED25519
 
 SOUNDNESS = "soundness/1"
 ARMS = "arms/1"
+RAISED_LIMITS = "raised-limits/1"
 RUNNER = "runner/1"
 WITNESS = "witness/1"
 SET_LIMITS = "set-limits/1"
@@ -25,6 +26,7 @@ FEATURES = frozenset(
     [
         SOUNDNESS,
         ARMS,
+        RAISED_LIMITS,
         RUNNER,
         WITNESS,
         SET_LIMITS,

@@ -189,6 +189,13 @@ class Run:
         return f"runs/{self.id}/decision{later}"
 
     @property
+    def settled_part(self) -> "Run | None":
+        """The earlier part whose resolved arms and hypotheses stay as they were, if there is one."""
+        if not self.extensions or self.extensions[-1].resumes:
+            return None
+        return self.earlier[-1]
+
+    @property
     def parts(self) -> list["Run"]:
         return [*self.earlier, self]
 

@@ -1,15 +1,32 @@
 """What a run has been charged, and whether its budget admits one more call."""
 
+from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
+
+from msgspec.structs import replace
 
 from governor.model.calls import Call
 from governor.model.plan import Budget
 
+LIMITS = ("max_calls", "max_tokens", "max_usd", "max_seconds")
+RESERVES = ("reserve_tokens", "reserve_usd")
+
+
+def lower_limits(budget: Budget, other: Budget) -> list[str]:
+    """Return the names of the limits that are lower in `budget` than in the other."""
+    names = []
+    for name in LIMITS:
+        limit = getattr(budget, name)
+        other_limit = getattr(other, name)
+        if limit is not None and (other_limit is None or limit < other_limit):
+            names.append(name)
+    return names
+
 
 @dataclass
 class Meter:
-    """Tokens or dollars. A call that reports no figure is charged the reserve."""
+    """Counts tokens or dollars. A call that reports no figure is charged the reserve."""
 
     unit: str
     limit: Decimal | int | None
@@ -32,7 +49,10 @@ class Meter:
             self.largest = max(self.largest or 0, amount)
 
     def admits(self, in_flight: int) -> bool:
-        """Each call in flight is held at the dearest call so far, and the first runs alone."""
+        """Return whether one more call may start.
+
+        Each call in flight is taken to cost as much as the dearest so far. The first runs alone.
+        """
         if self.limit is None:
             return True
         if in_flight and not self.largest and not self.unknown_calls:
@@ -42,10 +62,10 @@ class Meter:
 
 
 class Spending:
-    """Covers the agent and the judge together, and every attempt of each."""
+    """What the agent and the judge have spent together, in every attempt."""
 
     def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+        self.budget = budget
         self.calls = 0
         self.in_flight = 0
         self.elapsed = Decimal(0)
@@ -54,33 +74,45 @@ class Spending:
 
     @property
     def max_calls(self) -> int | None:
-        return self._budget.max_calls
+        return self.budget.max_calls
 
-    def allow(self, budget: Budget) -> None:
-        """Takes an extension's limits. What was charged stays charged."""
-        self._budget = budget
-        self.tokens.limit, self.tokens.reserve = budget.max_tokens, budget.reserve_tokens or 0
-        self.usd.limit, self.usd.reserve = budget.max_usd, budget.reserve_usd or 0
+    def under(self, budget: Budget) -> "Spending":
+        """Return a copy with other limits. What was charged stays charged."""
+        other = copy(self)
+        other.budget = budget
+        other.tokens = copy(self.tokens)
+        other.tokens.limit = budget.max_tokens
+        other.tokens.reserve = budget.reserve_tokens or 0
+        other.usd = copy(self.usd)
+        other.usd.limit = budget.max_usd
+        other.usd.reserve = budget.reserve_usd or 0
+        return other
 
     def launch(self) -> None:
         self.calls += 1
         self.in_flight += 1
 
-    def settle(self, call: Call) -> None:
+    def cancel(self) -> None:
+        """Take back a launch that cost nothing."""
+        self.calls -= 1
         self.in_flight -= 1
+
+    def settle(self, call: Call) -> None:
+        """Charge a call that has ended."""
         if call.unspent:
-            self.calls -= 1
+            self.cancel()
             return
+        self.in_flight -= 1
         self.tokens.charge(call.usage.tokens if call.usage else None)
         # Where nothing prices the tokens, max_tokens binds alone. A reserve for each good call
         # would spend all of max_usd, and leave none for a retry.
-        held_by_tokens = call.usage is not None and self._budget.max_tokens is not None
+        held_by_tokens = call.usage is not None and self.budget.max_tokens is not None
         self.usd.charge(call.usd, exempt=held_by_tokens)
 
     def obstacle(self) -> str | None:
-        """The limit that forbids another call now. It may lift when a call in flight ends."""
-        if self._budget.max_calls is not None and self.calls >= self._budget.max_calls:
-            return f"max_calls = {self._budget.max_calls} is used up"
+        """Return the limit that forbids another call now. It may lift when a call in flight ends."""
+        if self.budget.max_calls is not None and self.calls >= self.budget.max_calls:
+            return f"max_calls = {self.budget.max_calls} is used up"
         for meter in (self.tokens, self.usd):
             if not meter.admits(self.in_flight):
                 return (
@@ -88,3 +120,25 @@ class Spending:
                     f"({Decimal(meter.charged).normalize():f} charged)"
                 )
         return None
+
+    @property
+    def has_room(self) -> bool:
+        """Whether the limits admit another call, and there is time left for it."""
+        seconds = self.budget.max_seconds
+        return self.obstacle() is None and (seconds is None or self.elapsed < seconds)
+
+    def remaining(self) -> Budget | None:
+        """Return the limits less what was spent, or None if they admit no further call."""
+        if not self.has_room:
+            return None
+        spent = {
+            "max_calls": self.calls,
+            "max_tokens": int(self.tokens.charged),
+            "max_usd": Decimal(self.usd.charged),
+            "max_seconds": self.elapsed,
+        }
+        left = {}
+        for name, used in spent.items():
+            limit = getattr(self.budget, name)
+            left[name] = None if limit is None else limit - used
+        return replace(self.budget, **left)

@@ -11,9 +11,9 @@ from governor.model.layout import AnyPath
 from governor.model.markdown import escaped, table
 from governor.pipeline.approve import Approved, add_approval, approve
 from governor.runner.approval_page import approval_page
+from governor.runner.folders import how_to_write
 from governor.runner.private_files import was_prepared_here
 from governor.runner.signing_key import Key
-from governor.runner.writer import how_to_write
 from governor.seal.container import is_zip
 from governor.verifier.experiment import Experiment
 from governor.verifier.index import Index, read_index, read_member, read_traces

@@ -1,47 +1,53 @@
 """`audit` of a folder of skills: an experiment for each, under one index and one budget."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from decimal import ROUND_DOWN, Decimal
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from governor.estimates.cost import Estimate
-from governor.estimates.skill_set import combined, folded
+from governor.estimates.offer import PendingRun, make_offer
+from governor.estimates.skill_set import folded
+from governor.model.codec import encode
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, INDEX, AnyPath
-from governor.model.records import PlanRecord
+from governor.model.plan import Plan
 from governor.model.skill_set import Limits, SetRecord
-from governor.pipeline.audit import run_for
-from governor.pipeline.foresight import foresee, standing_in
-from governor.pipeline.skill_set.plans import Planned, plan_skills
-from governor.pipeline.skill_set.work import (
+from governor.pipeline.audit import AuditRequest, read_if_present
+from governor.pipeline.skill_set.execute import (
     AuditedSet,
-    Offer,
-    RunOptions,
-    Work,
-    carry_out_set,
-    is_cut,
+    SetWork,
+    execute_set,
+    with_reserve,
+    with_signer,
 )
-from governor.plans.flags import PlanFlags, parse_flags
-from governor.runner.index_writer import (
-    require_set_or_vacant,
-    writable_index,
-)
+from governor.pipeline.skill_set.plans import Planned, plan_skills
+from governor.plans.flags import parse_flags
+from governor.plans.load import LoadedPlan, PlanSource
+from governor.runner import extensions, preflight, registration
+from governor.runner.consent import present_offer
+from governor.runner.freezing import freeze_inputs
+from governor.runner.index_writer import require_set_or_vacant, writable_index
+from governor.runner.options import RunOptions
+from governor.runner.private_files import mark_reported, unreported_marks
 from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key, signer_for
+from governor.runner.tasks import Task, task_under
+from governor.runner.writer import create_experiment
+from governor.seal.scratch_store import scratch_batch
 from governor.state.run import Run
 from governor.state.schedule import planned_calls
-from governor.state.spending import Spending
-from governor.verifier.experiment import read
+from governor.state.spending import Spending, lower_limits
+from governor.verifier.experiment import Experiment
 from governor.verifier.index import Index, Trace, read_index, read_traces
 
 
 @dataclass(frozen=True)
 class SkillEstimate:
-    """`state` is to-audit, unchanged, unedited, no-evals or broken."""
+    """One skill in a dry run. `state` is to-audit, unchanged, unedited, no-evals or broken."""
 
     state: str
     reason: str = ""
@@ -50,9 +56,53 @@ class SkillEstimate:
 
 @dataclass(frozen=True)
 class SetEstimate:
+    """The result of a set's dry run."""
+
     estimate: Estimate
     skills: dict[str, SkillEstimate]
     warnings: tuple[str, ...]
+
+
+def run_set_audit(
+    request: AuditRequest, options: RunOptions, changed_since: str | None = None
+) -> AuditedSet:
+    """Find or register each skill's run, and take them all to the table."""
+    folder = _set_folder(request)
+    options = with_signer(options, folder)
+    with writable_index(folder, signer_for(options.key)) as index:
+        traces = read_traces(index)
+        audit = _SetAudit(request, index, changed_since, attended=options.is_attended)
+        for name, loaded in list(audit.planned.plans.items()):
+            audit.register(name, loaded, options)
+        if index.sets and index.runs and not audit.run_ids and changed_since is None:
+            _refuse_broken(audit.planned)
+        return execute_set(index, traces, audit.work(index, traces), options)
+
+
+def estimate_set(
+    request: AuditRequest, options: RunOptions, changed_since: str | None = None
+) -> SetEstimate:
+    """Say what the set's audit would cost. It needs no key or login, and writes nothing."""
+    folder = _set_folder(request)
+    require_set_or_vacant(folder)
+    index = read_index(folder) if (folder / INDEX).is_dir() else None
+    audit = _SetAudit(request, index, changed_since, attended=True)
+    skills: dict[str, SkillEstimate] = {}
+
+    def pending_runs() -> Iterator[PendingRun]:
+        for name, loaded in list(audit.planned.plans.items()):
+            with audit.planned.excusing(name):
+                for pending in audit.preview(name, loaded):
+                    skills[name] = SkillEstimate(
+                        "to-audit", estimate=make_offer([pending]).estimate
+                    )
+                    yield pending
+                skills.setdefault(name, SkillEstimate("unchanged"))
+
+    offer = present_offer(pending_runs(), options, audit.spending_for_preview(index))
+    for name, member in audit.planned.members.items():
+        skills[name] = SkillEstimate(member.skipped or "", member.detail)
+    return SetEstimate(offer.estimate, dict(sorted(skills.items())), tuple(folded(audit.warnings)))
 
 
 def audit_set(
@@ -60,43 +110,25 @@ def audit_set(
     output: AnyPath | None = None,
     *,
     changed_since: str | None = None,
-    choices: PlanFlags | None = None,
     reason: str = "",
+    again: bool = False,
     allow_live: bool = False,
     jobs: int = 1,
-    show: Callable[[Offer], None] | None = None,
     confirm: Callable[[], bool] | None = None,
     progress: Watcher | None = None,
     key: Key = None,
     **flags: Any,
 ) -> AuditedSet:
-    """Audits each skill under `skills` in `output`/NAME. `flags` are the command's, as in `max_usd=5`.
+    """Audit each skill under `skills` in `output`/NAME. `flags` are the command's, as in `max_usd=5`.
 
-    Run again, it resumes, and pays only for skills whose inputs have changed.
+    Repeated, it resumes, and pays only for the skills whose inputs have changed.
     """
-    folder = _output(skills, output)
-    signer = signer_for(key, folder)
-    with writable_index(folder, signer) as index:
-        traces, chosen = read_traces(index), choices or parse_flags(flags)
-        attended = confirm is not None and not allow_live
-        planned = plan_skills(Path(skills), folder, chosen, changed_since, index, attended)
-        runs: dict[str, Run] = {}
-        for name, loaded in list(planned.plans.items()):
-            with planned.excusing(name):
-                standing = standing_in(loaded, folder / name)
-                run_id = (
-                    standing.id
-                    if standing
-                    else run_for(loaded, folder / name, None, reason, signer)
-                )
-                experiment = read(folder / name)
-                runs[name] = experiment.run(run_id)
-                planned.enter(name, run=run_id, head=experiment.head, skipped=None)
-        if index.sets and index.runs and not runs and changed_since is None:
-            _refuse_broken(planned)
-        work = _work(index, traces, planned, runs)
-        terms = RunOptions(allow_live, jobs, show, confirm, progress, signer)
-        return carry_out_set(index, traces, work, terms)
+    source = PlanSource(str(skills), parse_flags(flags))
+    request = AuditRequest(source, output, reason=reason, again=again)
+    options = RunOptions(key, allow_live, jobs, confirm=confirm, progress=progress)
+    result = run_set_audit(request, options, changed_since)
+    mark_reported(result.folder)
+    return result
 
 
 def foresee_set(
@@ -104,84 +136,172 @@ def foresee_set(
     output: AnyPath | None = None,
     *,
     changed_since: str | None = None,
-    choices: PlanFlags | None = None,
     **flags: Any,
 ) -> SetEstimate:
-    """What `audit_set` would probably cost. It needs no key, and writes nothing."""
-    require_set_or_vacant(folder := _output(skills, output))
-    index = read_index(folder) if (folder / INDEX).is_dir() else None
-    chosen = choices or parse_flags(flags)
-    planned = plan_skills(Path(skills), folder, chosen, changed_since, index, attended=True)
-    is_raised = index is not None and bool(index.sets) and index.latest.asked != planned.asked
-    rows, warnings, estimates = dict[str, SkillEstimate](), {}, []
-    for name, loaded in list(planned.plans.items()):
-        with planned.excusing(name):
-            seen = foresee(loaded, folder / name)
-            standing = read(folder / name).run(seen.standing) if seen.standing else None
-            rows[name] = SkillEstimate("unchanged")
-            if standing is None or (is_raised and is_cut(standing)):
-                rows[name] = SkillEstimate("to-audit", estimate=seen.estimate)
-                estimates.append((seen.estimate, standing.spending.calls if standing else 0))
-                warnings[name] = () if standing else seen.warnings
-    for name, member in planned.members.items():
-        rows[name] = SkillEstimate(member.skipped or "", member.detail)
-    estimate = combined(estimates, Spending(planned.asked.budget))
-    return SetEstimate(estimate, dict(sorted(rows.items())), tuple(folded(warnings)))
+    """Return what `audit_set` would probably cost. It spends nothing, and writes nothing."""
+    request = AuditRequest(PlanSource(str(skills), parse_flags(flags)), output)
+    return estimate_set(request, RunOptions(), changed_since)
 
 
-def _output(skills: AnyPath, output: AnyPath | None) -> Path:
-    if not Path(skills).is_dir():
+class _SetAudit:
+    """Works out, one skill at a time, what an audit of the folder has to do."""
+
+    def __init__(
+        self, request: AuditRequest, index: Index | None, since: str | None, *, attended: bool
+    ) -> None:
+        self._request = request
+        self._folder = _set_folder(request)
+        source = request.source
+        self.planned = plan_skills(
+            Path(source.path), self._folder, source.choices, since, index, attended
+        )
+        self.run_ids: dict[str, str] = {}
+        self.warnings: dict[str, list[str]] = {}
+        self._tasks: list[Task] = []
+        self._planned_calls = 0
+        self._ready: set[bytes] = set()
+        self._again = False
+        self._is_limit_raised = False
+        if index is not None and index.sets:
+            # An audit that was cut off is resumed, so that no skill is paid for a third time.
+            is_over = index.is_finished and not unreported_marks(self._folder)
+            self._again = request.again and is_over
+            before = index.latest.asked.budget
+            self._is_limit_raised = bool(lower_limits(before, self.planned.asked.budget))
+
+    def register(self, name: str, loaded: LoadedPlan, options: RunOptions) -> None:
+        """Find or register the skill's run. What is wrong with the skill becomes its row."""
+        folder = self._folder / name
+        with (
+            self.planned.excusing(name),
+            create_experiment(folder, options) as writer,
+            writer.store.batch() as batch,
+        ):
+            inputs = freeze_inputs(batch, loaded, folder)
+            run = registration.find_run(writer, batch, inputs, again=self._again)
+            task = None if run is None else self._task(name, writer, run, inputs.frozen.plan)
+            agents = encode(inputs.frozen.plan.agents)
+            if (run is None or task is not None) and agents not in self._ready:
+                preflight.require_ready(inputs)
+                self._ready.add(agents)
+            if run is None:
+                run, _ = registration.register(
+                    writer,
+                    batch,
+                    inputs,
+                    run_id=registration.unused_run_id(writer),
+                    reason=self._request.reason
+                    or registration.reason_for_new_run(writer, batch, inputs),
+                )
+                task = Task(name, folder, run.id)
+            self.run_ids[name] = run.id
+            self.planned.enter(name, run=run.id, head=writer.head, skipped=None)
+            if task is not None:
+                self._tasks.append(task)
+                self._planned_calls += sum(planned_calls(run.plan))
+                self.warnings[name] = registration.warnings_of(run)
+
+    def preview(self, name: str, loaded: LoadedPlan) -> Iterator[PendingRun]:
+        """Yield the skill's run as it would start or go on, unless its decision stands."""
+        folder = self._folder / name
+        experiment = read_if_present(folder)
+        with scratch_batch() as batch:
+            inputs = freeze_inputs(batch, loaded, folder)
+            run = None
+            if experiment is not None:
+                run = registration.find_run(experiment, batch, inputs, again=self._again)
+            if experiment is None or run is None:
+                pending = registration.pending_run(name, experiment, batch, inputs)
+                self.warnings[name] = [*inputs.warnings, *preflight.on_paper(batch, pending.frozen)]
+                yield pending
+                return
+            task = self._task(name, experiment, run, inputs.frozen.plan)
+            if task is not None:
+                yield task.pending(experiment)
+
+    def spending_for_preview(self, index: Index | None) -> Spending:
+        """Return the asked budget, less what an unfinished audit has spent of it."""
+        if index is None or not index.sets or (index.is_finished and not self._is_limit_raised):
+            return Spending(self.planned.asked.budget)
+        return index.spending(index.latest, read_traces(index), self.planned.asked)
+
+    def _task(self, name: str, experiment: Experiment, run: Run, plan: Plan) -> Task | None:
+        task = task_under(name, experiment, run, plan)
+        if task is None and self._is_limit_raised:
+            extension = extensions.extension_to(run, plan, "its set was given a higher limit")
+            if extensions.would_go_on(experiment, run, extension):
+                return Task(name, experiment.folder, run.id, extension)
+        return task
+
+    def work(self, index: Index, traces: Mapping[str, Trace]) -> SetWork:
+        """Return the tasks, under a new record of the index or else under its latest."""
+        asked = self.planned.asked
+        tasks = self._tasks
+        continues = self._continues(index)
+        limits = with_reserve(asked, self._planned_calls)
+        if continues:
+            limits = _continued_limits(index.latest, asked, limits)
+            if index.spending(index.latest, traces, limits).obstacle():
+                tasks = [task for task in tasks if task.extension is None]
+        members = dict(sorted(self.planned.members.items()))
+        record = SetRecord(skills=members, limits=limits, asked=asked, continues=continues)
+        if index.sets and _runs_in(record) == _runs_in(index.latest):
+            is_extended = any(task.extension for task in tasks)
+            if not tasks or (asked == index.latest.asked and not is_extended):
+                record = index.latest
+        return SetWork(record, tasks, [*_skipped(self.planned), *folded(self.warnings)])
+
+    def _continues(self, index: Index) -> bool:
+        """Return whether what was spent still counts against the limit.
+
+        It does until an audit has finished and a skill then gets a new run.
+        """
+        before = index.runs if index.sets else {}
+        goes_on = [before.get(task.name) == task.run_id for task in self._tasks]
+        return any(goes_on) and (all(goes_on) or not index.is_finished)
+
+
+def _set_folder(request: AuditRequest) -> Path:
+    skills = Path(request.source.path)
+    if not skills.is_dir():
         raise InputError(f"{skills} is not a folder of skills")
-    if output is not None:
-        return Path(output)
-    return Path(EXPERIMENTS, Path(skills).resolve().name.lstrip(".") or "skills")
+    if request.output is not None:
+        return Path(request.output)
+    return Path(EXPERIMENTS, skills.resolve().name.lstrip(".") or "skills")
+
+
+def _continued_limits(latest: SetRecord, asked: Limits, fresh: Limits) -> Limits:
+    """Keep what an extension added to the same limits, and the reserve that calls were charged."""
+    if asked == latest.asked:
+        return latest.limits
+    if asked.max_usd is not None and latest.limits.reserve_usd is not None:
+        return replace(asked, reserve_usd=latest.limits.reserve_usd)
+    return fresh
+
+
+def _runs_in(record: SetRecord) -> dict[str, tuple[str, str | None, str]]:
+    return {name: (skill.path, skill.run, skill.detail) for name, skill in record.skills.items()}
+
+
+def _skipped(planned: Planned) -> list[str]:
+    """Return one warning that counts the skills which cannot be audited, if there are any."""
+    counts = Counter(member.skipped for member in planned.members.values())
+    parts = []
+    if counts["no-evals"]:
+        parts.append(f"{counts['no-evals']:,} without evals")
+    if counts["broken"]:
+        parts.append(f"{counts['broken']:,} broken")
+    return [f"some skills will not be audited: {' and '.join(parts)}"] if parts else []
 
 
 def _refuse_broken(planned: Planned) -> None:
-    """A mistyped flag breaks every skill. It must not end the audit in hand, or renew its budget."""
-    broken = {n: [own.detail] for n, own in planned.members.items() if own.skipped == "broken"}
+    """Refuse where every skill is broken, as by a mistyped flag.
+
+    That must not end the audit in hand, or renew its budget.
+    """
+    broken = {}
+    for name, member in planned.members.items():
+        if member.skipped == "broken":
+            broken[name] = [member.detail]
     if broken:
         raise InputError("; ".join(folded(broken)))
-
-
-def _work(index: Index, traces: dict[str, Trace], planned: Planned, runs: dict[str, Run]) -> Work:
-    """An audit goes on under its budget until it is finished and a skill has a new run."""
-    asked, before = planned.asked, index.runs if index.sets else {}
-    kept = {name for name, run in runs.items() if before.get(name) == run.id}
-    todo = {name: run for name, run in runs.items() if run.decision is None}
-    is_same = kept >= todo.keys()
-    cut: dict[str, Run] = {}
-    if kept and is_same and asked != index.latest.asked:
-        wider = replace(asked, reserve_usd=index.latest.limits.reserve_usd)
-        if not index.spending(index.latest, traces, wider).obstacle():
-            cut = {name: run for name, run in runs.items() if name in kept and is_cut(run)}
-    continues = bool(cut or kept & todo.keys()) and (is_same or not index.is_finished)
-    limits = with_reserve(asked, [*todo.values(), *cut.values()])
-    if continues and asked == index.latest.asked:
-        limits = index.latest.limits
-    elif continues and asked.max_usd and index.latest.limits.reserve_usd is not None:
-        limits = replace(asked, reserve_usd=index.latest.limits.reserve_usd)
-    members = dict(sorted(planned.members.items()))
-    record = SetRecord(skills=members, limits=limits, asked=asked, continues=continues)
-    if index.sets and _unheaded(record) == _unheaded(index.latest):
-        is_idle = not (todo or cut)
-        record = index.latest if is_idle or asked == index.latest.asked else record
-    warnings = {
-        name: run.record.warnings
-        for name, run in todo.items()
-        if isinstance(run.record, PlanRecord)
-    }
-    return Work(record, todo, {name: (run, None) for name, run in cut.items()}, warnings)
-
-
-def with_reserve(limits: Limits, runs: list[Run]) -> Limits:
-    """The reserve is an even share of the limit, as in a plan."""
-    if limits.max_usd is None:
-        return limits
-    calls = max(1, sum(sum(planned_calls(run.plan)) for run in runs))
-    share = (limits.max_usd / calls).quantize(Decimal("1e-9"), ROUND_DOWN)
-    return replace(limits, reserve_usd=share if runs else Decimal(0))
-
-
-def _unheaded(record: SetRecord) -> object:
-    return {name: (own.path, own.run, own.detail) for name, own in record.skills.items()}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from governor.model.layout import GIT_FILES, INDEX, AnyPath
 from governor.model.skill_set import TABLES
-from governor.pipeline.audit import require_verified
+from governor.pipeline.execute import require_verified
 from governor.pipeline.export import Exported, export
 from governor.runner.export_target import staged
 from governor.runner.index_writer import locked_index, require_outside
@@ -33,8 +33,10 @@ def export_set(
                 for name in index.named()
             ]
             (draft / INDEX / "ledger").mkdir(parents=True)
+            # With anything withheld there are no reports, so every link of the page would be dead.
+            tables = [name for kind, name in TABLES.items() if not (kinds and kind == "html")]
             own = [f"{INDEX}/ledger/{name}" for name in index.ledger.files()]
-            for path in (*own, *filter(index.files.exists, TABLES.values())):
+            for path in (*own, *filter(index.files.exists, tables)):
                 shutil.copyfile(index.folder / path, draft / path)
             for path, data in GIT_FILES.items():
                 (draft / path).write_bytes(data)

@@ -1,32 +1,70 @@
-"""`extend` of a set."""
+"""`extend` of a set, or of one skill in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 
 from msgspec.structs import asdict, replace
 
+from governor.estimates.skill_set import folded
 from governor.model.allowed import Allowed
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
+from governor.model.plan import Plan
 from governor.model.skill_set import Limits, SetRecord
-from governor.pipeline.skill_set.audit import with_reserve
-from governor.pipeline.skill_set.plans import require_prices
-from governor.pipeline.skill_set.work import (
+from governor.pipeline.skill_set.execute import (
     AuditedSet,
-    Offer,
-    RunOptions,
-    Work,
-    carry_out_set,
-    is_cut,
+    SetWork,
+    execute_set,
+    with_reserve,
+    with_signer,
 )
+from governor.pipeline.skill_set.plans import require_prices
 from governor.plans.extension import More
+from governor.runner.extensions import extension_by
 from governor.runner.index_writer import writable_index
+from governor.runner.options import RunOptions
+from governor.runner.private_files import mark_reported, unreported_marks
 from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key, signer_for
+from governor.runner.tasks import Task
 from governor.state.extension import open_arms
 from governor.state.run import Run
+from governor.state.schedule import planned_calls
 from governor.verifier.experiment import locate, read
 from governor.verifier.index import Index, Trace, read_traces
+
+
+def run_set_extension(
+    folder: AnyPath,
+    more: More,
+    options: RunOptions,
+    *,
+    only: tuple[str, str | None] | None = None,
+    reason: str = "",
+) -> AuditedSet:
+    """Raise the set's limits, and go on with each skill that more rounds may decide.
+
+    `only` names one skill, with the run that was asked for. The same extension, if it was cut off,
+    is resumed.
+    """
+    folder = locate(folder)
+    options = with_signer(options, folder)
+    words = [f"{name}={value}" for name, value in asdict(more).items() if value is not None]
+    with writable_index(folder, signer_for(options.key)) as index:
+        names = list(index.runs)
+        if only is not None:
+            names = [_require_current(index, *only)]
+            words.append(f"skill={names[0]}")
+        traces = read_traces(index)
+        was_cut_off = not index.is_finished or bool(unreported_marks(folder))
+        is_repeated = was_cut_off and index.latest.more == " ".join(words)
+        extension = _Extension(index, None if is_repeated else more, reason, by_name=bool(only))
+        for name in names:
+            extension.add(name)
+        work = SetWork(index.latest, extension.tasks)
+        if not is_repeated:
+            work = extension.as_new_work(traces, more, " ".join(words))
+        return execute_set(index, traces, work, options)
 
 
 def extend_set(
@@ -37,60 +75,117 @@ def extend_set(
     max_calls: int | None = None,
     allow_live: bool = False,
     jobs: int = 1,
-    show: Callable[[Offer], None] | None = None,
     confirm: Callable[[], bool] | None = None,
     progress: Watcher | None = None,
     key: Key = None,
     allow: Allowed | None = None,
 ) -> AuditedSet:
-    """Goes on with each skill that more rounds may decide. The dollars and calls are for them all.
+    """Go on with each skill that more rounds may decide. The dollars and calls are for them all."""
+    options = RunOptions(
+        key, allow_live, jobs, allow=allow or Allowed(), confirm=confirm, progress=progress
+    )
+    result = run_set_extension(folder, More.of(rounds, max_usd, max_calls, None, None), options)
+    mark_reported(result.folder)
+    return result
 
-    The same extension, if it was cut off, is resumed.
+
+class _Extension:
+    """Collects the skills that go on. With no `more`, those are only the ones that are open.
+
+    A skill that was asked for `by_name` is extended even where that is unlikely to decide it.
     """
-    more = More.of(rounds, max_usd, max_calls, None, None)
-    words = " ".join(f"{name}={n}" for name, n in asdict(more).items() if n is not None)
-    signer = signer_for(key, place := locate(folder))
-    with writable_index(place, signer) as index:
-        record, traces = index.latest, read_traces(index)
-        runs = {name: read(place / name).run(run_id) for name, run_id in index.runs.items()}
-        todo = {name: run for name, run in runs.items() if run.decision is None}
-        again: dict[str, tuple[Run, More | None]] = {}
-        if record.more != words or index.is_finished:
-            again = {n: (run, More(more.rounds)) for n, run in runs.items() if _may_resolve(run)}
-            if not (todo or again):
-                raise InputError(f"{place} has no skill that more rounds could decide")
-            going = [runs[name] for name in (*todo, *again)]
-            now = {n: replace(record.skills[n], head=index.experiment(n).head) for n in runs}
-            record = SetRecord(
-                skills=record.skills | now,
-                limits=_raised(index, traces, more, going),
-                asked=record.asked,
-                continues=True,
-                more=words,
+
+    def __init__(self, index: Index, more: More | None, reason: str, *, by_name: bool) -> None:
+        self.tasks: list[Task] = []
+        self._index = index
+        self._more = more
+        self._reason = reason or "more for its set"
+        self._by_name = by_name
+        self._plans: list[Plan] = []
+        self._refused: dict[str, list[str]] = {}
+
+    def add(self, name: str) -> None:
+        folder = self._index.folder / name
+        run = read(folder).run(self._index.runs[name])
+        extension = None
+        if run.decision is not None:
+            if self._more is None or not (self._by_name or _may_resolve(run)):
+                return
+            try:
+                extension = extension_by(run, _for_the_run(self._more, run), self._reason)
+            except InputError as error:
+                self._refused[name] = [str(error)]
+                return
+        self.tasks.append(Task(name, folder, run.id, extension))
+        self._plans.append(run.plan)
+
+    def as_new_work(self, traces: Mapping[str, Trace], more: More, words: str) -> SetWork:
+        """Return the tasks under a new record, whose limits are what was spent and so much more."""
+        index = self._index
+        refusals = list(folded(self._refused))
+        if not self.tasks:
+            nothing = f"{index.folder} has no skill that more rounds could decide"
+            raise InputError(refusals[0] if refusals else nothing)
+        members = dict(index.latest.skills)
+        for name in index.runs:
+            members[name] = replace(members[name], head=index.experiment(name).head)
+        record = SetRecord(
+            skills=members,
+            limits=self._raised_limits(traces, more),
+            asked=index.latest.asked,
+            continues=True,
+            more=words,
+        )
+        return SetWork(record, self.tasks, refusals)
+
+    def _raised_limits(self, traces: Mapping[str, Trace], more: More) -> Limits:
+        index = self._index
+        limits = index.latest.limits
+        if more.max_calls is not None:
+            spent = index.spending(index.latest, traces)
+            limits = replace(limits, max_calls=spent.calls + more.max_calls)
+        if more.max_usd is not None:
+            calls = sum(sum(planned_calls(plan)) for plan in self._plans)
+            limits = with_reserve(replace(limits, max_usd=more.max_usd), calls)
+            total = index.spending(index.latest, traces, limits).usd.charged + more.max_usd
+            limits = replace(limits, max_usd=Decimal(f"{total.normalize():f}"))
+            for plan in self._plans:
+                require_prices(plan, limits)
+        obstacle = index.spending(index.latest, traces, limits).obstacle()
+        if obstacle is not None:
+            flags = []
+            if limits.max_usd and not more.max_usd:
+                flags.append("--max-usd N")
+            if limits.max_calls and not more.max_calls:
+                flags.append("--max-calls N")
+            raise InputError(
+                f"the set's {obstacle}, so no call could start; add {' or '.join(flags)}"
             )
-        terms = RunOptions(allow_live, jobs, show, confirm, progress, signer, allow)
-        return carry_out_set(index, traces, Work(record, todo, again, {}), terms)
+        return limits
+
+
+def _require_current(index: Index, name: str, run_id: str | None) -> str:
+    if run_id not in (None, index.runs[name]):
+        raise InputError(
+            f"the set in {index.folder} has run {index.runs[name]} of {name}, and can extend no other"
+        )
+    return name
 
 
 def _may_resolve(run: Run) -> bool:
-    arms = run.decision.result.arms if run.decision else {}
-    return is_cut(run) or any(arms[name].reason == "too-uncertain" for name in open_arms(run))
+    """Return whether a decided run lacked only budget or evidence."""
+    assert run.decision is not None
+    arms = [run.decision.result.arms[name] for name in open_arms(run)]
+    if run.close is not None and run.close.reason == "set-budget":
+        return bool(arms)
+    return any(arm.reason == "too-uncertain" for arm in arms)
 
 
-def _raised(index: Index, traces: dict[str, Trace], more: More, runs: list[Run]) -> Limits:
-    """Each new limit is what was spent, and so much more."""
-    limits = index.latest.limits
-    if more.max_calls is not None:
-        spent = index.spending(index.latest, traces).calls
-        limits = replace(limits, max_calls=spent + more.max_calls)
-    if more.max_usd is not None:
-        limits = with_reserve(replace(limits, max_usd=more.max_usd), runs)
-        charged = index.spending(index.latest, traces, limits).usd.charged
-        limits = replace(limits, max_usd=Decimal(f"{(charged + more.max_usd).normalize():f}"))
-        for run in runs:
-            require_prices(run.plan, limits)
-    if obstacle := index.spending(index.latest, traces, limits).obstacle():
-        lacking = (name for name in ("max_usd", "max_calls") if not getattr(more, name))
-        flags = " or ".join(f"--{n.replace('_', '-')} N" for n in lacking if getattr(limits, n))
-        raise InputError(f"the set's {obstacle}, so no call could start; add {flags}")
-    return limits
+def _for_the_run(more: More, run: Run) -> More:
+    """Dollars and calls go to the set's limits, and to the run's only where its plan has its own."""
+    budget = run.plan.budget
+    return replace(
+        more,
+        max_usd=None if budget.max_usd is None else more.max_usd,
+        max_calls=None if budget.max_calls is None else more.max_calls,
+    )

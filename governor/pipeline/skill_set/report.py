@@ -7,7 +7,7 @@ from governor.formats.output_file import require_replaceable, write_output
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
 from governor.model.skill_set import TABLES
-from governor.pipeline.audit import require_verified
+from governor.pipeline.execute import require_verified
 from governor.report.skill_set.formats import RENDERERS, html_table
 from governor.report.skill_set.rows import table_of
 from governor.runner.index_writer import require_outside

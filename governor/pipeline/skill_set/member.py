@@ -1,0 +1,80 @@
+"""For a command on one skill of a set: the set's limit still holds, and its table stays true."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from governor.model.errors import GovernorError, InputError
+from governor.model.layout import INDEX, AnyPath
+from governor.runner.constraints import Constraints, ExtraBudget
+from governor.runner.signing_key import Key, signer_for
+from governor.verifier.experiment import locate
+
+
+def set_holding(folder: Path) -> Path | None:
+    """Return the set whose latest audit has the experiment in this folder, if any."""
+    member = folder.resolve()
+    if not (member.parent / INDEX).is_dir():
+        return None
+    from governor.verifier.index import read_index  # A run on its own loads no code for sets.
+
+    index = read_index(member.parent)
+    return member.parent if index.sets and member.name in index.runs else None
+
+
+def refuse_member(folder: Path) -> None:
+    """Refuse to add a run to a set's skill from outside, where no limit of the set would hold."""
+    if (folder.resolve().parent / INDEX).is_dir():
+        raise InputError(
+            f"{folder} is inside a set of audits; audit the whole folder of skills again, which "
+            "pays only for what changed, or choose another --output"
+        )
+
+
+@contextmanager
+def within_its_set(experiment: AnyPath, key: Key) -> Iterator[Constraints]:
+    """Yield the constraints for a step that makes calls, and then bring the set's table up to date."""
+    folder = locate(experiment)
+    set_folder = set_holding(folder)
+    if set_folder is None:
+        yield Constraints()
+        return
+    from governor.runner.index_writer import writable_index
+    from governor.verifier.index import read_traces
+
+    with (
+        updating_its_set(folder, key),
+        writable_index(set_folder, signer_for(key, folder)) as index,
+    ):
+        budget = ExtraBudget(index.spending(index.latest, read_traces(index)), "set-budget")
+        yield Constraints(budgets=(budget,), set_heads=index.binding(index.latest))
+
+
+@contextmanager
+def updating_its_set(experiment: AnyPath, key: Key) -> Iterator[None]:
+    """Seal the set's table again after a step, if that added records to one of its skills."""
+    folder = locate(experiment)
+    set_folder = set_holding(folder)
+    if set_folder is None:
+        yield
+        return
+    before = os.listdir(folder / "ledger")
+    try:
+        yield
+    finally:
+        if len(os.listdir(folder / "ledger")) != len(before):
+            _update_table(set_folder, key)
+
+
+def _update_table(set_folder: Path, key: Key) -> None:
+    from governor.pipeline.skill_set.table import seal_table
+    from governor.runner.index_writer import writable_index
+
+    try:
+        signer = signer_for(key, set_folder)
+        with writable_index(set_folder, signer) as index:
+            seal_table(index, signer, is_finished=index.is_finished)
+    except GovernorError as error:  # The step itself has succeeded, and its result must be told.
+        logging.getLogger("governor").warning("warning: the set's table is out of date: %s", error)

@@ -1,0 +1,126 @@
+"""What holds a run back from outside its plan: further budgets, shared workers, and pauses."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from governor.model.calls import Call
+from governor.state.run import Run
+from governor.state.spending import Spending
+
+HaltKind = Literal["budget", "set-budget", "look", "fault", "limit", "signal", "pause"]
+
+
+@dataclass(frozen=True)
+class Halt:
+    """Why no further call starts.
+
+    The run's own budget, its set's budget and a look close the run. The rest leave it open: a
+    fault, a signal, a pause for another skill, or a `limit` that its plan does not have.
+    """
+
+    kind: HaltKind
+    detail: str
+
+
+class ExtraBudget:
+    """Limits beside the plan's own: those of a set, or lower ones that a command was given.
+
+    Any number of runs may draw on it at once. A run that reaches it gets a halt of this `kind`.
+    """
+
+    def __init__(self, spending: Spending, kind: HaltKind) -> None:
+        self.spending = spending
+        self.kind = kind
+        self._changed = threading.Condition()
+
+    @property
+    def halt(self) -> Halt | None:
+        """The limit that is used up for good, which no call in flight can change."""
+        with self._changed:
+            obstacle = None if self.spending.in_flight else self.spending.obstacle()
+        if obstacle is None:
+            return None
+        owner = "the set's " if self.kind == "set-budget" else ""
+        return Halt(self.kind, owner + obstacle)
+
+    def reserve(self) -> Halt | None:
+        """Count one call as launched, or else return why none may be."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.halt or not self.spending.obstacle())
+            halt = self.halt
+            if halt is None:
+                self.spending.launch()
+            return halt
+
+    def settle(self, call: Call | None) -> None:
+        """Charge a reserved call. None gives the reservation back."""
+        with self._changed:
+            if call is None:
+                self.spending.cancel()
+            else:
+                self.spending.settle(call)
+            self._changed.notify_all()
+
+
+class WorkerPool:
+    """The `--jobs` that the runs of a set share, and the one switch that stops them all."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.halt: Halt | None = None
+        self._free = threading.Semaphore(size)
+        self._lock = threading.Lock()
+        self._listeners: list[Callable[[Halt], None]] = []
+
+    @contextmanager
+    def worker(self) -> Iterator[None]:
+        """Wait for a free worker, and hold it."""
+        with self._free:
+            yield
+
+    def stop(self, halt: Halt) -> None:
+        """Halt every run, those that join later too. Hold no run's lock while calling this."""
+        with self._lock:
+            if self.halt is None or halt.kind == "signal":
+                self.halt = halt
+            listeners = list(self._listeners)
+        for listener in listeners:
+            listener(halt)
+
+    @contextmanager
+    def joined(self, listener: Callable[[Halt], None]) -> Iterator[None]:
+        """Pass each halt of the pool on to one run."""
+        with self._lock:
+            self._listeners.append(listener)
+            halt = self.halt
+        try:
+            if halt is not None:
+                listener(halt)
+            yield
+        finally:
+            with self._lock:
+                self._listeners.remove(listener)
+
+
+def _never(run: Run) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """All that one run is held to beside its plan. A run on its own needs none of it."""
+
+    budgets: tuple[ExtraBudget, ...] = ()
+    pool: WorkerPool | None = None
+
+    set_heads: frozenset[str] | None = None
+    """In a set, the heads of the index's records whose limits hold. An approval may name one."""
+
+    before_call: Callable[[Run], Halt | None] = _never
+    """Is asked before each call to a model, under the run's lock."""
+
+    after_round: Callable[[Run], Halt | None] = _never
+    """Is asked between two rounds, and may wait."""

@@ -1,0 +1,204 @@
+"""Finds the run that has a command's inputs already, or signs them as a new run."""
+
+import os
+from itertools import count
+from pathlib import Path
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from governor.estimates.cost import INFO_KEY
+from governor.estimates.offer import PendingRun, make_offer
+from governor.freeze.additions import about_additions
+from governor.freeze.inert import refuse_inert
+from governor.freeze.manual_skills import about_offers
+from governor.model.errors import InputError
+from governor.model.frozen import Frozen
+from governor.model.plan import Plan
+from governor.model.records import PlanRecord
+from governor.model.text import one_line, require_slug
+from governor.plans.price_list import with_list_prices
+from governor.report.preregistration import preregistration
+from governor.runner import preflight
+from governor.runner.changes import changes_since
+from governor.runner.confinement import refusals_ahead
+from governor.runner.executors import local_host
+from governor.runner.freezing import FrozenInputs, pins_of
+from governor.runner.private_files import is_unreported, keep_origin, keep_secret
+from governor.runner.witness import register_run
+from governor.runner.writer import Writer
+from governor.seal.keys import PublicKey
+from governor.seal.store import Batch
+from governor.state.features import features_of
+from governor.state.run import Run
+from governor.state.schedule import schedule
+from governor.state.spending import lower_limits
+from governor.trial.host import Agents
+from governor.verifier.experiment import Experiment
+
+FIRST_RUN = "main"
+
+_CHANGES_IN_A_REASON = 3
+
+
+def find_run(
+    experiment: Experiment,
+    batch: Batch,
+    inputs: FrozenInputs,
+    *,
+    run_id: str | None = None,
+    again: bool = False,
+) -> Run | None:
+    """Return the latest run with these inputs, whatever its limits, so that none is paid twice.
+
+    A run that has not begun counts only if its limits are the same too. With `again`, a run that
+    was decided and reported does not count, nor does any before it.
+    """
+    prepared = None
+    for run in reversed(experiment.history.runs.values()):
+        if run.imported or run_id not in (None, run.id):
+            continue
+        if changes_since(run, experiment, batch, inputs):
+            continue
+        if run.state != "prepared":
+            is_done = run.decision is not None and not is_unreported(experiment, run)
+            return prepared if again and is_done else run
+        if prepared is None and _has_same_limits(run.plan, inputs.frozen.plan):
+            if run.approvals:
+                return run  # Someone has signed for this very run.
+            prepared = run
+    return prepared
+
+
+def _has_same_limits(plan: Plan, other: Plan) -> bool:
+    differing = lower_limits(plan.budget, other.budget) + lower_limits(other.budget, plan.budget)
+    return plan.repeats == other.repeats and not differing
+
+
+def reason_for_new_run(experiment: Experiment, batch: Batch, inputs: FrozenInputs) -> str:
+    """Say how the inputs differ from those of the latest run. The first run needs no reason."""
+    if not experiment.history.runs:
+        return ""
+    latest = experiment.run()
+    changes = changes_since(latest, experiment, batch, inputs)
+    if not changes:
+        return "other limits" if latest.state == "prepared" else "the same audit again"
+    reason = "; ".join(changes[:_CHANGES_IN_A_REASON])
+    if len(changes) > _CHANGES_IN_A_REASON:
+        reason += f"; and {len(changes) - _CHANGES_IN_A_REASON} more"
+    return reason
+
+
+def unused_run_id(experiment: Experiment, stem: str | None = None) -> str:
+    """Return "main" and then "run-2" and so on; or the `stem`, and then the stem with a number."""
+    taken = {name.lower() for name in experiment.history.runs}
+    if stem is None and not taken:
+        return FIRST_RUN
+    if stem is None:
+        names = (f"run-{number}" for number in count(len(taken) + 1))
+    else:
+        names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+    return next(name for name in names if name not in taken)
+
+
+def new_run_id(experiment: Experiment, run_id: str | None, reason: str) -> str:
+    """Return the id for a new run. Refuse one that is taken, and a later run with no reason."""
+    run_id = run_id or FIRST_RUN
+    runs = experiment.history.runs
+    try:
+        require_slug("the run id", run_id)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if run_id.lower() in map(str.lower, runs):
+        raise InputError(
+            f'{experiment.folder} has a run "{run_id}" already, and nothing is ever replaced; '
+            "give a new --run-id and a --reason"
+        )
+    if runs and not reason.strip():
+        raise InputError("a later run needs --reason, to say why it follows the earlier ones")
+    return run_id
+
+
+def pending_run(
+    name: str, experiment: Experiment | None, batch: Batch, inputs: FrozenInputs
+) -> PendingRun:
+    """Return inputs that are no run yet, as an estimate needs them."""
+    frozen = replace(inputs.frozen, plan=with_list_prices(inputs.frozen.plan))
+    if experiment is None:
+        return PendingRun(name, frozen, batch)
+    return PendingRun(name, frozen, batch, list(experiment.history.runs.values()), experiment.store)
+
+
+def register(
+    writer: Writer,
+    batch: Batch,
+    inputs: FrozenInputs,
+    *,
+    run_id: str,
+    reason: str,
+    try_checks: bool = True,
+) -> tuple[Run, list[str]]:
+    """Sign the inputs as a new run, and return it with its warnings.
+
+    Whatever can refuse the plan comes before the batch is committed. With `try_checks`, setup
+    commands and `run` checks are tried on the untouched workspace.
+    """
+    pending = pending_run(inputs.frozen.plan.name, writer, batch, inputs)
+    frozen = pending.frozen
+    pins = pins_of(inputs)
+    warnings = _inspect(writer, batch, frozen, inputs)
+    estimate = make_offer([pending]).estimate
+    batch.commit()
+    if try_checks and preflight.needs_trial(frozen.plan):
+        with (
+            local_host(writer, frozen, inputs.origin.places) as host,
+            writer.store.batch() as spare,
+        ):
+            warnings += preflight.by_trial(host, spare, frozen)
+
+    keep_origin(writer, run_id, inputs.origin)
+    commitment = None
+    if frozen.plan.approval.runner is None:  # A runner makes its own secret.
+        commitment = keep_secret(writer, run_id, os.urandom(32))
+    record = PlanRecord(
+        run=run_id,
+        signer=writer.signer.public.text,
+        features=features_of(frozen.plan),
+        info={INFO_KEY: to_builtins(estimate)},
+        reason=one_line(reason),
+        rule=frozen.plan.rule,
+        commitment=commitment,
+        pins=pins,
+        warnings=tuple(dict.fromkeys(map(one_line, warnings))),
+        frozen=frozen,
+        trials=tuple(map(str, schedule(frozen.plan, run_id))),
+    )
+    page = preregistration(writer.store, record)
+    writer.append(record, {preregistration_path(run_id): page})
+    run = writer.run(run_id)
+    return run, [*record.warnings, *register_run(writer, run)]
+
+
+def preregistration_path(run_id: str) -> str:
+    return f"runs/{run_id}/preregistration.md"
+
+
+def warnings_of(run: Run) -> list[str]:
+    """Return the warnings that were signed with the run's plan."""
+    return list(run.record.warnings) if isinstance(run.record, PlanRecord) else []
+
+
+def _inspect(writer: Writer, batch: Batch, frozen: Frozen, inputs: FrozenInputs) -> list[str]:
+    """Return the warnings that need nothing to be run. Raise if the plan could measure nothing."""
+    warnings = [*inputs.warnings, *preflight.on_paper(batch, frozen)]
+    refuse_inert(batch, frozen)
+    warnings += about_additions(batch, frozen)
+    warnings += about_offers(batch, frozen)
+    warnings += Agents(frozen, Path(inputs.origin.places.base)).notes()
+    own_key = writer.signer.public.text
+    runner = frozen.plan.approval.runner
+    if runner is not None:
+        if PublicKey.parse(runner).text == own_key:
+            raise InputError("approval.runner is your own key; name another's, or leave it out")
+        warnings += refusals_ahead(frozen)
+    return warnings

@@ -1,0 +1,133 @@
+"""A task: one run that a command takes to its decision, under the command's limits."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from governor.analysis.rules import RULES
+from governor.estimates.offer import PendingRun
+from governor.estimates.shortfall import first_look_shortfall
+from governor.model.plan import Budget, Plan
+from governor.model.records import ExtensionRecord
+from governor.runner import extensions
+from governor.runner.approvals import has_calls_left
+from governor.runner.constraints import Constraints, ExtraBudget, Halt
+from governor.runner.options import RunOptions
+from governor.runner.steps import Outcome, run_to_decision
+from governor.runner.writer import Writer, open_experiment
+from governor.state.extension import extended
+from governor.state.run import Run
+from governor.state.spending import lower_limits
+from governor.verifier.experiment import Experiment
+
+
+@dataclass(frozen=True)
+class Task:
+    """It holds no state of the run, so a set can have hundreds in little memory."""
+
+    name: str
+    folder: Path
+    run_id: str
+
+    extension: ExtensionRecord | None = None
+    """It is sealed after consent. A run that is still open gets it when its old limits end it."""
+
+    lower_budget: Budget | None = None
+    """The command's limits, where they are lower than those that the run began under."""
+
+    fewer_rounds: int | None = None
+    """The command's most rounds, where they are fewer than the run began with."""
+
+    writer: Writer | None = None
+    """The experiment, where the command holds it open already."""
+
+    def held_by(self, writer: Writer) -> "Task":
+        return dataclasses.replace(self, writer=writer)
+
+    def may_call(self, run: Run) -> bool:
+        """Return whether the task may still call a model, and is not only waiting for people."""
+        return has_calls_left(run) or (run.decision is not None and self.extension is not None)
+
+    @contextmanager
+    def open(self, options: RunOptions) -> Iterator[tuple[Writer, Run]]:
+        """Yield the experiment and the run, locked."""
+        if self.writer is not None:
+            yield self.writer, self.writer.run(self.run_id)
+            return
+        with open_experiment(self.folder, options) as writer:
+            yield writer, writer.run(self.run_id)
+
+    def pending(self, experiment: Experiment) -> PendingRun:
+        """Return the run as an estimate needs it, under the limits that will hold."""
+        run = experiment.run(self.run_id)
+        plan = run.plan if self.extension is None else extended(run.plan, self.extension)
+        if self.lower_budget is not None:
+            names = lower_limits(self.lower_budget, plan.budget)
+            lower = {name: getattr(self.lower_budget, name) for name in names}
+            plan = replace(plan, budget=replace(plan.budget, **lower))
+        earlier = [other for other in experiment.history.runs.values() if other is not run]
+        frozen = replace(run.frozen, plan=plan)
+        return PendingRun(self.name, frozen, experiment.store, earlier, run=run)
+
+
+def task_under(name: str, experiment: Experiment, run: Run, plan: Plan) -> Task | None:
+    """Return what is left to do in a run, under the limits of the plan that a command gave today.
+
+    It is None for a decision that stands. A higher limit goes on from the trials that exist, and
+    a lower one pauses the run, so that neither pays for a trial again.
+    """
+    task = Task(name, experiment.folder, run.id)
+    extension = extensions.extension_to(run, plan, "the audit was repeated with a higher limit")
+    if extensions.allows_more(run, extension):
+        task = dataclasses.replace(task, extension=extension)
+    if run.decision is not None:
+        goes_on = task.extension and extensions.would_go_on(experiment, run, extension)
+        return task if goes_on else None
+    lower = lower_limits(plan.budget, run.plan.budget)
+    if lower:
+        limits = {name: getattr(plan.budget, name) for name in lower}
+        task = dataclasses.replace(task, lower_budget=Budget(**limits))
+    if RULES[run.plan.rule].by_round and plan.repeats < run.frozen.plan.repeats:
+        task = dataclasses.replace(task, fewer_rounds=plan.repeats)
+    return task
+
+
+def run_task(task: Task, writer: Writer, run: Run, constraints: Constraints) -> Outcome:
+    """Take the task's run as far as it can go."""
+    outcome = run_to_decision(writer, run, _with_limits_of(task, run, constraints))
+    extension = task.extension
+    if extension is None or not extensions.allows_more(run, extension):
+        return outcome
+    if outcome.awaits and outcome.halt is not None:
+        advice = "then repeat this command, to go on under the higher limit"
+        outcome.awaits = (*outcome.awaits, advice)
+    if run.decision is None or not extensions.would_go_on(writer, run, extension):
+        return outcome
+    extensions.seal_extension(writer, run, extension)
+    return run_to_decision(writer, run, constraints)
+
+
+def _with_limits_of(task: Task, run: Run, constraints: Constraints) -> Constraints:
+    """Add the command's lower limits, and a stop at the first sign that a round is out of reach."""
+    budgets = constraints.budgets
+    if task.lower_budget is not None:
+        budget = replace(
+            task.lower_budget,
+            reserve_tokens=run.plan.budget.reserve_tokens,
+            reserve_usd=run.plan.budget.reserve_usd,
+        )
+        budgets = (ExtraBudget(run.spending.under(budget), "limit"), *budgets)
+
+    def before_call(run: Run) -> Halt | None:
+        if task.fewer_rounds is not None and run.whole_rounds >= task.fewer_rounds:
+            return Halt("limit", f"repeats = {task.fewer_rounds} is used up")
+        if task.extension is not None or not RULES[run.plan.rule].by_round:
+            return None
+        shortfall = first_look_shortfall(run)
+        return None if shortfall is None else Halt("limit", str(shortfall))
+
+    return dataclasses.replace(constraints, budgets=budgets, before_call=before_call)
