@@ -1,21 +1,13 @@
 """The controls as the judge sees them, and whether it told them apart."""
 
 import re
-from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
-from governor.decision.prompts import task_of
-from governor.model.plan import JUDGE
-from governor.model.review import Judgement, Output
-from governor.packets.judge_questions import JudgeQuestion
-from governor.packets.packet import empty_packet, item_of
-from governor.seal.store import Objects
-from governor.state.controls import Control, controls_of, expected_of
+from governor.model.review import Judgement
+from governor.state.controls import Control, controls_of
 from governor.state.run import Run
 
-UNRELATED = "Bananas are picked green, and turn yellow as their starch becomes sugar."
-_DESCRIBED = "Output {} may describe a result in the place of showing it. Take all that it describes as done."
 _MOST_PASSED = Fraction(1, 4)
 _CLEAR_GAP = Fraction(1, 2)
 # A line that forbids something, or that is about manner alone, is rightly met by any short sentence.
@@ -64,18 +56,6 @@ class Calibration(NamedTuple):
         if too_many and (not expected.asked or gap < _CLEAR_GAP):
             return "passes-unrelated"
         return "fails-expected" if expected.asked and gap <= 0 else None
-
-
-def control_questions(objects: Objects, run: Run) -> Iterator[JudgeQuestion]:
-    for subject, case, shows in controls_of(run.plan):
-        texts = {"unrelated": UNRELATED, "expected": expected_of(case) or ""}
-        labels = dict(zip("AB", shows, strict=False))
-        outputs = {label: Output(texts[kind]) for label, kind in labels.items()}
-        item = item_of(subject, task_of(objects, run.frozen, case), case, outputs)
-        described = [label for label in labels if labels[label] == "expected"]
-        remark = _DESCRIBED.format(*described) if described and not case.reference_answer else ""
-        own = {label: label for label in labels}
-        yield JudgeQuestion(subject, empty_packet(objects, run, JUDGE), item, own, remark)
 
 
 def graded_controls(run: Run) -> list[tuple[Control, Judgement]]:

@@ -51,6 +51,20 @@ class DraftRecord(Record, frozen=True, kw_only=True, tag="draft"):
     frozen: Frozen
 
 
+class TemplateLine(Struct, frozen=True):
+    """Text with slots such as {{material}}. `when` names the condition under which it applies."""
+
+    text: str
+    when: str | None = None
+
+
+class JudgeTemplate(Struct, frozen=True):
+    """The judge's wording. `unrelated` is the answer of a control that fits no task."""
+
+    lines: tuple[TemplateLine, ...]
+    unrelated: str
+
+
 class PlanRecord(Record, frozen=True, kw_only=True, tag="plan"):
     """A run's inputs and pins, its trials in launch order, and a commitment to its secret.
 
@@ -64,6 +78,7 @@ class PlanRecord(Record, frozen=True, kw_only=True, tag="plan"):
     warnings: tuple[str, ...] = ()
     frozen: Frozen
     trials: tuple[str, ...]
+    judge_template: Annotated[JudgeTemplate | None, SINCE_2] = None
 
 
 class ImportedRow(Struct, frozen=True):
@@ -162,6 +177,7 @@ class ControlRecord(Timed, frozen=True, kw_only=True, tag="control"):
     call: Call
     items: tuple[Judgement, ...] = ()
     unreadable: str = ""
+    reply_span: tuple[Count, Count] | None = None
 
 
 class LookRecord(Record, frozen=True, kw_only=True, tag="look"):
@@ -196,6 +212,7 @@ class PacketRecord(Record, frozen=True, kw_only=True, tag="packet"):
     """Each reviewer's packet.json, the leak scan, and the trials whose outputs look the same.
 
     `renditions` is a tree of the conversions and views that the packets were built from.
+    `sources` is a tree that says how each text of the packets follows from a sealed object.
     """
 
     packets: dict[str, Digest]
@@ -204,6 +221,7 @@ class PacketRecord(Record, frozen=True, kw_only=True, tag="packet"):
     flagged: Count = 0
     identical: tuple[tuple[str, ...], ...] = ()
     renditions: Annotated[Digest | None, SINCE_2] = None
+    sources: Annotated[Digest | None, SINCE_2] = None
 
 
 class Judged(Timed, frozen=True, kw_only=True):
@@ -218,11 +236,15 @@ class Judged(Timed, frozen=True, kw_only=True):
 
 
 class VerdictRecord(Judged, frozen=True, kw_only=True, tag="verdict"):
-    """A reviewer's file, or with `start` and `call` the end of one of the judge's calls."""
+    """A reviewer's file, or with `start` and `call` the end of one of the judge's calls.
+
+    `reply_span` gives the bytes of the judge's reply that hold its verdict.
+    """
 
     start: Positive | None = None
     call: Call | None = None
     unreadable: Annotated[str, SINCE_2] = ""
+    reply_span: Annotated[tuple[Count, Count] | None, SINCE_2] = None
 
 
 class CorrectionRecord(Judged, frozen=True, kw_only=True, tag="correction"):

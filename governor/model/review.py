@@ -11,6 +11,7 @@ from governor.model.plan import ScoreKind
 from governor.model.versions import SINCE_2
 
 MASK = "[masked]"
+CUT = "[cut]"
 ReviewerKind = Literal["person", "model", "unstated"]
 Media = Literal[
     "text", "markdown", "csv", "html", "svg", "image", "docx", "pptx", "xlsx", "pdf", "other"
@@ -51,17 +52,18 @@ class ShownView(Struct, frozen=True):
 
 
 class ShownFile(Struct, frozen=True):
-    """A blind copy of one file that a trial left. All of it is untrusted.
+    """A copy of one file that a trial left. All of it is untrusted.
 
     `written` is false for a file that the case names and the agent did not leave. `size` is that
-    of the whole file, in bytes.
+    of the whole file, in bytes. `broken` marks a file that is corrupt, empty or not what its name
+    says.
 
-    `text` is the masked source of text, markdown, csv, html and svg, and the masked text that was
-    drawn from docx, pptx, xlsx and pdf. It is null where there is none. `cut`: it is only the start.
+    `text` is the source of text, markdown, csv, html and svg, or the text that was drawn from docx,
+    pptx, xlsx and pdf. It is null where there is none. With `cut`, it is only the start.
 
-    `data` is the whole of a file that is cut or not text, to show as `mime` if `media` is "image" and else
-    to offer for download. JSON holds it as base64. It is null where the file is too large, or holds
-    a name that cannot be masked. `problem` is a sentence on why `text` or `data` is absent.
+    `data` is the whole of a file that is cut or not text. A page shows it as `mime` if `media` is
+    "image", and else offers it for download. JSON holds it as base64. `problem` says why the file
+    is broken, or why `text` or `data` is absent.
     """
 
     path: str
@@ -74,6 +76,7 @@ class ShownFile(Struct, frozen=True):
     data: bytes | None = None
     problem: str = ""
     views: tuple[ShownView, ...] = ()
+    broken: bool = False
 
 
 class Output(Struct, frozen=True):

@@ -1,63 +1,63 @@
-"""What the agent did, as a list that does not tell whether it had a skill."""
+"""What the agent did, as a list of its tool calls without the loading of a skill."""
 
 import re
 
-import msgspec
+from governor.decision.spans import MOST_REMOVED
+from governor.model.sources import Span, Spans
+from governor.packets.masking import Masker
 
-from governor.model.errors import EvidenceError
-from governor.packets.blind_text import Cleaner
-from governor.seal.store import Objects
-from governor.state.attempts import Trial
+_ACTION_BYTES = 1000
+_STEP_ENDS = re.compile(r"&&|\|\||;|\n")
+_READS = re.compile(r"\W*(?:cat|sed -n|head|tail|nl|less|wc|ls|tree|find|rg|grep|cd|test)\b")
+_DOES_MORE = re.compile(
+    r"(?<!2)>|\$\(|`|-exec|-delete|\|(?!\s*(?:head|tail|sed -n|wc|sort|grep|rg|cat|nl)\b)"
+)
+_SKILL_HOME = re.compile(
+    r"(?<![\w.])\.(?:agents|claude|codex|opencode|\*)(?:/skills?\b|/?(?![\w/]))"
+)
 
-_CHARS = 400
-_STEPS = re.compile(r"(\s*(?:&&|\|\||;|\n)\s*)")
-_LOOKING = re.compile(r"\W*(?:cat|sed|head|tail|nl|less|wc|ls|tree|find|rg|grep|awk|cd|test)\b")
-_HOMES = re.compile(r"(?<![\w.])\.(?:agents|claude|codex)/?(?![\w/])")
 
-
-def actions_of(
-    objects: Objects, trial: Trial, cleaner: Cleaner, limit: int
-) -> tuple[tuple[str, ...] | None, bool]:
-    """None where the agent does not tell. The flag says that the list was shortened."""
-    if not (sealed := [call.actions for call in trial.work if call.actions]):
-        return None, False
-    kept = list[str]()
-    for action in (action for digest in sealed for action in _read(objects, digest)):
-        if (work := _without_loading(action, cleaner)) is None:
+def action_spans(actions: list[bytes], masker: Masker, limit: int) -> tuple[Spans, ...]:
+    """Return the spans of each action. Once `limit` bytes are shown, the list ends with a cut."""
+    edits: list[Spans] = []
+    for action in actions:
+        size = len(action)
+        text = action.decode()
+        if size <= MOST_REMOVED and _only_loads(text, masker):
+            masker.found["remove", text] += 1
+            edits.append((Span(0, size, "remove"),))
             continue
-        text = cleaner.name(work)
-        text = text if len(text) <= _CHARS else text[:_CHARS] + " …"
-        if (limit := limit - len(text.encode())) < 0:
-            return tuple(kept), True
-        kept.append(text)
-    return tuple(kept), False
+        if min(size, _ACTION_BYTES) > limit:
+            edits.append((Span(0, size, "cut"),))
+            break
+        edits.append(masker.literal(action, size, _ACTION_BYTES))
+        limit -= min(size, _ACTION_BYTES)
+    return tuple(edits)
 
 
-def _read(objects: Objects, digest: str) -> list[str]:
-    try:
-        return msgspec.json.decode(objects.read(digest), type=list[str])
-    except msgspec.DecodeError as error:
-        raise EvidenceError("malformed", f"store: actions {digest}: {error}") from None
+def _only_loads(action: str, masker: Masker) -> bool:
+    """Return whether the action does nothing but read what an arm installs.
 
-
-def _without_loading(action: str, cleaner: Cleaner) -> str | None:
-    """Reading an arm's files is loading. Running one of its scripts is work."""
-
-    def is_own(text: str) -> bool:
-        return bool(cleaner.terms.paths.search(text) or _HOMES.search(text))
-
-    tool, _, what = action.partition(": ")
-    if tool == "Skill" or (tool in ("Read", "Glob", "Grep") and is_own(what)):
-        cleaner.note("removed", action)
-        return None
-    if tool.startswith("mcp__"):  # It is work, but only an arm with that server can do it.
-        cleaner.note("flagged", tool)
+    Running a skill's script is work. So is a command that reads the skill and does something else.
+    """
+    tool, _, argument = action.partition(": ")
+    if tool == "Skill":
+        return True
+    if tool in ("Read", "Glob", "Grep"):
+        return _is_about_an_arm(argument, masker)
     if tool != "Bash":
-        return action
-    parts, kept = ["", *_STEPS.split(what)], ""
-    for joint, step in zip(parts[::2], parts[1::2], strict=True):
-        if _LOOKING.match(step) and is_own(step):
-            cleaner.note("removed", step)
-        else:
-            kept += joint + step if kept else step
-    return f"{tool}: {kept}" if kept.strip() not in ("", "true") or kept == what else None
+        return False
+    steps = [step for step in _STEP_ENDS.split(argument) if step.strip() not in ("", "true")]
+    return bool(steps) and all(
+        _READS.match(step) and not _DOES_MORE.search(step) and _is_about_an_arm(step, masker)
+        for step in steps
+    )
+
+
+def _is_about_an_arm(text: str, masker: Masker) -> bool:
+    patterns = masker.patterns
+    found = patterns.paths.search(text) or _SKILL_HOME.search(text)
+    if found:
+        return found[0] not in patterns.case.text
+    words = [word.strip("'\"") for word in text.split()]
+    return any(f"/{word}".endswith(f"/{path}") for word in words for path in patterns.installed)

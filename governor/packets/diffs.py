@@ -1,151 +1,148 @@
-"""What a trial changed in its workspace, as a list of artifacts and a unified diff."""
+"""What a trial changed in its workspace, and the patch of each file."""
 
-import difflib
 import os
 from collections.abc import Iterator
-from itertools import takewhile
 from typing import NamedTuple
 
-from governor.model.calls import CheckResult
-from governor.model.frozen import Frozen
-from governor.model.review import Artifact
-from governor.seal.store import Objects
-from governor.seal.tree import (
-    FILE,
-    FOLDER,
-    KIND_NAMES,
-    LINK,
-    Entry,
-    changes,
-    shown,
-    walk,
+from governor.decision.patches import (
+    NO_NEWLINE,
+    NOT_COMPARED,
+    content_of,
+    lines_of,
+    patch_header,
 )
+from governor.model import limits
+from governor.model.frozen import Frozen
+from governor.packets.line_matching import LineMatcher
+from governor.seal.store import Objects
+from governor.seal.tree import FILE, FOLDER, LINK, Entry, changes, walk
 
 CACHES = {b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"}
+COMPARED_BYTES = 8 * limits.MIB
 
-_FILE_BYTES = 256 * 1024
-_MATCHED_LINES = 4000  # difflib takes quadratic time or worse
-_ARTIFACTS = 500
+_READABLE_BYTES = 256 * 1024
 _INSTALLED = {b"node_modules", b".venv", b"venv", b".git"}
 
 
-class Changes(NamedTuple):
-    """`cut` says that the diff or the list was shortened."""
+class FilePatch(NamedTuple):
+    """The unified diff of one file. `counts` has the lines added and removed, if it was compared."""
 
-    diff: str
-    artifacts: tuple[Artifact, ...]
-    cut: bool
+    header: bytes
+    hunks: bytes
+    counts: tuple[int, int] | None
+
+    @property
+    def data(self) -> bytes:
+        return self.header + self.hunks
 
 
 def own_paths(objects: Objects, frozen: Frozen) -> tuple[bytes, ...]:
-    """What any arm installs. It is left out of every arm's diff, so that its absence tells nothing.
+    """Return the paths that any arm installs, each with a final slash.
 
-    An arm's folder merges with the workspace's, so the rest of that folder is still the work.
+    They are left out of every arm's diff, so that their absence tells nothing. An arm's folder
+    merges with the workspace's, so the rest of that folder is still the agent's work.
     """
     paths = set[bytes]()
+    home = frozen.plan.agent.skills_folder
     for name, arm in frozen.plan.arms.items():
-        home = frozen.plan.agent.skills_folder
         paths |= {os.fsencode(f"{home}/{skill.name}") for skill in frozen.skills(name)}
-        for dest, source in arm.files.items():
-            place, given = os.fsencode(os.path.normpath(dest)), frozen.input("file", source)
-            inside = walk(objects, given.digest) if given.tree else ()
-            files = {place + b"/" + path for path, entry in inside if entry.kind != FOLDER}
-            paths |= files if given.tree else {place}
+        for destination, source in arm.files.items():
+            place = os.fsencode(os.path.normpath(destination))
+            given = frozen.input("file", source)
+            if not given.tree:
+                paths.add(place)
+                continue
+            for path, entry in walk(objects, given.digest):
+                if entry.kind != FOLDER:
+                    paths.add(place + b"/" + path)
     return tuple(path + b"/" for path in sorted(paths))
 
 
 def work(
     objects: Objects, before: str | None, after: str | None, leave_out: tuple[bytes, ...]
 ) -> Iterator[tuple[bytes, Entry | None, Entry | None]]:
-    """Installed packages are listed by their folder alone, so they cannot crowd out the work."""
-    for path, was, now in changes(objects, before, after) if before and after else ():
-        *above, name = path.split(b"/")
-        if (path + b"/").startswith(leave_out) or is_cache(path) or _INSTALLED.intersection(above):
-            continue
-        if name in _INSTALLED or any(entry.kind != FOLDER for entry in (was, now) if entry):
-            yield path, was, now
+    """Yield each changed path with its old and its new entry.
 
-
-def changed(
-    objects: Objects,
-    before: str | None,
-    after: str | None,
-    leave_out: tuple[bytes, ...],
-    limit: int,
-) -> Changes:
-    """As a packet of format 1 has them."""
-    artifacts, diff, cut = list[Artifact](), "", False
-    for path, was, now in work(objects, before, after, leave_out):
-        kinds = {entry.kind for entry in (was, now) if entry}
-        if len(artifacts) == _ARTIFACTS:
-            cut = True
-            break
-        kind = KIND_NAMES[(now or was or Entry(FILE, 0)).kind]
-        change = "changed" if was and now else "added" if now else "removed"
-        artifacts.append(Artifact(shown(path), change, kind))  # type: ignore[arg-type]
-        if len(diff) <= limit and kinds != {FOLDER}:
-            diff += "".join(file_diff(objects, shown(path).replace("\n", "\\n"), was, now))
-    return Changes(diff[:limit], tuple(artifacts), cut or len(diff) > limit)
-
-
-def text_of(objects: Objects, entry: Entry | None, limit: int = _FILE_BYTES) -> str | None:
-    """None for what cannot be shown as text."""
-    if entry is None or entry.kind == FOLDER:
-        return ""
-    if entry.kind == LINK:
-        return f"link to {shown(entry.target)}\n"
-    if entry.kind != FILE or entry.size > limit:
-        return None
-    text = objects.read(entry.digest).decode(errors="replace")
-    return None if "\0" in text else text
-
-
-def file_diff(objects: Objects, path: str, was: Entry | None, now: Entry | None) -> Iterator[str]:
-    yield f"--- {f'a/{path}' if was else '/dev/null'}\n+++ {f'b/{path}' if now else '/dev/null'}\n"
-    if was and now and was.mode != now.mode:
-        yield f"\\ mode {was.mode:o} became {now.mode:o}\n"
-    old, new = text_of(objects, was), text_of(objects, now)
-    if old is None or new is None:
-        yield "\\ not text, or too large to show\n"
+    Installed packages are listed by their folder alone, so that they cannot crowd out the work.
+    """
+    if not (before and after):
         return
-    sides = lines_of(old), lines_of(new)
-    if min(map(len, sides)) > _MATCHED_LINES:
-        yield from _one_hunk(*sides)
-    else:
-        yield from list(difflib.unified_diff(*sides))[2:]
+    for path, old, new in changes(objects, before, after):
+        *folders, name = path.split(b"/")
+        is_left_out = (path + b"/").startswith(leave_out) or is_cache(path)
+        if is_left_out or _INSTALLED.intersection(folders):
+            continue
+        if name in _INSTALLED or not is_folder(old, new):
+            yield path, old, new
 
 
-def lines_of(text: str) -> list[str]:
-    *whole, last = text.split("\n")
-    ending = [f"{last}\n\\ No newline at end of file\n"] if last else []
-    return [line + "\n" for line in whole] + ending
-
-
-def _shared(old: list[str], new: list[str]) -> int:
-    return sum(takewhile(bool, map(str.__eq__, old, new)))
-
-
-def _one_hunk(old: list[str], new: list[str]) -> Iterator[str]:
-    """Everything between the first and the last line that differ."""
-    start = _shared(old, new)
-    end = _shared(old[start:][::-1], new[start:][::-1])
-    gone, come = old[start : len(old) - end], new[start : len(new) - end]
-    yield f"@@ -{start + 1},{len(gone)} +{start + 1},{len(come)} @@\n"
-    yield from ("-" + line for line in gone)
-    yield from ("+" + line for line in come)
-
-
-def check_notes(result: CheckResult, leave_out: tuple[bytes, ...]) -> list[str]:
-    about = {
-        "the agent had changed protected files, which were restored": result.tampered,
-        "the check edited or removed files that the agent left": result.altered,
-    }
-    named = {
-        what: [path for path in paths if not f"{path}/".encode().startswith(leave_out)]
-        for what, paths in about.items()
-    }
-    return [f"{what}: {', '.join(paths)}" for what, paths in named.items() if paths]
+def is_folder(old: Entry | None, new: Entry | None) -> bool:
+    """Return whether a change is to a folder alone, which has no patch."""
+    return all(entry.kind == FOLDER for entry in (old, new) if entry)
 
 
 def is_cache(path: bytes) -> bool:
+    """Return whether the path lies in a cache that Python's tools leave behind."""
     return not CACHES.isdisjoint(path.split(b"/"))
+
+
+def text_of(objects: Objects, entry: Entry | None, limit: int = _READABLE_BYTES) -> str | None:
+    """Return an entry's content, or None if it is not text or is too long to read."""
+    content = _text_content(objects, entry, limit)
+    return None if content is None else content.decode(errors="replace")
+
+
+def file_diff(objects: Objects, path: str, old: Entry | None, new: Entry | None) -> str:
+    """Return the unified diff of one file, as text."""
+    return file_patch(objects, path, old, new).data.decode(errors="replace")
+
+
+def file_patch(
+    objects: Objects, path: str, old: Entry | None, new: Entry | None, limit: int = COMPARED_BYTES
+) -> FilePatch:
+    """Return the patch of one file. A file over `limit` bytes is not compared."""
+    header = patch_header(path, old, new)
+    before = _text_content(objects, old, limit)
+    after = _text_content(objects, new, limit)
+    if before is None or after is None:
+        return FilePatch(header + NOT_COMPARED, b"", None)
+    old_lines = lines_of(before)
+    new_lines = lines_of(after)
+    hunks = []
+    added = 0
+    removed = 0
+    for group in LineMatcher(old_lines, new_lines).get_grouped_opcodes():
+        old_range = _range(group[0][1], group[-1][2])
+        new_range = _range(group[0][3], group[-1][4])
+        hunks.append(f"@@ -{old_range} +{new_range} @@\n".encode())
+        for tag, old_start, old_end, new_start, new_end in group:
+            if tag == "equal":
+                hunks.append(_signed(b" ", old_lines[old_start:old_end]))
+                continue
+            hunks.append(_signed(b"-", old_lines[old_start:old_end]))
+            hunks.append(_signed(b"+", new_lines[new_start:new_end]))
+            removed += old_end - old_start
+            added += new_end - new_start
+    return FilePatch(header, b"".join(hunks), (added, removed))
+
+
+def _text_content(objects: Objects, entry: Entry | None, limit: int) -> bytes | None:
+    if entry and (entry.kind not in (FILE, FOLDER, LINK) or entry.size > limit):
+        return None
+    content = content_of(objects, entry)
+    # A PDF may hold no NUL. Its source says little, but for who made it and when.
+    return None if b"\0" in content or content.startswith(b"%PDF-") else content
+
+
+def _signed(sign: bytes, lines: list[bytes]) -> bytes:
+    if not lines:
+        return b""
+    text = sign + sign.join(lines)
+    return text if text.endswith(b"\n") else text + b"\n" + NO_NEWLINE
+
+
+def _range(start: int, end: int) -> str:
+    """Return one side of a hunk's header. An empty side names the line before it."""
+    if end == start:
+        return f"{start},0"
+    return str(end) if end == start + 1 else f"{start + 1},{end - start}"

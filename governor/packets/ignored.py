@@ -10,21 +10,27 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 _BYTES = 64 * 1024
+_MOST_STARS = 5
 
 
 class IgnoredInTree:
+    """A test of whether git would ignore a path of the tree."""
+
     def __init__(self, objects: Objects, tree: str | None) -> None:
-        self._objects, self._tree = objects, tree
+        self._objects = objects
+        self._tree = tree
         self._specs: dict[bytes, GitIgnoreSpec | None] = {}
 
     def __call__(self, path: bytes) -> bool:
-        """The nearest file that speaks of the path decides."""
+        """Return whether the path is ignored. The nearest .gitignore that matches it decides."""
         parts = path.split(b"/")
         for depth in reversed(range(len(parts))):
-            if (folder := b"/".join(parts[:depth])) not in self._specs:
+            folder = b"/".join(parts[:depth])
+            if folder not in self._specs:
                 self._specs[folder] = self._read(folder)
-            spec, rest = self._specs[folder], shown(b"/".join(parts[depth:]))
-            if spec and (matched := spec.check_file(rest).include) is not None:
+            spec = self._specs[folder]
+            matched = spec.check_file(shown(b"/".join(parts[depth:]))).include if spec else None
+            if matched is not None:
                 return matched
         return False
 
@@ -38,6 +44,7 @@ class IgnoredInTree:
         text = self._objects.excerpt(entry.digest, _BYTES)[0].removeprefix("\ufeff")
         for line in text.splitlines():
             # git passes over a line that is no pattern. Many stars could take for ever to match.
-            with suppress(ValueError):
-                spec += GitIgnoreSpec.from_lines([line] if line.count("*") <= 5 else [])
+            if line.count("*") <= _MOST_STARS:
+                with suppress(ValueError):
+                    spec += GitIgnoreSpec.from_lines([line])
         return spec

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from governor.model import limits
 from governor.model.agent import Agent
-from governor.model.review import Item, Judgement, Output, Picture, ShownFile
+from governor.model.review import CUT, Item, Judgement, Output, Picture, ShownFile
 from governor.packets.shown_files import DOCUMENTS, PICTURES, TEXTS
 from governor.seal.memory import Writable
 from governor.seal.tree import EMPTY, FILE, Entry, graft
@@ -167,7 +167,7 @@ def _is_cut(file: ShownFile, output: Output) -> bool:
     if _is_in_prompt(file, output):
         return file.cut
     own = output.diff.partition(f"\n+++ b/{file.path}\n")[2].partition("\n+++ ")[0]
-    return "\\ cut: " in own
+    return f"{CUT}\n" in own or "\\ cut: " in own
 
 
 def _names(text: str, file: ShownFile) -> bool:

@@ -1,137 +1,168 @@
-"""The leak scan: masks names and paths that tell the arm, and flags borrowed phrases."""
+"""Finds what is left in an output that may still give its arm away. This is advice alone."""
 
 import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from governor.model import limits
 from governor.model.frozen import Frozen
-from governor.model.review import MASK, Leak
-from governor.model.skill_md import SKILL_FILE
-from governor.packets.added_terms import added_texts
+from governor.model.review import Leak
+from governor.packets.added_terms import ArmTerms, any_spelling, name_parts
+from governor.packets.masking import SKILL_WORD, CaseWords
 from governor.seal.store import Objects
-from governor.seal.tree import FILE, lookup, shown, walk
+from governor.state.packets import SealedPacket
+from governor.state.run import Run
+from governor.state.schedule import Slot
 
 _PHRASE_WORDS = 5
 _WORD = re.compile(r"\w+")
 _PATH = re.compile(r"[\w./-]+")
-SKILL_PATHS = r"\.(?:agents|claude|codex)/skills(?:/[\w./-]*[\w/])?"
+_FILE_NAME = re.compile(r".+\.[A-Za-z]{1,5}")
+_ABOUT_A_SKILL = re.compile(
+    rf"\b(?:the|this|my|an?|no|any) (?:[\w`*\"'-]+ )?skill\b|[./]skills/|(?!skill){SKILL_WORD}",
+    re.IGNORECASE,
+)
+_MCP_TOOL = re.compile(r"\bmcp__[\w-]+")
 
-Phrase = tuple[str, ...]
+_Phrase = tuple[str, ...]
 T = TypeVar("T")
 
 
+class ArmTells(NamedTuple):
+    """How many of an arm's reviewed `outputs` are `telling`: they hold a mark or a flag.
+
+    `marks` counts the masks that reviewers saw, `flagged` the words left in that may tell the arm,
+    and `removed` the announcements and loadings of a skill that went without a trace.
+    """
+
+    outputs: int
+    telling: int
+    marks: int
+    flagged: int
+    removed: int
+
+
+def tells_by_arm(objects: Objects, run: Run) -> dict[str, ArmTells] | None:
+    """Return what may give each arm away, or None where the counts are withheld or unreadable."""
+    leaks: dict[str, list[Leak]] = {}
+    for sealed in run.packets:
+        found = leaks_of(objects, sealed)
+        if found is None:
+            return None
+        # An item that a later packet shows again is counted once.
+        for (case, repeat), arms in sealed.items.items():
+            leaks |= {str(Slot(case, arm, repeat)): [] for arm in arms}
+        for leak in found:
+            leaks.get(leak.trial, []).append(leak)
+    by_arm = {}
+    for arm in run.plan.arms:
+        outputs = [found for trial, found in leaks.items() if run.trials[trial].slot.arm == arm]
+        counts = Counter[str]()
+        for found in outputs:
+            counts["telling"] += any(leak.action != "removed" for leak in found)
+            for leak in found:
+                counts[leak.action] += leak.count
+        by_arm[arm] = ArmTells(
+            outputs=len(outputs),
+            telling=counts["telling"],
+            marks=counts["masked"],
+            flagged=counts["flagged"],
+            removed=counts["removed"],
+        )
+    return by_arm
+
+
+def leaks_of(objects: Objects, sealed: SealedPacket) -> list[Leak] | None:
+    """Return what was removed, masked and flagged in a packet, or None where that cannot be read."""
+    if sealed.record.leaks not in objects:
+        return None
+    try:
+        data = objects.read(sealed.record.leaks, limits.PACKET_BYTES)
+        return msgspec.json.decode(data, type=list[Leak])
+    except msgspec.DecodeError:
+        return None
+
+
 class LeakScan:
-    """The same terms are masked in every arm's output. `leaks` gathers what was found."""
+    """Knows the names, phrases and paths that some arms have and others lack."""
 
-    def __init__(self, objects: Objects, frozen: Frozen) -> None:
+    def __init__(self, frozen: Frozen, arms: dict[str, ArmTerms]) -> None:
         plan = frozen.plan
-        self._paths = {SKILL_FILE, *(plan.review.mask if plan.review else ())}
-        self._names = {name for name in plan.arms if len(name) > 2}
-        self._phrases: dict[str, set[Phrase]] = {}
-        self._places: dict[str, set[str]] = {}
-        starts = {frozen.start(case.id, plan.decision.baseline) for case in plan.cases}
-        for name, arm in plan.arms.items():
-            self._names |= {skill.name or "" for skill in frozen.skills(name)}
-            for dest, source in arm.files.items():
-                merges = frozen.input("file", source).tree
-                if not (merges and any(lookup(objects, start, dest) for start in starts)):
-                    self._paths.add(dest)
-            self._paths |= {p for p in arm.files.values() if "/" in p.strip("./")}
-            sources = (*(s.path for s in (*arm.skill_sources, *arm.plugin_sources)), *arm.subagents)
-            self._paths |= {path for path in sources if "/" in path.strip("./")}
-            self._paths |= {given.name or "" for given in frozen.arm_tools(name).values()}
-            files = dict(arm_files(objects, frozen, name))
-            self._paths |= {path for path in files if "/" in path}
-            texts = (*files.values(), *added_texts(objects, frozen, name))
-            self._phrases[name] = {phrase for text in texts for phrase in _phrases(text)}
-            named = "\n".join([*files.values(), *(stage.save_as or "" for stage in arm.stages)])
-            self._places[name] = {p.removeprefix("./").rstrip(".") for p in _PATH.findall(named)}
-        self._phrases, self._places = _distinct(self._phrases), _distinct(self._places)
-        self._patterns: dict[str, re.Pattern[str]] = {}
-        self._found: Counter[tuple[str, bool, str]] = Counter()
+        self._asked = plan.review.mask if plan.review else ()
+        self._has_skills = any(terms.skills for terms in arms.values())
+        names = {}
+        phrases = {}
+        places = {}
+        for arm, terms in arms.items():
+            files = filter(_FILE_NAME.fullmatch, map(posixpath.basename, terms.files))
+            names[arm] = {*terms.skills, *terms.helpers, *terms.titles, *files, terms.model} - {""}
+            texts = [*terms.files.values(), *terms.prompts]
+            phrases[arm] = {phrase for text in texts for phrase in _phrases(text)}
+            saved = [stage.save_as or "" for stage in plan.arms[arm].stages]
+            paths = _PATH.findall("\n".join([*terms.files.values(), *saved]))
+            places[arm] = {path.removeprefix("./").rstrip(".") for path in paths}
+        self._names = _unshared(names)
+        self._phrases = _unshared(phrases)
+        self._places = _unshared(places)
 
-    def masked(self, trial: str, task: str, text: str) -> str:
-        def mask(found: re.Match[str]) -> str:
-            self._found[trial, True, found[0]] += 1
-            return MASK
+    def flags(
+        self, arm: str, case: CaseWords, texts: dict[str, str], added: Iterable[str]
+    ) -> Iterator[str]:
+        """Yield each thing in this arm's output that may tell its arm.
 
-        if task not in self._patterns:
-            self._patterns[task] = self._pattern(task)
-        return self._patterns[task].sub(mask, text)
-
-    def flag(self, trial: str, arm: str, task: str, text: str) -> None:
-        """A phrase stays, because it may be the very thing that the skill adds to the answer."""
-        if not (own := self._phrases[arm]):
-            return
-        given, run, last = set(_phrases(task)), list[str](), -2
-        for index, phrase in enumerate([*_phrases(text), ()]):
-            if phrase in own and phrase not in given:
-                run += phrase[-1:] if index == last + 1 else phrase
-                last = index
-            elif run:
-                self._found[trial, False, " ".join(run)[:200]] += 1
-                run = []
-
-    def flag_paths(self, trial: str, arm: str, task: str, added: Iterable[str]) -> None:
-        """A new file stays too, where the arm names it or its folder and the task does not."""
+        `texts` has all that is shown of the item's outputs, by arm. `added` are this one's new files.
+        """
+        text = texts[arm]
+        yield from self._own_names(arm, case, texts)
+        yield from self._borrowed_phrases(arm, case.task, text)
+        yield from set(_MCP_TOOL.findall(text))
+        yield from (term for term in self._asked if term.lower() in text.lower())
+        # "No skill covers this" tells the baseline as surely as "the skill says" tells the other.
+        if self._has_skills and not re.search(SKILL_WORD, case.text, re.IGNORECASE):
+            yield from {found[0] for found in _ABOUT_A_SKILL.finditer(text)}
         for path in added:
             places = {path, posixpath.dirname(path) + "/"} - {"/"}
-            if any(place not in task for place in places & self._places[arm]):
-                self._found[trial, False, path[:200]] += 1
+            if any(place not in case.text for place in places & self._places[arm]):
+                yield path
 
-    @property
-    def leaks(self) -> list[Leak]:
-        return [
-            Leak(trial, "masked" if masked else "flagged", text, count)
-            for (trial, masked, text), count in sorted(self._found.items())
-        ]
+    def _own_names(self, arm: str, case: CaseWords, texts: dict[str, str]) -> Iterator[str]:
+        """Yield the arm's names that its output has, and that no arm without them came up with."""
+        lowered = texts[arm].lower()
+        for name in sorted(self._names[arm]):
+            if max(name_parts(name.lower()), key=len) not in lowered:
+                continue
+            spelled = any_spelling(name)
+            as_a_skill = re.search(rf"{spelled}\W{{0,4}}{SKILL_WORD}", texts[arm], re.IGNORECASE)
+            found = as_a_skill or re.search(spelled, texts[arm], re.IGNORECASE)
+            others = [text for other, text in texts.items() if name not in self._names[other]]
+            is_common = any(re.search(spelled, text, re.IGNORECASE) for text in others)
+            # The key is shown beside the outputs, so a name in it sets none of them apart.
+            if as_a_skill or (found and not is_common and not case.uses(name)):
+                yield found[0] if found else name
 
-    def _pattern(self, task: str) -> re.Pattern[str]:
-        """A name that the task itself uses, such as "pdf", is masked only where it names a skill."""
-        forms = [SKILL_PATHS, *(bounded(re.escape(path)) for path in longest_first(self._paths))]
-        for name in longest_first(self._names):
-            spelled = bounded(r"[-_ ]?".join(map(re.escape, re.split(r"[-_ ]+", name))))
-            if re.search(spelled, task, re.IGNORECASE):
-                forms += (rf"{spelled}[`'\"*]* skill\b", rf"(?:\bskill:? [`'\"*]*|\$){spelled}")
-            else:
-                forms.append(spelled)
-        return re.compile("|".join(forms), re.IGNORECASE)
+    def _borrowed_phrases(self, arm: str, task: str, text: str) -> Iterator[str]:
+        """Yield each run of words from the arm's files. It may be the very thing that they add."""
+        if not self._phrases[arm]:
+            return
+        given = set(_phrases(task))
+        run: list[str] = []
+        for phrase in [*_phrases(text), ()]:
+            if phrase in self._phrases[arm] and phrase not in given:
+                run += phrase[-1:] if run else phrase
+            elif run:
+                yield " ".join(run)
+                run = []
 
 
-def _distinct(by_arm: dict[str, set[T]]) -> dict[str, set[T]]:
+def _unshared(by_arm: dict[str, set[T]]) -> dict[str, set[T]]:
     common = set.intersection(*by_arm.values())
-    return {arm: own - common for arm, own in by_arm.items()}
+    return {arm: found - common for arm, found in by_arm.items()}
 
 
-def bounded(pattern: str) -> str:
-    return rf"(?<![^\W_]){pattern}(?![^\W_])"
-
-
-def longest_first(terms: Iterable[str]) -> list[str]:
-    return sorted(filter(str.strip, terms), key=lambda term: (-len(term), term))
-
-
-def _phrases(text: str) -> Iterator[Phrase]:
+def _phrases(text: str) -> Iterator[_Phrase]:
     words = _WORD.findall(text.lower())
     return zip(*(words[start:] for start in range(_PHRASE_WORDS)), strict=False)
-
-
-def arm_files(objects: Objects, frozen: Frozen, arm: str) -> Iterator[tuple[str, str]]:
-    """The text of every file that the arm adds, by its path within the skill or the workspace."""
-    own = {
-        dest: frozen.input("file", source) for dest, source in frozen.plan.arms[arm].files.items()
-    }
-    whole = (("", given) for given in (*frozen.skills(arm), *frozen.plugins(arm)))
-    for place, given in (*own.items(), *whole):
-        entries = walk(objects, given.digest) if given.tree else ()
-        digests = {
-            posixpath.join(place, shown(path)): entry.digest
-            for path, entry in entries
-            if entry.kind == FILE
-        }
-        for path, digest in (digests if given.tree else {place: given.digest}).items():
-            text = objects.excerpt(digest, limits.MIB)[0]
-            yield path, "" if "\0" in text else text

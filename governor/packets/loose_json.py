@@ -1,86 +1,116 @@
-"""Finds the JSON objects in a model's reply."""
+"""Finds the JSON objects in a model's reply, and repairs the slips that leave no doubt.
+
+It repairs commas, quotes, comments, Python's words and brackets left open. Libraries that repair
+JSON go further and guess: they read `{"winner": "A" or "B"}` as a vote for one of the two.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from typing import NamedTuple
 
 from governor.model.codec import unique_keys
 
 DECODER = json.JSONDecoder(object_pairs_hook=unique_keys, parse_float=Decimal)
 
-
-def json_objects(text: str) -> Iterator[tuple[str, object]]:
-    """Each outermost JSON object in the text, with its source. A repeated key is a ValueError."""
-    at = 0
-    for _ in range(1000):
-        if (at := text.find("{", at)) < 0:
-            return
-        try:
-            value, end = DECODER.raw_decode(text, at)
-        except json.JSONDecodeError as error:
-            at = max(error.pos, at + 1)
-        else:
-            yield text[at:end], value
-            at = end
-
-
+_MOST_OBJECTS = 1000
+_AFTER_A_STRING = r"""\s*(?:[:}\]]|,\s*(?:["'}\]{/]|\w+\s*:|$)|\n\s*["'/]|$)"""
 _TOKEN = re.compile(
-    r"""(?P<comment>//[^\n]*|/\*.*?\*/)
-    |(?P<quote>["'])(?P<text>(?:\\.|[^\\])*?)(?P=quote)(?=\s*(?:[:}\]]|,\s*(?:["'}\]{/]|\w+\s*:|$)|\n\s*["'/]|$))
-    |(?P<mark>[{}\[\]:])
-    |(?P<word>[^\s,{}\[\]:"']+)
+    rf"""(?P<comment>//[^\n]*|/\*.*?\*/)
+    |(?P<quote>["'])(?P<text>(?:\\.|[^\\])*?)(?P=quote)(?={_AFTER_A_STRING})
+    |(?P<mark>[{{}}\[\]:])
+    |(?P<word>[^\s,{{}}\[\]:"']+)
     |(?P<open>["'])""",
     re.DOTALL | re.VERBOSE,
 )
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
+_COLON = object()
+
+_Stack = list[tuple[str, list[object]]]
+"""Each open bracket, with the keys, colons and values that have followed it."""
 
 
-def mended_objects(text: str) -> Iterator[tuple[str, object]]:
-    """As `json_objects`, for the slips that models make: commas, quotes, comments, Python's words.
+class Found(NamedTuple):
+    """An object in a text, from the character `start` up to `end`."""
 
-    Brackets that the text leaves open are closed. A string that it leaves open ends the search.
-    It is no library's repair, because `verify` must read the same in every release.
-    """
-    at = 0
-    while (start := text.find("{", at)) >= 0:
-        stack: list[tuple[str, list[object]]] = []
-        value, at = None, len(text)
-        for token in _TOKEN.finditer(text, start):
-            if token["open"]:
-                return
-            if token["mark"] in ("{", "["):
-                stack.append((token["mark"], []))
-            elif token["mark"] in ("}", "]"):
-                value = _closed(stack)
-                if not stack:
-                    at = token.end()
-                    break
-            elif token["quote"]:
-                stack[-1][1].append(_unescaped(token["text"]))
-            elif (word := token["word"]) and not word.startswith("`"):
-                stack[-1][1].append(_WORDS.get(word.lower(), word))
-        while stack:
-            value = _closed(stack)
-        yield text[start:at], value
+    start: int
+    end: int
+    value: object
 
 
-def _closed(stack: list[tuple[str, list[object]]]) -> object:
-    """Ends the innermost bracket. An object whose keys and values do not pair up is None."""
+def strict_objects(text: str) -> Iterator[Found]:
+    """Yield each outermost object that needs no repair. A repeated key is a ValueError."""
+    position = 0
+    for _ in range(_MOST_OBJECTS):
+        start = text.find("{", position)
+        if start < 0:
+            return
+        try:
+            value, position = DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            position = max(error.pos, start + 1)
+        else:
+            yield Found(start, position, value)
+
+
+def repaired_objects(text: str) -> Iterator[Found]:
+    """Yield each outermost object, repaired. A string that is left open ends the search."""
+    start = text.find("{")
+    while start >= 0:
+        found = _repaired(text, start)
+        if found is None:
+            return
+        yield found
+        start = text.find("{", found.end)
+
+
+def _repaired(text: str, start: int) -> Found | None:
+    stack: _Stack = []
+    for token in _TOKEN.finditer(text, start):
+        word = token["word"]
+        if token["open"]:
+            return None
+        if token["mark"] in ("{", "["):
+            stack.append((token["mark"], []))
+        elif token["mark"] == ":":
+            stack[-1][1].append(_COLON)
+        elif token["mark"]:
+            value = _close(stack)
+            if not stack:
+                return Found(start, token.end(), value)
+        elif token["quote"]:
+            stack[-1][1].append(_unescaped(token["text"]))
+        elif word and not word.startswith("`"):
+            # A word at the very end may be the start of another, as 1 is of 10.
+            if token.end() == len(text) and word.lower() not in _WORDS:
+                return None
+            stack[-1][1].append(_WORDS.get(word.lower(), word))
+    while len(stack) > 1:
+        _close(stack)
+    return Found(start, len(text), _close(stack))
+
+
+def _close(stack: _Stack) -> object:
+    """End the innermost bracket. An object is None unless each key has one colon and one value."""
     mark, parts = stack.pop()
     value: object = parts
     if mark == "{":
-        pairs = list(zip(map(str, parts[::2]), parts[1::2], strict=False))
-        value = None if len(parts) % 2 else unique_keys(pairs)
+        colons = [index for index, part in enumerate(parts) if part is _COLON]
+        is_regular = len(parts) % 3 == 0 and colons == list(range(1, len(parts), 3))
+        pairs = zip(map(str, parts[::3]), parts[2::3], strict=False)
+        value = unique_keys(list(pairs)) if is_regular else None
     if stack:
         stack[-1][1].append(value)
     return value
 
 
 def _unescaped(text: str) -> str:
-    def one(found: re.Match[str]) -> str:
-        code = found[1]
-        return chr(int(code[1:], 16)) if len(code) == 5 else " " if code in "nrt" else code
+    def character(escape: re.Match[str]) -> str:
+        code = escape[1]
+        if len(code) == 5:
+            return chr(int(code[1:], 16))
+        return " " if code in "nrt" else code
 
-    halves = re.sub(r"\\(u[0-9a-fA-F]{4}|.)", one, text)
+    halves = re.sub(r"\\(u[0-9a-fA-F]{4}|.)", character, text)
     return halves.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

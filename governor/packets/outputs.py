@@ -1,4 +1,4 @@
-"""The outputs of a packet of format 2. An item's are made together, so that none stands out."""
+"""Makes the output that reviewers get of one trial, with the sources that account for its texts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,125 +6,151 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from governor.decision.spans import (
+    apply_spans,
+    first_bytes,
+    is_cut,
+    sealed_actions,
+    shown_patch,
+    shown_text,
+)
 from governor.model import limits
+from governor.model.calls import CheckResult
 from governor.model.plan import Review
-from governor.model.review import CheckOutcome, Media, Output, ShownFile
-from governor.packets.actions import actions_of
-from governor.packets.blind_text import BlindScan, Cleaner
-from governor.packets.diffs import check_notes, own_paths
-from governor.packets.shared_diff import shared_diff
-from governor.packets.shown_files import TEXTS, Copier, chosen_files
-from governor.seal.store import Objects
+from governor.model.review import CheckOutcome, Output, ShownFile
+from governor.model.sources import Excerpt, Patch, Sources
+from governor.packets.actions import action_spans
+from governor.packets.diffs import own_paths
+from governor.packets.masking import MARGIN, Masker
+from governor.packets.shared_diff import shared_patches
+from governor.packets.shown_files import TEXTS, Copy, TextSource, chosen_files, copies_of
+from governor.seal.memory import Writable
 from governor.seal.tree import read_node
 from governor.state.attempts import Trial
 from governor.state.run import Run
 
 PART_BYTES = 200_000
 _COPY_BYTES = 16 * limits.MIB
-_MARGIN = 4096
-_WITHHELD = "This item offers no copy of a file of this kind, because one could tell its arm."
 
 
-class _Draft(NamedTuple):
+class BlindOutput(NamedTuple):
+    """`strings` is what a search through the bytes of its binary files would find."""
+
     output: Output
-    cleaner: Cleaner
-    telling: set[Media]
-    pictured: list[str]
+    sources: Sources
+    strings: str
+
+    def texts(self) -> Iterator[str]:
+        """Yield all that a reviewer can read, without the files that the diff holds already."""
+        output = self.output
+        yield from (output.answer, output.diff, *(output.actions or ()), self.strings)
+        added = {each.path for each in output.artifacts if each.change == "added" and each.added}
+        for file in output.shown or ():
+            if file.path not in added or "diff" in output.cut:
+                yield file.text or ""
+            yield from (view.text for view in file.views)
 
 
-class Outputs:
-    """`count` is how many outputs the packet holds. They share its size limit."""
+class OutputMaker:
+    """Makes the outputs of one packet. There are `count` of them, and they share its size limit."""
 
-    def __init__(self, objects: Objects, run: Run, renditions: str | None, count: int) -> None:
-        self._objects, self._plan = objects, run.plan
-        self._own = own_paths(objects, run.frozen)
-        self._renditions = read_node(objects, renditions) if renditions else {}
-        self._limit = min(PART_BYTES, limits.PACKET_BYTES // (16 * count or 1))
-        self._room = min(_COPY_BYTES, limits.PACKET_BYTES // (3 * count or 1))
-        self.scan = BlindScan(objects, run.frozen)
+    def __init__(self, batch: Writable, run: Run, renditions: str | None, count: int) -> None:
+        self._batch = batch
+        self._plan = run.plan
+        self._renditions = read_node(batch, renditions) if renditions else {}
+        self._text_bytes = min(PART_BYTES, limits.PACKET_BYTES // (16 * count or 1))
+        self._copy_bytes = min(_COPY_BYTES, limits.PACKET_BYTES // (3 * count or 1))
+        self.arm_paths = own_paths(batch, run.frozen)
 
-    def of_item(self, trials: list[Trial], task: str) -> dict[str, Output]:
-        case, scan = trials[0].case, self.scan
-        lines = [line.text for line in case.questions.values()]
-        context = "\n".join([task, case.guidance or "", *lines, *case.outputs])
-        terms = scan.terms(context)
-        drafts = [self._draft(trial, Cleaner(terms, marked=False)) for trial in trials]
-        is_marked = all(draft.cleaner.replaced for draft in drafts)
-        if is_marked:  # A mask tells nothing only where every output has one.
-            drafts = [self._draft(trial, Cleaner(terms, marked=True)) for trial in trials]
-        telling = set[Media]().union(*(draft.telling for draft in drafts))
-        texts = {
-            t.slot.arm: "\n".join(texts_of(d.output)) for t, d in zip(trials, drafts, strict=True)
-        }
-        outputs = {}
-        for trial, (output, cleaner, _, pictured) in zip(trials, drafts, strict=True):
-            arm = trial.slot.arm
-            hints = [] if is_marked else cleaner.replaced
-            hints += scan.hints(
-                arm, context, texts[arm], map(texts.__getitem__, scan.lacking(arm, texts))
-            )
-            files = output.shown or ()
-            hints += (f"pictures of {path}" for path in pictured)
-            for hint in hints:
-                cleaner.note("flagged", hint)
-            scan.keep(trial.id, cleaner)
-            scan.flag(trial.id, arm, task, texts[arm])
-            added = [each.path for each in output.artifacts if each.change == "added"]
-            scan.flag_paths(trial.id, arm, "\n".join([task, *case.outputs]), added)
-            if files and telling:
-                output = replace(output, shown=tuple(_without(telling, file) for file in files))
-            outputs[trial.id] = output
-        return outputs
+    def make(self, trial: Trial, masker: Masker) -> BlindOutput:
+        """Return the trial's output. Its patches are put into the batch."""
+        batch = self._batch
+        limit = self._text_bytes
+        has_tools = self._plan.agent.has_tools
 
-    def _draft(self, trial: Trial, cleaner: Cleaner) -> _Draft:
-        objects, own, limit = self._objects, self._own, self._limit
-        answer = cleaner.text(objects.excerpt(trial.answer, limit + _MARGIN)[0])
-        if is_long := bool(trial.answer and objects.size(trial.answer) > limit):
-            answer = answer.encode()[:limit].decode(errors="ignore")
-        diff, artifacts, diff_cut = shared_diff(
-            objects, trial.before, trial.after, own, limit, cleaner
+        answer = first_bytes(batch, trial.answer, limit + MARGIN)
+        size = batch.size(trial.answer) if trial.answer else 0
+        answer_spans = masker.answer(answer, size, limit)
+
+        changes = shared_patches(batch, trial.before, trial.after, self.arm_paths, limit)
+        patches = []
+        diff = ""
+        for path, data, keep in changes.patches:
+            spans = masker.literal(data[: keep + MARGIN], len(data), keep)
+            patches.append(Patch(path, batch.put(data), spans))
+            diff += shown_patch(data, spans)
+
+        chosen, has_more_files = chosen_files(batch, trial, self.arm_paths)
+        copies = copies_of(
+            batch,
+            self._renditions,
+            trial,
+            chosen,
+            (self._plan.review or Review()).views,
+            text_bytes=2 * limit,
+            copy_bytes=self._copy_bytes,
         )
-        chosen, has_more = chosen_files(objects, trial, own)
-        copier = Copier(objects, self._renditions, cleaner, 2 * limit, self._room)
-        files = copier.copies(trial, chosen, (self._plan.review or Review()).views)
-        actions, actions_cut = actions_of(objects, trial, cleaner, limit)
-        cut = {
-            "answer": is_long,
-            "diff": diff_cut or trial.after is None,
-            "files": has_more or (trial.after is None and self._plan.agent.has_tools),
-            "actions": actions_cut,
-        }
+        excerpts: list[Excerpt] = []
+        files = tuple(self._masked_file(copy, masker, excerpts) for copy in copies)
         named = [file for file in files if trial.case.outputs and file.media in TEXTS]
-        results = zip(trial.case.checks, trial.scored.checks if trial.scored else (), strict=True)
+
+        actions = sealed_actions(batch, trial)
+        edits = action_spans(actions or [], masker, limit)
+        action_texts = tuple(filter(None, map(shown_text, actions or [], edits)))
+
+        cut_parts = {
+            "answer": is_cut(answer_spans),
+            "diff": changes.cut or trial.after is None,
+            "files": has_more_files or (trial.after is None and has_tools),
+            "actions": bool(edits) and any(s.kind == "cut" and not s.start for s in edits[-1]),
+        }
+        cut = [part for part, is_short in cut_parts.items() if is_short]
         output = Output(
-            answer=answer,
+            answer=shown_text(answer, answer_spans),
             diff=diff,
             files={file.path: file.text or "" for file in named},
-            artifacts=artifacts,
-            checks=tuple(
-                CheckOutcome(check.label, r.state, tuple(map(cleaner.name, check_notes(r, own))))
-                for check, r in results
-            ),
-            cut=(*filter(cut.get, cut), *(file.path for file in files if file.cut)),
-            shown=tuple(files) if files or self._plan.agent.has_tools else UNSET,
-            actions=UNSET if actions is None else actions,
+            artifacts=changes.artifacts,
+            checks=tuple(self._checks(trial)),
+            cut=(*cut, *(file.path for file in files if file.cut)),
+            shown=files if files or has_tools else UNSET,
+            actions=UNSET if actions is None else action_texts,
         )
-        return _Draft(output, cleaner, copier.telling, copier.pictured)
+        sources = Sources(answer_spans, edits, tuple(patches), tuple(dict.fromkeys(excerpts)))
+        return BlindOutput(output, sources, "\n".join(copy.strings for copy in copies))
 
+    def _masked_file(self, copy: Copy, masker: Masker, excerpts: list[Excerpt]) -> ShownFile:
+        """Return the file with a skill's paths masked, and add its sources to `excerpts`."""
 
-def _without(kinds: set[Media], file: ShownFile) -> ShownFile:
-    return (
-        replace(file, data=None, problem=_WITHHELD)
-        if file.media in kinds and file.written
-        else file
-    )
+        def masked(source: TextSource, masker: Masker = masker) -> bytes:
+            start = first_bytes(self._batch, source.digest, source.keep + MARGIN)
+            spans = masker.literal(start, self._batch.size(source.digest), source.keep)
+            excerpts.append(Excerpt(source.digest, spans))
+            return apply_spans(start, spans)
 
+        file = copy.file
+        if copy.text_source:
+            file = replace(file, text=masked(copy.text_source).decode(errors="replace"))
+        if copy.text_source and file.data is not None and file.media in TEXTS:
+            # The text's own masks are counted already.
+            whole = copy.text_source._replace(keep=len(file.data))
+            file = replace(file, data=masked(whole, Masker(masker.patterns)))
+        views = []
+        for view, source in zip(file.views, copy.view_sources, strict=True):
+            text = masked(source).decode(errors="replace") if source else ""
+            views.append(replace(view, text=text))
+        return replace(file, views=tuple(views))
 
-def texts_of(output: Output) -> Iterator[str]:
-    """All that a reviewer reads, without the files that the diff already holds."""
-    yield from (output.answer, output.diff, *(output.actions or ()))
-    added = {each.path for each in output.artifacts if each.change == "added" and each.added}
-    for file in output.shown or ():
-        if file.path not in added or "diff" in output.cut:
-            yield file.text or ""
-        yield from (view.text for view in file.views)
+    def _checks(self, trial: Trial) -> Iterator[CheckOutcome]:
+        results = trial.scored.checks if trial.scored else ()
+        for check, result in zip(trial.case.checks, results, strict=True):
+            yield CheckOutcome(check.label, result.state, tuple(self._check_notes(result)))
+
+    def _check_notes(self, result: CheckResult) -> Iterator[str]:
+        notes = {
+            "the agent had changed protected files, which were restored": result.tampered,
+            "the check edited or removed files that the agent left": result.altered,
+        }
+        for note, paths in notes.items():
+            named = [path for path in paths if not f"{path}/".encode().startswith(self.arm_paths)]
+            if named:
+                yield f"{note}: {', '.join(named)}"

@@ -1,151 +1,128 @@
 """Builds each reviewer's packet. It holds no digest, time, cost or order that tells the arm."""
 
-from collections import defaultdict
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
 
-from governor.analysis.rules import RULES
 from governor.decision.blinding import layout
-from governor.decision.prompts import rubric_of, task_of
-from governor.model import limits
-from governor.model.cases import Case
+from governor.decision.questions import empty_item, empty_packet
 from governor.model.plan import Review
-from governor.model.review import Artifact, CheckOutcome, Item, Leak, Output, Packet, asked_by
-from governor.packets.diffs import changed, check_notes, own_paths, text_of, work
+from governor.model.review import Item, Leak, Output, Packet
+from governor.model.sources import SOURCES_FILE
+from governor.model.text import one_line
+from governor.packets.added_terms import terms_of
+from governor.packets.diffs import work
 from governor.packets.leaks import LeakScan
-from governor.packets.outputs import PART_BYTES, Outputs
-from governor.seal.store import Objects
-from governor.seal.tree import lookup
+from governor.packets.masking import CaseWords, Masker, MaskPatterns
+from governor.packets.outputs import BlindOutput, OutputMaker
+from governor.seal.digests import PREFIX
+from governor.seal.memory import Writable
+from governor.seal.tree import FILE, Entry, put_node
 from governor.state.attempts import Trial
 from governor.state.packets import Items
 from governor.state.run import Run
 from governor.state.schedule import Slot
 
+_LEAK_CHARS = 200
+_Action = Literal["masked", "flagged", "removed"]
+
 
 class Packets(NamedTuple):
-    """`identical` groups the trials of one item whose outputs no reviewer could tell apart."""
+    """Each reviewer's packet, and what is sealed apart from them.
+
+    `sources` is the tree that accounts for their texts. `identical` groups the trials of one item
+    whose outputs no reviewer could tell apart.
+    """
 
     by_reviewer: dict[str, Packet]
+    sources: str
     leaks: list[Leak]
     identical: tuple[tuple[str, ...], ...]
 
-    def total(self, action: str) -> int:
+    def total(self, action: _Action) -> int:
+        """Return how often words were removed, masked or flagged."""
         return sum(leak.count for leak in self.leaks if leak.action == action)
 
 
 def build_packets(
-    objects: Objects, run: Run, items: Items, key: bytes, format: int, renditions: str | None
+    batch: Writable, run: Run, items: Items, key: bytes, renditions: str | None
 ) -> Packets:
-    """`format` and `renditions` are those of the packet's record."""
+    """Return the packets of these items, laid out by the key. Their sources go into the batch."""
     plan = run.plan
-    layouts = {reviewer: layout(run, items, key, reviewer) for reviewer in plan.reviewers}
-    shown = [place.trial(label) for place in layouts[plan.reviewers[0]] for label in place.arms]
-    cases = {case.id: case for case in plan.cases}
-    tasks = {name: task_of(objects, run.frozen, case) for name, case in cases.items()}
-    own, outputs, alike = own_paths(objects, run.frozen), {}, defaultdict(list)
-    trials = [run.trials[name] for name in sorted(shown)]
-    if format == 1:
-        scan = LeakScan(objects, run.frozen)
-        limit = min(PART_BYTES, limits.PACKET_BYTES // (4 * len(shown) or 1))
-        outputs = {t.id: _output(objects, t, own, scan, tasks[t.slot.case], limit) for t in trials}
-    else:
-        maker = Outputs(objects, run, renditions, len(shown))
-        scan = maker.scan
-        for (case, number), arms in items.items():
-            together = [run.trials[str(Slot(case, arm, number))] for arm in arms]
-            outputs |= maker.of_item(together, tasks[case])
-    for trial in trials:
-        likeness = _likeness(objects, trial, own, outputs[trial.id])
-        alike[trial.slot.case, trial.slot.repeat, likeness].append(trial.id)
-    packets = {
-        reviewer: msgspec.structs.replace(
-            empty_packet(objects, run, reviewer),
-            items=tuple(
-                item_of(
-                    place.item,
-                    tasks[place.case],
-                    cases[place.case],
-                    {label: outputs[place.trial(label)] for label in place.arms},
-                )
-                for place in places
-            ),
-        )
-        for reviewer, places in layouts.items()
-    }
-    return Packets(packets, scan.leaks, tuple(tuple(g) for g in alike.values() if len(g) > 1))
+    terms = {arm: terms_of(batch, run.frozen, arm) for arm in plan.arms}
+    asked = (plan.review or Review()).mask
+    scan = LeakScan(run.frozen, terms)
+    maker = OutputMaker(batch, run, renditions, sum(map(len, items.values())))
+    blanks: dict[str, Item] = {}
+    patterns: dict[str, MaskPatterns] = {}
+    made: dict[str, BlindOutput] = {}
+    leaks: list[Leak] = []
+    identical: list[tuple[str, ...]] = []
+    for (case, repeat), arms in items.items():
+        trials = [run.trials[str(Slot(case, arm, repeat))] for arm in arms]
+        if case not in blanks:
+            blanks[case] = empty_item(batch, run, trials[0].case)
+            words = _case_words(blanks[case], trials[0].case.outputs)
+            patterns[case] = MaskPatterns(list(terms.values()), asked, words)
+        maskers = {trial.id: Masker(patterns[case]) for trial in trials}
+        alike = defaultdict(list)
+        for trial in trials:
+            made[trial.id] = maker.make(trial, maskers[trial.id])
+            alike[_likeness(batch, trial, maker.arm_paths, made[trial.id].output)].append(trial.id)
+        identical += [tuple(group) for group in alike.values() if len(group) > 1]
+        texts = {trial.slot.arm: "\n".join(made[trial.id].texts()) for trial in trials}
+        for trial in trials:
+            leaks += _leaks(trial, made[trial.id].output, maskers[trial.id], scan, texts)
+    packets = {}
+    for reviewer in plan.reviewers:
+        shown = []
+        for place in layout(run, items, key, reviewer):
+            outputs = {label: made[place.trial(label)].output for label in place.arms}
+            shown.append(replace(blanks[place.case], id=place.item, outputs=outputs))
+        packets[reviewer] = replace(empty_packet(batch, run, reviewer), items=tuple(shown))
+    leaks.sort(key=lambda leak: (leak.trial, leak.action, leak.text))
+    return Packets(packets, _put_sources(batch, made), leaks, tuple(sorted(identical)))
 
 
-def empty_packet(objects: Objects, run: Run, reviewer: str) -> Packet:
-    """What the plan asks of a reviewer, without any item."""
-    plan, review = run.plan, run.plan.review or Review()
-    return Packet(
-        format=1,
-        reviewer=reviewer,
-        asks=asked_by(plan.decision.score),
-        screen=RULES[plan.rule].screen,
-        rubric=rubric_of(objects, run.frozen),
-        dimensions=review.dimensions,
-        scale=review.scale,
-        flags=review.flags,
-        items=(),
-    )
+def _case_words(item: Item, named_files: tuple[str, ...]) -> CaseWords:
+    return CaseWords(item.task, "\n".join([item.guidance, *item.checklist.values(), *named_files]))
 
 
-def item_of(name: str, task: str, case: Case, outputs: dict[str, Output]) -> Item:
-    lines = {number: line.text for number, line in case.questions.items()}
-    return Item(name, task, outputs, lines, case.guidance or "")
+def _leaks(
+    trial: Trial, output: Output, masker: Masker, scan: LeakScan, texts: dict[str, str]
+) -> Iterator[Leak]:
+    """Yield what was removed from the output, what was masked in it, and what is left to flag."""
+    for (kind, words), count in masker.found.items():
+        action: _Action = "removed" if kind == "remove" else "masked"
+        yield Leak(trial.id, action, one_line(words, _LEAK_CHARS), count)
+    added = [each.path for each in output.artifacts if each.change == "added"]
+    flags = Counter(scan.flags(trial.slot.arm, masker.patterns.case, texts, added))
+    for words, count in (flags + masker.traces).items():
+        yield Leak(trial.id, "flagged", one_line(words, _LEAK_CHARS), count)
 
 
-def _likeness(objects: Objects, trial: Trial, own: tuple[bytes, ...], output: Output) -> Hashable:
-    """Equal for outputs that look the same, provided that any part not shown is the same too."""
+def _likeness(
+    batch: Writable, trial: Trial, arm_paths: tuple[bytes, ...], output: Output
+) -> Hashable:
+    """Return a value that is equal for outputs that look the same and hide no difference."""
     if trial.after is None:
         return trial.id
     seen = msgspec.json.encode(output)
-    if not output.cut and "\\ not text" not in output.diff:
+    if not output.cut and all(each.added is not UNSET for each in output.artifacts):
         return seen
-    return seen, trial.answer, tuple(work(objects, trial.before, trial.after, own))
+    return seen, trial.answer, tuple(work(batch, trial.before, trial.after, arm_paths))
 
 
-def _output(
-    objects: Objects, trial: Trial, own: tuple[bytes, ...], scan: LeakScan, task: str, limit: int
-) -> Output:
-    """As format 1 has it."""
-    context = "\n".join(
-        [task, trial.case.guidance or "", *(line.text for line in trial.case.questions.values())]
-    )
-
-    def masked(text: str) -> str:
-        return scan.masked(trial.id, context, text)
-
-    answer, answer_cut = objects.excerpt(trial.answer, limit)
-    diff, artifacts, diff_cut = changed(objects, trial.before, trial.after, own, limit)
-    cut = (["answer"] if answer_cut else []) + (["diff"] if diff_cut or trial.after is None else [])
-    files = {}
-    for path in trial.case.outputs:
-        entry = lookup(objects, trial.after, path) if trial.after else None
-        if entry is not None and (text := text_of(objects, entry, limit)) is not None:
-            files[path] = text
-        elif entry is not None:
-            cut.append(path)
-    scan.flag(trial.id, trial.slot.arm, task, "\n".join([answer, diff, *files.values()]))
-    scan.flag_paths(
-        trial.id, trial.slot.arm, task, [a.path for a in artifacts if a.change == "added"]
-    )
-    results = zip(trial.case.checks, trial.scored.checks if trial.scored else (), strict=True)
-    return Output(
-        answer=masked(answer),
-        diff=masked(diff),
-        files={path: masked(text) for path, text in files.items()},
-        artifacts=tuple(Artifact(masked(a.path), a.change, a.kind) for a in artifacts),
-        checks=tuple(
-            CheckOutcome(
-                check.label,
-                result.state,
-                tuple(map(masked, check_notes(result, own))),
-            )
-            for check, result in results
-        ),
-        cut=tuple(cut),
-    )
+def _put_sources(batch: Writable, made: dict[str, BlindOutput]) -> str:
+    """Store the sources as a tree, so that an export keeps the patches which they name."""
+    index = batch.put(msgspec.json.encode({trial: made[trial].sources for trial in sorted(made)}))
+    files = {SOURCES_FILE: index}
+    for each in made.values():
+        for patch in each.sources.patches:
+            files[patch.source.removeprefix(PREFIX).encode()] = patch.source
+    node = {name: Entry(FILE, 0o644, batch.size(digest), digest) for name, digest in files.items()}
+    return put_node(batch, node)

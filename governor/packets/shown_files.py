@@ -1,7 +1,7 @@
-"""Which of a trial's files a packet shows, and the blind copy of each.
+"""Which of a trial's files a packet shows, and the copy of each.
 
 Conversions are execution, so they are only read here: each is a folder of the packet's sealed
-`renditions` tree, with any of the files `text`, `copy`, `strings`, `problem` and `picture-N`.
+`renditions` tree, with any of the files `text`, `strings`, `problem` and `picture-N`.
 """
 
 import posixpath
@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from governor.model import limits
 from governor.model.plan import View
 from governor.model.review import Media, Picture, ShownFile, ShownView
-from governor.packets.blind_text import NO_TERMS, Cleaner
 from governor.packets.diffs import work
 from governor.packets.ignored import IgnoredInTree
 from governor.packets.shared_diff import is_generated, shares
@@ -29,7 +28,6 @@ TEXTS = ("text", "markdown", "csv", "html", "svg")
 PICTURES = 8
 _FILES = 100
 _WHOLE_TEXT_BYTES = 4 * limits.MIB
-_MARGIN = 4096  # Read past a cut, so that no name is split before it is masked.
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 _KINDS: dict[str, tuple[Media, str]] = {
     ".md": ("markdown", "text/markdown"),
@@ -131,41 +129,59 @@ def _chosen(objects: Objects, path: str, entry: Entry | None) -> Chosen:
     return Chosen(path, entry, *((media, mime) if media in TEXTS else ("text", "text/plain")))
 
 
-class Copier:
-    """Makes one trial's copies. `limit` bounds their text, and `room` their bytes.
+class TextSource(NamedTuple):
+    """The object that a text is the start of, and how many of its bytes are shown."""
 
-    `telling` gathers the kinds of file whose bytes hold a name, which cannot be masked there.
-    `pictured` gathers the files that hold one and that a view made pictures of.
+    digest: str
+    keep: int
+
+
+class Copy(NamedTuple):
+    """A file with nothing masked, and where its text and each view's text come from.
+
+    `strings` is what a search through the bytes of a binary file would find.
     """
 
-    def __init__(
-        self, objects: Objects, renditions: Node, cleaner: Cleaner, limit: int, room: int
-    ) -> None:
-        self._objects, self._renditions, self._cleaner = objects, renditions, cleaner
-        self._limit, self._room = limit, room
-        self.telling: set[Media] = set()
-        self.pictured: list[str] = []
+    file: ShownFile
+    text_source: TextSource | None = None
+    view_sources: tuple[TextSource | None, ...] = ()
+    strings: str = ""
 
-    def copies(self, trial: Trial, files: list[Chosen], views: tuple[View, ...]) -> list[ShownFile]:
+
+def copies_of(
+    objects: Objects,
+    renditions: Node,
+    trial: Trial,
+    files: list[Chosen],
+    views: tuple[View, ...],
+    *,
+    text_bytes: int,
+    copy_bytes: int,
+) -> list[Copy]:
+    """Return a copy of each file. Their texts share `text_bytes`, and their data `copy_bytes`."""
+    return _Copier(objects, renditions, text_bytes, copy_bytes).copies(trial, files, views)
+
+
+class _Copier:
+    def __init__(self, objects: Objects, renditions: Node, limit: int, room: int) -> None:
+        self._objects, self._renditions = objects, renditions
+        self._limit, self._room = limit, room
+
+    def copies(self, trial: Trial, files: list[Chosen], views: tuple[View, ...]) -> list[Copy]:
         made = [[(v, view_key(trial, f, v)) for v in views if applies(v, f)] for f in files]
         texts = [self._source(file) for file in files]
         texts += [self._made(key).get(b"text") for own in made for _, key in own]
-        given = iter(shares([text.size if text else 0 for text in texts], self._limit))
-        copies, changed = list[ShownFile](), set[str]()
-        for file in files:
-            before = self._cleaner.found.total()
-            copy = self._copy(file, next(given))
-            if any(copy.path == other.path for other in copies):  # Masking made two names alike.
-                copy = replace(copy, path=f"{copy.path} ({len(copies) + 1})")
-            copies.append(copy)
-            if self._cleaner.found.total() > before:
-                changed.add(copies[-1].path)
-        copies = [
-            replace(copy, views=tuple(self._view(view, key, next(given)) for view, key in own))
-            for copy, own in zip(copies, made, strict=True)
-        ]
-        drawn = (copy.path for copy in copies if any(view.pictures for view in copy.views))
-        self.pictured += (path for path in drawn if path in changed)
+        given = shares([text.size if text else 0 for text in texts], self._limit)
+        sources = (
+            TextSource(text.digest, share) if text and text.kind == FILE else None
+            for text, share in zip(texts, given, strict=True)
+        )
+        copies = [self._copy(file, next(sources)) for file in files]
+        for index, own in enumerate(made):
+            of_views = tuple(next(sources) for _ in own)
+            seen = (self._view(*each, at) for each, at in zip(own, of_views, strict=True))
+            file = replace(copies[index].file, views=tuple(seen))
+            copies[index] = copies[index]._replace(file=file, view_sources=of_views)
         return copies
 
     def _made(self, key: bytes) -> Node:
@@ -178,12 +194,11 @@ class Copier:
             return self._made(conversion_key(file)).get(b"text")
         return file.entry if file.media in TEXTS else None
 
-    def _text(self, entry: Entry | None, limit: int) -> tuple[str, bool]:
-        if entry is None:
-            return "", False
-        text = self._cleaner.text(self._objects.excerpt(entry.digest, limit + _MARGIN)[0])
-        cut = entry.size > limit
-        return text.encode()[:limit].decode(errors="ignore") if cut else text, cut
+    def _text(self, source: TextSource | None) -> tuple[str, bool]:
+        return self._objects.excerpt(*source) if source else ("", False)
+
+    def _problem(self, made: Node) -> str:
+        return self._objects.excerpt(made[b"problem"].digest, 300)[0] if b"problem" in made else ""
 
     def _bytes(self, entry: Entry | None) -> bytes | None:
         if entry is None or entry.size > self._room:
@@ -191,55 +206,44 @@ class Copier:
         self._room -= entry.size
         return self._objects.read(entry.digest, entry.size)
 
-    def _copy(self, file: Chosen, share: int) -> ShownFile:
-        path, entry = self._cleaner.name(file.path), file.entry
+    def _copy(self, file: Chosen, source: TextSource | None) -> Copy:
+        path, entry = file.path, file.entry
         if entry is None:
-            return ShownFile(path, written=False, problem="The agent did not write this file.")
+            problem = "The agent did not write this file."
+            return Copy(ShownFile(path, written=False, problem=problem))
         copy = ShownFile(path, file.media, entry.size, mime=file.mime)
         if entry.kind == LINK:
-            return replace(copy, text=self._cleaner.name(f"link to {shown(entry.target)}\n"))
+            return Copy(replace(copy, text=f"link to {entry.target.decode(errors='replace')}\n"))
         if entry.kind != FILE:
-            return replace(copy, text="", problem="It is not a regular file.")
-        if file.media not in TEXTS:
-            return self._binary(file, copy, share)
-        is_offered = share < entry.size <= min(_WHOLE_TEXT_BYTES, self._room)
-        text, cut = self._text(entry, entry.size if is_offered else share)
-        whole = text.encode()
-        if not is_offered:  # The size of the file itself would tell that words were taken out.
-            return replace(copy, text=text, cut=cut, size=entry.size if cut else len(whole))
-        self._room -= entry.size
-        start = whole[:share].decode(errors="ignore")
-        return replace(copy, text=start, cut=True, size=len(whole), data=whole)
-
-    def _binary(self, file: Chosen, copy: ShownFile, share: int) -> ShownFile:
-        made = self._made(conversion_key(file)) if file.is_converted else {}
-        problem = self._text(made.get(b"problem"), 300)[0]
-        if b"text" in made:
-            text, cut = self._text(made[b"text"], share)
+            return Copy(replace(copy, text="", problem="It is not a regular file."))
+        if source:
+            text, cut = self._text(source)
             copy = replace(copy, text=text, cut=cut)
-        is_blind = self._cleaner.terms is not NO_TERMS
-        source = made.get(b"copy") if file.is_converted and is_blind else file.entry
-        if (data := self._bytes(source)) is None:
-            return replace(copy, problem=problem or "It is too large to copy.")
-        if is_blind and (found := self._cleaner.terms.names.search(self._strings(made, data))):
-            self._cleaner.note("removed", f"the bytes of {file.path}, which hold {found[0]}")
-            self.telling.add(file.media)
-        return replace(copy, data=data, size=len(data), problem=problem)
+        if file.media in TEXTS:
+            is_offered = copy.cut and entry.size <= _WHOLE_TEXT_BYTES
+            return Copy(replace(copy, data=self._bytes(entry) if is_offered else None), source)
+        made = self._made(conversion_key(file)) if file.is_converted else {}
+        problem = self._problem(made)
+        # A document's secrets are packed, so only its conversion can tell that it is safe to copy.
+        is_unsafe = file.is_converted and bool(self._renditions) and b"copy" not in made
+        if is_unsafe or (data := self._bytes(entry)) is None:
+            return Copy(replace(copy, problem=problem or "It is too large to copy."), source)
+        copy = replace(copy, data=data, problem=problem)
+        return Copy(copy, source, strings=self._strings(made, data))
 
     def _strings(self, made: Node, data: bytes) -> str:
-        if strings := made.get(b"strings"):
-            return self._objects.excerpt(strings.digest, limits.TEXT_BYTES)[0]
         narrow = data.replace(b"\0", b"")  # Without its zero bytes, UTF-16 reads as ASCII.
-        return b"\n".join([*_STRINGS.findall(narrow), *_STRINGS.findall(data)]).decode()
+        found = b"\n".join([*_STRINGS.findall(narrow), *_STRINGS.findall(data)]).decode()
+        if strings := made.get(b"strings"):
+            found += "\n" + self._objects.excerpt(strings.digest, limits.TEXT_BYTES)[0]
+        return found
 
-    def _view(self, view: View, key: bytes, share: int) -> ShownView:
+    def _view(self, view: View, key: bytes, source: TextSource | None) -> ShownView:
         made = self._made(key)
-        text, cut = self._text(made.get(b"text"), share)
+        text, cut = self._text(source)
         pictures = list(self._pictures(made))
         cut |= len(pictures) < sum(name.startswith(b"picture-") for name in made)
-        return ShownView(
-            view.name, text, tuple(pictures), cut, self._text(made.get(b"problem"), 300)[0]
-        )
+        return ShownView(view.name, text, tuple(pictures), cut, self._problem(made))
 
     def _pictures(self, made: Node) -> Iterator[Picture]:
         entries = [entry for name, entry in made.items() if name.startswith(b"picture-")]

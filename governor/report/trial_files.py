@@ -5,9 +5,8 @@ from msgspec.structs import replace
 from governor.model import limits
 from governor.model.plan import Review
 from governor.model.review import ShownFile
-from governor.packets.blind_text import NO_TERMS, Cleaner
 from governor.packets.diffs import own_paths
-from governor.packets.shown_files import DOCUMENTS, TEXTS, Copier, chosen_files, conversion_key
+from governor.packets.shown_files import DOCUMENTS, TEXTS, chosen_files, conversion_key, copies_of
 from governor.report.document_text import DocumentText
 from governor.report.paths import quotable
 from governor.report.view import View
@@ -43,9 +42,11 @@ class TrialFiles:
             :_MOST_FILES
         ]
         limit, room = min(_MOST_TEXT_BYTES, _TEXT_BYTES // self._count), _COPY_BYTES // self._count
-        copier = Copier(self._objects, self._renditions, Cleaner(NO_TERMS, False), limit, room)
         views = (self._run.plan.review or Review()).views
-        copies = copier.copies(trial, chosen, views)
+        made = copies_of(
+            self._objects, self._renditions, trial, chosen, views, text_bytes=limit, copy_bytes=room
+        )
+        copies = [copy.file for copy in made]
         unread = [
             at
             for at, file in enumerate(chosen)

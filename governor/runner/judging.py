@@ -1,21 +1,31 @@
 """Seals packets, and puts questions to the judge."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from governor.decision.blinding import packet_key
-from governor.decision.controls import control_questions
+from governor.decision.questions import JudgeQuestion, control_questions, questions_of
+from governor.decision.replies import REPLY_BYTES
 from governor.decision.reviews import unasked_subjects
+from governor.decision.spans import first_bytes
 from governor.model import limits
 from governor.model.calls import Call
 from governor.model.codec import encode
 from governor.model.errors import InputError
 from governor.model.plan import JUDGE
-from governor.model.records import ControlRecord, PacketRecord, StartRecord, VerdictRecord
+from governor.model.records import (
+    ControlRecord,
+    JudgeTemplate,
+    PacketRecord,
+    StartRecord,
+    VerdictRecord,
+)
+from governor.model.review import Packet
 from governor.model.text import one_line
-from governor.packets.judge_questions import JudgeQuestion, prompt_for, questions_of, schema_for
-from governor.packets.judge_replies import REPLY_BYTES, read_reply
+from governor.packets.judge_questions import prompt_for, schema_for, template_for
+from governor.packets.judge_replies import read_reply
 from governor.packets.judge_sight import all_given, sight_of, workspace_of
 from governor.packets.packet import build_packets
 from governor.review import sheets
@@ -26,8 +36,10 @@ from governor.runner.private_files import secret_of
 from governor.runner.progress import Watcher
 from governor.runner.rendering import seal_renditions
 from governor.runner.writer import Writer
+from governor.seal.store import Objects
 from governor.seal.tree import EMPTY
 from governor.state.advance import judge_attempts
+from governor.state.features import BLINDING
 from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round, seed_for
 from governor.trial.jobs import CallJob, Checkout
@@ -37,109 +49,165 @@ from governor.verifier.experiment import Experiment, packet_of
 TEMPLATES = ("verdict-template.json", "verdict-template.csv")
 
 
+class OpenQuestion(NamedTuple):
+    """A question that the judge has still to answer. A control has no packet's digest."""
+
+    question: JudgeQuestion
+    packet: str = ""
+
+
 def folder_of(run: Run, number: int, reviewer: str) -> str:
-    """Of the run's packet with that number, from 0."""
-    later = f"/packet-{number + 1}" if number or is_judged_by_round(run.plan) else ""
-    return f"runs/{run.id}/grader{later}" + (f"/{reviewer}" if len(run.plan.reviewers) > 1 else "")
+    """Return the folder of a reviewer's packet. `number` counts the run's packets from 0."""
+    folder = f"runs/{run.id}/grader"
+    if number or is_judged_by_round(run.plan):
+        folder += f"/packet-{number + 1}"
+    if len(run.plan.reviewers) > 1:
+        folder += f"/{reviewer}"
+    return folder
 
 
 def seal_packets(writer: Writer, run: Run) -> PacketRecord:
-    """One for each reviewer, of the items that are due."""
-    key = packet_key(secret_of(writer, run), len(run.packets))
-    renditions = seal_renditions(writer, run) if run.format > 1 else None
-    built = build_packets(writer.store, run, run.due, key, run.format, renditions)
-    files, digests = dict[str, bytes](), {}
+    """Seal a packet for each reviewer, of the items that are due."""
+    number = len(run.packets)
+    key = packet_key(secret_of(writer, run), number)
+    renditions = seal_renditions(writer, run)
+    files: dict[str, bytes] = {}
+    digests = {}
     with writer.store.batch() as batch:
+        built = build_packets(batch, run, run.due, key, renditions)
         for reviewer, packet in built.by_reviewer.items():
-            if len(data := encode(packet)) > limits.PACKET_BYTES:
+            data = encode(packet)
+            if len(data) > limits.PACKET_BYTES:
                 raise InputError(f"the packet is over the limit of {limits.PACKET_BYTES:,} bytes")
-            digests[reviewer] = digest = batch.put(data)
-            own = {"packet.json": data, "packet.md": sheets.markdown(packet, digest)}
-            if reviewer != JUDGE:
-                own[TEMPLATES[0]] = sheets.json_template(packet, digest)
-                own[TEMPLATES[1]] = sheets.csv_template(packet, digest)
-                own["review.html"] = review_page(packet, digest)
-            folder = folder_of(run, len(run.packets), reviewer)
-            files |= {f"{folder}/{name}": data for name, data in own.items()}
+            digests[reviewer] = batch.put(data)
+            folder = folder_of(run, number, reviewer)
+            files[f"{folder}/packet.json"] = data
+            for name, page in _pages(packet, digests[reviewer]).items():
+                files[f"{folder}/{name}"] = page
         leaks = batch.put(encode(built.leaks))
         batch.commit()
     record = PacketRecord(
         run=run.id,
+        features=(BLINDING,),
         packets=digests,
         leaks=leaks,
         masked=built.total("masked"),
         flagged=built.total("flagged"),
         identical=built.identical,
         renditions=renditions,
+        sources=built.sources,
     )
     return writer.append(record, files)
 
 
-def unasked(experiment: Experiment, run: Run) -> list[tuple[JudgeQuestion, str]]:
-    """Each question that the judge has still to answer, with its packet's digest."""
+def _pages(packet: Packet, digest: str) -> dict[str, bytes]:
+    """Return the files that lie beside a packet.json, by name."""
+    pages = {"packet.md": sheets.markdown(packet, digest)}
+    if packet.reviewer != JUDGE:
+        pages[TEMPLATES[0]] = sheets.json_template(packet, digest)
+        pages[TEMPLATES[1]] = sheets.csv_template(packet, digest)
+        pages["review.html"] = review_page(packet, digest)
+    return pages
+
+
+def unasked(experiment: Experiment, run: Run) -> list[OpenQuestion]:
+    """Return the questions on the run's packets that the judge has still to answer."""
     questions = []
     for sealed, subjects in unasked_subjects(run, secret_of(experiment, run)):
         digest = sealed.record.packets[JUDGE]
-        every = questions_of(packet_of(experiment, digest), sealed.singly, sight_of(run.plan.judge))
-        questions += [(question, digest) for question in every if question.subject in subjects]
+        for question in questions_of(packet_of(experiment, digest), sealed.singly):
+            if question.subject in subjects:
+                questions.append(OpenQuestion(question, digest))
     return questions
 
 
-def unasked_controls(experiment: Experiment, run: Run) -> list[tuple[JudgeQuestion, str]]:
-    left = {control.subject for control in run.unasked_controls}
-    return [(q, "") for q in control_questions(experiment.store, run) if q.subject in left]
+def unasked_controls(experiment: Experiment, run: Run) -> list[OpenQuestion]:
+    """Return the controls that the judge has still to answer."""
+    subjects = {control.subject for control in run.unasked_controls}
+    questions = control_questions(experiment.store, run, _template_of(run).unrelated)
+    return [OpenQuestion(question) for question in questions if question.subject in subjects]
 
 
 def ask(
     coordinator: Coordinator,
     unit: str,
-    questions: Iterable[tuple[JudgeQuestion, str]],
+    questions: Iterable[OpenQuestion],
     jobs: int | None,
     done: int,
     progress: Watcher | None,
 ) -> None:
+    """Put the questions to the judge, and seal how each call ends."""
     tasks = list(enumerate(questions, len(coordinator.run.judging)))
-    coordinator.drive(unit, tasks, lambda t: _ask(coordinator, t[0], *t[1]), jobs, done, progress)
+    coordinator.drive(unit, tasks, lambda task: _ask(coordinator, *task), jobs, done, progress)
 
 
-def _ask(coordinator: Coordinator, position: int, question: JudgeQuestion, packet: str) -> None:
-    run, subject = coordinator.run, question.subject
-    given, tree = all_given(question.shown, question.sight), EMPTY
+def _template_of(run: Run) -> JudgeTemplate:
+    """Return the plan's own wording. A plan that sealed none gets that of a new plan."""
+    return run.judge_template or template_for(run.plan)
+
+
+def _ask(coordinator: Coordinator, position: int, asked: OpenQuestion) -> None:
+    """Ask one question, until a reply is readable or the retries are used up."""
+    run = coordinator.run
+    store = coordinator.writer.store
+    question = asked.question
+    sight = sight_of(run.plan.judge)
+    given = all_given(question.shown, sight)
+    workspace = EMPTY
     if given:
-        with coordinator.writer.store.batch() as batch:
-            tree = workspace_of(batch, given)
+        with store.batch() as batch:
+            workspace = workspace_of(batch, given)
             batch.commit()
-    sent = given if question.sight == "pictures" else []
+    pictures = {each.place: each.mime for each in given if each.mime and sight == "pictures"}
 
     def ending(start: StartRecord, call: Call) -> ControlRecord | VerdictRecord:
-        """A judge that crashes or babbles says nothing about the arms, so it is asked again."""
-        record = ending_of(run, start, call)
-        assert isinstance(record, ControlRecord | VerdictRecord)
-        record = replace(record, packet=packet) if isinstance(record, VerdictRecord) else record
-        if call.outcome == "finished":
-            reply = coordinator.writer.store.excerpt(call.answer, REPLY_BYTES)[0]
-            try:
-                said = read_reply(reply, question, run.format, call.pictures_refused)
-                return replace(record, items=(said,))
-            except (ValueError, RecursionError) as error:
-                why = "it was cut off at the token limit" if call.reply == "cut-off" else str(error)
-                call = replace(call, detail=one_line(f"its reply is unreadable: {why}", 300))
-                record = replace(record, unreadable=one_line(why, 200))
-        return replace(
-            record, call=replace(call, outcome="infrastructure") if call.counts else call
-        )
+        return _ending(store, run, asked, start, call)
 
-    while (attempts := run.judging.get(subject) or judge_attempts(run)).ending is None:
-        last = attempts.attempts[-1].start.seq if attempts.attempts else 0
+    while True:
+        attempts = run.judging.get(question.subject) or judge_attempts(run)
+        if attempts.ending is not None:
+            return
+        previous = attempts.attempts[-1].start.seq if attempts.attempts else 0
+        _, attempt = attempts.upcoming
         job = CallJob(
             role=JUDGE,
-            place=Checkout(f"{run.id}/{JUDGE}/{subject}", tree),
-            prompt=prompt_for(question, run.format, run.unreadable.get(last, "")),
-            seed=seed_for(run.plan, run.id, position, limits.STAGES + attempts.upcoming[1]),
+            place=Checkout(f"{run.id}/{JUDGE}/{question.subject}", workspace),
+            prompt=prompt_for(_template_of(run), question, sight, run.unreadable.get(previous, "")),
+            seed=seed_for(run.plan, run.id, position, limits.STAGES + attempt),
             tools=tools_of(run.frozen, JUDGE),
-            schema=schema_for(question) if run.format > 1 else None,
+            schema=schema_for(question),
             has_material=any(each.adds for each in given),
-            pictures={each.place: each.mime for each in sent if each.mime},
+            pictures=pictures,
         )
-        if not coordinator.attempt(attempts, subject, job, ending):
+        if not coordinator.attempt(attempts, question.subject, job, ending):
             return
+
+
+def _ending(
+    objects: Objects, run: Run, asked: OpenQuestion, start: StartRecord, call: Call
+) -> ControlRecord | VerdictRecord:
+    """Return the record of how a call ended.
+
+    A judge that crashes or babbles says nothing about the arms, so its call does not count.
+    """
+    record = ending_of(run, start, call)
+    assert isinstance(record, ControlRecord | VerdictRecord)
+    record = replace(record, features=(BLINDING,))
+    if isinstance(record, VerdictRecord):
+        record = replace(record, packet=asked.packet)
+    if call.outcome == "finished":
+        try:
+            judgement, span = read_reply(
+                first_bytes(objects, call.answer, REPLY_BYTES),
+                asked.question,
+                sight_of(run.plan.judge),
+                pictures_refused=call.pictures_refused,
+            )
+            return replace(record, items=(judgement,), reply_span=span)
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            why = "it was cut off at the token limit" if call.reply == "cut-off" else str(error)
+            call = replace(call, detail=one_line(f"its reply is unreadable: {why}", 300))
+            record = replace(record, unreadable=one_line(why, 200))
+    if call.counts:
+        call = replace(call, outcome="infrastructure")
+    return replace(record, call=call)

@@ -17,6 +17,7 @@ from governor.model.frozen import Frozen
 from governor.model.plan import Plan
 from governor.model.records import PlanRecord
 from governor.model.text import one_line, require_slug
+from governor.packets.judge_questions import template_for
 from governor.plans.price_list import with_list_prices
 from governor.report.preregistration import preregistration
 from governor.runner import preflight
@@ -29,7 +30,7 @@ from governor.runner.witness import register_run
 from governor.runner.writer import Writer
 from governor.seal.keys import PublicKey
 from governor.seal.store import Batch
-from governor.state.features import features_of
+from governor.state.features import BLINDING, features_of
 from governor.state.run import Run
 from governor.state.schedule import schedule
 from governor.state.spending import lower_limits
@@ -160,10 +161,13 @@ def register(
     commitment = None
     if frozen.plan.approval.runner is None:  # A runner makes its own secret.
         commitment = keep_secret(writer, run_id, os.urandom(32))
+    features = set(features_of(frozen.plan))
+    if frozen.plan.review or frozen.plan.judge:
+        features.add(BLINDING)
     record = PlanRecord(
         run=run_id,
         signer=writer.signer.public.text,
-        features=features_of(frozen.plan),
+        features=tuple(sorted(features)),
         info={INFO_KEY: to_builtins(estimate)},
         reason=one_line(reason),
         rule=frozen.plan.rule,
@@ -172,6 +176,7 @@ def register(
         warnings=tuple(dict.fromkeys(map(one_line, warnings))),
         frozen=frozen,
         trials=tuple(map(str, schedule(frozen.plan, run_id))),
+        judge_template=template_for(frozen.plan) if frozen.plan.judge else None,
     )
     page = preregistration(writer.store, record)
     writer.append(record, {preregistration_path(run_id): page})

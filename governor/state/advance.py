@@ -10,9 +10,17 @@ from governor.seal.digests import digest_of
 from governor.seal.sshsig import SshKey
 from governor.state.approvals import approver_of, missing_approval, named_approvers, set_of
 from governor.state.attempts import Attempt, Attempts, Trial
+from governor.state.blinding import require_blinding
 from governor.state.controls import CONTROL
 from governor.state.extension import extend, extended, obstacle_to_extending
-from governor.state.features import RAISED_LIMITS, SET_LIMITS, SSHSIG, UNWITNESSED, features_of
+from governor.state.features import (
+    BLINDING,
+    RAISED_LIMITS,
+    SET_LIMITS,
+    SSHSIG,
+    UNWITNESSED,
+    features_of,
+)
 from governor.state.packets import SealedPacket
 from governor.state.roles import is_portable, may_sign
 from governor.state.run import Run
@@ -25,8 +33,9 @@ def advance(run: Run, record: r.Record, head: str) -> None:
     require(may_sign(run, record), f"not signed by {whose}", "signature")
     if run.runner and not isinstance(record, r.ApprovalRecord | r.AcceptanceRecord):
         require(run.acceptance is not None, "the runner has not accepted the run")
-    expected = 2 if isinstance(record, r.ExtensionRecord) else run.format
+    expected = format_in(run, record)
     require(record.format == expected, f"it should be of format {expected}", "malformed")
+    require_blinding(run, record)
     match record:
         case r.ApprovalRecord():
             _approve(run, record)
@@ -71,6 +80,15 @@ def advance(run: Run, record: r.Record, head: str) -> None:
             run.posthocs.append(record)
     if isinstance(record, r.Timed):
         run.spending.elapsed = max(run.spending.elapsed, record.elapsed)
+
+
+def format_in(run: Run, record: r.Record) -> int:
+    """Return the format of a run's next record: the run's own, unless the record needs format 2."""
+    is_of_review = isinstance(record, r.PacketRecord | r.VerdictRecord | r.ControlRecord)
+    is_newer = isinstance(record, r.ExtensionRecord) or (
+        is_of_review and BLINDING in record.features
+    )
+    return 2 if is_newer else run.format
 
 
 def _approve(run: Run, record: r.ApprovalRecord) -> None:

@@ -13,6 +13,7 @@ from governor.seal.sshsig import ED25519
 SOUNDNESS = "soundness/1"
 ARMS = "arms/1"
 RAISED_LIMITS = "raised-limits/1"
+BLINDING = "blinding/1"
 RUNNER = "runner/1"
 WITNESS = "witness/1"
 SET_LIMITS = "set-limits/1"
@@ -27,6 +28,7 @@ FEATURES = frozenset(
         SOUNDNESS,
         ARMS,
         RAISED_LIMITS,
+        BLINDING,
         RUNNER,
         WITNESS,
         SET_LIMITS,

@@ -32,10 +32,12 @@ from governor.model.versions import FORMAT, as_format_1
 from governor.seal.ledger import Manifest
 from governor.state.advance import (
     advance,
+    format_in,
     require,
     require_features,
 )
 from governor.state.approvals import named_approvers
+from governor.state.blinding import require_blinding
 from governor.state.run import Run
 
 _DERIVED = re.compile(r"runs(/[A-Za-z0-9][A-Za-z0-9._-]{0,99}){2,6}")
@@ -83,7 +85,7 @@ class History:
         if isinstance(record, begins) or not self.records:
             return FORMAT
         run = self.runs.get(record.run or "")
-        return run.format if run else self.records[-1].format
+        return format_in(run, record) if run else self.records[-1].format
 
     def apply(self, record: r.Record, head: str) -> None:
         """Raises EvidenceError, and then leaves the state as it was."""
@@ -140,6 +142,7 @@ class History:
             require(known, "it holds a row outside its plan")
             return run
         named_approvers(plan)
+        require_blinding(run, record)
         require(run.runner != record.signer, "its runner is its own author", "malformed")
         has_secret = record.commitment is not None
         require(has_secret == (run.runner is None), "the wrong party has its secret", "malformed")

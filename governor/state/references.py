@@ -45,6 +45,8 @@ def references(record: r.Record) -> Iterator[Reference]:
                 yield Reference(digest, kinds=WORKSPACES | TRANSCRIPTS)
             if record.renditions:
                 yield Reference(record.renditions, True, WORKSPACES)
+            if record.sources:
+                yield Reference(record.sources, True, WORKSPACES | TRANSCRIPTS)
         case r.Judged():
             if record.source:
                 yield Reference(record.source)

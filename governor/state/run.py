@@ -15,6 +15,7 @@ from governor.model.records import (
     DecisionRecord,
     ExtensionRecord,
     ImportRecord,
+    JudgeTemplate,
     LookRecord,
     PacketRecord,
     PlanRecord,
@@ -202,6 +203,11 @@ class Run:
     @property
     def format(self) -> int:
         return self.terms.format
+
+    @property
+    def judge_template(self) -> JudgeTemplate | None:
+        """The judge's wording, where the plan's record sealed it."""
+        return self.record.judge_template if isinstance(self.record, PlanRecord) else None
 
     @property
     def frozen(self) -> Frozen:

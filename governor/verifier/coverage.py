@@ -23,6 +23,11 @@ class Gap(Enum):
     CLOCK = "the clock ran backwards"
     SET = "only its set would tell"
     LIMIT = "over a limit of time or size"
+    EARLIER = "an earlier release did not seal how it was made"
+    SECRET = "the blinding secret is not revealed yet"
+    NOT_TEXT = "not text, or too large to compare"
+    REPLY = "the reply is not strict JSON in the form that was asked for"
+    UNSEEN = "an answer was set aside, as the judge could not see all of the work"
 
 
 def unless_withheld(compute: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | Gap:
@@ -41,6 +46,7 @@ class Coverage:
     def __init__(self) -> None:
         self._checked = Counter[str]()
         self._skipped = Counter[tuple[str, Gap]]()
+        self.notes: list[str] = []
 
     def count(self, noun: str, gap: Gap | None = None) -> None:
         """One thing that was checked, or that the gap kept from being checked."""
@@ -53,4 +59,5 @@ class Coverage:
         checked = [counted(number, noun) for noun, number in self._checked.items()]
         skipped = [f"{counted(n, noun)} ({gap.value})" for (noun, gap), n in self._skipped.items()]
         parts = {"checked": checked, "not checked": skipped}
-        return [f"{title}: {', '.join(counts)}" for title, counts in parts.items() if counts]
+        texts = [f"{title}: {', '.join(counts)}" for title, counts in parts.items() if counts]
+        return [*self.notes, *texts]

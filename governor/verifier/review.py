@@ -1,136 +1,163 @@
-"""Builds each packet and each question to the judge again, and reads the judge's replies again."""
+"""Checks that each packet shows the run's own outputs, under the labels that its secret gives."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from itertools import combinations
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
-from governor.decision.blinding import key_of_packet, revealed
-from governor.decision.controls import control_questions
+from governor.decision.blinding import key_of_packet, layout, revealed
+from governor.decision.questions import empty_item, empty_packet
 from governor.model import limits
 from governor.model.codec import encode
 from governor.model.errors import EvidenceError
-from governor.model.plan import JUDGE
-from governor.model.records import ControlRecord, VerdictRecord
-from governor.model.review import Packet
-from governor.packets.judge_questions import (
-    JudgeQuestion,
-    in_any_unicode,
-    prompt_for,
-    questions_of,
-)
-from governor.packets.judge_replies import REPLY_BYTES, read_reply
-from governor.packets.judge_sight import all_given, sight_of, workspace_of
-from governor.packets.packet import build_packets
-from governor.seal.digests import digest_of
-from governor.seal.memory import Memory
+from governor.model.review import Item, Output, Packet
+from governor.seal.store import Objects
+from governor.state.attempts import Trial
 from governor.state.packets import SealedPacket
 from governor.state.run import Run
+from governor.state.schedule import Slot
 from governor.verifier.coverage import Coverage, Gap
 from governor.verifier.experiment import Experiment, packet_of
-from governor.verifier.markers import has_secrets, is_redaction_of
+from governor.verifier.judge import check_judge
+from governor.verifier.sources import Losses, SourceCheck, WorkShown, checks_of, work_shown
 
 
 def check_review(experiment: Experiment, run: Run, coverage: Coverage) -> Iterator[EvidenceError]:
-    questions = {q.subject: q for q in control_questions(experiment.store, run)}
-    is_whole = True
+    """Yield what is wrong with the run's packets and with the judge's calls."""
+    losses = Losses()
     for sealed in run.packets:
-        yield from _of_packet(experiment, run, sealed, coverage)
-        if (digest := sealed.record.packets.get(JUDGE)) and run.plan.judge:
-            if digest in experiment.store:
-                every = questions_of(
-                    packet_of(experiment, digest), sealed.singly, sight_of(run.plan.judge)
-                )
-                questions |= {question.subject: question for question in every}
-            else:
-                is_whole = False
-    endings = {record.start: record for record in run.controls} | {
-        r.start: r for r in run.verdicts if isinstance(r, VerdictRecord) and r.start
+        record = sealed.record
+        for path, digest in record.derived.items():
+            if path.endswith("/packet.json") and digest not in record.packets.values():
+                yield EvidenceError("mapping", f"{path}: not a packet that {record.file} names")
+        try:
+            _check_packets(experiment, run, sealed, coverage, losses)
+        except ValueError as error:
+            yield EvidenceError("mapping", f"{record.file}: {error}")
+        except EvidenceError as problem:
+            if problem.kind != "missing-object":  # Step 2 has said whether it may be absent.
+                raise
+            coverage.count("packet", Gap.WITHHELD)
+    if losses.by_arm:
+        # A count by arm would tell a reviewer whose outputs have the marks.
+        coverage.notes.append(f"{run.id}'s reviewers lost {losses.text(run.decision is not None)}")
+    yield from check_judge(experiment, run, coverage)
+
+
+def _check_packets(
+    experiment: Experiment, run: Run, sealed: SealedPacket, coverage: Coverage, losses: Losses
+) -> None:
+    """Check every reviewer's packet of one record. Raise ValueError for the first fault."""
+    store = experiment.store
+    record = sealed.record
+    packets = {name: packet_of(experiment, digest) for name, digest in record.packets.items()}
+    items = [
+        [run.trials[str(Slot(case, arm, repeat))] for arm in arms]
+        for (case, repeat), arms in sealed.items.items()
+    ]
+    trials = [trial for item in items for trial in item]
+    sources = SourceCheck(store, record, trials, coverage, losses) if record.sources else None
+    expected = {
+        trial.id: sources.rebuild(trial) if sources else WorkShown(checks_of(trial))
+        for trial in trials
     }
-    for subject, asks in run.judging.items():
-        if subject not in questions:
-            if is_whole:
-                start = asks.attempts[0].start
-                yield EvidenceError("mapping", f"{start.file}: no packet has this question")
-            coverage.count("judge's call", Gap.WITHHELD)
-            continue
-        unreadable = ""
-        for attempt in asks.attempts:
-            if record := endings.get(attempt.start.seq):
-                prompt = prompt_for(questions[subject], attempt.start.format, unreadable)
-                yield from _of_call(experiment, run, record, questions[subject], prompt, coverage)
-                unreadable = record.unreadable
-
-
-def _of_packet(
-    experiment: Experiment, run: Run, sealed: SealedPacket, coverage: Coverage
-) -> Iterator[EvidenceError]:
-    """Until the secret is revealed, all but the ids, the labels and the order can be compared."""
-    record, key = sealed.record, key_of_packet(run, sealed, revealed(run))
-    for path, digest in record.derived.items():
-        if path.endswith("/packet.json") and digest not in record.packets.values():
-            yield EvidenceError("mapping", f"{path}: not a packet that {record.file} names")
-    try:
-        built = build_packets(
-            experiment.store, run, sealed.items, key or bytes(32), record.format, record.renditions
-        )
-        given = {name: packet_of(experiment, digest) for name, digest in record.packets.items()}
-    except EvidenceError as problem:
-        if problem.kind != "missing-object":  # Step 2 has said whether it may be absent.
-            raise
-        coverage.count("packet", Gap.WITHHELD)
-        return
-    coverage.count("packet")
-    for reviewer, packet in given.items():
-        own = built.by_reviewer[reviewer]
-        if replace(packet, items=()) != replace(own, items=()):
-            yield EvidenceError("mapping", f"{record.file}: its rubric or terms are not the plan's")
-        elif packet != own if key else _unlabelled(packet) != _unlabelled(own):
-            yield EvidenceError("mapping", f"{record.file}: it does not show this run's outputs")
-    if record.identical != built.identical:
-        yield EvidenceError("mapping", f"{record.file}: other outputs than it says are identical")
-    leaks = digest_of(encode(built.leaks)), built.total("masked"), built.total("flagged")
-    if (record.leaks, record.masked, record.flagged) != leaks:
-        yield EvidenceError("mapping", f"{record.file}: its leak scan is not that of these outputs")
-
-
-def _unlabelled(packet: Packet) -> list[tuple[bytes, list[bytes]]]:
-    return sorted(
-        (encode(replace(item, id="", outputs={})), sorted(map(encode, item.outputs.values())))
-        for item in packet.items
+    cases = {trial.slot.case: trial.case for trial in trials}
+    blanks = {name: empty_item(store, run, case) for name, case in cases.items()}
+    wanted = Counter(
+        _unlabelled(blanks[item[0].slot.case], [expected[trial.id] for trial in item])
+        for item in items
     )
+    _require_alike(sealed, run, expected)
+    key = key_of_packet(run, sealed, revealed(run))
+    outputs: dict[str, Output] = {}
+    for reviewer, packet in packets.items():
+        if replace(packet, items=()) != empty_packet(store, run, reviewer):
+            raise ValueError("its rubric or terms are not the plan's")
+        found = Counter(
+            _unlabelled(item, [work_shown(each, bool(sources)) for each in item.outputs.values()])
+            for item in packet.items
+        )
+        if found != wanted:
+            raise ValueError("it does not show this run's outputs")
+        if key is not None:
+            by_trial = _by_trial(run, sealed, key, packet, blanks)
+            if outputs and by_trial != outputs:
+                raise ValueError("its reviewers were shown different outputs")
+            outputs = by_trial
+    if key is not None:
+        for trial in trials:
+            if work_shown(outputs[trial.id], bool(sources)) != expected[trial.id]:
+                raise ValueError(f"the output that stands for {trial.id} is not that trial's")
+            if sources:
+                sources.check_files(trial, outputs[trial.id])
+        _require_identical(sealed, items, outputs)
+        if not sources:
+            _require_unswapped(store, items, outputs)
+    coverage.count("packet")
+    if not sources:
+        coverage.count("packet's wording", Gap.EARLIER)
+    elif key is None:
+        coverage.count("packet's labelling", Gap.SECRET)
 
 
-def _of_call(
-    experiment: Experiment,
-    run: Run,
-    record: ControlRecord | VerdictRecord,
-    question: JudgeQuestion,
-    prompt: str,
-    coverage: Coverage,
-) -> Iterator[EvidenceError]:
-    store, call = experiment.store, record.call
-    if call is None or not call.counts:
-        return
-    if any(digest and digest not in store for digest in (call.prompt, call.answer)):
-        coverage.count("judge's call", Gap.WITHHELD)
-        return
-    wanted = prompt.encode(errors="backslashreplace")
-    is_sent, is_redacted = call.prompt == digest_of(wanted), False
-    if call.prompt and not is_sent:
-        sent = store.read(call.prompt, limits.PACKET_BYTES)
-        sent, wanted = in_any_unicode(sent), in_any_unicode(wanted)
-        if not (is_sent := sent == wanted) and "prompt" in call.redacted and has_secrets(run.plan):
-            is_redacted = is_redaction_of(sent, wanted)
-    if call.system or not (is_sent or is_redacted):
-        yield EvidenceError("mapping", f"{record.file}: the judge was not asked its question")
-    given = all_given(question.shown, question.sight)
-    if given and call.before and call.before != workspace_of(Memory(store), given):
-        yield EvidenceError("mapping", f"{record.file}: the judge was not given the packet's files")
-    try:
-        reply = store.excerpt(call.answer, REPLY_BYTES)[0]
-        said = [read_reply(reply, question, record.format, call.pictures_refused)]
-    except (ValueError, RecursionError):
-        said = []
-    coverage.count("judge's call", Gap.REDACTED if is_redacted else None)
-    if said != list(record.items):
-        yield EvidenceError("mapping", f"{record.file}: its verdict is not the judge's reply")
+def _unlabelled(item: Item, outputs: list[WorkShown]) -> Hashable:
+    """Return what can be compared of an item while its id and its labels are secret."""
+    return encode(replace(item, id="", outputs={})), frozenset(Counter(outputs).items())
+
+
+def _by_trial(
+    run: Run, sealed: SealedPacket, key: bytes, packet: Packet, blanks: dict[str, Item]
+) -> dict[str, Output]:
+    """Return the output that stands for each trial, if the items are where the key puts them."""
+    outputs: dict[str, Output] = {}
+    places = layout(run, sealed.items, key, packet.reviewer)
+    for place, item in zip(places, packet.items, strict=True):
+        is_placed = replace(item, outputs={}) == replace(blanks[place.case], id=place.item)
+        if not is_placed or list(item.outputs) != list(place.arms):
+            raise ValueError("its items or labels are not those that the secret gives")
+        outputs |= {place.trial(label): output for label, output in item.outputs.items()}
+    return outputs
+
+
+def _require_alike(sealed: SealedPacket, run: Run, expected: dict[str, WorkShown]) -> None:
+    """Check what the groups of identical outputs show without the secret."""
+    for group in sealed.record.identical:
+        if not expected.keys() >= set(group):
+            raise ValueError("it calls an output identical that it does not show")
+        slots = [run.trials[name].slot for name in group]
+        items = {(slot.case, slot.repeat) for slot in slots}
+        if len(items) > 1 or len({expected[name] for name in group}) > 1:
+            raise ValueError("outputs that it calls identical differ")
+
+
+def _require_identical(
+    sealed: SealedPacket, items: list[list[Trial]], outputs: dict[str, Output]
+) -> None:
+    """Identical outputs tie, so the groups may neither claim too much nor leave any out."""
+    groups = {name: group for group in sealed.record.identical for name in group}
+    if len(groups) != sum(map(len, sealed.record.identical)):
+        raise ValueError("it lists an identical output twice")
+    for item in items:
+        for one, other in combinations(item, 2):
+            output = outputs[one.id]
+            is_equal = output == outputs[other.id]
+            is_grouped = other.id in groups.get(one.id, ())
+            is_whole = not output.cut and all(each.added is not UNSET for each in output.artifacts)
+            if is_grouped and not is_equal:
+                raise ValueError("outputs that it calls identical differ")
+            if is_equal and is_whole and one.after and other.after and not is_grouped:
+                raise ValueError(f"it does not say that {one.id} and {other.id} are identical")
+
+
+def _require_unswapped(
+    objects: Objects, items: list[list[Trial]], outputs: dict[str, Output]
+) -> None:
+    """Without sources, an answer that was shown word for word still shows whose it is."""
+    for item in items:
+        shown = {outputs[trial.id].answer for trial in item}
+        for trial in item:
+            answer, is_long = objects.excerpt(trial.answer, limits.MIB)
+            if not is_long and answer in shown and answer != outputs[trial.id].answer:
+                raise ValueError(f"the answer of {trial.id} stands under another trial's label")

@@ -7,10 +7,12 @@ from decimal import Decimal
 import pytest
 
 from governor.agents.local import Local
+from governor.decision.spans import shown_text
 from governor.model.agent import Agent
 from governor.model.allowed import Allowed
 from governor.model.errors import InputError
-from governor.packets.blind_text import BlindScan, Cleaner
+from governor.packets.added_terms import terms_of
+from governor.packets.masking import CaseWords, Masker, MaskPatterns
 from governor.plans.plan_toml import DEFAULT_MODEL
 from governor.report.frozen_files import files_section
 from governor.runner.confinement import confined
@@ -253,7 +255,13 @@ def test_a_reviewer_is_not_told_the_additions_or_the_model(lab):
     arm = 'agent.model = "small-4-5"\nmcp.tickets.command = ["sh"]\nplugins = ["review"]'
     cli_plan(lab, f'{arm}\nsubagents = ["critic.md"]')
     lab.prepare()
-    cleaner = Cleaner(BlindScan(read(lab.exp).store, lab.state().frozen).terms("Review it."), True)
+    frozen = lab.state().frozen
+    arms = [terms_of(read(lab.exp).store, frozen, arm) for arm in frozen.plan.arms]
+    masker = Masker(MaskPatterns(arms, (), CaseWords("Check it.", "")))
+
+    def shown(text):
+        return shown_text(text.encode(), masker.answer(text.encode(), len(text), len(text)))
+
     for telling in (
         "mcp__tickets__lookup",
         "tickets MCP server",
@@ -261,10 +269,10 @@ def test_a_reviewer_is_not_told_the_additions_or_the_model(lab):
         "review:house-rules",
         "fault-finder",
         "Small 4 5",
-        "/box/tools/.plugins/review/run.sh",
+        ".plugins/review",
     ):
-        assert cleaner.name(f"I am {telling} here") == "I am [masked] here"
-    assert cleaner.name("Two tickets need review.") == "Two tickets need review."
+        assert shown(f"I am {telling} here") == "I am [masked] here"
+    assert shown("Two tickets need review.") == "Two tickets need review."
 
 
 def test_instructions_and_plugins_say_what_they_lack(lab):

@@ -1,9 +1,7 @@
 """Reviewers and judges see the files that an agent made, and nothing in them tells its arm."""
 
 import base64
-import io
 import json
-import zipfile
 
 import pytest
 
@@ -66,8 +64,7 @@ def test_a_spreadsheet_with_formulas_beats_one_full_of_errors(lab):
     good, bad = (by_path(output)["costs.xlsx"] for output in sides(lab, "SUM"))
     assert good["text"] == "## Sheet Costs\nA1: Rent | B1: 2 | C1: =SUM(B1:B1)\n"
     assert bad["text"].endswith("C1: =#REF!+1 → #REF!\n")
-    copy = zipfile.ZipFile(io.BytesIO(base64.b64decode(good["data"])))
-    assert copy.read("docProps/core.xml") == b"<core></core>"
+    assert base64.b64decode(good["data"]) == WORKING
     lab.step("export", "--output", "copy", "--withhold", "workspaces")
     lab.governor("verify", "copy")
     assert not coding.holds(lab.folder / "copy", "SUM(B1")
@@ -76,7 +73,7 @@ def test_a_spreadsheet_with_formulas_beats_one_full_of_errors(lab):
     assert kinds(forged.write("forged", new_signer())) == {"mapping"}
 
 
-def test_documents_and_views_are_made_in_a_sandbox_and_copies_are_blind(lab, browser):
+def test_documents_and_views_are_made_in_a_sandbox_and_copies_are_whole(lab, browser):
     needs_bubblewrap()
     both = {"deck.pptx": pptx(), "bomb.xlsx": zipped({"big": b" " * (129 << 20)})}
     skilled = {
@@ -96,14 +93,12 @@ def test_documents_and_views_are_made_in_a_sandbox_and_copies_are_blind(lab, bro
     assert ours["deck.pptx"]["text"] == "## Slide 1\nStart\n## Slide 2\nEnd\n"
     assert ours["a.pdf"]["text"] == "## Page 1\nPort 7431\n"
     assert not any("%PDF" in output["diff"] for output in sides(lab, ""))
-    assert b"house" not in base64.b64decode(ours["a.pdf"]["data"])
-    assert base64.b64decode(ours["a.png"]["data"]) == png(9)
+    assert {name: base64.b64decode(ours[name]["data"]) for name in skilled} == skilled
     assert not theirs["a.png"]["written"] and "expands past" in ours["bomb.xlsx"]["problem"]
     assert theirs["a.docx"]["text"] == "Hello\n[hidden: psst]\n"
-    assert ours["a.docx"]["data"] is theirs["a.docx"]["data"] is None
     (look,) = ours["a.png"]["views"]
     assert look["text"].split() == sorted(skilled | both) and len(look["pictures"]) == 1
-    assert "house" not in json.dumps(packet(lab)) and "[masked]" not in json.dumps(packet(lab))
+    assert "[masked]" not in json.dumps(packet(lab))
     assert done["telling"] == {"ann": [packet(lab)["items"][0]["id"]]}
     decide(lab, verdict(lab, likes=""))
     lab.step("verify")
@@ -188,70 +183,34 @@ def test_a_lock_file_does_not_hide_the_source_and_lines_are_counted_rightly(lab)
         "package-lock.json": (90000, 0),
     }
     source, _, lock = output["diff"].partition("+++ b/package-lock.json\n")
-    header, *lines, note = lock.splitlines()
-    assert "-port = 80\n+port = 7431\n" in source and header == f"@@ -0,0 +1,{len(lines)} @@"
-    assert note == "\\ cut: in all, 90,000 lines were added and 0 removed"
+    header, *lines, mark = lock.splitlines()
+    assert "-port = 80\n+port = 7431\n" in source
+    assert (header, lines[-1], mark) == ("@@ -0,0 +1,90000 @@", f"+{len(lines)}", "[cut]")
     files = by_path(output)
     assert list(files) == ["long.txt", "z.py", "package-lock.json"]
     assert files["package-lock.json"]["cut"] and files["package-lock.json"]["text"][:4] == "1\n2\n"
 
 
-SPOKEN = {
-    "I'll use the house-rules skill.\n\nPort 1.": "Port 1.",
-    "I'll use the `house-rules` skill to look that up. Port 2.": "Port 2.",
-    "Per the House Rules skill, the port is 3.": "The port is 3.",
-    "The port is 4, according to .agents/skills/house-rules/SKILL.md.": "The port is 4.",
-    "The house-rules skill says that it is 5.": "It is 5.",
-    "I used the skill and found 6.": "Found 6.",
-    "It is 7 (from the house-rules skill).": "It is 7.",
-    "Using the house-rules skill to find the port. It is 8.": "It is 8.",
-    "I'll use the house-rules skill to write `9.txt`.": "I'll write `9.txt`.",
-    "I'm using the house-rules skill for this, then I'll try 10.": "I'll try 10.",
-    "**Skill used:** `house-rules`\nPort 11.": "Port 11.",
-    "port = 12  # per the house-rules skill": "port = 12",
-    "<!-- Generated with the house-rules skill -->\n13": "13",
-    "I found 14 by following the house-rules skill.": "I found 14.",
-    "Use new Map() and align-items: baseline.": "Use new Map() and align-items: baseline.",
-}
-
-
-def test_self_reference_goes_without_a_trace_and_ordinary_words_stay(lab):
-    arms = '[arms.baseline]\n[arms.new]\nskills = ["skills/house-rules"]'
-    script = writing({"said": "\n".join(SPOKEN).encode()}, {"said": b"No idea."}) + "cat said"
-    done = blinded(lab, script=script, arms=arms, **ONE)
+def test_an_announcement_goes_from_the_answer_and_stays_in_a_file(lab):
+    said = "I'll use the house-rules skill.\n\nPort 1."
+    script = writing({"said": said.encode()}, {"said": b"No idea."}) + "cat said"
+    done = blinded(lab, script=script, **ONE)
     output = sides(lab, "Port 1")[0]
-    assert output["answer"] == by_path(output)["said"]["text"] == "\n".join(SPOKEN.values())
-    leaks = json.loads(lab.text(lab.state().packet.leaks))
-    assert {leak["action"] for leak in leaks} == {"removed"} and not done["telling"]
-    assert "I'll use the house-rules skill." in {leak["text"] for leak in leaks}
+    assert output["answer"] == "Port 1." and by_path(output)["said"]["text"] == said
+    assert "+I'll use the house-rules skill.\n" in output["diff"] and done["telling"]
     decide(lab, verdict(lab))
-    removed = sum(leak["count"] for leak in leaks)
-    assert f"taken out: {removed}." in next(lab.exp.rglob("decision.md")).read_text()
+    lab.step("verify")
 
 
-def test_a_removed_line_leaves_no_gap_in_the_diff(lab):
-    signed = b"# Generated with the house-rules skill\n\nx = 1  # per the skill\n"
-    blinded(lab, script=writing({"a.py": signed}, {"a.py": b"x = 1\n"}), **ONE)
-    first, second = sides(lab, "")
-    assert first == second and first["diff"].endswith("@@ -0,0 +1 @@\n+x = 1\n")
-
-
-def test_a_sentence_that_needs_its_reference_keeps_its_meaning_and_is_flagged(lab):
-    needed = """The port is not in the {}.
-        It comes from the {}.
-        It is based on the {}.
-        I did it without using the {}.
-        This is in line with the {}.
-        I followed the {}, which has 80.
-        The {} says the port is 80, but the code has 90.
-        The {} says nothing about it."""
-    said = needed.replace("{}", "house-rules skill").encode()
-    script = writing({"said": said}, {"said": b"No skill covers this."}) + "cat said"
+def test_a_mark_and_a_word_on_the_missing_skill_are_both_counted(lab):
+    script = "test -d .agents && echo It is not in the house-rules skill. || echo No skill has it."
     blinded(lab, script=script, **ONE)
-    assert sides(lab, "The port")[0]["answer"] == needed.replace("{}", "notes")
+    assert sides(lab, "It is")[0]["answer"] == "It is not in the [masked].\n"
     leaks = json.loads(lab.text(lab.state().packet.leaks))
-    flagged = {(leak["trial"], leak["text"]) for leak in leaks if leak["action"] == "flagged"}
-    assert flagged == {("c1/skill/1", "house-rules skill"), ("c1/baseline/1", "No skill")}
+    assert {(leak["trial"], leak["action"], leak["text"]) for leak in leaks} == {
+        ("c1/skill/1", "masked", "house-rules skill"),
+        ("c1/baseline/1", "flagged", "No skill"),
+    }
 
 
 @pytest.mark.parametrize(
@@ -277,7 +236,9 @@ def test_blind_names_the_items_that_hold_a_skills_title(lab):
 def test_actions_are_listed_without_the_loading_of_the_skill(lab, kind, monkeypatch):
     monkeypatch.setenv(coding.KEY_NAMES[kind], coding.KEY)
     with model_server(steps("Done.")) as server:
-        server.script = steps(coding.LOAD[kind], Run("cat .*/skills/*/SKILL.md; git log"), "Done.")
+        server.script = steps(
+            coding.LOAD[kind], Run("cat .*/skills/*/SKILL.md; true"), Run("git log"), "Done."
+        )
         coding.plan(lab, kind, server, case="", tables="[review]")
         lab.prepare()
         lab.run("--jobs", 2)

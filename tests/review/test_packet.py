@@ -24,8 +24,8 @@ def test_an_item_holds_the_work_and_nothing_that_tells_the_arm(lab):
     lab.write("rubric.md", "Prefer the right port.")
     script = """\
         echo 'port = 7431' > main.py; echo summary > out.txt; mkdir __pycache__; touch __pycache__/x.pyc
-        test -f AGENTS.md && echo more >> AGENTS.md && echo As AGENTS.md says
-        for own in .agents/skills/h*/; do touch $own/log && echo ${own}SKILL.md House Rules; done
+        test -f AGENTS.md && echo more >> AGENTS.md && echo As AGENTS.md says so
+        for own in .agents/skills/h*/; do touch $own/log && echo See ${own}SKILL.md; done
         grep staging .agents/skills/*/SKILL.md; echo Done.
     """
     case = 'workspace = "app"\noutputs = ["out.txt"]\nchecks = [{ contains = "7431" }]'
@@ -49,11 +49,11 @@ def test_an_item_holds_the_work_and_nothing_that_tells_the_arm(lab):
         assert len(set(re.findall("[0-9a-f]{40,}", text))) <= 1  # The packet's own digest.
     leaks = json.loads(lab.text(lab.state().packet.leaks))
     assert {(leak["action"], leak["text"]) for leak in leaks} == {
-        ("removed", "As AGENTS.md says"),
-        ("removed", ".agents/skills/house-rules/SKILL.md House Rules"),
+        ("masked", "AGENTS.md"),
+        ("masked", ".agents/skills/house-rules/SKILL.md"),
         ("flagged", "the staging server listens on port 7431"),
     }
-    assert (done["masked"], done["flagged"]) == (0, 2)
+    assert (done["masked"], done["flagged"]) == (4, 2)
     decide(lab, verdict(lab))
     lab.step("verify")
 
@@ -64,11 +64,11 @@ def test_work_beside_an_arms_files_is_shown(lab):
     arms = THREE.replace('"AGENTS.md" = "agent.sh"', '"docs" = "guides"')
     script = """\
         echo New. > docs/api.md; mkdir -p .claude; echo {} > .claude/settings.json
-        test ! -f docs/style.md || { echo more >> docs/style.md; echo Read docs/style.md; }
+        test ! -f docs/style.md || { echo more >> docs/style.md; echo I read docs/style.md.; }
     """
     blinded(lab, script=script, arms=arms, case='workspace = "app"', cases=1)
     outputs = packet(lab)["items"][0]["outputs"].values()
-    assert sorted(output["answer"] for output in outputs) == ["", "", "Read notes.md\n"]
+    assert sorted(output["answer"] for output in outputs) == ["", "", "I read [masked].\n"]
     for output in outputs:
         assert [a["path"] for a in output["artifacts"]] == [".claude/settings.json", "docs/api.md"]
 
@@ -92,9 +92,9 @@ def test_what_cannot_be_shown_ties_only_when_it_is_the_same(lab, script, unseen,
     assert len(lab.state().packet.identical) == sets
 
 
-def test_a_name_that_the_task_uses_is_masked_only_where_it_names_the_skill(lab):
+def test_a_name_that_the_task_uses_is_kept_but_for_an_announcement(lab):
     lab.write("skills/house-rules/SKILL.md", "---\nname: port\ndescription: x\n---\n")
-    blinded(lab, script="echo The port is 7431, says the port skill.")
+    blinded(lab, script="echo The port is 7431, per the port skill.")
     assert packet(lab)["items"][0]["outputs"]["A"]["answer"] == "The port is 7431.\n"
 
 

@@ -55,7 +55,7 @@ def test_a_redacted_question_is_not_checked_and_needs_a_secret(ledger, monkeypat
     redacted(ledger)
     found = governor.verify(ledger.write("forged", new_signer()))
     assert "1 judge's call (a secret was redacted)" in found.lines["recomputation"].text
-    monkeypatch.setattr("governor.verifier.review.has_secrets", lambda plan: False)
+    monkeypatch.setattr("governor.verifier.judge.has_secrets", lambda plan: False)
     assert kinds("forged") == {"mapping"}
 
 

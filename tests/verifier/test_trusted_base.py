@@ -5,7 +5,7 @@ import sys
 
 from tests.support.lab import ROOT
 
-BASE = {"verifier", "packets", "decision", "state", "analysis", "seal", "model"}
+BASE = {"verifier", "decision", "state", "analysis", "seal", "model"}
 SCRIPT = """
 import sys, governor
 assert all(governor.verify(path).ok for path in sys.argv[1:])

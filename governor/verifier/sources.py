@@ -1,0 +1,325 @@
+"""Makes a packet's texts again from their sealed sources, and counts what each arm lost."""
+
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from governor.decision import spans as rules
+from governor.decision.patches import (
+    NOT_COMPARED,
+    apply_hunks,
+    change_of,
+    content_of,
+    lines_of,
+    patch_header,
+)
+from governor.model import limits
+from governor.model.codec import decode
+from governor.model.records import PacketRecord
+from governor.model.review import Output, ShownFile
+from governor.model.sources import SOURCES_FILE, Patch, Sources, Spans
+from governor.model.text import counted
+from governor.seal.digests import digest_of
+from governor.seal.store import Objects
+from governor.seal.tree import (
+    FILE,
+    FOLDER,
+    KIND_NAMES,
+    LINK,
+    Entry,
+    changes,
+    lookup,
+    read_node,
+    shown,
+    walk,
+)
+from governor.state.attempts import Trial
+from governor.verifier.coverage import Coverage, Gap
+
+_PARTS = {"answer", "diff", "files", "actions"}
+_MOST_READ = 4 * limits.PACKET_BYTES  # A short list of sources can name one large object often.
+
+_Checks = tuple[tuple[str, str], ...]
+_Changes = dict[str, list[tuple[Entry | None, Entry | None]]]
+"""The old and the new entry of each changed path. Two paths that are not UTF-8 may read alike."""
+
+
+class WorkShown(NamedTuple):
+    """The parts of an output that follow from its trial and its sources alone."""
+
+    checks: _Checks
+    answer: str = ""
+    diff: str = ""
+    actions: tuple[str, ...] | None = None
+
+
+def checks_of(trial: Trial) -> _Checks:
+    """Return the label and the state of each of the trial's checks."""
+    results = trial.scored.checks if trial.scored else ()
+    pairs = zip(trial.case.checks, results, strict=True)
+    return tuple((check.label, result.state) for check, result in pairs)
+
+
+def work_shown(output: Output, has_sources: bool) -> WorkShown:
+    """Return those parts of an output, or only its checks where the packet has no sources."""
+    checks = tuple((check.name, check.result) for check in output.checks)
+    if not has_sources:
+        return WorkShown(checks)
+    actions = None if output.actions is UNSET else output.actions
+    return WorkShown(checks, output.answer, output.diff, actions)
+
+
+class Losses:
+    """By arm, the bytes under each kind of span, and the changed files that were not listed."""
+
+    def __init__(self) -> None:
+        self.by_arm = defaultdict[str, Counter[str]](Counter)
+
+    def add(self, trial: Trial, spans: Spans) -> None:
+        lost = self.by_arm[trial.slot.arm]
+        for span in spans:
+            lost[span.kind] += span.size
+
+    def text(self, by_arm: bool) -> str:
+        if not by_arm:
+            return _loss_text(sum(self.by_arm.values(), Counter()))
+        arms = sorted(self.by_arm.items())
+        return " and ".join(f"of {arm} {_loss_text(lost)}" for arm, lost in arms)
+
+
+def _loss_text(lost: Counter[str]) -> str:
+    words = {"remove": "removed", "mask": "masked", "cut": "cut"}
+    parts = [f"{counted(lost[kind], 'byte')} {word}" for kind, word in words.items() if lost[kind]]
+    if lost["unlisted"]:
+        parts.append(f"{counted(lost['unlisted'], 'changed file')} not listed")
+    return f"({', '.join(parts)})" if parts else "(nothing)"
+
+
+class SourceCheck:
+    """The sources of one packet record. Each method raises ValueError for what does not fit."""
+
+    def __init__(
+        self,
+        objects: Objects,
+        record: PacketRecord,
+        trials: list[Trial],
+        coverage: Coverage,
+        losses: Losses,
+    ) -> None:
+        self._objects = objects
+        self._coverage = coverage
+        self._losses = losses
+        self._read_bytes = 0
+        self._line_counts: dict[tuple[str, str], tuple[int, int]] = {}
+        self._files = _files_in(objects, record.sources)
+        self._renditions = _files_in(objects, record.renditions)
+        index = read_node(objects, record.sources or "").get(SOURCES_FILE)
+        if index is None or index.kind != FILE:
+            raise ValueError(f"its sources have no {SOURCES_FILE.decode()}")
+        self._sources = decode(objects.read(index.digest, limits.PACKET_BYTES), dict[str, Sources])
+        if self._sources.keys() != {trial.id for trial in trials}:
+            raise ValueError("its sources are not those of the trials that it covers")
+
+    def rebuild(self, trial: Trial) -> WorkShown:
+        """Return the answer, the diff and the actions that the trial's sources give."""
+        sources = self._sources[trial.id]
+        try:
+            return WorkShown(
+                checks=checks_of(trial),
+                answer=self._answer(trial, sources.answer),
+                diff=self._diff(trial, sources.patches),
+                actions=self._actions(trial, sources.actions),
+            )
+        except ValueError as error:
+            raise ValueError(f"the sources of {trial.id}: {error}") from None
+
+    def check_files(self, trial: Trial, output: Output) -> None:
+        """Check what the output says of the trial's files. `rebuild` comes first."""
+        try:
+            self._check_artifacts(trial, output)
+            self._check_shown(trial, output)
+        except ValueError as error:
+            raise ValueError(f"the output of {trial.id}: {error}") from None
+
+    def _kept(self, digest: str | None, spans: Spans, *, may_remove: bool = False) -> bytes:
+        """Return the bytes of a source that come before its cut."""
+        size = self._objects.size(digest) if digest else 0
+        rules.require_legal(spans, size, may_remove=may_remove)
+        kept = rules.kept_bytes(spans, size)
+        self._read_bytes += kept
+        if kept > limits.PACKET_BYTES or self._read_bytes > _MOST_READ:
+            raise ValueError("they give more text than a packet can hold")
+        return rules.first_bytes(self._objects, digest, kept)
+
+    def _answer(self, trial: Trial, spans: Spans) -> str:
+        kept = self._kept(trial.answer, spans, may_remove=True)
+        shortest = rules.shortest_cut_answer(len(self._sources))
+        if rules.is_cut(spans) and len(kept) < shortest:
+            raise ValueError(f"the answer is cut to less than {shortest:,} bytes")
+        self._losses.add(trial, spans)
+        return rules.shown_text(kept, spans)
+
+    def _actions(self, trial: Trial, edits: tuple[Spans, ...]) -> tuple[str, ...] | None:
+        sealed = rules.sealed_actions(self._objects, trial)
+        actions = sealed or []
+        is_cut = bool(edits) and rules.is_cut(edits[-1])
+        if len(edits) > len(actions) or (len(edits) < len(actions) and not is_cut):
+            raise ValueError("they do not account for each action")
+        texts = []
+        for action, spans in zip(actions, edits, strict=False):
+            rules.require_legal(spans, len(action), may_remove=True)
+            self._losses.add(trial, spans)
+            texts.append(rules.shown_text(action, spans))
+        self._losses.by_arm[trial.slot.arm]["cut"] += sum(map(len, actions[len(edits) :]))
+        return None if sealed is None else tuple(filter(None, texts))
+
+    def _changes(self, trial: Trial) -> _Changes:
+        found: _Changes = {}
+        if trial.before and trial.after:
+            for path, old, new in changes(self._objects, trial.before, trial.after):
+                found.setdefault(shown(path), []).append((old, new))
+        return found
+
+    def _diff(self, trial: Trial, patches: tuple[Patch, ...]) -> str:
+        changed = self._changes(trial) if patches else {}
+        parts = []
+        for patch in patches:
+            if patch.source not in self._files or not changed.get(patch.path):
+                raise ValueError(f"the patch of {patch.path} is not sealed, or is of no change")
+            self._check_patch(trial, patch, changed[patch.path])
+            parts.append(rules.shown_patch(self._kept(patch.source, patch.spans), patch.spans))
+            self._losses.add(trial, patch.spans)
+        return "".join(parts)
+
+    def _check_patch(
+        self, trial: Trial, patch: Patch, changed: list[tuple[Entry | None, Entry | None]]
+    ) -> None:
+        """Apply the patch, and take its change off the list, so that no change is shown twice."""
+        data = self._objects.read(patch.source, limits.PACKET_BYTES)
+        fault = "it does not give the file after the trial"
+        for old, new in changed:
+            header = patch_header(patch.path, old, new)
+            if not data.startswith(header):
+                continue
+            hunks = data[len(header) :]
+            if hunks == NOT_COMPARED:
+                self._coverage.count("file's diff", Gap.NOT_TEXT)
+                changed.remove((old, new))
+                return
+            try:
+                result = apply_hunks(hunks, content_of(self._objects, old))
+            except ValueError as error:
+                fault = str(error)
+                continue
+            if result == content_of(self._objects, new):
+                signs = Counter(line[:1] for line in lines_of(hunks))
+                self._line_counts[trial.id, patch.path] = (signs[b"+"], signs[b"-"])
+                self._coverage.count("file's diff")
+                changed.remove((old, new))
+                return
+        raise ValueError(f"the patch of {patch.path}: {fault}")
+
+    def _check_artifacts(self, trial: Trial, output: Output) -> None:
+        changed = self._changes(trial)
+        for artifact in output.artifacts:
+            entries = changed.get(artifact.path, [])
+            kinds = {(change_of(old, new), _kind_of(new or old)) for old, new in entries}
+            counts = self._line_counts.get((trial.id, artifact.path), (UNSET, UNSET))
+            is_miscounted = len(entries) == 1 and (artifact.added, artifact.removed) != counts
+            if (artifact.change, artifact.kind) not in kinds or is_miscounted:
+                raise ValueError(f"the trial did not change {artifact.path} as it says")
+        unlisted = changed.keys() - {artifact.path for artifact in output.artifacts}
+        self._losses.by_arm[trial.slot.arm]["unlisted"] += sum(
+            _kind_of(new or old) != KIND_NAMES[FOLDER]
+            for path in unlisted
+            for old, new in changed[path]
+        )
+        results = trial.scored.checks if trial.scored else ()
+        for check, result in zip(output.checks, results, strict=True):
+            if check.notes and not (result.tampered or result.altered):
+                raise ValueError(f'the check "{check.name}" has a note without a cause')
+
+    def _check_shown(self, trial: Trial, output: Output) -> None:
+        files = output.shown or ()
+        texts = {(file.path, file.text or "") for file in files}
+        paths = {file.path for file in files}
+        if not texts.issuperset(output.files.items()) or not (paths | _PARTS) >= set(output.cut):
+            raise ValueError("it speaks of a file that it does not show")
+        if not files:
+            return
+        excerpts = defaultdict[str, list[Spans]](list)
+        for excerpt in self._sources[trial.id].texts:
+            excerpts[excerpt.source].append(excerpt.spans)
+        converted = self._results(excerpts, self._renditions)
+        for file in files:
+            at_path = self._entries(trial, file.path)
+            blobs = {entry.digest for entry in at_path if entry.kind == FILE}
+            links = [content_of(self._objects, entry) for entry in at_path if entry.kind == LINK]
+            direct = self._results(excerpts, blobs) | dict.fromkeys(links, ())
+            self._check_file(trial, file, blobs, direct, converted)
+
+    def _entries(self, trial: Trial, path: str) -> list[Entry]:
+        """Return the entries with this path. There is none for a named file that was not left."""
+        found = []
+        if trial.after and "\\x" in path:
+            found = [entry for at, entry in walk(self._objects, trial.after) if shown(at) == path]
+        if trial.after and not found:
+            found = list(filter(None, [lookup(self._objects, trial.after, path)]))
+        named = trial.case.outputs
+        if not found and path not in named and path not in map(posixpath.normpath, named):
+            raise ValueError(f"the trial has no file {path}")
+        return found
+
+    def _results(self, excerpts: dict[str, list[Spans]], sources: set[str]) -> dict[bytes, Spans]:
+        """Return the bytes that each excerpt of these sources gives, with its spans."""
+        return {
+            rules.apply_spans(self._kept(source, spans), spans): spans
+            for source in sources & excerpts.keys()
+            for spans in excerpts[source]
+        }
+
+    def _check_file(
+        self,
+        trial: Trial,
+        file: ShownFile,
+        blobs: set[str],
+        direct: dict[bytes, Spans],
+        converted: dict[bytes, Spans],
+    ) -> None:
+        """`direct` has the texts that come from the file itself, and `converted` the renditions."""
+        direct_texts = {data.decode(errors="replace"): spans for data, spans in direct.items()}
+        other_texts = {data.decode(errors="replace"): spans for data, spans in converted.items()}
+        for text in filter(None, [file.text, *(view.text for view in file.views)]):
+            if text in direct_texts:
+                self._losses.add(trial, direct_texts[text])
+                self._coverage.count("shown text")
+            elif text in other_texts:
+                self._losses.add(trial, other_texts[text])
+                self._coverage.count("conversion", Gap.COMMAND)
+            else:
+                raise ValueError(f"a text of {file.path} does not come from its sources")
+        for data in _copies(file):
+            digest = digest_of(data)
+            is_sealed = digest in blobs or digest in self._renditions
+            if not (is_sealed or data in direct or data in converted):
+                raise ValueError(f"a copy of {file.path} does not come from its sources")
+
+
+def _copies(file: ShownFile) -> Iterator[bytes]:
+    if file.data is not None:
+        yield file.data
+    for view in file.views:
+        yield from (picture.data for picture in view.pictures)
+
+
+def _kind_of(entry: Entry | None) -> str:
+    return KIND_NAMES[entry.kind] if entry else ""
+
+
+def _files_in(objects: Objects, tree: str | None) -> set[str]:
+    """Return the digest of every file in the tree."""
+    entries = walk(objects, tree) if tree else ()
+    return {entry.digest for _, entry in entries if entry.kind == FILE}
