@@ -4,6 +4,8 @@ import base64
 import os
 from contextlib import ExitStack, suppress
 from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,14 +27,25 @@ from governor.trial.jobs import CallJob
 from governor.trial.sealing import Sealer
 
 _NO_ROOM = "No space left on the experiment's disk"
+_SETUP_SECONDS = 1800
+_DETAIL_CHARS = 300
+
+
+class _Workspace(NamedTuple):
+    """What a call left: its files, its repository, and a remark if either could not be sealed."""
+
+    tree: str | None
+    git: str | None = None
+    remark: str = ""
 
 
 def exact_seconds(seconds: float | None) -> Decimal | None:
+    """Return a duration as a record holds it."""
     return None if seconds is None else Decimal(f"{seconds:.6f}")
 
 
 def perform(host: Host, batch: Batch, job: CallJob) -> Call:
-    """Commits the batch, with as much of the call as the store has room for."""
+    """Make the call, and commit the batch with as much of it as the store has room for."""
     with ExitStack() as stack:
         try:
             box = stack.enter_context(host.box(job.place.name, job.role))
@@ -40,40 +53,107 @@ def perform(host: Host, batch: Batch, job: CallJob) -> Call:
         except OSError as error:
             return _unstarted(f"the trial could not be set up: {error.strerror}")
         if reply is None and box.stop.is_set():
-            before, reply = None, unspent("interrupted", "stopped before the launch")
+            before = None
+            reply = unspent("interrupted", "stopped before the launch")
         if reply is None and is_full(box.root):
             return _unstarted("the temporary disk is full")
-        reply = reply or _ask(host, batch, box, job)
+        if reply is None:
+            reply = _ask(host, batch, box, job)
         try:
-            call = _seal(host, batch, box, job, before, reply)
+            call = _seal(host, batch, box, job, reply, before=before)
             batch.commit()
         except OSError as error:
             if not is_no_room(error):
                 raise
             return _salvage(host, batch, box, job, reply)
-        return _excused(call, reply)
+        return _unspent_if_idle(call, reply)
+
+
+def set_up(host: Host, batch: Batch, box: Box, job: CallJob) -> tuple[str | None, Reply | None]:
+    """Fill the box. Return the tree that the agent starts from, or else a reply that says why not."""
+    tree = job.place.tree
+    if tree is None:
+        return None, Reply("infrastructure", "the earlier stage's workspace was not sealed")
+    has_tools = host.plan.agents[job.role].has_tools
+    if not has_tools and not job.setup:
+        return tree, None
+    try:
+        host.workspaces.install(batch, box, job.place, tree)
+        if has_tools:
+            host.workspaces.watch(box, job.place)
+        if job.tools:
+            restore(batch, job.tools, box.tools)
+        if not job.setup:
+            return tree, None
+        failure = _run_setup(host, box, job.setup)
+        if failure:
+            return None, failure
+        return Sealer(batch, host.agents.secrets()).workspace(box.work), None
+    except (InputError, FaultError) as error:
+        return None, unspent("infrastructure", str(error), fatal=True)
+
+
+def without_bulk(call: Call) -> Call:
+    """Return the call without its workspace and transcript, for a store that has no room for them."""
+    return replace(
+        call,
+        detail=_with_remark(
+            call.detail, f"the workspace and transcript were not sealed: {_NO_ROOM}"
+        ),
+        fatal=True,
+        stdout=None,
+        stderr=None,
+        commands=None,
+        actions=None,
+        before=None,
+        after=None,
+        git=None,
+    )
+
+
+def _run_setup(host: Host, box: Box, command: str) -> Reply | None:
+    """Run the case's setup command. If it fails, return the reply that takes the agent's place."""
+    seconds = max(float(host.plan.budget.call_seconds), _SETUP_SECONDS)
+    ended = box.shell(command, seconds=seconds, env=host.plain_env(), network=True)
+    if ended.cause == "stopped":
+        return unspent("interrupted", "stopped in setup")
+    if ended.cause != "exit" or ended.status:
+        cut = cut_short(ended)
+        how = cut[1] if cut else f"exit status {ended.status}"
+        detail = f"the setup command failed ({how}): {box.last_words()}"
+        return unspent("infrastructure", detail, fatal=True)
+    box.stdout.unlink()
+    box.stderr.unlink()
+    return None
 
 
 def _ask(host: Host, batch: Batch, box: Box, job: CallJob) -> Reply:
-    seconds = float(host.plan.budget.call_seconds)
-    backoff = float(host.plan.budget.backoff_seconds)
-    skills = {name: _instructions(host, batch, job, name) for name in job.skills}
+    other_skills = frozenset() if job.role == JUDGE else host.skills.difference(job.skills)
     request = Request(
-        box,
-        job.prompt,
-        job.system,
-        job.seed,
-        seconds,
-        skills,
-        job.force,
-        job.schema,
-        backoff,
-        host.skills.difference(job.skills) if job.role != JUDGE else frozenset(),
-        job.has_material,
-        tuple((name, _data_url(batch, job, name)) for name in job.pictures),
+        box=box,
+        prompt=job.prompt,
+        system=job.system,
+        seed=job.seed,
+        seconds=float(host.plan.budget.call_seconds),
+        skills={name: _instructions(host, batch, job, name) for name in job.skills},
+        force=job.force,
+        schema=job.schema,
+        backoff=float(host.plan.budget.backoff_seconds),
+        foreign=other_skills,
+        has_material=job.has_material,
+        pictures=tuple((name, _data_url(batch, job, name)) for name in job.pictures),
         added=job.added,
     )
     return host.agents.adapters[job.role].call(request)
+
+
+def _instructions(host: Host, batch: Batch, job: CallJob, skill: str) -> str:
+    """Return a skill's text from the starting tree, which no setup or earlier stage has touched."""
+    path = f"{host.plan.agent.skills_folder}/{skill}/{SKILL_FILE}"
+    entry = lookup(batch, job.place.commit or EMPTY, path)
+    if entry is None or entry.kind != FILE:
+        return ""
+    return body_of(as_text(batch.read(entry.digest), path))
 
 
 def _data_url(batch: Batch, job: CallJob, name: str) -> str:
@@ -83,86 +163,45 @@ def _data_url(batch: Batch, job: CallJob, name: str) -> str:
 
 
 def _unstarted(detail: str) -> Call:
-    return Call("infrastructure", detail, True, usage=NOTHING_USED, usd=Decimal(0), unspent=True)
+    return Call(
+        "infrastructure", detail, fatal=True, usage=NOTHING_USED, usd=Decimal(0), unspent=True
+    )
 
 
-def _excused(call: Call, reply: Reply) -> Call:
-    """A fatal fault with no sign of any work, such as a refused login, is taken to have cost nothing."""
+def _unspent_if_idle(call: Call, reply: Reply) -> Call:
+    """Mark as free a fatal fault with no sign of any work, such as a refused login."""
     if reply.commands or reply.usd or (reply.usage and reply.usage.tokens):
         return call
-    printed = call.answer == call.stdout  # What a refused command prints is a complaint.
+    is_complaint = call.answer == call.stdout  # What a refused command prints is no answer.
     free = replace(
         call,
         usage=NOTHING_USED,
         usd=Decimal(0),
         commands=None,
         actions=None,
-        answer=None if printed else call.answer,
+        answer=None if is_complaint else call.answer,
     )
     return replace(free, unspent=True) if free.did_nothing else call
 
 
-def without_bulk(call: Call) -> Call:
-    """The call with neither workspace nor transcript, for a store that has no room for them."""
-    detail = f"{call.detail} (the workspace and transcript were not sealed: {_NO_ROOM})".strip()
-    bare = replace(call, stdout=None, stderr=None, commands=None, before=None, after=None, git=None)
-    return replace(bare, actions=None, detail=detail, fatal=True)
-
-
 def _salvage(host: Host, batch: Batch, box: Box, job: CallJob, reply: Reply) -> Call:
-    """Keeps the answer and the usage, or failing that the usage. Either way the run stops."""
+    """Seal the answer and the usage, or failing that the usage. Either way the run stops."""
     batch.make_room()
     try:
-        call = _seal(host, batch, box, job, None, reply, transcript=False)
+        call = _seal(host, batch, box, job, reply, before=None, transcript=False)
         batch.commit()
         return without_bulk(call)
     except OSError as error:
         if not is_no_room(error):
             raise
     batch.make_room()
-    detail = f"its answer could not be sealed: {_NO_ROOM}"
-    return Call("interrupted", detail, True, usage=reply.usage, usd=_usd(host, job, reply))
-
-
-def set_up(host: Host, batch: Batch, box: Box, job: CallJob) -> tuple[str | None, Reply | None]:
-    """The tree that the agent starts from, and a reply in its stead if it cannot start."""
-
-    def failed(detail: str) -> tuple[None, Reply]:
-        return None, unspent("infrastructure", detail, fatal=True)
-
-    if (tree := job.place.tree) is None:
-        return None, Reply("infrastructure", "the earlier stage's workspace was not sealed")
-    if not host.plan.agents[job.role].has_tools and not job.setup:
-        return tree, None
-    try:
-        host.workspaces.install(batch, box, job.place, tree)
-        if host.plan.agents[job.role].has_tools:
-            host.workspaces.watch(box, job.place)
-        if job.tools:
-            restore(batch, job.tools, box.tools)
-        if not job.setup:
-            return tree, None
-        seconds = max(float(host.plan.budget.call_seconds), 1800)
-        ended = box.shell(job.setup, seconds=seconds, env=host.plain_env(), network=True)
-        if ended.cause == "stopped":
-            return None, unspent("interrupted", "stopped in setup")
-        if ended.cause != "exit" or ended.status:
-            how = (cut_short(ended) or ("", f"exit status {ended.status}"))[1]
-            return failed(f"the setup command failed ({how}): {box.last_words()}")
-        box.stdout.unlink()
-        box.stderr.unlink()
-        return Sealer(batch, host.agents.secrets()).workspace(box.work), None
-    except (InputError, FaultError) as error:
-        return failed(str(error))
-
-
-def _instructions(host: Host, batch: Batch, job: CallJob, name: str) -> str:
-    """From the starting tree, which neither setup nor an earlier stage has touched."""
-    path = f"{host.plan.agent.skills_folder}/{name}/{SKILL_FILE}"
-    entry = lookup(batch, job.place.commit or EMPTY, path)
-    if entry is None or entry.kind != FILE:
-        return ""
-    return body_of(as_text(batch.read(entry.digest), path))
+    return Call(
+        "interrupted",
+        f"its answer could not be sealed: {_NO_ROOM}",
+        fatal=True,
+        usage=reply.usage,
+        usd=host.plan.agents[job.role].usd(reply.usage, reply.usd),
+    )
 
 
 def _seal(
@@ -170,51 +209,45 @@ def _seal(
     batch: Batch,
     box: Box,
     job: CallJob,
-    before: str | None,
     reply: Reply,
+    *,
+    before: str | None,
     transcript: bool = True,
 ) -> Call:
-    agent, detail = host.plan.agents[job.role], reply.detail
+    """Store all that the call left, and return its record."""
+    agent = host.plan.agents[job.role]
     sealer = Sealer(batch, host.agents.secrets())
-    answer, after, git = sealer.capture("answer", reply.answer), before, None
-    if box.filled:
-        after = None
-    elif before is not None and agent.has_tools:
-        try:
-            after = sealer.workspace(box.work)
-            try:
-                git = host.workspaces.seal_repository(sealer, box, job.place)
-            except InputError as error:
-                git = put_node(batch, {})
-                detail = f"{detail} (it left its repository unusable: {error})".strip()
-        except (InputError, OSError) as error:
-            # Only a fault of the store loses the call. A workspace that cannot be read does not.
-            if isinstance(error, OSError) and not _is_about(error, box):
-                raise
-            why = cause_of(error)
-            after, detail = None, f"{detail} (the workspace could not be sealed: {why})".strip()
-    checked = job.checked and agent.has_tools and reply.outcome == "finished"
+    answer = sealer.capture("answer", reply.answer)
+    after, git, remark = _seal_workspace(host, sealer, box, job, before)
+    will_be_checked = job.checked and agent.has_tools and reply.outcome == "finished"
     if after is not None and answer is not None and job.save_as:
         after = with_answer(batch, after, job.save_as, answer)
-    elif after and checked and sealer.is_exact and not sealer.redacted:
+    elif after and will_be_checked and sealer.is_exact and not sealer.redacted:
         with suppress(OSError):
             host.workspaces.keep(box, job.place, after, git)
-    commands = None if reply.commands is None or not transcript else encode(reply.commands).decode()
-    actions = None if reply.actions is None or not transcript else encode(reply.actions).decode()
-
-    stdout, stderr = (box.stdout, box.stderr) if transcript else (None, None)
 
     def line(text: str | None) -> str | None:
-        return text and one_line(sealer.words(text).replace(str(box.root), "…"), 300)
+        if not text:
+            return text
+        return one_line(sealer.cleaned_excerpt(text).replace(str(box.root), "…"), _DETAIL_CHARS)
 
+    def stream(name: str, file: Path) -> str | None:
+        return sealer.capture(name, file) if transcript else None
+
+    def listing(name: str, entries: object) -> str | None:
+        if entries is None or not transcript:
+            return None
+        return sealer.excerpts(name, encode(entries).decode())
+
+    answered_on_stdout = transcript and reply.answer == box.stdout
     return Call(
         outcome=reply.outcome,
-        detail=line(detail) or "",
+        detail=line(_with_remark(reply.detail, remark)) or "",
         fatal=reply.fatal or box.filled,
         exit_status=reply.exit_status,
         seconds=exact_seconds(reply.seconds),
         usage=reply.usage,
-        usd=_usd(host, job, reply),
+        usd=agent.usd(reply.usage, reply.usd),
         at_list_price=bool(agent.list_prices and reply.usage and reply.usd is None),
         isolation=box.isolation if agent.has_tools else "no-tools",
         model=line(reply.model),
@@ -225,22 +258,43 @@ def _seal(
         system=sealer.text("system", job.system) if job.system else None,
         prompt=sealer.text("prompt", job.prompt),
         answer=answer,
-        stdout=answer if reply.answer == box.stdout else sealer.capture("stdout", stdout),
-        stderr=sealer.capture("stderr", stderr),
-        commands=commands and sealer.excerpts("commands", commands),
+        stdout=answer if answered_on_stdout else stream("stdout", box.stdout),
+        stderr=stream("stderr", box.stderr),
+        commands=listing("commands", reply.commands),
         before=before,
         after=after,
         git=git,
-        actions=actions and sealer.excerpts("actions", actions),
+        actions=listing("actions", reply.actions),
         pictures_refused=reply.pictures_refused,
-        redacted=tuple(sealer.redacted),
+        redacted=tuple(sealer.redacted),  # It comes last, as the lines above add to it.
     )
 
 
-def _is_about(error: OSError, box: Box) -> bool:
+def _seal_workspace(
+    host: Host, sealer: Sealer, box: Box, job: CallJob, before: str | None
+) -> _Workspace:
+    """Only a fault of the store loses the call. A workspace that cannot be read does not."""
+    if box.filled:
+        return _Workspace(None)
+    if before is None or not host.plan.agents[job.role].has_tools:
+        return _Workspace(before)
+    try:
+        tree = sealer.workspace(box.work)
+        try:
+            return _Workspace(tree, host.workspaces.seal_repository(sealer, box, job.place))
+        except InputError as error:
+            no_repository = put_node(sealer.batch, {})
+            return _Workspace(tree, no_repository, f"it left its repository unusable: {error}")
+    except (InputError, OSError) as error:
+        if isinstance(error, OSError) and not _arose_in(box, error):
+            raise
+        return _Workspace(None, remark=f"the workspace could not be sealed: {cause_of(error)}")
+
+
+def _arose_in(box: Box, error: OSError) -> bool:
     path = os.fsdecode(error.filename) if error.filename else ""
     return isinstance(error, NotADirectoryError) or path.startswith(str(box.root))
 
 
-def _usd(host: Host, job: CallJob, reply: Reply) -> Decimal | None:
-    return host.plan.agents[job.role].usd(reply.usage, reply.usd)
+def _with_remark(detail: str, remark: str) -> str:
+    return f"{detail} ({remark})".strip() if remark else detail

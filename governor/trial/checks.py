@@ -4,9 +4,11 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from governor.agents.protocol import NOTHING_USED, cut_short
 from governor.agents.sandbox.box import Box
@@ -27,64 +29,75 @@ from governor.trial.jobs import CheckerJob, Checkout, ScoreJob, Unscored
 from governor.trial.measures import measured
 from governor.trial.sealing import Sealer, workspace_path
 
-_LISTED = 50
-_NOT_RUN = (126, 127)
+_PATHS_LISTED = 50
+_NOT_RUN = (126, 127)  # A shell's exit statuses for a program that it cannot run or find.
+_UNSEALED = "the workspace was not sealed"
 # How sh and bash report a file that is not there. Neither matches a name sought on the PATH.
 _ABSENT_FILE = re.compile(
     r": (\S+/\S+): (?:not found|Permission denied)$|sh: (?:line \d+: )?(\S+): No such file"
 )
 
 
+class Protection:
+    """Tells whether a check's `protect` covers a path. It takes paths, and .gitignore patterns."""
+
+    def __init__(self, protect: tuple[str, ...]) -> None:
+        self._paths = tuple(os.fsencode(os.path.normpath(path)) + b"/" for path in protect)
+        self._patterns = Patterns(path.removeprefix("./") for path in protect)
+
+    def __call__(self, path: bytes, is_folder: bool) -> bool:
+        is_named = (path + b"/").startswith(self._paths)
+        return is_named or bool(self._patterns.matches(path, is_folder))
+
+
 def score(host: Host, batch: Batch, job: ScoreJob) -> Scored:
-    results, measures = [], dict.fromkeys(job.measures, None) | dict[str, Decimal | None]()
+    """Run each of the trial's checks, and read the measures that they give."""
+    results = []
+    measures: dict[str, Decimal | None] = dict.fromkeys(job.measures)
     for check, hidden in zip(job.checks, job.hidden, strict=True):
         if check.run is None:
-            results.append(match(check, _answer(host, batch, job.place, job.answer)))
+            result = match(check, _answer(host, batch, job.place, job.answer))
         elif job.place.tree is None or job.before is None:
-            results.append(CheckResult(None, "the workspace was not sealed"))
+            result = CheckResult(None, _UNSEALED)
         else:
             with host.box(job.place.name, max_output=limits.TEXT_BYTES) as box:
-                results.append(_run(host, batch, box, job, check, hidden))
-                if results[-1].passed is not None:
-                    own = {n: m for n, m in job.measures.items() if m.check == check.name}
-                    measures |= {name: measured(measure, box) for name, measure in own.items()}
+                result = _run_check(host, batch, box, job, check, hidden)
+                for name, measure in job.measures.items():
+                    if measure.check == check.name and result.passed is not None:
+                        measures[name] = measured(measure, box)
+        results.append(result)
     return Scored(tuple(results), measures)
 
 
 def run_checker(host: Host, batch: Batch, job: CheckerJob) -> Call:
-    """A checker that finds fault has done its work: only one that cannot run has failed."""
-    free = Call(
-        "infrastructure", "the workspace was not sealed", usage=NOTHING_USED, usd=Decimal(0)
-    )
-    if (tree := job.place.tree) is None:
+    """Run a checker stage. One that finds fault has done its work: it fails only if it cannot run."""
+    free = Call("infrastructure", _UNSEALED, usage=NOTHING_USED, usd=Decimal(0))
+    if job.place.tree is None:
         return free
     with host.box(job.place.name, max_output=limits.TEXT_BYTES) as box:
-        tree = overlay(batch, tree, job.hidden) if job.hidden else tree
+        tree = overlay(batch, job.place.tree, job.hidden) if job.hidden else job.place.tree
         seconds = float(host.plan.budget.call_seconds)
         ended = _launch(
-            host, batch, box, job.place, tree, job.answer, job.command, job.hidden, seconds
+            host, batch, box, job, tree, command=job.command, hidden=job.hidden, seconds=seconds
         )
-        broke, sealer = _breakage(box, job.command, ended), Sealer(batch, host.agents.secrets())
-        unable = bool(broke) and ended.cause in ("exit", "unlaunched")
+        breakage = _breakage(box, job.command, ended)
+        cannot_run = bool(breakage) and ended.cause in ("exit", "unlaunched")
+        sealer = Sealer(batch, host.agents.secrets())
         output = sealer.capture("answer", box.stdout, box.stderr)
-        return Call(
-            "interrupted"
-            if ended.cause in ("stopped", "full")
-            else "infrastructure"
-            if broke
-            else "finished",
-            f"the checker {broke}" if broke else "",
-            fatal=unable or box.filled,
+        call = replace(
+            free,
+            outcome="infrastructure" if breakage else "finished",
+            detail=f"the checker {breakage}" if breakage else "",
+            fatal=cannot_run or box.filled,
             exit_status=ended.status,
             seconds=exact_seconds(ended.seconds),
-            usage=free.usage,
-            usd=free.usd,
             isolation=box.isolation,
-            answer=None if unable else output,
-            stderr=output if unable else None,
-            unspent=unable,
+            answer=None if cannot_run else output,
+            stderr=output if cannot_run else None,
+            unspent=cannot_run,
             redacted=tuple(sealer.redacted),
         )
+        return replace(call, outcome="interrupted") if ended.cause in ("stopped", "full") else call
 
 
 def _answer(host: Host, batch: Batch, place: Checkout, answer: str | None) -> Iterable[bytes]:
@@ -92,16 +105,21 @@ def _answer(host: Host, batch: Batch, place: Checkout, answer: str | None) -> It
     return host.unredacted(chunks) if "answer" in place.redacted else chunks
 
 
-def _run(
+def _run_check(
     host: Host, batch: Batch, box: Box, job: ScoreJob, check: Check, hidden: str | None
 ) -> CheckResult:
+    """Run a check's command, with its protected files put back and its hidden files added."""
     assert job.place.tree and job.before and check.run
-    reverts, tampered = _protected(batch, check.protect, job.before, job.place.tree)
-    tree = graft(batch, job.place.tree, reverts) if reverts else job.place.tree
-    tree = overlay(batch, tree, hidden) if hidden else tree
+    reverts, tampered = _protected_changes(batch, check.protect, job.before, job.place.tree)
+    tree = job.place.tree
+    if reverts:
+        tree = graft(batch, tree, reverts)
+    if hidden:
+        tree = overlay(batch, tree, hidden)
+    seconds = float(check.seconds)
     try:
         ended = _launch(
-            host, batch, box, job.place, tree, job.answer, check.run, hidden, float(check.seconds)
+            host, batch, box, job, tree, command=check.run, hidden=hidden, seconds=seconds
         )
     except InputError as error:
         return CheckResult(None, str(error).replace(str(box.root), "…"))
@@ -109,98 +127,104 @@ def _run(
         raise Unscored
     if ended.cause == "full":
         raise FaultError("the temporary disk is full, so a check could not run")
-    broke = _breakage(box, check.run, ended)
-    launched = box.launched
-    ours = {path for path, _, _ in changes(batch, job.place.tree, tree)}
-    altered = [
-        path
-        for path, entry in walk(batch, tree)
-        if entry.kind == FILE and path not in ours and not is_cache(path)
-        if workspace_path(path) not in job.place.redacted
-        and _differs(box.work, path, entry, launched)
-    ]
+    breakage = _breakage(box, check.run, ended)
+    altered = list(_altered_by_check(batch, box, job.place, tree))
     return CheckResult(
-        None if broke else (ended.status == 0) != check.negate,
-        broke or f"exit status {ended.status}",
-        Sealer(batch, host.agents.secrets()).capture("output", box.stdout, box.stderr),
-        tuple(map(shown, tampered[:_LISTED])),
-        tuple(map(shown, altered[:_LISTED])),
+        passed=None if breakage else (ended.status == 0) != check.negate,
+        detail=breakage or f"exit status {ended.status}",
+        output=Sealer(batch, host.agents.secrets()).capture("output", box.stdout, box.stderr),
+        tampered=tuple(map(shown, tampered[:_PATHS_LISTED])),
+        altered=tuple(map(shown, altered[:_PATHS_LISTED])),
     )
+
+
+def _altered_by_check(batch: Batch, box: Box, place: Checkout, tree: str) -> Iterator[bytes]:
+    """Yield the agent's files that the check changed or removed. The box began as `tree`."""
+    assert place.tree
+    put_in_for_check = {path for path, _, _ in changes(batch, place.tree, tree)}
+    for path, entry in walk(batch, tree):
+        if entry.kind != FILE or path in put_in_for_check or is_cache(path):
+            continue
+        is_redacted = workspace_path(path) in place.redacted
+        if not is_redacted and _differs(box.work, path, entry, box.launched):
+            yield path
 
 
 def _launch(
     host: Host,
     batch: Batch,
     box: Box,
-    place: Checkout,
+    job: ScoreJob | CheckerJob,
     tree: str,
-    answer: str | None,
+    *,
     command: str,
     hidden: str | None,
     seconds: float,
 ) -> Exit:
-    host.workspaces.install(batch, box, place, tree)
-    with (answer_file := box.tools / "answer").open("wb") as file:
-        file.writelines(_answer(host, batch, place, answer))
+    """Run the command without a network, in a copy of `tree`, with the answer in a file."""
+    host.workspaces.install(batch, box, job.place, tree)
+    answer_file = box.tools / "answer"
+    with answer_file.open("wb") as file:
+        file.writelines(_answer(host, batch, job.place, job.answer))
     env = host.plain_env() | {"GOVERNOR_ANSWER": box.seen(answer_file)}
-    files = walk(batch, hidden) if hidden else ()
-    scripts = [box.work / os.fsdecode(p) for p, e in files if e.kind == FILE and e.mode & 0o100]
+    hidden_files = walk(batch, hidden) if hidden else ()
+    scripts = [
+        box.work / os.fsdecode(path)
+        for path, entry in hidden_files
+        if entry.kind == FILE and entry.mode & stat.S_IXUSR
+    ]
     return box.shell(command, seconds=seconds, env=env, network=False, scripts=scripts)
 
 
 def _breakage(box: Box, command: str, ended: Exit) -> str | None:
-    """Why the command's status says nothing about the agent's work, if that is so.
-
-    A program that cannot be found is the check's fault, unless the agent was to supply it.
-    """
-    if cut := cut_short(ended):
+    """Return why the command's status says nothing about the agent's work, if that is so."""
+    cut = cut_short(ended)
+    if cut:
         return cut[1].replace(str(box.root), "…")
-    if ended.status not in _NOT_RUN:
-        return None
-    first = next(iter(shlex.shlex(command, posix=True, punctuation_chars=True)), "")
-    named = [first] if "/" in first else []
-    if said := _ABSENT_FILE.search(box.last_words()):
-        named.append(said[1] or said[2])
-    if any(not os.path.isabs(path) and not os.access(box.work / path, os.X_OK) for path in named):
-        return None
-    return f"could not run a program (exit status {ended.status})"
+    if ended.status in _NOT_RUN and not _misses_agents_program(box, command):
+        return f"could not run a program (exit status {ended.status})"
+    return None
 
 
-def _protected(
+def _misses_agents_program(box: Box, command: str) -> bool:
+    """Whether the program that could not run is one that the agent was to leave in the workspace."""
+    first_word = next(iter(shlex.shlex(command, posix=True, punctuation_chars=True)), "")
+    paths = [first_word] if "/" in first_word else []
+    complaint = _ABSENT_FILE.search(box.last_words())
+    if complaint:
+        paths.append(complaint[1] or complaint[2])
+    relative = [path for path in paths if not os.path.isabs(path)]
+    return any(not os.access(box.work / path, os.X_OK) for path in relative)
+
+
+def _protected_changes(
     batch: Batch, protect: tuple[str, ...], before: str, after: str
 ) -> tuple[dict[bytes, Entry | None], list[bytes]]:
-    """The edits that put protected paths back as they were, and the files that had changed."""
+    """Return the edits that put protected paths back as they were, and the files that had changed."""
+    if not protect:
+        return {}, []
     reverts: dict[bytes, Entry | None] = {}
     tampered = []
     covers = Protection(protect)
-    for path, was, now in changes(batch, before, after) if protect else ():
+    for path, was, now in changes(batch, before, after):
         kinds = {entry.kind for entry in (was, now) if entry}
-        inside = any(path[:at] in reverts for at, byte in enumerate(path) if byte == ord("/"))
-        if inside or covers(path, FOLDER in kinds):
-            if not inside:
-                reverts[path] = was
-            if kinds != {FOLDER} and not is_cache(path):
-                tampered.append(path)
+        folders = (path[:at] for at, byte in enumerate(path) if byte == ord("/"))
+        if not any(folder in reverts for folder in folders):
+            if not covers(path, FOLDER in kinds):
+                continue
+            reverts[path] = was
+        if kinds != {FOLDER} and not is_cache(path):
+            tampered.append(path)
     return reverts, tampered
 
 
-class Protection:
-    """`protect` takes plain paths, and patterns as in .gitignore."""
-
-    def __init__(self, protect: tuple[str, ...]) -> None:
-        self._paths = [os.fsencode(os.path.normpath(path)) + b"/" for path in protect]
-        self._patterns = Patterns(path.removeprefix("./") for path in protect)
-
-    def __call__(self, path: bytes, is_folder: bool) -> bool:
-        plain = (path + b"/").startswith(tuple(self._paths))
-        return plain or bool(self._patterns.matches(path, is_folder))
-
-
 def _differs(work: Path, path: bytes, entry: Entry, launched: int) -> bool:
-    """Only a file whose inode changed since the launch is read again."""
+    """Whether the file is not the entry. It is read only if its inode changed since the launch."""
+    file = os.fsencode(work) + b"/" + path
     try:
-        status = os.lstat(file := os.fsencode(work) + b"/" + path)
-        same = stat.S_ISREG(status.st_mode) and status.st_size == entry.size
-        return not same or (status.st_ctime_ns >= launched and digest_of_file(file) != entry.digest)
+        status = os.lstat(file)
+        if not stat.S_ISREG(status.st_mode) or status.st_size != entry.size:
+            return True
+        return status.st_ctime_ns >= launched and digest_of_file(file) != entry.digest
     except OSError as error:
         return not isinstance(error, PermissionError)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from governor.seal.digests import digest_of
+from governor.seal.digests import PREFIX, digest_of
 from governor.seal.store import Objects
 from governor.seal.tree import FOLDER, changes
 from governor.trial.git_files import Commit, write_index, write_pack
@@ -32,8 +32,11 @@ _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding\n"
 
 
 class Histories:
+    """Packs each starting commit once, under `folder`, and copies it into workspaces."""
+
     def __init__(self, objects: Objects, folder: Path) -> None:
-        self._objects, self._folder = objects, folder
+        self._objects = objects
+        self._folder = folder
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._built: set[str] = set()
 
@@ -41,7 +44,7 @@ class Histories:
     def installing(
         self, tree: str, work: Path, differs: Callable[[bytes], bool], peers: Sequence[str] = ()
     ) -> Iterator[None]:
-        """Makes the repository in another thread, while the block writes the files of `work`.
+        """Make the repository in another thread, while the block writes the files of `work`.
 
         `differs` tells the paths that do not hold what `tree` does. The commit leaves out every file
         on which `tree` and its `peers` disagree, so its id does not tell them apart.
@@ -52,40 +55,44 @@ class Histories:
         write_index(work, made.result().files, differs)
 
     def commit(self, tree: str, peers: Sequence[str]) -> Commit:
-        master = self._master(tree, peers)
-        with self._locks[master.name]:
-            if master.name not in self._built:
+        """Return the starting commit. The first call for these trees packs it."""
+        folder = self._pack_folder(tree, peers)
+        with self._locks[folder.name]:
+            if folder.name not in self._built:
                 self._folder.mkdir(mode=0o700, exist_ok=True)
-                master.mkdir(exist_ok=True)
-                commit = write_pack(self._objects, tree, master, self._disputed(tree, peers))
-                (master / "commit").write_bytes(msgspec.msgpack.encode(commit))
-                self._built.add(master.name)
-        return msgspec.msgpack.decode((master / "commit").read_bytes(), type=Commit)
+                folder.mkdir(exist_ok=True)
+                commit = write_pack(self._objects, tree, folder, self._differing_files(tree, peers))
+                (folder / "commit").write_bytes(msgspec.msgpack.encode(commit))
+                self._built.add(folder.name)
+        return msgspec.msgpack.decode((folder / "commit").read_bytes(), type=Commit)
 
-    def _master(self, tree: str, peers: Sequence[str]) -> Path:
-        return self._folder / digest_of("".join(sorted([tree, *peers])).encode()).partition(":")[2]
+    def _pack_folder(self, tree: str, peers: Sequence[str]) -> Path:
+        """Return the folder of the pack, which all the arms of a case share."""
+        digest = digest_of("".join(sorted([tree, *peers])).encode())
+        return self._folder / digest.removeprefix(PREFIX)
 
-    def _disputed(self, tree: str, peers: Sequence[str]) -> set[bytes]:
-        """The files of `tree` that a peer lacks, or has otherwise."""
+    def _differing_files(self, tree: str, peers: Sequence[str]) -> set[bytes]:
+        """Return the files of `tree` that a peer lacks, or has otherwise."""
         found = (change for peer in peers for change in changes(self._objects, tree, peer))
-        return {path for path, own, _ in found if own and own.kind != FOLDER}
+        return {path for path, entry, _ in found if entry and entry.kind != FOLDER}
 
     def _make(self, tree: str, peers: Sequence[str], git: Path) -> Commit:
-        """Copies, never links: a trial may write to its own repository."""
+        """Write the repository. The pack is copied and not linked, as a trial may write to it."""
         commit = self.commit(tree, peers)
         for name in ("", "objects", "objects/pack", "refs", "refs/heads", "info"):
             (git / name).mkdir()
-        for file in self._master(tree, peers).glob("pack-*"):
+        for file in self._pack_folder(tree, peers).glob("pack-*"):
             shutil.copyfile(file, git / "objects/pack" / file.name)
         (git / "HEAD").write_text("ref: refs/heads/main\n")
         (git / "refs/heads/main").write_text(f"{commit.sha}\n")
         (git / "config").write_text(_CONFIG)
         (git / "info/attributes").write_text(_ATTRIBUTES)
-        ignored = map(_pattern, sorted(self._disputed(tree, peers)))
+        ignored = map(_ignore_line, sorted(self._differing_files(tree, peers)))
         (git / "info/exclude").write_bytes(b"".join(ignored))
         return commit
 
 
-def _pattern(path: bytes) -> bytes:
-    """A line of gitignore for this path. No pattern can spell a line break."""
-    return b"/" + re.sub(rb"[\r\n]", b"?", re.sub(rb"[\\*?\[ ]", rb"\\\g<0>", path)) + b"\n"
+def _ignore_line(path: bytes) -> bytes:
+    """Return the line of gitignore for this path. No pattern can spell a line break."""
+    escaped = re.sub(rb"[\\*?\[ ]", rb"\\\g<0>", path)
+    return b"/" + re.sub(rb"[\r\n]", b"?", escaped) + b"\n"

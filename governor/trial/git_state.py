@@ -12,11 +12,11 @@ import re
 import stat
 import subprocess
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from governor.model.errors import InputError
 from governor.seal.digests import CHUNK
@@ -28,150 +28,209 @@ from governor.trial.sealing import Sealer
 REDACTED = "git"
 """How `Call.redacted` names the repository."""
 
+# The files of a repository that are sealed as they are: refs, their logs, and messages.
 _PLAIN = re.compile(
     rb"([A-Z_]+_)?HEAD|packed-refs|shallow|MERGE_MSG|COMMIT_EDITMSG|info/exclude|(refs|logs)/.+"
 )
-_STORED = re.compile(rb"objects/([0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(pack|idx))")
+_OBJECT_FILE = re.compile(rb"objects/([0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(pack|idx))")
 _INDEX = re.compile(rb"index|sharedindex\.[0-9a-f]+")
 _SEALED_OBJECT = re.compile(rb"objects/(blob|tree|commit|tag)/([0-9a-f]{40})")
 _STAGED = b"staged"
 
-Snapshot = dict[bytes, tuple[int, ...]]
 Unredact = Callable[[Iterable[bytes]], Iterable[bytes]]
 
 
+class _Status(NamedTuple):
+    """Enough of an entry's status to tell whether it was touched. A folder has only its mode."""
+
+    mode: int
+    inode: int = 0
+    size: int = 0
+    changed: int = 0
+
+
+Snapshot = dict[bytes, _Status]
+
+
 def snapshot(git: Path) -> Snapshot:
-    """Every entry, with its mode first. No link is followed."""
+    """Return the status of every entry in a .git folder, by path. No link is followed."""
+    if git.is_symlink():
+        return {}
     found: Snapshot = {}
     root = os.fsencode(git)
-    for place, folders, files in () if git.is_symlink() else os.walk(root):
-        for path in (os.path.join(place, name) for name in (*folders, *files)):
-            s = os.lstat(path)
-            version = () if stat.S_ISDIR(s.st_mode) else (s.st_ino, s.st_size, s.st_ctime_ns)
-            found[path[len(root) + 1 :]] = s.st_mode, *version
+    for parent, folders, files in os.walk(root):
+        for name in (*folders, *files):
+            location = os.path.join(parent, name)
+            path = location[len(root) + 1 :]
+            status = os.lstat(location)
+            if stat.S_ISDIR(status.st_mode):
+                found[path] = _Status(status.st_mode)
+            else:
+                found[path] = _Status(
+                    status.st_mode, status.st_ino, status.st_size, status.st_ctime_ns
+                )
     return found
 
 
 def seal_git(
     sealer: Sealer,
     git: Path,
+    *,
     found: Snapshot,
     installed: Snapshot,
     earlier: str | None,
     start: Commit,
     spare: Path,
 ) -> str | None:
-    """None stands for the starting repository. Raises InputError if git cannot read this one.
+    """Return the tree of what was done to a repository, or None if it is still the starting one.
 
-    `found` is the repository now, `installed` as the call got it, and `earlier` what that was made
-    from. `spare` is a path out of the agent's reach.
+    `found` is the repository now, `installed` as the call got it, and `earlier` the tree that that
+    was made from. `spare` is a path out of the agent's reach. Raise InputError if git cannot read
+    the repository.
     """
-    now, installed = _regular(found), _regular(installed)
-    touched = [path for path in now | installed if now.get(path) != installed.get(path)]
-    moved = any(_PLAIN.fullmatch(path) or _STORED.fullmatch(path) for path in touched)
-    if b"HEAD" in now and not moved and not any(map(_INDEX.fullmatch, touched)):
-        return earlier
-    if b"HEAD" not in now:
+    found = _regular_files(found)
+    installed = _regular_files(installed)
+    if b"HEAD" not in found:
         return put_node(sealer.batch, {})
-    (spare / "refs").mkdir(parents=True)
-    (spare / "objects").mkdir()
-    (spare / "HEAD").write_text("ref: refs/heads/main\n")
-    entries: dict[bytes, Entry | None] = {}
-    for path in now:
-        source = git / os.fsdecode(path)
-        is_start = path.startswith(b"objects/pack/") and path in installed
-        if _INDEX.fullmatch(path) or (_STORED.fullmatch(path) and not is_start):
-            os.link(source, _place(spare, path))
-        elif _PLAIN.fullmatch(path):
-            with source.open("rb") as file:
-                entry = sealer.entry_of(REDACTED, now[path][2], _exactly(file, now[path][2]))
-            entries[sealer.cleaned(REDACTED, path)] = entry
-    if staged := _staged(spare, start.files):
+    touched = [path for path in found | installed if found.get(path) != installed.get(path)]
+    history_changed = any(_PLAIN.fullmatch(p) or _OBJECT_FILE.fullmatch(p) for p in touched)
+    if not history_changed and not any(map(_INDEX.fullmatch, touched)):
+        return earlier
+    _link_into_spare(git, found, installed, spare)
+    entries: dict[bytes, Entry | None] = dict(_sealed_plain_files(sealer, git, found))
+    staged = _staged(spare, start.files)
+    if staged:
         entries[_STAGED] = sealer.entry_of(REDACTED, len(staged), [staged])
-    elif not moved and earlier is None:
+    elif not history_changed and earlier is None:
         return None
-    with _git(spare, "cat-file", "--batch-all-objects", "--batch") as stream:
-        while len(header := stream.readline().split()) == 3:
-            name, kind, size = header[0], header[1], int(header[2])
-            entry = sealer.entry_of(REDACTED, size, _exactly(stream, size))
-            entries[b"objects/%b/%b" % (kind, name)] = entry
-            stream.read(1)
-        if header:
-            raise InputError("git cannot read one of its objects")
+    entries.update(_sealed_objects(sealer, spare))
     return graft(sealer.batch, EMPTY, entries)
 
 
 def restore_git(objects: Objects, sealed: str, work: Path, unredact: Unredact = iter) -> None:
-    """Brings the starting repository in `work` to the sealed state.
+    """Bring the starting repository in `work` to the sealed state.
 
     The tree may be a stranger's, so only what `seal_git` could have put there is written.
     """
     Survey(objects).measure(sealed)
-    git, files = work / ".git", {p: e for p, e in walk(objects, sealed) if e.kind == FILE}
+    git = work / ".git"
+    files = {path: entry for path, entry in walk(objects, sealed) if entry.kind == FILE}
 
     def content(path: bytes) -> Iterable[bytes]:
         return unredact(objects.chunks(files[path].digest))
 
     if _STAGED in files:
-        with (git / "staged").open("w+b") as listing:
-            listing.writelines(content(_STAGED))
-            listing.seek(0)
-            refresh = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
-            for words in (("-z", "--index-info"), refresh):
-                with _git(git, "--work-tree=.", "update-index", *words, stdin=listing) as said:
-                    said.read()
-        (git / "staged").unlink()
+        _restore_index(git, content(_STAGED))
     for name in ("HEAD", "refs/heads/main", "info/exclude"):
         (git / name).unlink(missing_ok=True)
     for path in files:
-        if found := _SEALED_OBJECT.fullmatch(path):
-            _write_object(git, found[1], found[2], partial(content, path))
+        sealed_object = _SEALED_OBJECT.fullmatch(path)
+        if sealed_object:
+            kind, name_in_git = sealed_object.groups()
+            _write_object(git, kind, name_in_git, partial(content, path))
         elif _PLAIN.fullmatch(path):
-            with _place(git, b"".join(unredact([path]))).open("wb") as file:
+            with _with_parents(git, b"".join(unredact([path]))).open("wb") as file:
                 file.writelines(content(path))
 
 
-def _regular(entries: Snapshot) -> Snapshot:
-    return {path: status for path, status in entries.items() if stat.S_ISREG(status[0])}
+def _regular_files(entries: Snapshot) -> Snapshot:
+    return {path: status for path, status in entries.items() if stat.S_ISREG(status.mode)}
+
+
+def _link_into_spare(git: Path, found: Snapshot, installed: Snapshot, spare: Path) -> None:
+    """Make a repository of our own that has only the agent's index and new objects."""
+    (spare / "refs").mkdir(parents=True)
+    (spare / "objects").mkdir()
+    (spare / "HEAD").write_text("ref: refs/heads/main\n")
+    for path in found:
+        is_starting_pack = path.startswith(b"objects/pack/") and path in installed
+        if _INDEX.fullmatch(path) or (_OBJECT_FILE.fullmatch(path) and not is_starting_pack):
+            os.link(git / os.fsdecode(path), _with_parents(spare, path))
+
+
+def _sealed_plain_files(
+    sealer: Sealer, git: Path, found: Snapshot
+) -> Iterator[tuple[bytes, Entry]]:
+    for path, status in found.items():
+        if _PLAIN.fullmatch(path):
+            with (git / os.fsdecode(path)).open("rb") as file:
+                entry = sealer.entry_of(REDACTED, status.size, _exactly(file, status.size))
+            yield sealer.cleaned(REDACTED, path), entry
+
+
+def _sealed_objects(sealer: Sealer, git: Path) -> dict[bytes, Entry]:
+    entries = {}
+    with _git(git, "cat-file", "--batch-all-objects", "--batch") as stream:
+        for line in stream:
+            header = line.split()
+            if len(header) != 3:
+                raise InputError("git cannot read one of its objects")
+            name, kind, size = header
+            entry = sealer.entry_of(REDACTED, int(size), _exactly(stream, int(size)))
+            entries[b"objects/%b/%b" % (kind, name)] = entry
+            stream.read(1)  # A line break follows each object.
+    return entries
 
 
 def _staged(git: Path, tracked: list[Tracked]) -> bytes:
-    """How the index differs from the starting commit, as `update-index --index-info` reads it."""
+    """Return how the index differs from the starting commit, for `update-index --index-info`."""
     with _git(git, "ls-files", "--stage", "-z") as listing:
         now = dict.fromkeys(listing.read().split(b"\0")[:-1])
-    was: Mapping[bytes, bytes] = {
-        b"%o %b 0\t%b" % (mode, sha.hex().encode(), path): path for path, mode, sha in tracked
-    }
-    gone = [b"0 %b\t%b" % (b"0" * 40, path) for line, path in was.items() if line not in now]
-    return b"".join(line + b"\0" for line in (*gone, *(new for new in now if new not in was)))
+    was = {b"%o %b 0\t%b" % (mode, sha.hex().encode(), path): path for path, mode, sha in tracked}
+    removed = [b"0 %b\t%b" % (b"0" * 40, path) for line, path in was.items() if line not in now]
+    added = [line for line in now if line not in was]
+    return b"".join(line + b"\0" for line in (*removed, *added))
+
+
+def _restore_index(git: Path, staged: Iterable[bytes]) -> None:
+    apply = ("-z", "--index-info")
+    refresh = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
+    with (git / "staged").open("w+b") as listing:
+        listing.writelines(staged)
+        listing.seek(0)
+        for flags in (apply, refresh):
+            with _git(git, "--work-tree=.", "update-index", *flags, stdin=listing) as output:
+                output.read()
+    (git / "staged").unlink()
 
 
 def _write_object(
     git: Path, kind: bytes, name: bytes, content: Callable[[], Iterable[bytes]]
 ) -> None:
-    """An object with a marker in it no longer has its id, so git is told what replaces it."""
+    """Write a loose object. One with a marker in it has another id, so git is told of both."""
     header = b"%b %d\0" % (kind, sum(map(len, content())))
-    sha, packer = hashlib.sha1(header, usedforsecurity=False), zlib.compressobj(1)
-    with (loose := _place(git, b"objects/%b/%b" % (name[:2], name[2:]))).open("wb") as file:
-        file.write(packer.compress(header))
+    hasher = hashlib.sha1(header, usedforsecurity=False)
+    compressor = zlib.compressobj(1)
+    loose = _loose_object(git, name)
+    with loose.open("wb") as file:
+        file.write(compressor.compress(header))
         for chunk in content():
-            sha.update(chunk)
-            file.write(packer.compress(chunk))
-        file.write(packer.flush())
-    if (real := sha.hexdigest().encode()) != name:
-        if not (twin := _place(git, b"objects/%b/%b" % (real[:2], real[2:]))).exists():
-            os.link(loose, twin)
-        _place(git, b"refs/replace/" + name).write_bytes(real + b"\n")
+            hasher.update(chunk)
+            file.write(compressor.compress(chunk))
+        file.write(compressor.flush())
+    actual = hasher.hexdigest().encode()
+    if actual != name:
+        replacement = _loose_object(git, actual)
+        if not replacement.exists():
+            os.link(loose, replacement)
+        _with_parents(git, b"refs/replace/" + name).write_bytes(actual + b"\n")
 
 
-def _place(git: Path, path: bytes) -> Path:
-    (place := git / os.fsdecode(path)).parent.mkdir(parents=True, exist_ok=True)
-    return place
+def _loose_object(git: Path, name: bytes) -> Path:
+    return _with_parents(git, b"objects/%b/%b" % (name[:2], name[2:]))
+
+
+def _with_parents(git: Path, path: bytes) -> Path:
+    """Return the location of this path in the repository, after making the folders above it."""
+    location = git / os.fsdecode(path)
+    location.parent.mkdir(parents=True, exist_ok=True)
+    return location
 
 
 def _exactly(stream: IO[bytes], size: int) -> Iterator[bytes]:
     while size:
-        if not (chunk := stream.read(min(size, CHUNK))):
+        chunk = stream.read(min(size, CHUNK))
+        if not chunk:
             raise InputError("one of its files is cut short")
         size -= len(chunk)
         yield chunk
@@ -181,7 +240,7 @@ def _exactly(stream: IO[bytes], size: int) -> Iterator[bytes]:
 def _git(
     git: Path, *words: str, stdin: IO[bytes] | int = subprocess.DEVNULL
 ) -> Iterator[IO[bytes]]:
-    """The command's output. Neither the user's nor the system's configuration is read."""
+    """Run git, and give its output. It reads neither the user's nor the system's configuration."""
     env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
     with subprocess.Popen(
         ["git", f"--git-dir={git.name}", *words],

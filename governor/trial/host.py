@@ -22,7 +22,7 @@ from governor.trial.workspaces import Workspaces
 
 
 class HostPaths(Struct, frozen=True):
-    """Paths of this machine, which is why they are never sealed.
+    """Folders and programs of this machine. They are never sealed.
 
     `base` is where the plan's relative paths start. Trials are kept from `private` folders but
     for the toolchains in them, and from `isolated` ones wholly. `programs` is set for another's
@@ -39,25 +39,29 @@ class Agents:
     """The plan's agents and its judge, by the name of their table."""
 
     def __init__(self, frozen: Frozen, base: Path) -> None:
-        self._frozen, self._base = frozen, base
+        self._frozen = frozen
+        self._base = base
         self.adapters: dict[str, Adapter] = {
             role: adapter_for(agent, base, frozen.words(role))
             for role, agent in frozen.plan.agents.items()
         }
 
     def secrets(self) -> dict[str, str]:
-        """Every secret value known now, by name."""
+        """Return every secret value known now, by name."""
         known: dict[str, str] = {}
         for adapter in self.adapters.values():
             known |= passed_through(adapter.agent.secrets) | adapter.logins()
         return known
 
     def pins(self, role: str) -> dict[str, str]:
+        """Return the present version of each program or model that this role uses, by name."""
         try:
             pins = {f"{role} {name}": pin for name, pin in self.adapters[role].pins().items()}
         except InputError as error:
             raise InputError(f"{role}: {error}") from None
-        for arm, word in installed_programs(self._frozen) if role == "agent" else ():
+        if role != "agent":
+            return pins
+        for arm, word in installed_programs(self._frozen):
             try:
                 pins[f"arms.{arm} program {word}"] = program_pin(find_program(word, self._base))
             except InputError as error:
@@ -65,7 +69,9 @@ class Agents:
         return pins
 
     def notes(self) -> list[str]:
-        return list(dict.fromkeys(n for adapter in self.adapters.values() for n in adapter.notes()))
+        """Return what the adapters want the user to know, each thing once."""
+        notes = (note for adapter in self.adapters.values() for note in adapter.notes())
+        return list(dict.fromkeys(notes))
 
     def require_ready(self, role: str, pinned: Mapping[str, str]) -> None:
         """Raise InputError if a program has changed since it was pinned, or no call could work."""
@@ -80,8 +86,9 @@ class Agents:
     def require_usable(self, role: str) -> None:
         """Raise InputError if a login, a secret or git is missing. Nothing is downloaded."""
         adapter = self.adapters[role]
-        if unset := [name for name in adapter.agent.secrets if not passed_through([name])]:
-            raise InputError(f"{role}: the secret {unset[0]} is not set in the environment")
+        for name in adapter.agent.secrets:
+            if not passed_through([name]):
+                raise InputError(f"{role}: the secret {name} is not set in the environment")
         if adapter.agent.has_tools and shutil.which("git") is None:
             raise InputError("each trial starts in a git repository, and git is not on the PATH")
         adapter.ready()
@@ -92,32 +99,37 @@ class Agents:
 
 
 def installed_programs(frozen: Frozen) -> list[tuple[str, str]]:
-    """The programs of MCP servers and hooks that are pinned and not frozen, each after its arm."""
-    return [
-        (name, word)
-        for name, arm in frozen.plan.arms.items()
-        for word in dict.fromkeys(each.command[0] for each in arm.programs)
-        if word not in frozen.arm_tools(name)
-    ]
+    """Return (arm, program) for each MCP server or hook whose program is pinned and not frozen."""
+    found = []
+    for name, arm in frozen.plan.arms.items():
+        programs = dict.fromkeys(program.command[0] for program in arm.programs)
+        found += [(name, word) for word in programs if word not in frozen.arm_tools(name)]
+    return found
 
 
 def _installed_skills(objects: Objects, frozen: Frozen) -> frozenset[str]:
-    """The arms' skills, but for one of which an arm's `files` hold a version on purpose."""
+    """Return the names of the arms' skills, but for any that an arm's `files` hold on purpose."""
     plan = frozen.plan
     names = {skill.name or "" for arm in plan.arms for skill in frozen.skills(arm)}
-    for name, arm in plan.arms.items():
-        start, own = frozen.start(plan.cases[0].id, name), {s.name for s in frozen.skills(name)}
-        if arm.files:
-            folder = plan.agent.skills_folder
-            names -= {n for n in names - own if lookup(objects, start, f"{folder}/{n}")}
+    for arm_name, arm in plan.arms.items():
+        if not arm.files:
+            continue
+        start = frozen.start(plan.cases[0].id, arm_name)
+        for name in names - {skill.name for skill in frozen.skills(arm_name)}:
+            if lookup(objects, start, f"{plan.agent.skills_folder}/{name}"):
+                names.remove(name)
     return frozenset(names)
 
 
 class Host:
+    """All that this machine keeps for one plan's trials. Setting `stop` ends every running job."""
+
     def __init__(
         self, objects: Objects, frozen: Frozen, agents: Agents, places: HostPaths, scratch: Scratch
     ) -> None:
-        self.objects, self.plan, self.agents = objects, frozen.plan, agents
+        self.objects = objects
+        self.plan = frozen.plan
+        self.agents = agents
         self.skills = _installed_skills(objects, frozen)
         self.stop = threading.Event()
         self._scratch = scratch
@@ -126,54 +138,60 @@ class Host:
             named = [name for agent in self.plan.trial_agents.values() for name in agent.secrets]
             self._restorable = partial(passed_through, named)
         self.workspaces = Workspaces(objects, scratch, self._restorable, self.plan.agent.has_tools)
-        private, isolated = list(map(Path, places.private)), list(map(Path, places.isolated))
+        private = list(map(Path, places.private))
+        isolated = list(map(Path, places.isolated))
         self.sandboxes = {
             role: Sandbox(agent, Path(places.base), private, isolated, places.programs)
             for role, agent in frozen.plan.agents.items()
         }
 
     def require_ready(self, role: str, pinned: Mapping[str, str]) -> None:
-        """Raises InputError on drift, or on anything else that would fail every call.
+        """Raise InputError on drift, or on anything else that would fail every call.
 
         The role "agent" stands for every arm's.
         """
-        for each in [JUDGE] if role == JUDGE else self.plan.trial_agents:
+        roles = [JUDGE] if role == JUDGE else list(self.plan.trial_agents)
+        for each in roles:
             self._require_ready(each, pinned)
 
     def _require_ready(self, role: str, pinned: Mapping[str, str]) -> None:
         self.agents.require_ready(role, pinned)
         # `bwrap` refuses where the plan needs it and it is absent.
-        if launches(self.plan, role) and (sandbox := self.sandboxes[role]).bwrap:
-            sandbox.view()  # Now, or the first trials would all wait and start at once.
+        if launches(self.plan, role) and self.sandboxes[role].bwrap:
+            self.sandboxes[
+                role
+            ].view()  # Now, or the first trials would all wait and start at once.
         if role != JUDGE and self.plan.agent.has_tools:
             with self.box("probe", role) as box:
                 self.agents.adapters[role].probe(box)
 
     def box(self, name: str, role: str = "agent", max_output: int | None = None) -> Box:
+        """Return a box in this role's sandbox. The same name gives the same path."""
         cap = max_output or self.plan.budget.max_output_bytes
         return Box(self._scratch.path(name), self.sandboxes[role], self.stop, cap)
 
     def unredacted(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
-        """Checks judge what the agent wrote, not what the store may keep of it."""
+        """Put secrets back in the place of their markers, so that checks see what the agent wrote."""
         return restorer(self._restorable()).stream(chunks)
 
     def plain_env(self) -> dict[str, str]:
-        """What setup commands and checks get: the plan's `env`, and never its `secrets`."""
+        """Return the variables for setup and checks: the plan's `env`, and never its `secrets`."""
         agent = self.plan.agent
         return passed_through(name for name in agent.env if name not in agent.secrets)
 
 
 def isolation_warnings(plan: Plan, roles: Iterable[str]) -> list[str]:
-    """One, if `isolation = "auto"` comes to "none" here for any of these roles."""
+    """Return a warning if `isolation = "auto"` comes to "none" here for any of these roles."""
     wanted = any(plan.agents[role].isolation == "auto" and launches(plan, role) for role in roles)
-    if not wanted or (why := obstacle()) is None:
+    why = obstacle() if wanted else None
+    if why is None:
         return []
     lead = 'isolation falls back to "none", so an agent can read your files, key and hidden checks'
     return [f"{lead}: {why}"]
 
 
 def commands_of(plan: Plan) -> list[str]:
-    """Its checks, setup commands and checker stages."""
+    """Return the plan's shell commands: its checks, setup commands and checker stages."""
     commands = [check.run for case in plan.cases for check in case.checks]
     commands += [case.setup for case in plan.cases]
     commands += [stage.run for arm in plan.arms.values() for stage in arm.stages]
@@ -181,4 +199,5 @@ def commands_of(plan: Plan) -> list[str]:
 
 
 def launches(plan: Plan, role: str) -> bool:
+    """Whether this role's work starts any process, and so needs a sandbox."""
     return plan.agents[role].has_tools or (role != JUDGE and bool(commands_of(plan)))

@@ -11,10 +11,11 @@ from governor.model.study import Measure
 
 
 class Checkout(Struct, frozen=True):
-    """The tree to work in, and the tree `commit` that its arm started from.
+    """The files and the repository that a job works in.
 
-    The repository's first commit holds what `commit` shares with the other arms' starts, `peers`.
-    `git` is what earlier calls did to that repository.
+    `tree` has the files, and `commit` is the tree that the trial's arm started from. The
+    repository's first commit holds what `commit` shares with `peers`, the other arms' starting
+    trees. `git` is what earlier calls did to that repository.
 
     Jobs with the same `name` get the same path, so that a virtual environment made in one stage
     still works in the next. `redacted` lists what has markers in the place of secrets.
@@ -29,10 +30,10 @@ class Checkout(Struct, frozen=True):
 
 
 class CallJob(Struct, frozen=True, tag=True):
-    """A call to the plan's agent that has this `role`. `checked`: a `run` check comes next.
+    """A call to the plan's agent that has this `role`.
 
-    `has_material`: a judge's tree holds more than its prompt. `pictures` gives the type of each
-    file there that goes with the prompt.
+    `checked` says that a `run` check comes next. `has_material` says that a judge's tree holds
+    more than its prompt, and `pictures` gives the type of each file there that goes with the prompt.
     """
 
     role: str
@@ -62,7 +63,10 @@ class CheckerJob(Struct, frozen=True, tag=True):
 
 
 class ScoreJob(Struct, frozen=True, tag=True):
-    """`before` is the tree that protected files come from. `hidden` runs parallel to `checks`."""
+    """The checks of one trial.
+
+    `before` is the tree that protected files come from. `hidden` has each check's hidden files.
+    """
 
     place: Checkout
     before: str | None
@@ -80,7 +84,7 @@ class Unscored(Exception):
 
 
 class Worker(Protocol):
-    """Both methods return only once every object that the result names is durable in the store."""
+    """Runs jobs. Each method returns only once the objects that its result names are durable."""
 
     @property
     def name(self) -> str | None: ...
@@ -98,10 +102,10 @@ class Executor(Protocol):
         """How many jobs to run at once where the user named no number. It may change."""
 
     def lease(self, job: Job) -> AbstractContextManager[Worker]:
-        """A worker whose pins have been checked, and that holds the job's inputs."""
+        """Return a worker whose pins have been checked, and that holds the job's inputs."""
 
     def interrupt(self) -> None:
-        """Ends every job in flight soon, as interrupted."""
+        """End every job in flight soon, as interrupted."""
 
     def resume(self) -> None:
-        """Takes jobs again after `interrupt`."""
+        """Take jobs again after `interrupt`."""

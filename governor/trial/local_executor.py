@@ -11,13 +11,14 @@ from governor.trial.jobs import CallJob, CheckerJob, Job, ScoreJob, Worker
 
 
 class LocalExecutor:
-    """Both the local `Executor` and its only `Worker`. Any number of threads may use it."""
+    """The local `Executor`, which is its own only `Worker`. Any number of threads may use it."""
 
     name: str | None = None
     capacity = 1
 
     def __init__(self, store: Store, host: Host) -> None:
-        self._store, self._host = store, host
+        self._store = store
+        self._host = host
 
     def lease(self, job: Job) -> AbstractContextManager[Worker]:
         return nullcontext(self)

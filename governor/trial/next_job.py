@@ -12,58 +12,83 @@ from governor.trial.jobs import CallJob, CheckerJob, Checkout, ScoreJob
 
 
 def tools_of(frozen: Frozen, role: str) -> str | None:
+    """Return the tree of the frozen files that this agent's command names, if it names any."""
     return frozen.input("tools", role).digest if frozen.words(role) else None
 
 
 def next_job(batch: Batch, run: Run, trial: Trial) -> CallJob | CheckerJob:
-    """The job for the trial's next stage. The caller commits the batch."""
-    frozen, case, index = run.frozen, trial.case, len(trial.counted)
-    stage, arm = trial.stages[index], trial.slot.arm
+    """Return the job for the trial's next stage. The caller commits the batch."""
+    frozen = run.frozen
+    arm = trial.slot.arm
+    index = len(trial.counted)
+    stage = trial.stages[index]
     place = place_of(run, trial)
     if stage.run is not None:
-        hidden = frozen.input("hidden", stage.hidden).digest if stage.hidden else None
-        return CheckerJob(place, stage.run, trial.answer, hidden)
-    is_last = index == len(trial.stages) - 1
-    inputs = StageInputs(frozen, case, arm, tuple(trial.counted))
-    if stage.is_fresh:
+        return CheckerJob(place, stage.run, trial.answer, _hidden_tree(frozen, stage.hidden))
+    inputs = StageInputs(frozen, trial.case, arm, tuple(trial.counted))
+    role = run.plan.role_of(arm, stage)
+    tools = tools_of(frozen, role)
+    if stage.is_fresh:  # It has a workspace of its own, with nothing that the arm adds.
         tree = inputs.tree(batch)
-        place = Checkout(f"{place.name}/{stage.name}", tree, tree)
-    role, is_own = run.plan.role_of(arm, stage), not stage.is_fresh
+        place = Checkout(f"{place.name}/{stage.name}", tree=tree, commit=tree)
+        added = Added()
+    else:
+        tools = tools or tools_tree(batch, frozen, arm)
+        added = added_by(batch, frozen, arm)
+    skills = frozen.skills(arm) if inputs.has_skills else ()
+    is_last = index == len(trial.stages) - 1
     return CallJob(
         role=role,
         place=place,
         prompt="".join(inputs.prompt(batch)),
         seed=seed_for(run.plan, run.id, trial.position, index),
         system=inputs.system(batch),
-        tools=tools_of(frozen, role) or (tools_tree(batch, frozen, arm) if is_own else None),
-        added=added_by(batch, frozen, arm) if is_own else Added(),
+        tools=tools,
+        added=added,
         setup=inputs.setup,
-        skills=tuple(skill.name or "" for skill in frozen.skills(arm)) if inputs.has_skills else (),
+        skills=tuple(skill.name or "" for skill in skills),
         force=inputs.force,
         save_as=stage.save_as,
-        checked=is_last and not stage.is_fresh and any(check.run for check in case.checks),
+        checked=is_last and not stage.is_fresh and any(check.run for check in trial.case.checks),
     )
 
 
 def score_job(run: Run, trial: Trial, frozen: Frozen, case: Case) -> ScoreJob:
-    """`frozen` and `case` are the run's own, or a mended plan's."""
+    """Return the job that checks a trial. `frozen` and `case` may be those of a corrected plan."""
     return checks_job(frozen, case, place_of(run, trial), trial.before, trial.answer)
 
 
 def checks_job(
     frozen: Frozen, case: Case, place: Checkout, before: str | None, answer: str | None
 ) -> ScoreJob:
-    hidden = tuple(c.hidden and frozen.input("hidden", c.hidden).digest for c in case.checks)
-    measures = {name: measure for name, measure in frozen.plan.measures.items() if measure.check}
-    return ScoreJob(place, before, answer, case.checks, hidden, measures)
+    """Return the job that runs a case's checks on this workspace and answer."""
+    measures = frozen.plan.measures
+    return ScoreJob(
+        place=place,
+        before=before,
+        answer=answer,
+        checks=case.checks,
+        hidden=tuple(_hidden_tree(frozen, check.hidden) for check in case.checks),
+        measures={name: measure for name, measure in measures.items() if measure.check},
+    )
 
 
 def place_of(run: Run, trial: Trial) -> Checkout:
+    """Return the trial's files and repository, as its last call left them."""
     start = run.frozen.start(trial.slot.case, trial.slot.arm)
-    redacted = {path: None for call in trial.calls for path in call.redacted}
-    tree = trial.after if trial.work else start
     # A run of format 1 goes on as it began, with each arm's own files in its commit.
     arms = run.plan.arms if run.format > 1 else ()
-    peers = sorted({run.frozen.start(trial.slot.case, arm) for arm in arms} - {start})
-    git = trial.work[-1].git if trial.work else None
-    return Checkout(f"{run.id}/{trial.id}", tree, start, tuple(redacted), tuple(peers), git)
+    starts = {run.frozen.start(trial.slot.case, arm) for arm in arms}
+    redacted = dict.fromkeys(path for call in trial.calls for path in call.redacted)
+    return Checkout(
+        name=f"{run.id}/{trial.id}",
+        tree=trial.after if trial.work else start,
+        commit=start,
+        redacted=tuple(redacted),
+        peers=tuple(sorted(starts - {start})),
+        git=trial.work[-1].git if trial.work else None,
+    )
+
+
+def _hidden_tree(frozen: Frozen, source: str | None) -> str | None:
+    return frozen.input("hidden", source).digest if source else None

@@ -33,7 +33,7 @@ _NO_MODULE = re.compile(r"/python[\d.]*: No module named (\w+)$")
 
 @dataclass(frozen=True)
 class SealedCheck:
-    """`job` and `sealed` each hold this one check, with the measures that it gives."""
+    """One check of one trial. `job` and `sealed` hold only it, and the measures that it gives."""
 
     run_id: str
     trial: str
@@ -45,7 +45,10 @@ class SealedCheck:
 
 @dataclass(frozen=True)
 class RecheckResult:
-    """`sealed` and `here` are "passed", "failed" or "broken", and then any measures."""
+    """How a check ended when it was sealed, and how it ended here.
+
+    `sealed` and `here` are "passed", "failed" or "broken", and then any measures.
+    """
 
     run_id: str
     trial: str
@@ -66,7 +69,10 @@ class _NoAgents(Agents):
 def checking_host(
     store: Store, frozen: Frozen, hidden: tuple[str, ...], isolated: bool
 ) -> Iterator[Host]:
-    """Of the plan's agent it keeps only the kind, which says whether trials had a repository."""
+    """Give a host that runs checks and trusts nothing of the plan's agent.
+
+    It keeps only the agent's kind, which says whether trials had a repository.
+    """
     agent = Agent(frozen.plan.agent.kind, isolation="bubblewrap" if isolated else "none")
     arms = dict.fromkeys(frozen.plan.arms, Arm())
     bare = replace(frozen, plan=replace(frozen.plan, agent=agent, judge=None, arms=arms))
@@ -76,19 +82,25 @@ def checking_host(
 
 
 def check_again(host: Host, store: Store, check: SealedCheck) -> tuple[Outcome, RecheckResult]:
-    """Another result differs only if the check had here what it had then, as far as is known."""
+    """Run the check, and compare its result with the sealed one.
+
+    Another result "differs" only if the check had here all that it had then, as far as is known.
+    """
 
     def compared(here: Scored | None, reason: str) -> RecheckResult:
-        shown = None if here is None else _spelled(here)
-        sealed = _spelled(check.sealed)
         return RecheckResult(
-            check.run_id, check.trial, check.label, sealed, shown, one_line(reason, 400)
+            run_id=check.run_id,
+            trial=check.trial,
+            check=check.label,
+            sealed=_describe(check.sealed),
+            here=None if here is None else _describe(here),
+            reason=one_line(reason, 400),
         )
 
     job = check.job
     with store.batch() as batch:
         try:
-            _refuse_own_repository(batch, job)
+            _refuse_git_folder(batch, job)
             answer = job.answer if job.answer and job.answer in batch else None
             here = score(host, batch, replace(job, answer=answer))
         except EvidenceError as problem:
@@ -98,15 +110,16 @@ def check_again(host: Host, store: Store, check: SealedCheck) -> tuple[Outcome, 
         except InputError as error:
             return "not-run", compared(None, str(error))
         (result,) = here.checks
-        said = ": ".join(filter(None, [result.detail, _last_line(batch, result.output)]))
+        detail = ": ".join(filter(None, [result.detail, _last_line(batch, result.output)]))
         if result.passed is None:
-            return "not-run", compared(None, said)
+            return "not-run", compared(None, detail)
         if _values(here) == _values(check.sealed):
-            return "same", compared(here, said)
-        if lacking := next(_lacking(batch, check, said), None):
-            both = f"sealed as {_spelled(check.sealed)}; here {_spelled(here)}"
-            return "not-run", compared(here, f"{lacking} ({both})")
-        return "differs", compared(here, said)
+            return "same", compared(here, detail)
+        missing = next(_missing_here(batch, check, detail), None)
+        if missing:
+            both = f"sealed as {_describe(check.sealed)}; here {_describe(here)}"
+            return "not-run", compared(here, f"{missing} ({both})")
+        return "differs", compared(here, detail)
 
 
 def _values(scored: Scored) -> tuple[str, dict[str, Decimal]]:
@@ -114,48 +127,57 @@ def _values(scored: Scored) -> tuple[str, dict[str, Decimal]]:
     return scored.checks[0].state, known
 
 
-def _spelled(scored: Scored) -> str:
+def _describe(scored: Scored) -> str:
     state, measures = _values(scored)
     return ", ".join([state, *(f"{name} = {value}" for name, value in measures.items())])
 
 
-def _refuse_own_repository(objects: Objects, job: ScoreJob) -> None:
+def _refuse_git_folder(objects: Objects, job: ScoreJob) -> None:
     """Git sets a workspace up outside the sandbox, and would obey the settings in such a folder."""
     for tree in filter(None, (job.place.tree, job.before, *job.hidden)):
         if any(name.lower() == b".git" for name in read_node(objects, tree)):
             raise InputError("its files include a .git, which governor never seals")
 
 
-def _lacking(objects: Objects, check: SealedCheck, said: str) -> Iterator[str]:
-    """What the check had then, and has not here. `said` ends with its last line of output."""
-    job, agent = check.job, check.agent
-    if absent := _NO_MODULE.search(said):
-        yield f"Python has no module {absent[1]} to run"
+def _missing_here(objects: Objects, check: SealedCheck, detail: str) -> Iterator[str]:
+    """Yield what the check had then, and has not here. `detail` ends with its last line of output."""
+    job = check.job
+    no_module = _NO_MODULE.search(detail)
+    if no_module:
+        yield f"Python has no module {no_module[1]} to run"
     if job.answer and job.answer not in objects:
         yield "the export withholds the answer, which the check may read"
     for name in job.place.redacted:
         if name in ("answer", REDACTED) or name.startswith("./"):
             yield f"a secret was redacted from {name}, which the check may read"
+    agent = check.agent
     names = [name for name in (*agent.env, *agent.mounts) if name and name not in agent.secrets]
-    for text in _scripts(objects, job) if names else ():
+    if not names:
+        return
+    for text in _scripts(objects, job):
         for name in names:
             if re.search(rf"(?<!\w){re.escape(name.removeprefix('~'))}(?!\w)", text):
                 yield f"it uses {name}, which the plan takes from its operator's machine"
 
 
 def _scripts(objects: Objects, job: ScoreJob) -> Iterator[str]:
-    """The command, the files of the workspace that it names, and its hidden files."""
-    yield (command := job.checks[0].run or "")
-    words = re.findall(r"[\w./-]+", command)
-    entries = [lookup(objects, job.before, word) for word in words] if job.before else []
-    entries += [entry for tree in filter(None, job.hidden) for _, entry in walk(objects, tree)]
+    """Yield the command, the files of the workspace that it names, and its hidden files."""
+    command = job.checks[0].run or ""
+    yield command
+    entries = []
+    if job.before:
+        entries += [lookup(objects, job.before, word) for word in re.findall(r"[\w./-]+", command)]
+    for tree in filter(None, job.hidden):
+        entries += [entry for _, entry in walk(objects, tree)]
     for entry in entries:
         if entry is not None and entry.kind == FILE:
             yield objects.excerpt(entry.digest, _SCRIPT_BYTES)[0]
 
 
 def _last_line(objects: Objects, output: str | None) -> str:
+    if output is None:
+        return ""
     tail = b""
-    for chunk in objects.chunks(output) if output else ():
+    for chunk in objects.chunks(output):
         tail = (tail + chunk)[-300:]
     return tail.decode(errors="replace").strip().rpartition("\n")[2]

@@ -15,14 +15,16 @@ from governor.seal.restore import remove
 
 
 class Scratch:
-    """The same secret gives the same paths, so a later start can clear what this one left.
+    """Hands out temporary paths, and removes all that is under them when it is closed.
 
-    The janitor inherits a lock on the folder `guard`. The next start waits for that lock, so an
-    old janitor never sweeps a new run.
+    The same secret gives the same paths, so a later start can clear what this one left. If this
+    process is killed, a janitor process clears them. It inherits a lock on the folder `guard`, and
+    the next start waits for that lock, so an old janitor never sweeps a new run.
     """
 
     def __init__(self, secret: bytes, guard: Path) -> None:
-        self._secret, self._guard = secret, guard
+        self._secret = secret
+        self._guard = guard
         name = "tmp" + derive(secret, "prefix", length=5).hex()
         self._prefix = Path(tempfile.gettempdir()).resolve() / name
         self.histories = self.path("")
@@ -55,15 +57,16 @@ class Scratch:
         os.close(self._lock)
 
     def discard(self, root: Path) -> None:
-        """Frees the root's path at once, and removes what it held while other work goes on."""
+        """Free the root's path at once, and remove what it held while other work goes on."""
         try:
             moved = root.rename(self.path(os.urandom(8).hex()))
             quiet = subprocess.DEVNULL
             remover = subprocess.Popen(["rm", "-rf", moved], stdin=quiet, stderr=quiet)
         except OSError:
-            return remove(root)
+            remove(root)
+            return
         self._removers.append((remover, moved))
-        return self._finish_removing(leaving=2)
+        self._finish_removing(leaving=2)
 
     def _finish_removing(self, leaving: int) -> None:
         with self._removing:
@@ -73,5 +76,6 @@ class Scratch:
                 remove(moved)
 
     def path(self, name: str) -> Path:
+        """Return the temporary path for this name. The name cannot be told from it."""
         suffix = derive(self._secret, "root", name, length=ROOT_BYTES).hex()
         return self._prefix.with_name(self._prefix.name + suffix)

@@ -12,41 +12,48 @@ from governor.seal.redaction import MARK, Replacer, markers, path_parts, without
 from governor.seal.store import Batch
 from governor.seal.tree import DEVICE, FILE, SOCKET, Entry, Node, shown, walk
 
+_SET_ID_BITS = stat.S_ISUID | stat.S_ISGID
+
 
 def workspace_path(path: bytes) -> str:
-    """How `Call.redacted` names a file of the workspace."""
+    """Return the name by which `Call.redacted` lists a file of the workspace."""
     return f"./{shown(path)}"
 
 
 class Sealer(Capture):
-    """`redacted` gathers the name of everything that held a secret.
+    """Stores folders, files and texts, with a marker in the place of each secret.
 
-    `is_exact`: but for secrets and times, restoring the tree would give the folder as it now is.
+    `redacted` gathers the name of everything that held a secret. `is_exact` stays true while
+    restoring the tree would give the folder as it now is, but for secrets and times.
     """
 
     def __init__(self, batch: Batch, secrets: Mapping[str, str]) -> None:
         super().__init__(batch)
         self._markers = markers(secrets)
         self._path_parts = path_parts(secrets)
-        self._split: dict[bytes, bytes] = {}  # by path, each name that holds a part of a secret
-        self._held: dict[bytes, None] = {}
+        # By path, the new name of each file or folder whose name holds a part of a secret.
+        self._new_names: dict[bytes, bytes] = {}
+        self._paths_with_secrets: dict[bytes, None] = {}
         self._has_renamed = False
         self.is_exact = True
         self.redacted: dict[str, None] = {}
 
     def listed(self, prefix: bytes, names: Collection[bytes]) -> None:
+        """Look for a secret that has a slash in it, and so is spread over several names."""
         for parts in self._path_parts:
             secret = b"/".join(part for part, _ in parts)
             for path in (prefix + name for name in names):
-                if (start := path.find(secret)) >= 0:
+                start = path.find(secret)
+                if start >= 0:
                     self._hide(path, start, parts)
 
     def _hide(self, path: bytes, start: int, parts: list[tuple[bytes, bytes]]) -> None:
-        """Renames the folders and the file over which a secret is spread."""
+        """Rename the folders and the file over which a secret is spread."""
         for part, marker in parts:
             end = start + len(part)
-            before, after = path[:start].rpartition(b"/")[2], path[end:].partition(b"/")[0]
-            self._split[path[:end] + after] = before + marker + after
+            before = path[:start].rpartition(b"/")[2]
+            after = path[end:].partition(b"/")[0]
+            self._new_names[path[:end] + after] = before + marker + after
             start = end + 1
 
     def skips(self, path: bytes, is_folder: bool) -> bool:
@@ -56,6 +63,7 @@ class Sealer(Capture):
         return self._clean(path, chunks) if self._markers else chunks
 
     def name(self, path: bytes, name: bytes) -> bytes:
+        """Return a file's name, or a link's target, without any secret."""
         if not self._markers:
             return name
         if name != os.path.basename(path):
@@ -65,12 +73,13 @@ class Sealer(Capture):
         return sealed
 
     def _sealed_name(self, path: bytes) -> bytes:
-        return Replacer(self._markers).apply(self._split.get(path) or os.path.basename(path))
+        return Replacer(self._markers).apply(self._new_names.get(path) or os.path.basename(path))
 
     def tree(self, root: Path) -> str:
-        """Paths are listed last, when it is known which folders had to be renamed."""
+        """Store a folder, and return its tree."""
         tree = super().tree(root)
-        for path in self._held:
+        # Paths are listed last, when it is known which folders had to be renamed.
+        for path in self._paths_with_secrets:
             steps = accumulate(path.split(b"/"), lambda folder, name: folder + b"/" + name)
             self.redacted[workspace_path(b"/".join(map(self._sealed_name, steps)))] = None
         if self._has_renamed:
@@ -79,11 +88,13 @@ class Sealer(Capture):
         return tree
 
     def reach(self, location: bytes, status: os.stat_result) -> os.stat_result:
-        """What the agent made unreadable is opened up. The tree keeps the mode that it had."""
+        """Open up what the agent made unreadable. The tree keeps the mode that it had."""
         is_folder = stat.S_ISDIR(status.st_mode)
         needed = 0o500 if is_folder else 0o400
-        plain = 0o700 if is_folder else 0o400
-        if status.st_mode & (0o6000 | plain) != plain or (status.st_nlink > 1 and not is_folder):
+        usual = 0o700 if is_folder else 0o400
+        has_odd_mode = status.st_mode & (_SET_ID_BITS | usual) != usual
+        is_hard_link = status.st_nlink > 1 and not is_folder
+        if has_odd_mode or is_hard_link:
             self.is_exact = False
         if status.st_mode & needed == needed:
             return status
@@ -95,6 +106,7 @@ class Sealer(Capture):
         return super().node(node)
 
     def workspace(self, root: Path) -> str:
+        """Store a workspace, which the agent may have locked or replaced, and return its tree."""
         status = root.lstat()
         if not stat.S_ISDIR(status.st_mode):
             raise NotADirectoryError(0, "the workspace is no longer a folder")
@@ -102,40 +114,50 @@ class Sealer(Capture):
         return self.tree(root)
 
     def capture(self, name: str, *files: Path | None) -> str | None:
-        """The files that exist, as one object."""
+        """Store those of the files that exist as one object. Return None if none does."""
         present = [file for file in files if file is not None and file.is_file()]
-        return self.batch.put_stream(self._clean(name, _chunks(present)))[0] if present else None
+        return self._put(name, _chunks(present)) if present else None
 
     def text(self, name: str, text: str) -> str:
-        return self.batch.put_stream(self._clean(name, [text.encode(errors="backslashreplace")]))[0]
+        """Store a text, and return its digest."""
+        return self._put(name, [text.encode(errors="backslashreplace")])
 
     def entry_of(self, name: str, size: int, chunks: Iterable[bytes]) -> Entry:
-        """A file for a tree, from bytes that are in no folder. It counts towards a tree's limits."""
+        """Store bytes that are in no folder as a file's entry. It counts towards a tree's limits."""
         self.count(name.encode(), size)
         digest, size = self.batch.put_stream(self._clean(name, chunks))
         return Entry(FILE, 0o644, size, digest)
 
     def cleaned(self, name: str, data: bytes) -> bytes:
+        """Return the bytes without any secret, and store nothing."""
         return b"".join(self._clean(name, [data]))
 
-    def words(self, text: str) -> str:
-        """For text that goes into a manifest, and that may have been cut inside a secret."""
+    def cleaned_excerpt(self, text: str) -> str:
+        """Return the text without any secret, nor a part of one where the text was cut."""
         data = Replacer(self._markers).apply(text.encode(errors="backslashreplace"))
         return without_ends(data, self._markers).decode(errors="replace")
 
     def excerpts(self, name: str, text: str) -> str:
-        """As `text`, for what may have been cut inside a secret."""
-        if (clean := self.words(text)) != text:
+        """Store a text that may have been cut inside a secret, and return its digest."""
+        clean = self.cleaned_excerpt(text)
+        if clean != text:
             self.redacted[name] = None
         return self.text(name, clean)
 
-    def _clean(self, what: str | bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def _put(self, name: str, chunks: Iterable[bytes]) -> str:
+        digest, _ = self.batch.put_stream(self._clean(name, chunks))
+        return digest
+
+    def _clean(self, source: str | bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Replace secrets, and note `source` if it held any. As bytes, it is a workspace's path."""
         replacer = Replacer(self._markers)
         yield from replacer.stream(chunks)
-        if replacer.hits and isinstance(what, bytes):
-            self._held[what] = None
-        elif replacer.hits and isinstance(what, str):
-            self.redacted[what] = None
+        if not replacer.hits:
+            return
+        if isinstance(source, bytes):
+            self._paths_with_secrets[source] = None
+        else:
+            self.redacted[source] = None
 
 
 def _chunks(files: list[Path]) -> Iterator[bytes]:

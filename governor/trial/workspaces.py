@@ -21,7 +21,7 @@ _LARGE = 2000  # entries, from which a workspace is removed while the next trial
 
 
 class _Kept(NamedTuple):
-    """A trial's own folder, "work" in `root`, which equals `tree`. Any .git in it equals `git`."""
+    """A trial's folder, set aside as `root`/work. It equals `tree`, and its .git equals `git`."""
 
     root: Path
     tree: str
@@ -30,7 +30,7 @@ class _Kept(NamedTuple):
 
 
 class Workspaces:
-    """Without `repositories`, which is for an agent without tools, a workspace is only its files."""
+    """Fills boxes. A workspace is a git repository only if `repositories` is set, for tool use."""
 
     def __init__(
         self,
@@ -39,50 +39,69 @@ class Workspaces:
         secrets: Callable[[], Mapping[str, str]],
         repositories: bool,
     ) -> None:
-        self._scratch, self._secrets, self._repositories = scratch, secrets, repositories
+        self._scratch = scratch
+        self._secrets = secrets
+        self._repositories = repositories
         self._histories = Histories(objects, scratch.histories)
         self._installed: dict[str, Snapshot] = {}
         self._kept: dict[str, _Kept] = {}
 
     def install(self, batch: Batch, box: Box, place: Checkout, tree: str) -> None:
-        """Gives the box the tree and the repository as the agent left them, with their secrets."""
-        if self._reuse(batch, box, place, tree):
-            if (box.work / ".git").exists():
-                return
-            with self._repository(batch, box, place, tree):
-                pass
-        else:
-            with self._repository(batch, box, place, tree):
+        """Give the box the tree and the repository as the agent left them, with their secrets."""
+        is_reused = self._reuse(batch, box, place, tree)
+        if is_reused and (box.work / ".git").exists():
+            return
+        with self._repository(batch, box, place, tree):
+            if not is_reused:
                 self._restore(batch, box, place, tree)
         if place.git is not None and self._has_repository(place):
-            marked = REDACTED in place.redacted
-            restore_git(batch, place.git, box.work, self._unredacted if marked else iter)
+            unredact = self._unredacted if REDACTED in place.redacted else iter
+            restore_git(batch, place.git, box.work, unredact)
 
     def watch(self, box: Box, place: Checkout) -> None:
-        """Notes the repository as a call gets it, for `seal_repository` to compare with."""
+        """Note the repository as a call gets it, for `seal_repository` to compare with."""
         self._installed[place.name] = snapshot(box.work / ".git")
 
     def seal_repository(self, sealer: Sealer, box: Box, place: Checkout) -> str | None:
-        """Removes a repository that was touched: no check may run the agent's hooks or settings."""
-        installed, git = self._installed.pop(place.name), box.work / ".git"
-        if not self._repositories or place.commit is None or (now := snapshot(git)) == installed:
+        """Return the tree of what was done to the repository, or None if it is still the first.
+
+        A repository that was touched is then removed: no check may run its hooks or settings.
+        """
+        installed = self._installed.pop(place.name)
+        if not self._repositories or place.commit is None:
             return place.git
-        commit = self._histories.commit(place.commit, place.peers)
+        git = box.work / ".git"
+        found = snapshot(git)
+        if found == installed:
+            return place.git
+        start = self._histories.commit(place.commit, place.peers)
         try:
-            return seal_git(sealer, git, now, installed, place.git, commit, box.captures / "git")
+            return seal_git(
+                sealer,
+                git,
+                found=found,
+                installed=installed,
+                earlier=place.git,
+                start=start,
+                spare=box.captures / "git",
+            )
         finally:
             remove(git)
 
     def keep(self, box: Box, place: Checkout, tree: str, git: str | None) -> None:
-        """Sets aside a folder that equals the tree, so that its first check need not write it again."""
-        remove(root := self._scratch.path(f"{place.name}//kept"))
+        """Set aside a folder that equals the tree, so that its first check need not write it again."""
+        root = self._scratch.path(f"{place.name}//kept")
+        remove(root)
         root.mkdir(mode=0o700)
         box.work.chmod(box.captures.stat().st_mode)
         box.work.rename(root / "work")
-        self._kept[place.name], box.dispose = _Kept(root, tree, git, box.dispose), remove
+        self._kept[place.name] = _Kept(root, tree, git, box.dispose)
+        box.dispose = remove
 
     def _reuse(self, batch: Batch, box: Box, place: Checkout, tree: str) -> bool:
-        if (kept := self._kept.pop(place.name, None)) is None:
+        """Move a kept folder into the box, if there is one that fits. Return whether there was."""
+        kept = self._kept.pop(place.name, None)
+        if kept is None:
             return False
         if (kept.tree, kept.git) != (place.tree, place.git):
             kept.dispose(kept.root)
@@ -99,6 +118,7 @@ class Workspaces:
     def _repository(
         self, objects: Objects, box: Box, place: Checkout, tree: str
     ) -> AbstractContextManager[None]:
+        """Return a context that makes the starting repository while its block writes the files."""
         if place.commit is None or not self._has_repository(place):
             return nullcontext()
         changed = {path for path, _, _ in changes(objects, place.commit, tree)}
@@ -110,10 +130,12 @@ class Workspaces:
         return self._histories.installing(place.commit, box.work, differs, place.peers)
 
     def _restore(self, objects: Objects, box: Box, place: Checkout, tree: str) -> None:
+        marked = set(place.redacted)
+
         def rewrite(path: bytes, chunks: Iterable[bytes]) -> Iterable[bytes]:
             return self._unredacted(chunks) if workspace_path(path) in marked else chunks
 
-        if marked := set(place.redacted):
+        if marked:
             rename = restorer(self._secrets(), of_names=True).apply
             extent = restore(objects, tree, box.work, rewrite, rename)
         else:
@@ -126,7 +148,10 @@ class Workspaces:
 
 
 def check_out(objects: Objects, place: Checkout, target: Path, spare: Path) -> None:
-    """For a person: secrets stay redacted, and there is a repository only if the agent used it."""
+    """Write a trial's workspace for a person to look at.
+
+    Secrets stay redacted, and there is a repository only if the agent used it.
+    """
     assert place.tree is not None
     restore(objects, place.tree, target)
     if place.commit is not None and place.git is not None and place.git != EMPTY:
@@ -138,12 +163,14 @@ def check_out(objects: Objects, place: Checkout, target: Path, spare: Path) -> N
 
 
 def _amend(batch: Batch, work: Path, tree: str, wanted: str) -> None:
-    """Turns a folder that equals `tree` into one that equals `wanted`."""
-    replaced = b"/"
+    """Turn a folder that equals `tree` into one that equals `wanted`."""
+    replaced = b"/"  # What lies under the last replaced path was replaced with it.
     for path, was, now in changes(batch, tree, wanted):
-        if not path.startswith(replaced):
-            place, replaced = work / os.fsdecode(path), path + b"/"
-            if was is not None:
-                remove(place)
-            if now is not None:
-                restore(batch, put_node(batch, {os.path.basename(path): now}), place.parent)
+        if path.startswith(replaced):
+            continue
+        replaced = path + b"/"
+        location = work / os.fsdecode(path)
+        if was is not None:
+            remove(location)
+        if now is not None:
+            restore(batch, put_node(batch, {os.path.basename(path): now}), location.parent)
