@@ -1,140 +1,308 @@
-"""The released governor and this one, each on the other's evidence."""
+"""Each released governor and this one, on the other's evidence."""
 
 import json
 import os
-import subprocess
-import sys
+import shutil
+import zipfile
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
-from tests.support import reviewing
+import governor
+from governor.verifier.experiment import read
+from tests.support import judged, reviewing
 from tests.support.chat_server import chat_server, completion
-from tests.support.lab import GOVERNOR, KNOWS, ROOT, USAGE, needs, snapshot, wait_for
+from tests.support.lab import ROOT, needs, snapshot, wait_for
+from tests.support.releases import RELEASES, Release, source_of
 
-RELEASE = "f59906109bcf83dcae0f4faa2f0243ea5d0f6363"
 AUDIT = ("audit", "plan.toml", "--output", "exp", "--allow-live")
+RUN = ("run", "-e", "exp", "--allow-live")
+DECIDE = ("decide", "-e", "exp")
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """The release's own code. Its dependencies are borrowed from this environment."""
-    git, folder = [needs("git"), "-C", ROOT], tmp_path_factory.mktemp("released")
-    if subprocess.run([*git, "cat-file", "-e", RELEASE], capture_output=True).returncode:
-        pytest.skip(f"this checkout's history lacks the released commit {RELEASE}")
-    source = folder / "source.tar"
-    subprocess.run([*git, "archive", "--prefix=source/", "--output", source, RELEASE], check=True)
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index"]
-    subprocess.run([*pip, "--no-build-isolation", "--target", folder / "lib", source], check=True)
-    return folder / "lib"
-
-
-class Released:
-    def __init__(self, lab, library):
-        self.lab, self.env = lab, os.environ | {"PYTHONPATH": str(library)}
-        where = [sys.executable, "-c", "import governor; print(governor.__file__)"]
-        assert subprocess.check_output(where, env=self.env, text=True).startswith(str(library))
-
-    def __call__(self, *words, status=0):
-        done = subprocess.run([*GOVERNOR, *words], env=self.env, capture_output=True, text=True)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done.stdout
-
-    def killed_when(self, condition, *words):
-        with self.lab.spawn(*words, env=self.env) as process:
-            try:
-                wait_for(condition)
-            finally:
-                process.kill()
+each_release = pytest.mark.parametrize("release", RELEASES, indirect=True)
+format_2 = pytest.mark.parametrize("release", [2], indirect=True)
 
 
 @pytest.fixture
-def released(lab, installed):
-    return Released(lab, installed)
+def release(lab, request, tmp_path_factory):
+    return Release(request.param, source_of(request.param, tmp_path_factory))
 
 
-def finish(lab, released, *steps):
-    """Takes the steps with today's code. The run must end as kept, and in format 1 throughout."""
-    begun = {
-        path: data
-        for path, data in snapshot("exp/ledger").items()
-        if path.with_suffix(".dsse").name in os.listdir("exp/ledger")
-    }
-    lab.step("verify")
-    lab.step("status")
-    for step in steps:
-        lab.step(*step)
-    assert lab.step("decide", "--json").json["arms"]["skill"]["decision"] == "keep"
-    assert "skill: keep" in lab.step("report", "--format", "markdown", "--output", "-").out
-    assert begun.items() <= snapshot("exp/ledger").items()
-    assert {record["format"] for record in lab.records()} == {1}
-    lab.step("export", "--output", "out")
-    for folder in ("exp", "out"):
-        head = lab.governor("verify", "-e", folder, "--json").json["head"]
-        released("verify", "-e", folder, "--expect-head", head)
+class Model:
+    """A scripted endpoint that counts what is paid for, and at which the release can be killed."""
+
+    def __init__(self, lab, server):
+        self.lab, self.server, self.hangs_at = lab, server, None
+        self.table = f'kind = "chat"\nmodel = "gpt-4o-mini"\nbase_url = "{server.url}"'
+        self.flags = ("--agent", "chat", "--model", "gpt-4o-mini", "--base-url", server.url)
+
+    def kill(self, release, command, at_call):
+        self.hangs_at = len(self.server.requests) + at_call
+        with self.lab.spawn(*command, env=release.env) as process:
+            wait_for(
+                lambda: len(self.server.requests) == self.hangs_at or process.poll() is not None
+            )
+            assert process.poll() is None, process.communicate()
+            process.kill()
+        self.hangs_at = None
 
 
-def test_a_decided_experiment(lab, released):
-    lab.plan(cases=3)
-    theirs = json.loads(released(*AUDIT, "--json"))["arms"]["skill"]
-    assert theirs.items() <= lab.step("decide", "--json").json["arms"]["skill"].items()
+def answer(body):
+    """Knows the port if a skill gave it, and as a judge prefers the output that does."""
+    question = body["messages"][-1]["content"]
+    given = judged.material(body)
+    if given and given.get("checklist"):
+        return judged.graded(given)
+    if "No idea." in question and "Port 7431." in question:
+        first_knows = question.rindex("Port 7431.") < question.rindex("No idea.")
+        return json.dumps({"winner": "A" if first_knows else "B"})
+    return "Port 7431." if "7431" in json.dumps(body) else "No idea."
+
+
+@pytest.fixture
+def model(lab):
+    def reply(body):
+        if len(server.requests) == scripted.hangs_at:
+            wait_for(lambda: scripted.hangs_at is None)
+            return None
+        return completion(answer(body))
+
+    with chat_server(reply) as server:
+        scripted = Model(lab, server)
+        yield scripted
+
+
+def write_skill(lab, folder, body="The port is 7431.\n", cases=4):
+    name = Path(folder).name
+    lab.write(f"{folder}/SKILL.md", f"---\nname: {name}\ndescription: Facts.\n---\n{body}")
+    assertions = [{"type": "contains", "value": "7431"}]
+    evals = [{"id": n, "prompt": f"Ask {n}?", "assertions": assertions} for n in range(cases)]
+    lab.write(f"{folder}/evals/evals.json", json.dumps({"evals": evals}))
+
+
+def runs():
+    """Every run in "exp", or in its experiments if it is a set."""
+    folders = {path.parents[1] for path in Path("exp").rglob("ledger/*-plan.json")}
+    return [run for folder in sorted(folders) for run in read(folder).history.runs.values()]
+
+
+def attempts():
+    subjects = [each for run in runs() for each in (*run.trials.values(), *run.judging.values())]
+    return [subject.attempts for subject in subjects]
+
+
+def committed():
+    files = snapshot("exp")
+    return {path: data for path, data in files.items() if path.with_suffix(".dsse") in files}
+
+
+@contextmanager
+def finishing(release, model, *, run_count=1):
+    """The block must decide every run, change no record, and pay for no answer a second time."""
+    records, calls, paid = committed(), sum(map(len, attempts())), len(model.server.requests)
+    assert governor.verify("exp").ok
+    yield
+    assert records.items() <= committed().items()
+    assert [run.state for run in runs()] == ["decided"] * run_count
+    assert len(model.server.requests) - paid == sum(map(len, attempts())) - calls
+    repeated = Counter(each.call.outcome for tries in attempts() for each in tries[:-1])
+    assert repeated in ({}, {"interrupted": 1})
+    found = governor.verify("exp")
+    assert found.ok, found.problems
+    problems = release.problems("exp")
+    if release.format == 1:  # A run goes on in its format, so that its first verifier reads it.
+        assert ({run.format for run in runs()}, problems) == ({1}, [set()])
+    assert problems in ([set()], [{"newer-format"}])
+
+
+def finish_each_way(lab, release, model, command, *other_ways, run_count=1):
+    """From the same start: repeats the release's own command twice, then takes each list of steps."""
+    shutil.copytree("exp", "begun")
+    outcomes = []
+    for steps in ([command, command], *other_ways):
+        shutil.rmtree("exp")
+        shutil.copytree("begun", "exp")
+        with finishing(release, model, run_count=run_count):
+            for step in steps:
+                lab.governor(*step)
+        outcomes.append((sum(map(len, attempts())), decisions()))
+    assert outcomes == outcomes[:1] * len(outcomes)
+
+
+def decisions():
+    return [arm.decision for run in runs() for arm in run.decision.result.arms.values()]
+
+
+@each_release
+def test_a_decided_experiment(lab, release, model):
+    lab.plan(agent=model.table, cases=3)
+    theirs = json.loads(release.run(*AUDIT, "--json"))["arms"]["skill"]
+    ours = lab.step("decide", "--json").json["arms"]["skill"]
+    for key in ("decision", "reason", "pairs", "effect", "interval", "cost_ratio"):
+        assert ours[key] == theirs[key]
     for name in ("r.html", "r.md", "r.xml"):
-        released("report", "-e", "exp", "--output", name)
         lab.step("report", "--output", name)
-    finish(lab, released)
+    lab.step("status")
+    finish_each_way(lab, release, model, AUDIT)
+    assert (len(model.server.requests), decisions()) == (12, ["keep"])
+    lab.step("export", "--output", "out")
+    assert governor.verify("out").ok and release.problems("out") == [set()]
 
 
-def test_a_run_that_was_killed_half_way(lab, released):
-    calls = lab.write("calls", "")
-    fifth_hangs = f'echo >> "{calls}"; [ $(wc -l < "{calls}") = 5 ] && sleep 60\n'
-    lab.plan(USAGE + fifth_hangs + KNOWS, cases=3)
-    released.killed_when(lambda: calls.stat().st_size == 5, *AUDIT)
+@each_release
+def test_a_run_that_was_killed_half_way(lab, release, model):
+    lab.plan(agent=model.table, cases=3)
+    model.kill(release, AUDIT, at_call=5)
     assert lab.state().sealed == 4
-    finish(lab, released, ("run", "--allow-live"))
-    assert calls.stat().st_size == 12 + 1
+    finish_each_way(lab, release, model, AUDIT, [RUN, DECIDE])
+    assert (len(lab.records("start")), decisions()) == (12 + 1, ["keep"])
 
 
-def test_a_pending_review(lab, released):
-    lab.plan(reviewing.ANSWERS, cases=3, case="", tables="[review]")
-    released("prepare", "plan.toml", "--output", "exp")
-    released("run", "-e", "exp", "--allow-live")
-    released("blind", "-e", "exp")
+@each_release
+def test_a_pending_review(lab, release, model):
+    lab.plan(agent=model.table, cases=3, case="", tables="[review]")
+    release.run(*AUDIT, status=None)
+    lab.governor(*AUDIT, status=None)
+    assert lab.state().state == "in-review"
     verdict = lab.write("verdict.json", json.dumps(reviewing.verdict(lab)))
     lab.step("verdict", verdict)
-    back = reviewing.verdict(lab) | {"withdrawn": [reviewing.packet(lab)["items"][0]["id"]]}
-    words = ("verdict", "-e", "exp", lab.write("back.json", json.dumps(back)), "--reason", "unsure")
-    assert "format 1" in lab.refused(*words)
-    finish(lab, released, ("blind",), ("decide", "--verdict", verdict))
+    if release.format == 1:
+        back = reviewing.verdict(lab) | {"withdrawn": [reviewing.packet(lab)["items"][0]["id"]]}
+        file = lab.write("back.json", json.dumps(back))
+        assert "format 1" in lab.refused("verdict", "-e", "exp", file, "--reason", "unsure")
+    steps = [("blind", "-e", "exp"), (*DECIDE, "--verdict", verdict)]
+    finish_each_way(lab, release, model, AUDIT, steps)
+    assert (len(model.server.requests), decisions()) == (12, ["keep"])
 
 
-def test_a_review_that_the_judge_had_half_done(lab, released):
-    def judge(body):
-        if len(server.requests) == 5:
-            wait_for(lab.folder.joinpath("killed").exists)
-            return None
-        question = body["messages"][-1]["content"]
-        first_knows = question.rindex("Port 7431.") < question.rindex("No idea.")
-        return completion(json.dumps({"winner": "A" if first_knows else "B"}))
-
-    with chat_server(judge) as server:
-        table = f'[judge]\nkind = "chat"\nmodel = "j"\nbase_url = "{server.url}"'
-        lab.plan(reviewing.ANSWERS, cases=3, case="", tables=table)
-        released.killed_when(lambda: len(server.requests) == 5, *AUDIT)
-        lab.write("killed", "")
-        finish(lab, released, ("judge", "--allow-live"))
-    assert len(server.requests) == 12 + 1
+@each_release
+def test_a_review_that_the_judge_had_half_done(lab, release, model):
+    lab.plan(agent=model.table, cases=3, case="", tables=f"[judge]\n{model.table}")
+    model.kill(release, AUDIT, at_call=12 + 9)
+    assert lab.state().state == "in-review" and lab.state().verdicts
+    finish_each_way(lab, release, model, AUDIT, [("judge", "-e", "exp", "--allow-live"), DECIDE])
+    assert decisions() == ["keep"]
 
 
+@format_2
+def test_a_run_that_is_judged_by_round(lab, release, model):
+    judged.plan(lab, model.server, cases=2, repeats=2)
+    model.kill(release, AUDIT, at_call=9)
+    assert lab.state().packets and not lab.state().closed
+    finish_each_way(lab, release, model, AUDIT, [RUN, DECIDE])
+    assert lab.state().decision.result.arms["skill"].effect == 0.5
+
+
+@format_2
+@pytest.mark.parametrize("budget", [(), ("--max-usd", "5")], ids=["bare", "max-usd"])
+@pytest.mark.parametrize("is_killed", [False, True], ids=["decided", "killed"])
+def test_a_skill_that_was_audited_by_flags(lab, release, model, budget, is_killed):
+    """Changed defaults neither make the run stale nor change its rule."""
+    write_skill(lab, "ports")
+    command = ("audit", "ports", *model.flags, *budget, "--output", "exp", "--allow-live")
+    if is_killed:
+        model.kill(release, command, at_call=3)
+    else:
+        release.run(*command)
+    finish_each_way(lab, release, model, command)
+    assert lab.state().plan.rule == ("sequential/1" if budget else "interval/1")
+
+
+@format_2
+def test_an_extension_that_was_killed_half_way(lab, release, model):
+    lab.plan(agent=model.table, cases=1, tables='[decision]\nrule = "sequential/1"')
+    release.run(*AUDIT)
+    extend = ("extend", "-e", "exp", "--rounds", "2", "--allow-live")
+    model.kill(release, extend, at_call=2)
+    shutil.copytree("exp", "killed")
+    finish_each_way(lab, release, model, AUDIT, [RUN, DECIDE])
+    assert (len(lab.state().extensions), lab.state().sealed) == (1, 8)
+    shutil.rmtree("exp")
+    os.rename("killed", "exp")
+    with finishing(release, model):
+        lab.governor(*extend)
+    assert (len(lab.state().extensions), lab.state().sealed) == (1, 8)
+
+
+@format_2
+def test_a_set_that_was_killed_half_way(lab, release, model):
+    for name in ("ports", "hosts"):
+        write_skill(lab, f"many/{name}")
+    command = ("audit", "many", *model.flags, "--max-usd", "5", "--output", "exp", "--allow-live")
+    model.kill(release, (*command, "--jobs", "1"), at_call=11)
+    finish_each_way(lab, release, model, command, run_count=2)
+    assert decisions() == ["keep", "keep"]
+
+
+@format_2
+@pytest.mark.parametrize("stage", ["screening", "confirmation"])
+def test_a_slimming_that_was_killed_half_way(lab, release, model, stage):
+    write_skill(lab, "facts", "## Ports\nThe port is 7431.\n## History\nWe began long ago.\n", 2)
+    command = ("slim", "facts", *model.flags, "--margin", "0.5", "--output", "exp", "--allow-live")
+    model.kill(release, command, at_call=3)
+    if stage == "confirmation":
+        [screening] = runs()
+        model.kill(release, command, at_call=screening.planned - screening.sealed + 2)
+    assert len(runs()) == (1 if stage == "screening" else 2)
+    finish_each_way(lab, release, model, command, run_count=2)
+    assert lab.governor(*command, "--json").json["confirmed"]
+
+
+@pytest.mark.parametrize("release", [1], indirect=True)
 @pytest.mark.parametrize("earlier_run", [False, True])
-def test_the_released_verifier_says_only_that_format_2_is_newer(lab, released, earlier_run):
+def test_the_first_release_says_only_that_format_2_is_newer(lab, release, earlier_run):
     lab.plan()
     if earlier_run:
-        released(*AUDIT)
-    lab.audit()
+        release.run(*AUDIT)
+    lab.prepare("--run-id", "today", "--reason", "Again")
+    lab.run()
+    lab.step("decide")
     assert {record["format"] for record in lab.records()} == ({1, 2} if earlier_run else {2})
     lab.step("export", "--output", "out")
-    for folder in ("exp", "out"):
-        lab.governor("verify", "-e", folder)
-        problems = json.loads(released("verify", "-e", folder, "--json", status=1))["problems"]
-        assert {problem["kind"] for problem in problems} == {"newer-format"}
+    assert governor.verify("exp").ok and governor.verify("out").ok
+    assert release.problems("exp", "out") == [{"newer-format"}] * 2
+
+
+@format_2
+def test_the_release_answers_a_new_feature_with_newer_format_alone(
+    lab, release, model, short_pauses
+):
+    """Whatever uses no new feature must pass."""
+    needs("git")
+    write_skill(lab, "ports")
+    lab.governor("audit", "ports", *model.flags, "--output", "default", "--allow-live")
+    judged.plan(lab, model.server, cases=2, repeats=2)
+    lab.governor("audit", "plan.toml", "--output", "judged", "--allow-live")
+    lab.git(".", "init", "-q", "--bare", "witness.git")
+    lab.plan(cases=1, tables='[approval]\nwitness = "witness.git"')
+    lab.prepare()
+    lab.run()
+    shutil.rmtree("witness.git")
+    lab.step("decide", "--close")
+
+    index = json.loads((ROOT / "conformance/index.json").read_bytes())
+    vectors = {entry["file"] for entry in index if not entry["problems"]}
+    honest = [ROOT / "conformance" / name for name in sorted(vectors) if name.endswith(".zip")]
+    honest += map(Path, ("default", "judged", "exp"))
+    script = "from governor.state.features import FEATURES; print(*FEATURES)"
+    known = set(release.python(script).split())
+    expected = {
+        path.name: set() if features_in(path) <= known else {"newer-format"} for path in honest
+    }
+    assert expected["exp"] and not all(expected.values())
+    assert dict(zip(expected, release.problems(*honest), strict=True)) == expected
+
+
+def features_in(evidence):
+    top = evidence if evidence.is_dir() else zipfile.Path(evidence)
+    found, folders = set(), [top]
+    for folder in folders:
+        for path in folder.iterdir():
+            if path.is_dir():
+                folders.append(path)
+            elif folder.name == "ledger" and path.name.endswith(".json"):
+                found.update(json.loads(path.read_bytes()).get("features", ()))
+    return found
