@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from governor.seal.files import sync
+from governor.seal.durable import sync
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,60 +14,74 @@ _GATHERED = 2 << 20
 
 
 class BackgroundFile:
-    """A failure in the background is raised by a later call, and by `close_synced` at the latest."""
+    """A file that other threads write and sync.
+
+    A failure in the background is raised by a later call, and by `close_synced` at the latest.
+    """
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("xb")
         self._parts: list[bytes] = []
         self._gathered = 0
-        self._helpers: ThreadPoolExecutor | None = None
-        self._writing: Future[int] | None = None
+        self._threads: ThreadPoolExecutor | None = None
+        self._writing: Future[None] | None = None
         self._syncing: Future[None] | None = None
 
     def write(self, *parts: bytes) -> None:
+        """Add bytes at the end."""
         self._parts += parts
         self._gathered += sum(map(len, parts))
         if self._gathered >= _GATHERED:
             self._hand_over()
 
     def flush(self) -> None:
-        """Makes all that was written readable."""
+        """Make all that was written readable."""
         _wait(self._writing)
-        parts, self._parts, self._gathered = self._parts, [], 0
-        self._file.write(b"".join(parts))
+        self._write_out(self._take_parts())
         self._file.flush()
 
     def replace_start(self, data: bytes) -> None:
+        """Overwrite the first bytes of the file."""
         self.flush()
         self._file.seek(0)
         self._file.write(data)
         self._file.seek(0, os.SEEK_END)
 
     def close_synced(self) -> None:
+        """Close the file once all of it is on the disk."""
         self.flush()
         _wait(self._syncing)
         sync(self._file.fileno())
         self.close()
 
     def close(self) -> None:
-        if self._helpers is not None:
-            self._helpers.shutdown()
+        """Close the file, whatever state it is in."""
+        if self._threads is not None:
+            self._threads.shutdown()
         with suppress(OSError):  # Closing tries once more to write to a full disk.
             self._file.close()
 
     def _hand_over(self) -> None:
-        if self._helpers is None:
+        if self._threads is None:
             from concurrent.futures import ThreadPoolExecutor
 
-            self._helpers = ThreadPoolExecutor(2)
+            self._threads = ThreadPoolExecutor(2)
         _wait(self._writing)
-        parts, self._parts, self._gathered = self._parts, [], 0
-        self._writing = self._helpers.submit(lambda: self._file.write(b"".join(parts)))
+        self._writing = self._threads.submit(self._write_out, self._take_parts())
         if self._syncing is None or self._syncing.done():
             _wait(self._syncing)
-            self._syncing = self._helpers.submit(sync, self._file.fileno())
+            self._syncing = self._threads.submit(sync, self._file.fileno())
+
+    def _take_parts(self) -> list[bytes]:
+        parts = self._parts
+        self._parts = []
+        self._gathered = 0
+        return parts
+
+    def _write_out(self, parts: list[bytes]) -> None:
+        self._file.write(b"".join(parts))
 
 
-def _wait(work: "Future[int] | Future[None] | None") -> None:
+def _wait(work: "Future[None] | None") -> None:
     if work is not None:
         work.result()

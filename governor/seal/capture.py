@@ -8,8 +8,8 @@ from pathlib import Path
 
 from governor.model import limits
 from governor.model.errors import InputError
+from governor.seal.batch import Batch
 from governor.seal.digests import CHUNK, digest_of_stream
-from governor.seal.store import Batch
 from governor.seal.tree import (
     DEVICE,
     FIFO,
@@ -23,7 +23,9 @@ from governor.seal.tree import (
     shown,
 )
 
-_MANY, _MUCH = 20_000, 256 * limits.MIB
+# A folder that passes either of these is counted to its end before more of it is stored.
+_MANY = 20_000
+_MUCH = 256 * limits.MIB
 _SPECIAL = {stat.S_IFIFO: FIFO, stat.S_IFSOCK: SOCKET}
 
 
@@ -39,28 +41,30 @@ class Capture:
         self._uncounted: bytes | None = None
 
     def listed(self, prefix: bytes, names: Collection[bytes]) -> None:
-        """Called with each folder's names, before any of them is looked at."""
+        """Take note of a folder's names, before any of them is looked at."""
 
     def skips(self, path: bytes, is_folder: bool) -> bool:
+        """Return whether to leave this path out."""
         return False
 
     def contents(self, path: bytes, chunks: Iterable[bytes]) -> Iterable[bytes]:
-        """The bytes to store for the file at this path."""
+        """Return the bytes to store for the file at this path."""
         return chunks
 
     def name(self, path: bytes, name: bytes) -> bytes:
-        """What to store for a name or a link target. A folder is named after all that is in it."""
+        """Return what to store for a name or a link's target. A folder's comes after its files'."""
         return name
 
     def node(self, node: Node) -> str:
-        """Stores a folder's listing, after those of the folders in it."""
+        """Store a folder's listing, after those of the folders in it."""
         return put_node(self.batch, node)
 
     def reach(self, location: bytes, status: os.stat_result) -> os.stat_result:
-        """Called before a file or folder is opened. Returns its status from then on."""
+        """Prepare a file or folder to be opened, and return its status from then on."""
         return status
 
     def tree(self, root: Path) -> str:
+        """Store the folder, and return the digest of its tree."""
         self._uncounted = os.fsencode(root)
         return self._folder(self._uncounted, b"")
 
@@ -74,22 +78,26 @@ class Capture:
     def _folder(self, location: bytes, prefix: bytes) -> str:
         node: Node = {}
         for name in self._names(location, prefix):
-            entry = self.entry(location + b"/" + name, prefix + name)
-            node[self.name(prefix + name, name)] = entry
+            path = prefix + name
+            entry = self.entry(location + b"/" + name, path)
+            node[self.name(path, name)] = entry
         return self.node(node)
 
     def _count_ahead(self, tally: "Capture", location: bytes, prefix: bytes) -> None:
-        """Refuses a tree that is over a limit now, and not after storing all that the limit allows."""
-        with suppress(OSError):  # What cannot be read is dealt with when its turn comes.
+        """Refuse a tree that is over a limit now, and not after storing all that the limit allows."""
+        with suppress(OSError):  # What cannot be read is dealt with when it is stored.
             for name in self._names(location, prefix):
-                status = os.lstat(inner := location + b"/" + name)
-                tally.count(prefix + name, status.st_size * stat.S_ISREG(status.st_mode))
+                inner = location + b"/" + name
+                status = os.lstat(inner)
+                tally.count(prefix + name, status.st_size if stat.S_ISREG(status.st_mode) else 0)
                 if stat.S_ISDIR(status.st_mode):
                     self._count_ahead(tally, inner, prefix + name + b"/")
 
     def entry(self, location: bytes, path: bytes) -> Entry:
+        """Store whatever is at `location`, and return its entry. `path` is its place in the tree."""
         status = os.lstat(location)
-        form, mode = stat.S_IFMT(status.st_mode), stat.S_IMODE(status.st_mode)
+        form = stat.S_IFMT(status.st_mode)
+        mode = stat.S_IMODE(status.st_mode)
         self.count(path, status.st_size if form == stat.S_IFREG else 0)
         if form == stat.S_IFLNK:
             return Entry(LINK, 0o777, target=self.name(path, os.readlink(location)))
@@ -106,10 +114,12 @@ class Capture:
         return self.file(path, mode, _read(location, path, status))
 
     def file(self, path: bytes, mode: int, chunks: Iterable[bytes]) -> Entry:
+        """Store a file's bytes, and return its entry."""
         digest, size = self.batch.put_stream(self.contents(path, chunks))
         return Entry(FILE, mode, size, digest)
 
     def count(self, path: bytes, size: int) -> None:
+        """Count one more entry, and refuse a tree that passes a limit."""
         self._entries += 1
         self.size += size
         if size > limits.OBJECT_BYTES:
@@ -119,21 +129,26 @@ class Capture:
                 f"over the limit of {limits.TREE_ENTRIES:,} files or {limits.TREE_BYTES:,} bytes"
             )
         if self._uncounted and (self._entries > _MANY or self.size > _MUCH):
-            root, self._uncounted = self._uncounted, None
+            root = self._uncounted
+            self._uncounted = None
             self._count_ahead(Capture(self.batch), root, b"")
 
 
 def require_depth(path: bytes) -> None:
+    """Refuse a path that is nested too deep for a tree."""
     if path.count(b"/") > limits.TREE_DEPTH:
         raise InputError(f"folders are nested over the limit of {limits.TREE_DEPTH} deep")
 
 
 def _read(location: bytes, path: bytes, before: os.stat_result) -> Iterator[bytes]:
-    """A file that changes meanwhile would give bytes that were never on disk together."""
+    """Yield a file's bytes. One that changes meanwhile is refused, as they would be a mixture."""
     descriptor = os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         left = before.st_size
-        while left > 0 and (chunk := os.read(descriptor, min(left, CHUNK))):
+        while left > 0:
+            chunk = os.read(descriptor, min(left, CHUNK))
+            if not chunk:
+                break
             left -= len(chunk)
             yield chunk
         if left or _version(before) != _version(os.fstat(descriptor)):

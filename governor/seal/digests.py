@@ -15,15 +15,17 @@ CHUNK = 4 << 20
 
 
 def hasher() -> blake3:
-    """For large inputs: it spreads each chunk over the cores."""
+    """Return a hasher for large inputs, which spreads each chunk over the cores."""
     return blake3(max_threads=blake3.AUTO)
 
 
 def digest_of(data: bytes) -> str:
+    """Return the digest that names these bytes."""
     return PREFIX + blake3(data).hexdigest()
 
 
 def digest_of_stream(chunks: Iterable[bytes]) -> str:
+    """Return the digest of all the chunks together."""
     state = hasher()
     for chunk in chunks:
         state.update(chunk)
@@ -31,6 +33,7 @@ def digest_of_stream(chunks: Iterable[bytes]) -> str:
 
 
 def digest_of_file(path: str | bytes | Path) -> str:
+    """Return the digest of a file of any size."""
     with open(path, "rb", buffering=0) as file:
         if os.fstat(file.fileno()).st_size <= CHUNK:
             return digest_of(file.readall())
@@ -38,20 +41,20 @@ def digest_of_file(path: str | bytes | Path) -> str:
 
 
 def head_of(manifest: bytes) -> str:
-    """SHA-256, because outside verifiers of in-toto statements know no BLAKE3."""
+    """Return a manifest's head. It is SHA-256, as outside verifiers of in-toto know no BLAKE3."""
     return "sha256:" + hashlib.sha256(manifest).hexdigest()
 
 
 def key_of(*parts: object) -> bytes:
-    """A public 32-byte key."""
+    """Derive a public 32-byte key from the parts."""
     return derive(bytes(32), *parts)
 
 
 def derive(key: bytes, *parts: object, length: int = 32) -> bytes:
-    """Keyed BLAKE3 of the parts' text, joined by NUL bytes."""
+    """Return the keyed BLAKE3 of the parts' text, joined by NUL bytes."""
     return blake3("\0".join(map(str, parts)).encode(), key=key).digest(length)
 
 
 def shuffled(items: Iterable[T], key: bytes, *context: object) -> list[T]:
-    """The items in an order fixed by the key, the context and each item's text."""
+    """Return the items in an order fixed by the key, the context and each item's text."""
     return sorted(items, key=lambda item: derive(key, *context, item))

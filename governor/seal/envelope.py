@@ -28,18 +28,22 @@ class _Envelope(Struct, frozen=True, rename="camel", forbid_unknown_fields=False
 
 
 class Subject(Struct, frozen=True):
+    """The file that a statement is about."""
+
     name: str
     digest: dict[str, str]
 
 
 class Statement(Struct, frozen=True, rename={"type": "_type", "predicate_type": "predicateType"}):
+    """What an envelope signs."""
+
     type: Literal["https://in-toto.io/Statement/v1"]
     subject: tuple[Subject]
     predicate_type: str
     predicate: dict[str, str]
 
     def require(self, predicate_type: str, name: str, head: str) -> None:
-        """Raises ValueError unless this statement is of that type and about that file."""
+        """Raise ValueError unless this statement is of that type and about that file."""
         if self.predicate_type != predicate_type:
             raise ValueError(f"the statement is of type {self.predicate_type}")
         if self.subject != _subject(name, head):
@@ -47,6 +51,8 @@ class Statement(Struct, frozen=True, rename={"type": "_type", "predicate_type": 
 
 
 class Signs(Protocol):
+    """A private key, wherever it is kept."""
+
     @property
     def public(self) -> PublicKey: ...
 
@@ -56,51 +62,53 @@ class Signs(Protocol):
 def sign(
     signer: Signs, predicate_type: str, name: str, head: str, predicate: dict[str, str]
 ) -> bytes:
+    """Return an envelope that signs the file of this name and head."""
     statement = Statement(
         "https://in-toto.io/Statement/v1", _subject(name, head), predicate_type, predicate
     )
     payload = msgspec.json.encode(statement)
     signature = _Signature(
-        keyid=signer.public.fingerprint, sig=_text(signer.sign(_to_sign(payload)))
+        keyid=signer.public.fingerprint, sig=_to_base64(signer.sign(_to_sign(payload)))
     )
-    return msgspec.json.encode(_Envelope(_PAYLOAD_TYPE, _text(payload), (signature,)))
+    return msgspec.json.encode(_Envelope(_PAYLOAD_TYPE, _to_base64(payload), (signature,)))
 
 
 class Signatures(NamedTuple):
-    """Those of an envelope that may be this key's. Checking is slow, and any thread may do it."""
+    """The signatures in an envelope that may be this key's. Any thread may check them."""
 
     key: PublicKey
     candidates: list[str]
     message: bytes
 
     def check(self) -> None:
-        """Raises ValueError unless one of them holds."""
+        """Raise ValueError unless one of them holds."""
         for candidate in self.candidates[:-1]:
             with suppress(ValueError):
-                return self.key.verify(_bytes(candidate), self.message)
-        return self.key.verify(_bytes(self.candidates[-1]), self.message)
+                return self.key.verify(_from_base64(candidate), self.message)
+        return self.key.verify(_from_base64(self.candidates[-1]), self.message)
 
 
 def verified(envelope: bytes, key: PublicKey) -> Statement:
-    """Raises ValueError unless this key signed the statement. Others may have signed it too."""
-    statement, signatures = opened(envelope, key)
+    """Return the statement if this key signed it, alone or not. Otherwise raise ValueError."""
+    statement, signatures = parse(envelope, key)
     signatures.check()
     return statement
 
 
-def opened(envelope: bytes, key: PublicKey) -> tuple[Statement, Signatures]:
-    """The statement is this key's only once the signatures are checked. Raises ValueError."""
+def parse(envelope: bytes, key: PublicKey) -> tuple[Statement, Signatures]:
+    """Return the statement, and the signatures that are still to be checked."""
     parsed = decode(envelope, _Envelope)
-    payload, named = _bytes(parsed.payload), parsed.signatures[0].keyid
+    payload = _from_base64(parsed.payload)
     candidates = [s.sig for s in parsed.signatures if s.keyid in (None, "", key.fingerprint)]
     if not candidates:
+        named = parsed.signatures[0].keyid
         raise ValueError(f"the envelope names the key {named}, not {key.fingerprint}")
     return decode(payload, Statement), Signatures(key, candidates, _to_sign(payload))
 
 
 def claimed(envelope: bytes) -> Statement:
-    """What an envelope says, unverified: only to learn which key to verify it with."""
-    return decode(_bytes(decode(envelope, _Envelope).payload), Statement)
+    """Return the statement unverified, only to learn which key to verify it with."""
+    return decode(_from_base64(decode(envelope, _Envelope).payload), Statement)
 
 
 def _subject(name: str, head: str) -> tuple[Subject]:
@@ -112,14 +120,15 @@ def _to_sign(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
 
 
-def _text(data: bytes) -> str:
+def _to_base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-def _bytes(text: str) -> bytes:
-    """Takes either alphabet, but no second spelling within one: spare bits must be zero."""
+def _from_base64(text: str) -> bytes:
+    """Decode base64 of either alphabet. Spare bits must be zero, so that it has one spelling."""
     data = base64.urlsafe_b64decode(text + "=" * (-len(text) % 4))
-    for spell in (base64.b64encode, base64.urlsafe_b64encode):
-        if text in (spelling := spell(data).decode(), spelling.rstrip("=")):
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        spelling = encode(data).decode()
+        if text in (spelling, spelling.rstrip("=")):
             return data
     raise ValueError("malformed base64")

@@ -1,7 +1,5 @@
-"""Durable writes, and reads that stay inside a folder which a stranger made."""
+"""Reads files within a limit, and without leaving a folder that a stranger made."""
 
-import errno
-import fcntl
 import os
 import re
 import stat
@@ -27,66 +25,22 @@ _LITTER = re.compile(
 
 
 def is_litter(name: str) -> bool:
-    """Whether a file manager or a file system leaves files of this name, unasked."""
+    """Return whether a file manager or a file system leaves files of this name, unasked."""
     return _LITTER.fullmatch(name) is not None
 
 
-def sync(descriptor: int) -> None:
-    """On macOS fsync stops at the drive's cache. Some file systems there offer nothing more."""
-    if (full := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
-        try:
-            fcntl.fcntl(descriptor, full)
-            return
-        except OSError as error:
-            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL):
-                raise
-    os.fsync(descriptor)
-
-
-def write_synced(path: Path, data: bytes, mode: int = 0o666) -> None:
-    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
-    descriptor = os.open(path, flags, mode)
-    try:
-        write_all(descriptor, data)
-        sync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def write_all(descriptor: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(descriptor, data) :]
-
-
-def sync_folder(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        sync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def partial(path: Path) -> Path:
-    return path.with_name(path.name + PARTIAL)
-
-
-def publish(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """After a crash the file is whole or absent."""
-    write_synced(draft := partial(path), data, mode)
-    os.replace(draft, path)
-    sync_folder(path.parent)
-
-
 def open_descriptor(path: str | bytes | Path) -> tuple[int, int]:
-    """A regular file and its size. Never follows a link at the path's end, nor blocks on a FIFO."""
+    """Open a regular file, and return its descriptor and size. A link or a FIFO is refused."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    if not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)
         raise OSError(0, "not a regular file", os.fsdecode(path))
     return descriptor, status.st_size
 
 
 def read_regular(path: str | Path, limit: int) -> bytes:
+    """Read a regular file, or raise OSError."""
     descriptor, size = open_descriptor(path)
     try:
         if size > limit:
@@ -97,7 +51,7 @@ def read_regular(path: str | Path, limit: int) -> bytes:
 
 
 def inside(root: Path, relative: str) -> Path:
-    """The path, provided that no step from the root to it is a link."""
+    """Return the path, provided that no step from the root to it is a link."""
     path = root
     for part in relative.split("/"):
         path /= part
@@ -107,12 +61,12 @@ def inside(root: Path, relative: str) -> Path:
 
 
 def visible(names: Iterable[str]) -> list[str]:
-    """Sorted, without dot files and litter."""
+    """Return the names in order, without dot files and litter."""
     return sorted(name for name in names if not name.startswith(".") and not is_litter(name))
 
 
 def names_in(folder: Path) -> list[str]:
-    """The visible names. An absent folder is empty."""
+    """Return the visible names in a folder. An absent folder is empty."""
     if folder.is_symlink():
         raise OSError(0, "is a link", str(folder))
     try:
@@ -122,6 +76,7 @@ def names_in(folder: Path) -> list[str]:
 
 
 def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
+    """Read a file that the user named, or raise InputError."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -133,8 +88,30 @@ def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
+    """Read a text file that the user named, or raise InputError."""
     return as_text(read_bytes(path, limit), path)
 
 
 def describe(error: OSError) -> str:
+    """Return the words that follow a path in a message about this error."""
     return "does not exist" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
+
+
+# Until every caller imports these from their own module.
+import typing  # noqa: E402
+
+if typing.TYPE_CHECKING:
+    from governor.seal.durable import partial as partial
+    from governor.seal.durable import publish as publish
+    from governor.seal.durable import sync as sync
+    from governor.seal.durable import sync_folder as sync_folder
+    from governor.seal.durable import write_all as write_all
+    from governor.seal.durable import write_synced as write_synced
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("partial", "publish", "sync", "sync_folder", "write_all", "write_synced"):
+            raise AttributeError(name)
+        from governor.seal import durable
+
+        return getattr(durable, name)

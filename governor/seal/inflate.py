@@ -22,19 +22,23 @@ class Blocks:
 
 
 class Inflated(Reader):
-    """Deflate can be read only forwards, so this keeps a point to resume from at each block."""
+    """A deflated member. Deflate is read only forwards, so this keeps a point to resume from at each block."""
 
     def __init__(self, stored: Reader, size: int, blocks: Blocks) -> None:
-        self._stored, self.size, self._blocks = stored, size, blocks
+        self.size = size
+        self._stored = stored
+        self._blocks = blocks
         self._points = [(0, zlib.decompressobj(-zlib.MAX_WBITS))]
 
     def read(self, offset: int, size: int) -> bytes:
-        step, end = self._blocks.size, min(offset + size, self.size)
+        step = self._blocks.size
+        end = min(offset + size, self.size)
+        pieces = []
         with self._blocks.lock:
-            return b"".join(
-                self._block(start // step)[max(offset - start, 0) : end - start]
-                for start in range(offset - offset % step, end, step)
-            )
+            for start in range(offset - offset % step, end, step):
+                block = self._block(start // step)
+                pieces.append(block[max(offset - start, 0) : end - start])
+        return b"".join(pieces)
 
     def _block(self, number: int) -> bytes:
         cache = self._blocks.cache
@@ -51,18 +55,20 @@ class Inflated(Reader):
 
     def _inflate(self, number: int) -> bytes:
         at, state = self._points[number]
-        state, block = state.copy(), bytearray()
+        state = state.copy()
+        block = bytearray()
         left = self.size - number * self._blocks.size
         is_last = left <= self._blocks.size
         wanted = left + 1 if is_last else self._blocks.size  # One more shows a size that lies.
         while len(block) < wanted and not state.eof:
-            given = self._stored.read(at, _INPUT)
+            compressed = self._stored.read(at, _INPUT)
             try:
-                block += (piece := state.decompress(given, wanted - len(block)))
+                piece = state.decompress(compressed, wanted - len(block))
             except zlib.error:
                 raise OSError(0, "its compressed bytes in the zip are damaged") from None
-            at += len(given) - len(state.unconsumed_tail)
-            if not given and not piece:
+            block += piece
+            at += len(compressed) - len(state.unconsumed_tail)
+            if not compressed and not piece:
                 break
         if len(block) != min(left, self._blocks.size):
             raise OSError(0, "it has not the size that the zip states")

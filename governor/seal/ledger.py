@@ -16,8 +16,8 @@ from governor.model.errors import EvidenceError, cause_of
 from governor.seal import envelope
 from governor.seal.container import Container
 from governor.seal.digests import head_of
-from governor.seal.files import PARTIAL, publish, sync_folder, write_synced
-from governor.seal.keys import PublicKey, Signer
+from governor.seal.files import PARTIAL
+from governor.seal.keys import PublicKey
 
 _NAME = re.compile(r"(\d{6,9})-([a-z0-9-]+)\.(json|dsse)")
 _THREADS = 2
@@ -55,22 +55,27 @@ _Item = Manifest | EvidenceError | _Unchecked
 
 
 class Ledger:
-    """`format` and `features` are what the reader understands."""
+    """The files of a ledger. `format` and `features` are what the reader understands."""
 
     def __init__(
         self, files: Container, format: int, features: frozenset[str] = frozenset()
     ) -> None:
-        self.folder, self._files = files.path, files
-        self._format, self._features = format, features
-        self._stems: list[tuple[int, str]] = []
+        self.folder = files.path
+        self._files = files
+        self._format = format
+        self._features = features
         self._strays: list[str] = []
         self.leftovers: list[str] = []
+        stems = set()
         for name in files.names():
-            if found := _NAME.fullmatch(name):
-                self._stems.append((int(found[1]), name[:-5]))
+            match = _NAME.fullmatch(name)
+            if match:
+                stems.add((int(match[1]), name.rpartition(".")[0]))
+            elif name.endswith(PARTIAL):
+                self.leftovers.append(name)
             else:
-                (self.leftovers if name.endswith(PARTIAL) else self._strays).append(name)
-        self._stems = sorted(set(self._stems))
+                self._strays.append(name)
+        self._stems = sorted(stems)
         if self._stems and not files.exists(f"{self._stems[-1][1]}.dsse"):
             self.leftovers.append(f"{self._stems.pop()[1]}.json")
 
@@ -78,10 +83,11 @@ class Ledger:
         return len(self._stems)
 
     def read(self) -> Iterator[Manifest | EvidenceError]:
-        """Each manifest that can be read, after the problems found with it."""
+        """Yield each manifest that can be read, after the problems found with it."""
         batches = _batches(self._items())
         is_long = len(self) >= _THREADS_FROM
-        for batch in _checked_ahead(batches) if is_long else map(_checked, batches):
+        checked = _check_in_threads(batches) if is_long else map(_check, batches)
+        for batch in checked:
             yield from batch
 
     def _items(self) -> Iterator[_Item]:
@@ -111,7 +117,8 @@ class Ledger:
 
     def _header(self, sealed: Manifest) -> _Header:
         try:
-            if (version := msgspec.json.decode(sealed.data, type=_Version).format) > self._format:
+            version = msgspec.json.decode(sealed.data, type=_Version).format
+            if version > self._format:
                 raise EvidenceError(
                     "newer-format",
                     f"{sealed.file}: evidence format {version} is newer than format "
@@ -120,7 +127,8 @@ class Ledger:
             if version < 1:
                 raise ValueError(f"there is no format {version}")
             header = msgspec.json.decode(sealed.data, type=_Header)
-            if version > 1 and (unknown := set(header.features) - self._features):
+            unknown = set(header.features) - self._features
+            if version > 1 and unknown:
                 raise EvidenceError(
                     "newer-format",
                     f"{sealed.file}: it needs the feature {min(unknown)}, which this governor "
@@ -138,7 +146,7 @@ class Ledger:
             key = PublicKey.parse(header.signer)
             if key.text != header.signer:
                 raise ValueError("the signer is not written as a bare public key")
-            statement, signatures = envelope.opened(signed, key)
+            statement, signatures = envelope.parse(signed, key)
             statement.require(envelope.MANIFEST, f"{stem}.json", sealed.head)
             yield _Unchecked(stem, signatures)
         except (OSError, ValueError) as error:
@@ -148,10 +156,13 @@ class Ledger:
         if header.prev != prev:
             yield EvidenceError("chain", f"{sealed.file}: does not follow the record before it")
 
-    def append(self, seq: int, kind: str, data: bytes, signer: Signer) -> None:
-        """The caller holds the experiment's lock."""
+    def append(self, seq: int, kind: str, data: bytes, signer: envelope.Signs) -> None:
+        """Sign a manifest and commit it. The caller holds the experiment's lock."""
+        from governor.seal.durable import publish, sync_folder, write_synced  # No reader needs it.
+
         for name in list(self.leftovers):
-            if (found := _NAME.fullmatch(name.removesuffix(PARTIAL))) and int(found[1]) <= seq:
+            match = _NAME.fullmatch(name.removesuffix(PARTIAL))
+            if match and int(match[1]) <= seq:
                 (self.folder / name).unlink(missing_ok=True)
                 self.leftovers.remove(name)
         stem = _stem(seq, kind)
@@ -164,7 +175,7 @@ class Ledger:
         self._stems.append((seq, stem))
 
     def files(self) -> list[str]:
-        """The names of the committed manifests and envelopes."""
+        """Return the names of the committed manifests and envelopes."""
         return [stem + suffix for _, stem in self._stems for suffix in (".json", ".dsse")]
 
 
@@ -178,8 +189,8 @@ def _batches(items: Iterator[_Item]) -> Iterator[list[_Item]]:
     yield batch
 
 
-def _checked(batch: list[_Item]) -> list[Manifest | EvidenceError]:
-    """The batch with each good signature left out, and each bad one as a problem."""
+def _check(batch: list[_Item]) -> list[Manifest | EvidenceError]:
+    """Return the batch with each good signature left out, and each bad one as a problem."""
     results: list[Manifest | EvidenceError] = []
     for item in batch:
         if not isinstance(item, _Unchecked):
@@ -192,14 +203,14 @@ def _checked(batch: list[_Item]) -> list[Manifest | EvidenceError]:
     return results
 
 
-def _checked_ahead(batches: Iterator[list[_Item]]) -> Iterator[list[Manifest | EvidenceError]]:
-    """The same in the same order, while other threads check the next few batches."""
+def _check_in_threads(batches: Iterator[list[_Item]]) -> Iterator[list[Manifest | EvidenceError]]:
+    """Yield each batch checked and in order, while other threads check the next few."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
     ahead: deque[Future[list[Manifest | EvidenceError]]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for batch in batches:
-            ahead.append(pool.submit(_checked, batch))
+            ahead.append(pool.submit(_check, batch))
             if len(ahead) > 2 * _THREADS:
                 yield ahead.popleft().result()
         yield from (future.result() for future in ahead)

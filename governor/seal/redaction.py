@@ -23,14 +23,16 @@ class Replacer:
         self.hits = 0
 
     def stream(self, chunks: Iterable[bytes]) -> Iterable[bytes]:
+        """Return the chunks with each replacement made, the longest string first."""
         for old, new in self._pairs:
-            chunks = self._one(chunks, old, new)
+            chunks = self._replace_one(chunks, old, new)
         return chunks
 
     def apply(self, data: bytes) -> bytes:
+        """Return the data with each replacement made."""
         return b"".join(self.stream([data]))
 
-    def _one(self, chunks: Iterable[bytes], old: bytes, new: bytes) -> Iterator[bytes]:
+    def _replace_one(self, chunks: Iterable[bytes], old: bytes, new: bytes) -> Iterator[bytes]:
         held = b""
         for chunk in chunks:
             *pieces, last = (held + chunk).split(old)
@@ -42,17 +44,17 @@ class Replacer:
 
 
 def markers(secrets: Mapping[str, str]) -> dict[bytes, bytes]:
-    """Each spelling of each secret with a marker of its own, which is safe inside a JSON string."""
+    """Map each spelling of each secret to its own marker, which is safe inside a JSON string."""
     found: dict[bytes, bytes] = {}
     for name, value in secrets.items():
         for label, text in ((f"{name}:trimmed", value.strip()), (name, value)):
             if len(os.fsencode(text)) >= SHORTEST:
-                found |= _marked(label, text)
+                found |= _markers_of(label, text)
     return found
 
 
 def path_parts(secrets: Mapping[str, str]) -> list[list[tuple[bytes, bytes]]]:
-    """For each secret that a path would split at its slashes, the parts with their markers."""
+    """Return the parts and their markers, for each secret that a path would split at slashes."""
     found = []
     for name, value in secrets.items():
         parts = [part for part in os.fsencode(value.strip()).split(b"/") if part]
@@ -62,7 +64,7 @@ def path_parts(secrets: Mapping[str, str]) -> list[list[tuple[bytes, bytes]]]:
 
 
 def restorer(secrets: Mapping[str, str], *, of_names: bool = False) -> Replacer:
-    """Puts back what each marker replaced. A name never held a slash, and is given none."""
+    """Return a replacer that puts the secrets back. With `of_names`, it puts no slash back."""
     pairs = list(markers(secrets).items())
     if of_names:
         pairs = [pair for pair in chain(pairs, *path_parts(secrets)) if b"/" not in pair[0]]
@@ -70,7 +72,7 @@ def restorer(secrets: Mapping[str, str], *, of_names: bool = False) -> Replacer:
 
 
 def without_ends(data: bytes, secrets: Iterable[bytes]) -> bytes:
-    """Takes out the start or the end of a secret, which is what a cut in the text leaves."""
+    """Take out the start or the end of a secret, which is what a cut in the text leaves."""
     for secret in secrets:
         data = _without_start(data, secret, _SHORTEST_START, _CUT)
         data = _without_start(data[::-1], secret[::-1], SHORTEST, _CUT[::-1])[::-1]
@@ -79,8 +81,11 @@ def without_ends(data: bytes, secrets: Iterable[bytes]) -> bytes:
 
 def _without_start(data: bytes, secret: bytes, least: int, marker: bytes) -> bytes:
     first, *later = data.split(secret[:least])
-    shared = (len(os.path.commonprefix([piece, secret[least:]])) for piece in later)  # noqa: RUF071
-    return marker.join([first, *(piece[n:] for piece, n in zip(later, shared, strict=True))])
+    kept = [first]
+    for piece in later:
+        more_of_secret = os.path.commonprefix([piece, secret[least:]])  # noqa: RUF071
+        kept.append(piece[len(more_of_secret) :])
+    return marker.join(kept)
 
 
 def _marker(label: str) -> bytes:
@@ -88,12 +93,12 @@ def _marker(label: str) -> bytes:
 
 
 @cache
-def _marked(label: str, value: str) -> dict[bytes, bytes]:
-    """Where two spellings are the same, the earlier one's label is used."""
-    escaped = _in_json(value)
+def _markers_of(label: str, value: str) -> dict[bytes, bytes]:
+    """Map each spelling of the value to a marker. Of two equal spellings, the first names it."""
+    escaped = _json_spellings(value)
     spellings = {"": value, **escaped}
     for inner, text in escaped.items():
-        spellings |= {inner + outer: twice for outer, twice in _in_json(text).items()}
+        spellings |= {inner + outer: twice for outer, twice in _json_spellings(text).items()}
     raw = os.fsencode(value)
     encoded = {
         ":url": quote(raw, safe=""),
@@ -113,14 +118,15 @@ def _marked(label: str, value: str) -> dict[bytes, bytes]:
     return {os.fsencode(text): _marker(label + form) for form, text in reversed(spellings.items())}
 
 
-def _in_json(value: str) -> dict[str, str]:
-    """As the encoders of JavaScript, Python, PHP, Go, Gson and .NET write it inside a string."""
-    plain, narrow = json.dumps(value, ensure_ascii=False)[1:-1], json.dumps(value)[1:-1]
+def _json_spellings(value: str) -> dict[str, str]:
+    """Return the value as JavaScript, Python, PHP, Go, Gson and .NET write it in a JSON string."""
+    plain = json.dumps(value, ensure_ascii=False)[1:-1]
+    in_ascii = json.dumps(value)[1:-1]
     return {
         ":json": plain,
-        ":ascii": narrow,
-        ":slash": narrow.replace("/", "\\/"),
+        ":ascii": in_ascii,
+        ":slash": in_ascii.replace("/", "\\/"),
         ":go": plain.translate({ord(sign): f"\\u{ord(sign):04x}" for sign in "<>&"}),
         ":gson": plain.translate({ord(sign): f"\\u{ord(sign):04x}" for sign in "<>&='"}),
-        ":dotnet": narrow.translate({ord(sign): f"\\u{ord(sign):04X}" for sign in "<>&+'`"}),
+        ":dotnet": in_ascii.translate({ord(sign): f"\\u{ord(sign):04X}" for sign in "<>&+'`"}),
     }

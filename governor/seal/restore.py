@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from governor.model.errors import InputError
-from governor.seal.files import write_all
+from governor.seal.durable import write_all
 from governor.seal.store import Objects
 from governor.seal.tree import FIFO, FILE, FOLDER, LINK, Extent, Survey, shown, walk
 
@@ -22,7 +22,7 @@ def restore(
     rewrite: Rewrite | None = None,
     rename: Callable[[bytes], bytes] = bytes,
 ) -> Extent:
-    """Fills an empty folder. Sockets and devices are left out, and so are set-id bits.
+    """Write a tree into an empty folder. Sockets and devices are left out, and so are set-id bits.
 
     Every entry is created exclusively, so nothing is written through a link, and names that this
     file system takes for the same are refused. `rewrite` gives a file's contents or a link's target.
@@ -32,7 +32,8 @@ def restore(
     root = os.fsencode(target) + b"/"
     folders = []
     for path, entry in walk(objects, tree):
-        location, mode = root + rename(path), entry.mode & 0o1777
+        location = root + rename(path)
+        mode = entry.mode & 0o1777
         try:
             if entry.kind == FILE:
                 chunks = objects.chunks(entry.digest)
@@ -74,7 +75,7 @@ def _write(location: bytes, mode: int, chunks: Iterable[bytes]) -> None:
 
 @contextmanager
 def filling(folder: Path) -> Iterator[None]:
-    """For a new or empty folder. If the block fails, all goes but the folders that were there."""
+    """Make the folder if need be. If the block fails, remove all that was added, folders too."""
     made = [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
     folder.mkdir(parents=True, exist_ok=True)
     found = set(folder.iterdir())
@@ -90,7 +91,7 @@ def filling(folder: Path) -> Iterator[None]:
 
 
 def remove(root: Path) -> None:
-    """Removes a folder whatever modes were left in it, or a file. It follows no link."""
+    """Remove a file, or a folder whatever modes were left in it. No link is followed."""
     if root.is_symlink() or not root.is_dir():
         with suppress(OSError):
             root.unlink()

@@ -15,18 +15,19 @@ _LEAST_BYTES = 64 * 1024
 
 
 def is_no_room(error: BaseException) -> bool:
+    """Return whether the error says that the disk or the quota is full."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def is_full(folder: Path) -> bool:
-    """A file system that does not tell its size is never taken to be full."""
+    """Return whether the folder's disk is full. One that does not tell its size never is."""
     total, _, free = shutil.disk_usage(folder)
     return total > 0 and free < _LEAST_BYTES
 
 
 @contextmanager
 def reserving(store: Path) -> Iterator[None]:
-    """Holds room until `release`. The bytes are random, so that no file system compresses them."""
+    """Hold room until `release`. The bytes are random, so that no file system compresses them."""
     try:
         (store / _RESERVE).write_bytes(os.urandom(_RESERVE_BYTES))
         yield
@@ -35,4 +36,5 @@ def reserving(store: Path) -> Iterator[None]:
 
 
 def release(store: Path) -> None:
+    """Give up the reserve."""
     (store / _RESERVE).unlink(missing_ok=True)

@@ -8,10 +8,10 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 
+from governor.seal.keys import ED25519 as ED25519
 from governor.seal.keys import PublicKey
 
 NAMESPACE = "governor"
-ED25519 = "ssh-ed25519"
 KEY_TYPES = (
     ED25519,
     "ssh-rsa",
@@ -30,31 +30,38 @@ _TOUCHED = 0x01
 
 
 class Fields:
-    """Reads SSH's wire format. Raises ValueError."""
+    """A reader of SSH's wire format. Malformed data raises ValueError."""
 
     def __init__(self, data: bytes) -> None:
         self._rest = data
 
     def take(self, size: int) -> bytes:
+        """Read that many bytes."""
         if size > len(self._rest):
             raise ValueError("the SSH signature is cut short")
-        taken, self._rest = self._rest[:size], self._rest[size:]
+        taken = self._rest[:size]
+        self._rest = self._rest[size:]
         return taken
 
     def string(self) -> bytes:
+        """Read a string, which follows its length."""
         return self.take(int.from_bytes(self.take(4)))
 
     def positive(self) -> int:
-        if (number := int.from_bytes(self.string(), signed=True)) <= 0:
+        """Read a positive integer."""
+        number = int.from_bytes(self.string(), signed=True)
+        if number <= 0:
             raise ValueError("the SSH signature holds a number that is not positive")
         return number
 
     def end(self) -> None:
+        """Check that nothing is left."""
         if self._rest:
             raise ValueError("the SSH signature has bytes after its end")
 
 
 def strings(*values: bytes) -> bytes:
+    """Write strings in SSH's wire format."""
     return b"".join(len(value).to_bytes(4) + value for value in values)
 
 
@@ -64,7 +71,7 @@ class SshKey(PublicKey):
     @staticmethod
     @lru_cache(maxsize=256)
     def parse(line: str) -> "SshKey":
-        """One key has one `text`, so that it cannot count as two approvers."""
+        """Read a line of a .pub file. A key gets one `text`, so it cannot count as two approvers."""
         kind, data, *_ = (*line.split(), "", "")
         try:
             key = serialization.load_ssh_public_key(f"{kind} {data}".encode())
@@ -83,6 +90,7 @@ class SshKey(PublicKey):
 
     @property
     def kind(self) -> str:
+        """The key's type, which is one of `KEY_TYPES`."""
         return self.text.split()[0]
 
     def verify(self, signature: bytes, message: bytes) -> None:
@@ -104,9 +112,10 @@ class SshKey(PublicKey):
             raise ValueError(f"the signature is not that of {self.fingerprint}") from None
 
     def _check(self, fields: Fields, signed: bytes) -> None:
-        algorithm, value = fields.string(), fields.string()
+        algorithm = fields.string()
+        value = fields.string()
         if self.kind.startswith("sk-"):
-            signed = self._as_hardware_signs(fields.take(5), signed)
+            signed = self._hardware_message(fields.take(5), signed)
         fields.end()
         key = serialization.load_ssh_public_key(self.text.encode())
         if isinstance(key, rsa.RSAPublicKey) and algorithm in _RSA_HASHES:
@@ -122,7 +131,8 @@ class SshKey(PublicKey):
         else:
             raise InvalidSignature
 
-    def _as_hardware_signs(self, flags_and_counter: bytes, signed: bytes) -> bytes:
+    def _hardware_message(self, flags_and_counter: bytes, signed: bytes) -> bytes:
+        """Return what a hardware key signs in place of these bytes."""
         if not flags_and_counter[0] & _TOUCHED:
             raise ValueError(f"the hardware key {self.fingerprint} signed without a touch")
         fields = Fields(self._blob)
