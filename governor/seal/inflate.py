@@ -22,7 +22,7 @@ class Blocks:
 
 
 class Inflated(Reader):
-    """A deflated member. Deflate is read only forwards, so this keeps a point to resume from at each block."""
+    """A deflated member. Deflate reads only forwards, so a point to resume from is kept for each block."""
 
     def __init__(self, stored: Reader, size: int, blocks: Blocks) -> None:
         self.size = size
