@@ -11,7 +11,8 @@ import msgspec
 
 from governor.model import limits
 from governor.seal.digests import key_of
-from governor.seal.files import publish, read_regular, write_synced
+from governor.seal.durable import publish, write_synced
+from governor.seal.files import read_regular
 
 _TICK = 0.1
 

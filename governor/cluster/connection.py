@@ -19,8 +19,9 @@ from governor.cluster.worker import PATIENCE, Gone, TaskId
 from governor.model.calls import Call, Scored
 from governor.model.errors import EvidenceError, FaultError, GovernorError, InputError
 from governor.model.text import one_line
+from governor.seal.batch import Batch
 from governor.seal.room import is_no_room
-from governor.seal.store import Batch, Store
+from governor.seal.store import Store
 from governor.state.references import Reference
 from governor.trial.call import without_bulk
 from governor.trial.jobs import Job, ScoreJob, Unscored

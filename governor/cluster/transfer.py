@@ -8,8 +8,9 @@ from typing import IO
 
 from governor.model.calls import Call, Scored
 from governor.model.errors import EvidenceError
+from governor.seal.batch import Batch
 from governor.seal.digests import CHUNK, PREFIX
-from governor.seal.store import Batch, Objects
+from governor.seal.store import Objects
 from governor.seal.tree import FILE, FOLDER, Survey, read_node
 from governor.state.references import KEPT, Reference, of_call, of_scored
 from governor.trial.jobs import CallJob, CheckerJob, Job

@@ -13,8 +13,8 @@ from governor.model import limits
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS
 from governor.model.skill_md import SKILL_FILE
+from governor.seal.batch import Batch
 from governor.seal.files import read_bytes
-from governor.seal.store import Batch
 from governor.seal.tree import EMPTY, FILE, LINK, Entry, graft
 
 

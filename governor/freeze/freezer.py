@@ -32,9 +32,9 @@ from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE, SKILL_PARTS
 from governor.model.text import as_text
 from governor.packets.added_terms import added_names
+from governor.seal.batch import Batch
 from governor.seal.capture import require_depth
 from governor.seal.files import describe
-from governor.seal.store import Batch
 from governor.seal.tree import (
     EMPTY,
     FILE,

@@ -13,8 +13,8 @@ from governor.freeze.litter import is_litter
 from governor.model.errors import InputError
 from governor.model.frozen import Input
 from governor.model.layout import EXPERIMENTS
+from governor.seal.batch import Batch
 from governor.seal.capture import Capture, require_depth
-from governor.seal.store import Batch
 from governor.seal.tree import EMPTY, LINK, Entry, Node, Survey, folder, graft, shown
 
 _NEVER = (b".git", EXPERIMENTS.encode())

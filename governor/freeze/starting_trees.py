@@ -8,8 +8,8 @@ from governor.decision.starts import recipe_of
 from governor.model import limits
 from governor.model.errors import EvidenceError, InputError
 from governor.model.frozen import Frozen
+from governor.seal.batch import Batch
 from governor.seal.capture import require_depth
-from governor.seal.store import Batch
 from governor.seal.tree import (
     EMPTY,
     LINK,

@@ -16,7 +16,8 @@ from governor.runner.writer import writing
 from governor.seal.container import is_zip
 from governor.seal.digests import digest_of
 from governor.seal.files import read_text
-from governor.seal.keys import PublicKey, Signer
+from governor.seal.keys import PublicKey
+from governor.seal.signer import Signer
 from governor.state.approvals import approver_of, named_approvers, sign_approval
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, read

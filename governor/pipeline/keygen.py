@@ -5,7 +5,8 @@ from pathlib import Path
 
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
-from governor.seal.keys import PublicKey, generate_key
+from governor.seal.keys import PublicKey
+from governor.seal.signer import generate_key
 
 
 def keygen(file: AnyPath) -> PublicKey:

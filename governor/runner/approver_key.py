@@ -14,8 +14,9 @@ from pathlib import Path
 from governor.model.errors import ApprovalError, InputError
 from governor.runner.signing_key import Key, default_key, signer_for
 from governor.seal.files import read_text
-from governor.seal.keys import Signer
-from governor.seal.sshsig import ED25519, NAMESPACE, Fields, SshKey
+from governor.seal.keys import ED25519
+from governor.seal.signer import Signer
+from governor.seal.sshsig import NAMESPACE, Fields, SshKey
 
 _KEY_BYTES = 1 << 16
 _PRIVATE = b"openssh-key-v1\0"

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from governor.model.errors import InputError
 from governor.runner.folders import is_occupied
-from governor.seal.files import PARTIAL, describe, sync
+from governor.seal.durable import sync
+from governor.seal.files import PARTIAL, describe
 
 
 @contextmanager

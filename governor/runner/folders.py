@@ -11,7 +11,8 @@ from pathlib import Path
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, GITATTRIBUTES, PARTS
 from governor.seal.container import is_zip
-from governor.seal.files import names_in, publish
+from governor.seal.durable import publish
+from governor.seal.files import names_in
 
 _IGNORE_ALL = b"*\n"
 

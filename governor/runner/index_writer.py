@@ -15,8 +15,10 @@ from governor.model.layout import INDEX
 from governor.model.skill_set import TABLES, IndexRecord
 from governor.runner import folders
 from governor.seal.digests import head_of
-from governor.seal.files import names_in, sync_folder
-from governor.seal.keys import PublicKey, Signer
+from governor.seal.durable import sync_folder
+from governor.seal.files import names_in
+from governor.seal.keys import PublicKey
+from governor.seal.signer import Signer
 from governor.verifier.index import Index, read_index
 from governor.verifier.skill_set import check_tables
 

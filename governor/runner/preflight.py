@@ -26,7 +26,8 @@ from governor.plans.from_skill import starter_text_in
 from governor.plans.plan_toml import DEFAULT_MODEL
 from governor.report.wording import UNITS, plain
 from governor.runner.freezing import FrozenInputs
-from governor.seal.store import Batch, Objects
+from governor.seal.batch import Batch
+from governor.seal.store import Objects
 from governor.seal.tree import EMPTY, FOLDER, overlay, shown, walk
 from governor.state.schedule import planned_calls
 from governor.suites.suite import MODEL_WRITTEN

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
-from governor.seal.keys import PublicKey, Signer, generate_key, load_key
+from governor.seal.keys import PublicKey
+from governor.seal.signer import Signer, generate_key, load_key
 from governor.state.fold import History
 
 Key = AnyPath | Signer | None

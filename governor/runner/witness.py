@@ -20,7 +20,8 @@ from governor.runner import witness_waits
 from governor.runner.private_files import was_prepared_here
 from governor.runner.witness_waits import FEW_TRIES, reserve_push, sleep_unless
 from governor.runner.writer import Writer
-from governor.seal.files import publish, read_regular, sync_folder
+from governor.seal.durable import publish, sync_folder
+from governor.seal.files import read_regular
 from governor.seal.git_anchor import kept_heads
 from governor.seal.git_remote import Remote, RunNote, ShouldStop, never
 from governor.seal.git_witness import is_path

@@ -26,8 +26,10 @@ from governor.runner import folders
 from governor.runner.options import RunOptions
 from governor.runner.signing_key import Key, signer_for
 from governor.seal.digests import head_of
-from governor.seal.files import PARTIAL, inside, partial, publish, sync_folder, write_synced
-from governor.seal.keys import PublicKey, Signer
+from governor.seal.durable import partial, publish, sync_folder, write_synced
+from governor.seal.files import PARTIAL, inside
+from governor.seal.keys import PublicKey
+from governor.seal.signer import Signer
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, key_file, locate, require_sound
 from governor.verifier.objects import StoreCheck, check_objects, excuse

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from governor.model import limits
 from governor.model.errors import EvidenceError, InputError
+from governor.seal.batch import Batch
 from governor.seal.digests import PREFIX, digest_of
 from governor.seal.memory import Writable
-from governor.seal.store import Batch, Objects
+from governor.seal.store import Objects
 
 FILE, FOLDER, LINK, FIFO, SOCKET, DEVICE = "fdlpsc"
 KIND_NAMES = {

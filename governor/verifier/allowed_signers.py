@@ -13,7 +13,8 @@ from typing import NamedTuple
 from governor.model.codec import require_unique
 from governor.model.errors import InputError
 from governor.seal.files import read_text
-from governor.seal.sshsig import ED25519, KEY_TYPES, NAMESPACE, SshKey
+from governor.seal.keys import ED25519
+from governor.seal.sshsig import KEY_TYPES, NAMESPACE, SshKey
 
 RUNNERS = "governor-runner"
 

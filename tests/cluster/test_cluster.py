@@ -19,8 +19,9 @@ import pytest
 
 from governor.cluster import transfer as transfer
 from governor.model.errors import EvidenceError
+from governor.seal.batch import Batch
 from governor.seal.digests import CHUNK
-from governor.seal.store import Batch, Store
+from governor.seal.store import Store
 from governor.seal.tree import FILE, Entry, put_node
 from governor.state.references import Reference
 from tests.support.lab import KNOWS, ROOT, USAGE, needs, wait_for

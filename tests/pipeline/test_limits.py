@@ -6,7 +6,7 @@ import time
 import pytest
 
 from governor.model import limits
-from governor.seal import capture, pack
+from governor.seal import capture, pack_writer
 from tests.support.lab import ROOT, USAGE
 
 WORKSPACE = 'workspace = "app"\nchecks = [{ contains = "7431" }]'
@@ -20,7 +20,7 @@ def refusal(lab, monkeypatch):
         raise AssertionError("a large file was stored before the refusal")
 
     def prepare():
-        monkeypatch.setattr(pack.PackWriter, "add_stream", never)
+        monkeypatch.setattr(pack_writer.PackWriter, "add_stream", never)
         began = time.process_time()
         line = lab.refused("prepare", "plan.toml", "--output", "exp")
         assert time.process_time() - began < 5 and not lab.exp.exists()

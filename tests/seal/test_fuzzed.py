@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from governor.seal import envelope
 from governor.seal.digests import digest_of, head_of
-from governor.seal.keys import Signer
+from governor.seal.signer import Signer
 from governor.seal.tree import FIFO, FILE, FOLDER, LINK, Entry, decode_node, encode_node
 from tests.support.fuzzing import damaged, seeded
 

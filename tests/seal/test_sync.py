@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from governor.seal.files import write_synced
+from governor.seal.durable import write_synced
 
 
 @pytest.mark.parametrize(

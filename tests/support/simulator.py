@@ -15,7 +15,7 @@ from blake3 import blake3
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import governor
-from governor.seal.keys import Signer
+from governor.seal.signer import Signer
 from governor.seal.tree import decode_node, encode_node
 
 PAYLOAD = "application/vnd.in-toto+json"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from governor.runner.signing_key import signer_for
-from governor.seal.keys import Signer
+from governor.seal.signer import Signer
 from governor.verifier.experiment import read
 from tests.support import reviewing
 

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from governor import InputError
-from governor.seal.keys import Signer
+from governor.seal.signer import Signer
 from governor.verifier.allowed_signers import read_signers
 from tests.support.fuzzing import damaged, seeded
 from tests.support.lab import needs

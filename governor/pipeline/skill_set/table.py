@@ -7,8 +7,8 @@ from governor.report.skill_set.formats import RENDERERS
 from governor.report.skill_set.rows import SkillTable, table_of
 from governor.runner.index_writer import append
 from governor.seal.digests import digest_of
-from governor.seal.files import publish
-from governor.seal.keys import Signer
+from governor.seal.durable import publish
+from governor.seal.signer import Signer
 from governor.verifier.index import Index
 
 
