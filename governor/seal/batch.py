@@ -22,7 +22,9 @@ class Batch(Objects):
         self.open_pack = store.open_pack
         self.nodes = store.nodes
         self._store = store
-        self._start_empty()
+        self._writers: list[PackWriter] = []
+        self._filling: PackWriter | None = None
+        self._pending: dict[str, PackWriter] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -90,9 +92,9 @@ class Batch(Objects):
         return digest, writer.members[digest].size
 
     def _start_empty(self) -> None:
-        self._writers: list[PackWriter] = []
-        self._filling: PackWriter | None = None
-        self._pending: dict[str, PackWriter] = {}
+        self._writers = []
+        self._filling = None
+        self._pending = {}
 
     def _discard(self) -> None:
         for writer in self._writers:

@@ -13,7 +13,7 @@ from governor.seal.files import PARTIAL
 from governor.seal.pack import PackMember, digest_of_member, read_pack
 
 if TYPE_CHECKING:
-    from governor.seal.batch import Batch
+    from governor.seal.batch import Batch as Batch
     from governor.seal.tree import Node
 
 STREAMED = 2 * CHUNK  # An object over this size is never held in memory.
