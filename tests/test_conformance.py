@@ -1,4 +1,4 @@
-"""The published vectors and words hold. After a change to format 2, run `make conformance`."""
+"""The published vectors hold. After a change to format 2, run `make conformance`."""
 
 import fnmatch
 import json
@@ -11,7 +11,6 @@ from governor.model.errors import ProblemKind
 from governor.model.records import KINDS
 from governor.state.features import FEATURES
 from tests.support.conformance import FOLDER, found_in
-from tools.conformance.words import word_files
 
 INDEX = json.loads((FOLDER / "index.json").read_bytes())
 
@@ -23,11 +22,6 @@ def test_a_vector_gives_its_problems(entry):
 
 def test_each_kind_of_problem_has_a_vector():
     assert {kind for entry in INDEX for kind in entry["problems"]} == set(get_args(ProblemKind))
-
-
-def test_the_published_words_are_those_in_use():
-    for name, data in word_files().items():
-        assert json.loads((FOLDER / name).read_bytes()) == json.loads(data), name
 
 
 def test_each_feature_and_each_kind_of_record_is_in_an_honest_vector():

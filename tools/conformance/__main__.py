@@ -1,5 +1,6 @@
 """`make conformance`. Each vector's problems are stated here, and `verify` must agree."""
 
+import json
 import shutil
 import sys
 from collections.abc import Iterator
@@ -21,7 +22,6 @@ from tools.conformance.edits import DECISION, EDITS
 from tools.conformance.features import AS_EXPORTED, SIGNED_AGAIN
 from tools.conformance.honest import HONEST
 from tools.conformance.making import Files, files_of, require_public, scratch_home, zipped
-from tools.conformance.words import as_file, word_files
 
 
 class Vector(NamedTuple):
@@ -143,7 +143,7 @@ def with_arguments() -> Iterator[dict[str, object]]:
 
 
 def main() -> None:
-    files, index = word_files(), []
+    files, index = {}, []
     with scratch_home() as home:
         for name, about, problems, held in vectors(home):
             require_public(name, held, home)
@@ -152,7 +152,8 @@ def main() -> None:
     index += with_arguments()
     shutil.rmtree(CONFORMANCE / "vectors", ignore_errors=True)
     (CONFORMANCE / "vectors").mkdir(parents=True)
-    for path, data in (files | {"index.json": as_file(index)}).items():
+    files["index.json"] = (json.dumps(index, indent=2, ensure_ascii=False) + "\n").encode()
+    for path, data in files.items():
         (CONFORMANCE / path).write_bytes(data)
     wrong = [(entry, found) for entry in index if (found := found_in(entry)) != entry["problems"]]
     if wrong:
