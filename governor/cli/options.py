@@ -70,13 +70,13 @@ unblind = click.option(
 )
 rule = click.option(
     "--rule",
-    type=click.Choice(["sequential/1", "interval/1"], case_sensitive=False),
-    help="The decision rule.",
+    type=click.Choice(["sequential/1", "interval/2", "interval/1"], case_sensitive=False),
+    help="The decision rule.  [default: sequential/1; for a plan or an import, interval/2]",
 )
 cost = click.option(
     "--cost",
     type=click.Choice(["usd", "tokens", "seconds", "none"], case_sensitive=False),
-    help="The unit of cost.  [default: tokens; under sequential/1, usd where known]",
+    help="The unit of cost.  [default: usd where known, otherwise tokens]",
 )
 require = click.option(
     "--require",

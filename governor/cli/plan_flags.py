@@ -1,4 +1,4 @@
-"""The flags that shape a skill's plan, which `audit`, `init` and `slim` share."""
+"""The flags that override a plan's keys, which `audit`, `init` and `slim` share."""
 
 from typing import TYPE_CHECKING
 
@@ -10,62 +10,78 @@ from governor.model.agent_kinds import AGENT_KINDS
 if TYPE_CHECKING:
     from governor.plans.flags import PlanFlags
 
+_KINDS = [name for name, kind in AGENT_KINDS.items() if not kind.runs_command]
 
 plan_flags = options.stacked(
     click.option(
         "--agent",
-        type=click.Choice(
-            [name for name, kind in AGENT_KINDS.items() if not kind.runs_command],
-            case_sensitive=False,
-        ),
-        help="For a skill's folder: the kind of agent.  [default: local]",
+        type=click.Choice(_KINDS, case_sensitive=False),
+        help="The kind of agent.  [default: the plan's, or local]",
     ),
-    click.option("--model", help="Its model."),
-    click.option("--reasoning", metavar="EFFORT", help="Its reasoning effort."),
-    click.option("--base-url", metavar="URL", help="Its endpoint."),
+    click.option("--model", help="The agent's model."),
+    click.option("--reasoning", metavar="EFFORT", help="The model's reasoning effort."),
+    click.option("--base-url", metavar="URL", help="The endpoint that serves the model."),
     click.option(
-        "--api-key-env", metavar="NAME", help="The variable with the key, for chat or opencode."
+        "--api-key-env",
+        metavar="NAME",
+        help="The variable that holds the API key, for chat or opencode.",
     ),
-    click.option("--judge-model", metavar="MODEL", help="The judge's model.  [default: the same]"),
+    click.option(
+        "--judge-model", metavar="MODEL", help="The judge's model.  [default: the agent's]"
+    ),
     click.option(
         "--repeats",
         type=click.IntRange(1),
         metavar="N",
-        help="Rounds.  [default: 3; under sequential/1, enough for 50 pairs]",
+        help="Run at most this many rounds.  [default: enough for 50 pairs]",
     ),
     click.option(
         "--against",
         metavar="GIT_REV",
-        help="Add the skill as it was then, as an arm; with --goal not-worse, as the baseline.",
+        help="Also test the skill as it was then. With --goal not-worse, that is the baseline.",
     ),
-    click.option("--max-usd", metavar="N", help="The most dollars. It chooses sequential/1."),
+    click.option("--max-usd", metavar="N", help="Stop after spending this many dollars."),
     click.option(
-        "--max-calls", type=click.IntRange(1), metavar="N", help="The most calls. So does this."
+        "--max-calls", type=click.IntRange(1), metavar="N", help="Stop after this many model calls."
     ),
     click.option(
         "--goal",
         type=click.Choice(["better", "cheaper", "not-worse"], case_sensitive=False),
-        help="What the skill must be. So does this.  [default: better]",
+        help="What the skill must be shown to be.  [default: better]",
     ),
     options.rule,
-    click.option("--margin", metavar="N", help="The least gain that counts.  [default: 0.10]"),
+    click.option(
+        "--margin", metavar="N", help="The smallest gain in score that counts.  [default: 0.10]"
+    ),
     options.cost,
-    click.option("--max-cost-ratio", metavar="N", help="A fixed cap on cost, in baselines."),
+    click.option(
+        "--max-cost-ratio",
+        metavar="N",
+        help="Keep a skill only up to N times the baseline's cost.  [default: 1 + 10 × its gain]",
+    ),
     click.option(
         "--price",
         multiple=True,
         metavar="NAME=USD",
-        help="Per million tokens: input, output, cache_read, cache_write; or judge.input and so on.",
+        help="Dollars per million tokens. NAME is input, output, cache_read or cache_write, or "
+        "judge.input and so on.",
     ),
-    click.option("--approver", multiple=True, metavar="KEY", help="A public key that may approve."),
-    click.option("--runner", metavar="KEY", help="The public key that alone may run it."),
-    click.option("--witness", metavar="REPO", help="A git remote that lets one copy run."),
+    click.option(
+        "--approver", multiple=True, metavar="KEY", help="A public key that may approve the run."
+    ),
+    click.option("--runner", metavar="KEY", help="The only public key that may run the plan."),
+    click.option(
+        "--witness", metavar="REPO", help="A git remote that lets only one copy of the plan run."
+    ),
     click.option("--force-load", is_flag=True, help="Make the agent load the skill."),
-    click.option("--evals", metavar="FILE", help="The cases.  [default: the nearest suite]"),
+    click.option(
+        "--evals", metavar="FILE", help="Take the cases from this file.  [default: the skill's]"
+    ),
 )
 
 
 def chosen(flags: dict[str, object]) -> "PlanFlags":
+    """Return the values that click gives for `plan_flags` as one struct."""
     from governor.plans.flags import parse_flags
 
     return parse_flags(flags)

@@ -9,6 +9,7 @@ from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath
 from governor.model.records import ImportRecord
 from governor.model.text import one_line
+from governor.plans.flags import parse_flags
 from governor.plans.from_results import read_results, read_terms
 from governor.runner.options import RunOptions
 from governor.runner.registration import new_run_id
@@ -53,7 +54,7 @@ def import_results(
     files that were read are sealed beside the rows.
     """
     given = ResultFiles(Path(results))
-    terms = read_terms(Path(plan) if plan else None, rule=rule, cost=cost)
+    terms = read_terms(Path(plan) if plan else None, parse_flags({"rule": rule, "cost": cost}))
     try:
         read = read_results(given, terms, baseline, score)
     except ValueError as error:

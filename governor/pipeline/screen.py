@@ -16,8 +16,8 @@ from governor.model.layout import AnyPath
 from governor.model.plan import Budget, Plan
 from governor.model.records import DraftRecord
 from governor.pipeline.dry_run import DryRun, launches_of
+from governor.plans.agent_flags import gateway
 from governor.plans.differences import differences
-from governor.plans.from_skill import gateway
 from governor.plans.load import LoadedPlan
 from governor.plans.plan_toml import completed
 from governor.runner.freezing import FrozenInputs, freeze_inputs

@@ -1,27 +1,32 @@
 """`status`: where each run stands, and whether its decision still applies. It shows no scores."""
 
+import dataclasses
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from governor.freeze.litter import but_for_litter
 from governor.model.errors import InputError
+from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath
-from governor.model.records import PlanRecord
 from governor.pipeline.decide import plan_file_of
 from governor.pipeline.run import RunResult, account
 from governor.pipeline.slim import freeze_screening
-from governor.plans.differences import differences, pin_differences
-from governor.plans.from_skill import earlier_versions
-from governor.plans.load import PlanSource, load, recipe_like
+from governor.plans.earlier_version import earlier_versions
+from governor.plans.flags import PlanFlags
+from governor.plans.from_skill import plan_like
+from governor.plans.load import LoadedPlan, PlanSource, load, plan_file_at
+from governor.plans.plan_search import find_plan
 from governor.plans.screening import load_for_slim
+from governor.plans.subjects import subject_at
 from governor.report.next_step import next_steps, place_of, sentences
 from governor.report.view import View
 from governor.runner.approvals import why_unapproved
 from governor.runner.awaited import awaited
 from governor.runner.folders import how_to_write
-from governor.runner.freezing import freeze_inputs, pins_of
+from governor.runner.changes import plan_changes, program_changes
+from governor.runner.freezing import freeze_inputs
 from governor.runner.private_files import origin_of
 from governor.seal.container import is_zip
 from governor.seal.scratch_store import scratch_batch
@@ -32,7 +37,7 @@ from governor.verifier.experiment import Experiment, read
 
 @dataclass(frozen=True)
 class TrialStatus:
-    """`state` is pending, in-flight, unscored, finished, agent_failure or lost.
+    """Where a trial stands: pending, in-flight, unscored, finished, agent_failure, lost or not-run.
 
     `attempts` counts the launches of all its stages, and `retries` those after a stage's first.
     """
@@ -44,7 +49,10 @@ class TrialStatus:
 
 @dataclass(frozen=True)
 class Status:
-    """`stale` is None where the plan's originals cannot be read here; `changes` then says why."""
+    """Where an experiment's runs stand, and whether one of them is `stale`.
+
+    `stale` is None where the plan's originals cannot be read here. `changes` then says why.
+    """
 
     run_id: str
     runs: dict[str, RunResult]
@@ -65,17 +73,18 @@ def status(
     plan: AnyPath | None = None,
     model: str | None = None,
 ) -> Status:
-    """Compares the run with `plan` as it is today, by default the plan that it was prepared from.
+    """Return where each run stands, and compare one with its inputs as they are today.
 
-    `model` is the model in use today, where that is not the one which the plan names.
+    `plan` names those inputs, by default as the run did. `model` is the model in use today, where
+    that is not the one which the plan names.
     """
     opened = read(experiment)
     run = opened.run(run_id)
-    source = opened.run(run.plan.slim.screening or run.id) if run.plan.slim else run
-    asked = replace(source.plan, repeats=run.plan.slim.repeats) if run.plan.slim else run.plan
-    stale, changes = _staleness(opened, source, None if plan is None else recipe_like(asked, plan))
-    if model is not None and all(model != a.model for a in run.plan.trial_agents.values()):
-        stale, changes = True, [f"agent.model: {run.plan.agent.model} → {model}", *changes]
+    stale, changes = _staleness(opened, run, plan)
+    models = {agent.model for agent in run.plan.trial_agents.values()}
+    if model is not None and model not in models:
+        stale = True
+        changes.insert(0, f"agent.model: {run.plan.agent.model} → {model}")
     arms = run.decision.result.arms if run.decision else None
     return Status(
         run_id=run.id,
@@ -93,49 +102,92 @@ def status(
 
 def _of_trial(run: Run, trial: Trial) -> TrialStatus:
     stages = [attempt.start.stage for attempt in trial.attempts]
-    return TrialStatus(_state(run, trial), len(stages), len(stages) - len(set(stages)))
+    retries = len(stages) - len(set(stages))
+    return TrialStatus(_state(run, trial), attempts=len(stages), retries=retries)
 
 
 def _state(run: Run, trial: Trial) -> str:
     if trial.awaits_checks:
         return "unscored"
-    return trial.ending or (
-        "in-flight" if trial.in_flight else "not-run" if run.closed else "pending"
-    )
+    if trial.ending:
+        return trial.ending
+    if trial.in_flight:
+        return "in-flight"
+    return "not-run" if run.closed else "pending"
 
 
 def _staleness(
-    experiment: Experiment, run: Run, plan: PlanSource | None
+    experiment: Experiment, run: Run, named: AnyPath | None
 ) -> tuple[bool | None, list[str]]:
+    """Return whether the run's inputs have changed and how, or None and why that is not known."""
     if run.imported:
         return None, ["the run was imported, so it names no skill, prompts or model"]
-    recipe = plan or origin_of(experiment, run.id).recipe
-    if recipe is None or not isinstance(run.record, PlanRecord):
-        return None, ["its originals are not known here; name them with --plan"]
-    if not earlier_versions(run.plan):  # A skill that was new then may have been merged since.
-        recipe = replace(recipe, choices=replace(recipe.choices, against=None))
+    if run.plan.slim and run.plan.slim.screening:
+        run = experiment.run(run.plan.slim.screening)
+    source = origin_of(experiment, run.id).recipe
     try:
-        with scratch_batch() as batch:
-            if run.plan.slim:
-                today = freeze_screening(batch, load_for_slim(recipe, True), experiment.folder)
-            else:
-                today = freeze_inputs(batch, load(recipe, attended=True), experiment.folder)
-            frozen = but_for_litter(today.frozen, batch, run.frozen, experiment.store)
-        pins = pins_of(today, run.record.pins)
-        pins["governor"] = run.record.pins.get("governor", "")
+        if named is not None:
+            loaded = _load_named(run, Path(named), source)
+        elif source is not None:
+            loaded = _load(run, source)
+        else:
+            return None, ["its originals are not known here; name them with --plan"]
+        changes = _changes(experiment, run, loaded)
     except InputError as error:
-        if plan is not None:
+        if named is not None:
             raise
         return None, [f"its originals cannot be read: {error}"]
-    # The earlier version is no input of today's: committing the audited skill moves HEAD on.
-    earlier = {f"skill:{skill.label}" for skill in earlier_versions(run.plan) if skill.rev}
-    comparable = replace(
-        frozen,
-        plan=replace(frozen.plan, pilot=run.plan.pilot),
-        inputs={key: given for key, given in frozen.inputs.items() if key not in earlier},
-    )
-    changes = differences(run.frozen, comparable) + pin_differences(run.record.pins, pins)
     return bool(changes), changes
+
+
+def _load(run: Run, source: PlanSource) -> LoadedPlan:
+    if not earlier_versions(run.plan):  # A skill that was new then may have been merged since.
+        source = replace(source, choices=replace(source.choices, against=None))
+    if run.plan.slim:
+        return load_for_slim(source, attended=True)
+    return load(source, attended=True)
+
+
+def _load_named(run: Run, path: Path, source: PlanSource | None) -> LoadedPlan:
+    """Load what `--plan` names.
+
+    The run's flags apply only to the plan file that they were given with. A skill without a plan
+    gives the arms and cases, and the run gives the rest.
+    """
+    subject = subject_at(path)
+    file = plan_file_at(path) if subject is None else find_plan(subject, PlanFlags()).file
+    if file is not None:
+        is_runs_own = source is not None and Path(source.path).resolve() == file.resolve()
+        return _load(run, source if source and is_runs_own else PlanSource(str(file)))
+    assert subject is not None
+    try:
+        plan = plan_like(run.frozen.plan.with_list_prices(lambda _: None), subject)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+    return LoadedPlan(plan, subject.folder.absolute())
+
+
+def _changes(experiment: Experiment, run: Run, loaded: LoadedPlan) -> list[str]:
+    """Return what `audit` would find changed, but for what does not bear on a decision."""
+    loaded = loaded._replace(plan=replace(loaded.plan, pilot=run.plan.pilot))
+    with scratch_batch() as batch:
+        if run.plan.slim:
+            today = freeze_screening(batch, loaded, experiment.folder)
+        else:
+            today = freeze_inputs(batch, loaded, experiment.folder)
+        today = dataclasses.replace(today, frozen=_with_earlier_version_of(run, today.frozen))
+        changes = plan_changes(run, experiment, batch, today)
+    return changes + program_changes(run, today, with_governor=False)
+
+
+def _with_earlier_version_of(run: Run, today: Frozen) -> Frozen:
+    """Return today's inputs with the run's earlier version: committing the skill moves HEAD on."""
+    sealed = {skill.rev: skill for skill in earlier_versions(run.plan) if skill.rev}
+    inputs = dict(today.inputs)
+    for skill in earlier_versions(today.plan):
+        if skill.rev in sealed:
+            inputs[f"skill:{skill.label}"] = run.frozen.input("skill", sealed[skill.rev].label)
+    return replace(today, inputs=inputs)
 
 
 def _next(experiment: Experiment, run: Run) -> list[str]:

@@ -1,6 +1,7 @@
-"""What differs between two frozen plans."""
+"""Lists what differs between two frozen plans."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 
 import msgspec
 
@@ -8,38 +9,53 @@ from governor.model.frozen import Frozen
 from governor.model.text import one_line
 
 
-def differences(old: Frozen, new: Frozen) -> list[str]:
-    """One line for each setting and each frozen input, such as "repeats: 3 → 5"."""
-    lines = list(_changed("", _settings(old), _settings(new)))
+def differences(
+    old: Frozen, new: Frozen, counts: Callable[[str], bool] = lambda _: True
+) -> list[str]:
+    """Return one line for each setting and each frozen input that differs, such as "repeats: 3 → 5".
+
+    `counts` says whether to list a setting, given its key, such as "decision.margin".
+    """
+    changed = _changed("", _settings(old), _settings(new))
+    lines = [f"{key}: {how}" for key, how in changed if counts(key)]
     for key in sorted(old.inputs.keys() & new.inputs.keys()):
         role, _, source = key.partition(":")
-        whole_tools = role == "tools" and ":" not in source
-        if old.inputs[key].digest != new.inputs[key].digest and not whole_tools:
-            lines.append(
-                f"{role} {new.inputs[key].called(source.rpartition(':')[2])}: its contents changed"
-            )
+        is_tree_of_tools = role == "tools" and ":" not in source  # Each tool has its own line.
+        if old.inputs[key].digest != new.inputs[key].digest and not is_tree_of_tools:
+            name = new.inputs[key].called(source.rpartition(":")[2])
+            lines.append(f"{role} {name}: its contents changed")
     return lines
 
 
 def pin_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    return list(_changed("", dict(old), dict(new)))
+    """Return one line for each program or model whose version differs."""
+    return [f"{key}: {how}" for key, how in _changed("", dict(old), dict(new))]
 
 
 def _settings(frozen: Frozen) -> object:
-    """A newer table of prices changes nothing that is tested."""
-    plan = msgspec.to_builtins(frozen.plan.with_list_prices(lambda _: None))
-    plan["cases"] = {case["id"]: case for case in plan["cases"]}
-    return plan
+    """Return the plan as plain data, less its list prices: a newer list changes nothing tested."""
+    plan = frozen.plan.with_list_prices(lambda _: None)
+    settings = msgspec.to_builtins(plan, builtin_types=[Decimal])
+    settings["cases"] = {case["id"]: case for case in settings["cases"]}
+    return settings
 
 
-def _changed(place: str, old: object, new: object) -> Iterator[str]:
+def _changed(key: str, old: object, new: object) -> Iterator[tuple[str, str]]:
+    """Yield the key of each value that differs, and how it does."""
     if isinstance(old, dict) and isinstance(new, dict):
-        for key in dict.fromkeys([*old, *new]):
-            inner = f"{place}.{key}".lstrip(".")
-            if key in old and key in new:
-                yield from _changed(inner, old[key], new[key])
+        for name in dict.fromkeys([*old, *new]):
+            inner = f"{key}.{name}".lstrip(".")
+            if name not in old:
+                yield inner, "added"
+            elif name not in new:
+                yield inner, "removed"
             else:
-                yield f"{inner}: {'added' if key in new else 'removed'}"
+                yield from _changed(inner, old[name], new[name])
     elif old != new:
-        was, now = (one_line(msgspec.json.encode(value).decode(), 120) for value in (old, new))
-        yield f"{place}: {was} → {now}" if was != now else f"{place}: changed"
+        before = _shown(old)
+        after = _shown(new)
+        yield key, "changed" if before == after else f"{before} → {after}"
+
+
+def _shown(value: object) -> str:
+    return one_line(msgspec.json.encode(value).decode(), 120)

@@ -16,7 +16,7 @@ from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, INDEX
 from governor.model.skill_md import SKILL_FILE, body_of
 from governor.model.skill_set import TABLES
-from governor.plans.load import PLAN_FILE
+from governor.plans.plan_search import PLAN_FILE
 from governor.seal.files import read_text
 from governor.suites.find import suite_places
 

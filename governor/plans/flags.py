@@ -1,8 +1,8 @@
-"""The flags that stand in for a plan, where the user names a skill's folder."""
+"""The flags that override a plan's keys, and their one parser for the command line and Python."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 
@@ -12,15 +12,65 @@ from governor.formats.convert import convert
 from governor.model.agent import AgentKind, Prices
 from governor.model.codec import Positive, Struct, require_number
 from governor.model.errors import InputError
-from governor.model.plan import SEQUENTIAL, CostUnit, Goal, RuleName
+from governor.model.plan import CostUnit, Goal, RuleName
+from governor.model.text import nearest
 from governor.seal.files import read_text
 from governor.seal.git_witness import fixed_address
 
 JUDGE_PRICE = "judge."
 
+_CASELESS = ("agent", "rule", "goal", "cost")
+_REPEATABLE = ("approver", "price")
+_PLAN_KEYS = {
+    "agent": "agent.kind",
+    "model": "agent.model",
+    "reasoning": "agent.reasoning",
+    "base_url": "agent.base_url",
+    "api_key_env": "agent.api_key_env",
+    "prices": "agent.prices",
+    "judge_model": "judge.model",
+    "judge_prices": "judge.prices",
+    "repeats": "repeats",
+    "max_usd": "budget.max_usd",
+    "max_calls": "budget.max_calls",
+    "rule": "decision.rule",
+    "goal": "decision.goal",
+    "margin": "decision.margin",
+    "cost": "decision.cost",
+    "max_cost_ratio": "decision.max_cost_ratio",
+    "approver": "approval.approvers",
+    "runner": "approval.runner",
+    "witness": "approval.witness",
+}
+
+
+class PriceFlags(Struct, frozen=True):
+    """The prices that `--price` names, in dollars per million tokens."""
+
+    input: Decimal | None = None
+    output: Decimal | None = None
+    cache_read: Decimal | None = None
+    cache_write: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        for name, usd in asdict(self).items():
+            require_number(name, usd, high=10**6)
+
+    def laid_over(self, planned: Prices | None, prefix: str = "") -> Prices:
+        """Return the plan's prices with these in their place. `prefix` is that of the flag's names."""
+        prices = asdict(planned) if planned else {}
+        prices |= {name: usd for name, usd in asdict(self).items() if usd is not None}
+        for name in ("input", "output"):
+            if name not in prices:
+                raise InputError(f"the {name} price is missing; add --price {prefix}{name}=USD")
+        return Prices(**prices)
+
 
 class PlanFlags(Struct, frozen=True):
-    """What an author says with flags in the place of a plan."""
+    """The flags of `audit`, `init` and `slim`. One that is not given leaves the plan as it is.
+
+    A run's private facts keep these under the names of the fields, so a field is never renamed.
+    """
 
     agent: AgentKind | None = None
     model: str | None = None
@@ -39,8 +89,8 @@ class PlanFlags(Struct, frozen=True):
     max_cost_ratio: Decimal | None = None
     force_load: bool = False
     evals: str | None = None
-    prices: Prices | None = None
-    judge_prices: Prices | None = None
+    prices: PriceFlags | None = None
+    judge_prices: PriceFlags | None = None
     approver: tuple[str, ...] = ()
     runner: str | None = None
     witness: str | None = None
@@ -51,60 +101,85 @@ class PlanFlags(Struct, frozen=True):
         require_number("max_cost_ratio", self.max_cost_ratio, low=1)
 
     @property
-    def sequential(self) -> bool:
-        if self.rule is not None:
-            return self.rule == SEQUENTIAL
-        return any(given is not None for given in (self.max_usd, self.max_calls, self.goal))
+    def by_key(self) -> dict[str, object]:
+        """The given values by the plan's key that each overrides, such as "budget.max_usd"."""
+        values = {key: getattr(self, flag) for flag, key in _PLAN_KEYS.items()}
+        return {key: value for key, value in values.items() if value not in (None, ())}
 
-    def flags(self) -> Iterator[str]:
-        """The words that say this on the command line."""
-        for name, value in asdict(self).items():
-            flag = "--" + name.replace("_", "-")
-            if isinstance(value, Prices):
-                whose = JUDGE_PRICE if name == "judge_prices" else ""
-                for kind, usd in asdict(value).items():
-                    yield from () if usd is None else ("--price", f"{whose}{kind}={usd}")
-            elif isinstance(value, tuple):
-                yield from (word for each in value for word in (flag, each))
-            elif isinstance(value, bool):
-                yield from [flag] if value else []
-            elif value is not None:
-                yield from (flag, str(value))
+    def for_table(self, table: str) -> dict[str, object]:
+        """Return the given values for one table of the plan, by their keys in that table."""
+        prefix = f"{table}."
+        return {
+            key.removeprefix(prefix): value
+            for key, value in self.by_key.items()
+            if key.startswith(prefix)
+        }
 
 
 def parse_flags(given: Mapping[str, object]) -> PlanFlags:
-    """From keywords, or from flags, where `price` holds words such as "input=3"."""
-    fields = {name: _plain(value) for name, value in given.items() if name != "price"}
-    words = given.get("price")
-    prices: dict[str, dict[str, str]] = {}
-    for word in words if isinstance(words, tuple) else ():
-        name, _, usd = word.lower().partition("=")
-        whose = "judge_prices" if name.startswith(JUDGE_PRICE) else "prices"
-        prices.setdefault(whose, {})[name.removeprefix(JUDGE_PRICE).strip()] = usd
+    """Return the flags that click parsed, or that a Python caller gave as keywords.
+
+    `price` holds words such as "input=3" and "judge.output=5", or is a mapping of those names.
+    """
+    values = {name: _plain(name, value) for name, value in given.items() if value is not None}
+    known = [*PlanFlags.__struct_fields__, "price"]
+    for name in given:
+        if name not in known:
+            raise InputError(f'there is no option "{name}"; {nearest(name, known)}')
+    for name, usd in _prices_in(values.pop("price", ())).items():
+        field = "judge_prices" if name.startswith(JUDGE_PRICE) else "prices"
+        table = values.setdefault(field, {})
+        if isinstance(table, dict):
+            table[name.removeprefix(JUDGE_PRICE)] = usd
     try:
-        chosen = convert(fields | prices, PlanFlags)
+        flags = convert(values, PlanFlags)
     except ValueError as error:
         raise InputError(str(error)) from None
     return replace(
-        chosen,
-        approver=tuple(_public_key("--approver", each) for each in chosen.approver),
-        runner=chosen.runner and _public_key("--runner", chosen.runner),
-        witness=chosen.witness and fixed_address(chosen.witness, Path()),
+        flags,
+        approver=tuple(_public_key("--approver", each) for each in flags.approver),
+        runner=flags.runner and _public_key("--runner", flags.runner),
+        witness=flags.witness and fixed_address(flags.witness, Path()),
     )
 
 
+def _plain(name: str, value: object) -> object:
+    """Return a value as the command line would give it."""
+    if isinstance(value, Prices):
+        value = asdict(value)
+    if isinstance(value, Mapping):
+        return {key: _plain("", each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain("", each) for each in value]
+    if isinstance(value, float | os.PathLike):
+        value = str(value)  # As it is written: a margin of binary 0.1 would decide differently.
+    if isinstance(value, str) and name in _CASELESS:
+        return value.strip().lower()
+    if isinstance(value, str) and name in _REPEATABLE:
+        return [value]
+    return value
+
+
+def _prices_in(given: object) -> dict[str, object]:
+    """Return the dollars that `price` gives, by their names in lower case."""
+    if isinstance(given, dict):
+        return {str(name).lower(): usd for name, usd in given.items()}
+    prices: dict[str, object] = {}
+    for word in given if isinstance(given, list | tuple) else [given]:
+        if not isinstance(word, str) or "=" not in word:
+            raise InputError(f'--price takes NAME=USD, such as input=3, and not "{word}"')
+        name, _, usd = word.partition("=")
+        prices[name.strip().lower()] = usd.strip()
+    return prices
+
+
 def _public_key(flag: str, given: str) -> str:
-    """A private key that is given by mistake must reach neither the plan nor a message."""
-    is_file = os.path.isfile(path := os.path.expanduser(given))
-    text = (read_text(Path(path)) if is_file else given).strip()
-    if not re.fullmatch(r"(ssh|ecdsa|sk)-\S+ .+", text):
+    """Return the public key that is given, or that the given file holds.
+
+    A private key that is given by mistake must reach neither the plan nor a message.
+    """
+    path = os.path.expanduser(given)
+    text = read_text(Path(path)) if os.path.isfile(path) else given
+    if not re.fullmatch(r"(ssh|ecdsa|sk)-\S+ .+", text.strip()):
         raise InputError(f"{flag} takes a public key, or its .pub file")
-    return text
-
-
-def _plain(value: object) -> object:
-    """A float is read as it is written: a margin of binary 0.1 would decide differently."""
-    if isinstance(value, Prices | Mapping):
-        inner = asdict(value) if isinstance(value, Prices) else value
-        return {name: _plain(each) for name, each in inner.items()}
-    return str(value) if isinstance(value, float) or hasattr(value, "__fspath__") else value
+    return text.strip()

@@ -23,8 +23,10 @@ from governor.model.plan import Plan, Rule
 from governor.model.records import ImportedRow
 from governor.model.study import Analysis, Hypothesis, Measure
 from governor.model.text import counted, nearest, one_line, plain_name, require_label
-from governor.plans.plan_toml import count_dollars_first, read_toml, with_rule_checked, with_terms
-from governor.plans.validate import check_decidable
+from governor.plans.flags import PlanFlags
+from governor.plans.plan_toml import as_screen_if_one_pair, read_toml, with_rule_checked
+from governor.plans.validate_decision import check_decidable
+from governor.plans.written import overridden_decision, with_default_rule
 
 _BASELINES = ("baseline", "without_skill", "without_skills", "no_skill", "no_skills", "old_skill")
 
@@ -38,8 +40,15 @@ class ImportPlan(Struct, frozen=True):
     analysis: Analysis = Analysis()
 
 
+class ImportTerms(NamedTuple):
+    """A plan for imported rows, and the keys of its `[decision]` that the user gave."""
+
+    plan: ImportPlan
+    stated: frozenset[str]
+
+
 class Results(NamedTuple):
-    """`uneven` is whether some cases were run fewer times than others."""
+    """Imported rows with their plan. `uneven` is whether some cases were run less than others."""
 
     harness: str
     uneven: bool
@@ -48,186 +57,221 @@ class Results(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def read_terms(path: Path | None, **overrides: str | None) -> ImportPlan:
-    """A plan's other keys are passed over, but one that no plan has is refused.
+def read_terms(path: Path | None, flags: PlanFlags) -> ImportTerms:
+    """Return the part of a plan file that applies to imported rows, with the flags applied.
 
-    `overrides` stand in for keys of its `[decision]`.
+    A plan's other keys are passed over, but one that no plan has is refused.
     """
     unread = set(Plan.__struct_fields__) - set(ImportPlan.__struct_fields__)
-    data = {k: v for k, v in read_toml(path).items() if k not in unread} if path else {}
-    if isinstance(decision := data.setdefault("decision", {}), dict):
-        decision |= {key: value for key, value in overrides.items() if value is not None}
-    count_dollars_first(data)
+    in_file = read_toml(path) if path else {}
+    data = {key: value for key, value in in_file.items() if key not in unread}
+    decision = data.get("decision", {})
+    stated: frozenset[str] = frozenset()
+    if isinstance(decision, dict):
+        decision = overridden_decision(decision, flags)
+        stated = frozenset(decision)
+        data["decision"] = with_default_rule(decision)
     try:
-        return convert(data, ImportPlan)
+        return ImportTerms(convert(data, ImportPlan), stated)
     except ValueError as error:
         raise InputError(f"{path}: {error}" if path else str(error)) from None
 
 
 def read_results(
-    source: ResultFiles, terms: ImportPlan, baseline: str | None, score: str | None
+    source: ResultFiles, terms: ImportTerms, baseline: str | None, score: str | None
 ) -> Results:
-    """Raises ValueError."""
-    measures = [name for name, own in terms.measures.items() if own.source != "telemetry"]
+    """Return another harness's results as rows, and the plan that decides them. Raises ValueError."""
+    given = terms.plan
+    measures = [name for name, measure in given.measures.items() if measure.source != "telemetry"]
     reader, found = read_source(source, Wanted(score, measures))
     if len(found.samples) > limits.TRIALS:
         raise ValueError(f"it is over the limit of {limits.TRIALS:,} trials")
-    chosen = _baseline(found, baseline or terms.decision.baseline, is_given=bool(baseline))
-    terms = replace(terms, decision=replace(terms.decision, baseline=chosen))
-    table = _Table(terms)
+    baseline = _baseline(found, baseline or given.decision.baseline, is_given=bool(baseline))
+    given = replace(given, decision=replace(given.decision, baseline=baseline))
+    table = _Table(given)
     for sample in found.samples:
         try:
             table.add(sample)
         except ValueError as error:
             raise ValueError(f"{sample.where}: {error}") from None
     rows, rounds = table.numbered()
-    plan = _plan(one_line(source.path.resolve().stem), terms, rows, table.tags, rounds)
-    warnings = (*found.warnings, *_warnings(plan, terms, rows, rounds, table.placeholders))
+    plan = Plan(
+        name=one_line(source.path.resolve().stem),
+        arms={row.arm: Arm() for row in rows},
+        cases=tuple(Case(case, tags=tags) for case, tags in table.tags.items()),
+        repeats=max(rounds),
+        agent=Agent("command"),
+        decision=given.decision,
+        measures=given.measures,
+        hypotheses=given.hypotheses,
+        analysis=given.analysis,
+    )
+    plan = _completed(as_screen_if_one_pair(plan, {*terms.stated, "baseline"}), rows, rounds)
+    warnings = (*found.warnings, *_warnings(plan, given, rows, rounds, table.placeholders))
     return Results(reader.name, min(rounds) < max(rounds), plan, rows, warnings)
 
 
 def _baseline(found: ReadResults, named: str, is_given: bool) -> str:
-    """The arm of that name, or the only arm that is known by it."""
-    arms = list(dict.fromkeys(map(_Spelling([named]), (s.arm for s in found.samples))))
+    """Return the arm of that name, or the only arm that is known by it.
+
+    Where the user named none, the names that harnesses give their baselines are tried.
+    """
+    spelling = _Spelling([named])
+    arms = list(dict.fromkeys(spelling(sample.arm) for sample in found.samples))
     if len(arms) == 1:
         raise ValueError(f'every row has the arm "{arms[0]}", so there is nothing to compare')
-    if (label := as_label(named)) in arms:
+    label = as_label(named)
+    if label in arms:
         return label
-    for word in _BASELINES if named == _BASELINES[0] and not is_given else (named,):
-        for names in ({arm: [arm] for arm in arms}, found.aliases):
-            fits = [arm for arm, own in names.items() if _plain(word) in map(_plain, own)]
+    is_default = named == _BASELINES[0] and not is_given
+    for word in _BASELINES if is_default else (named,):
+        for names_by_arm in ({arm: [arm] for arm in arms}, found.aliases):
+            fits = [arm for arm, names in names_by_arm.items() if _is_among(word, names)]
             if len(fits) == 1:
                 return fits[0]
-    shown = [f'"{arm}"' for arm in arms[: limits.ARMS]]
-    raise ValueError(
-        f'no row has the arm "{label}": name the baseline with --baseline; '
-        + nearest(
-            label, arms[: limits.ARMS] if is_given else [], f"the arms are {', '.join(shown)}"
-        )
-    )
+    arms = arms[: limits.ARMS]
+    listed = "the arms are " + ", ".join(f'"{arm}"' for arm in arms)
+    advice = nearest(label, arms if is_given else [], listed)
+    raise ValueError(f'no row has the arm "{label}": name the baseline with --baseline; {advice}')
 
 
-def _plain(name: str) -> str:
-    return plain_name(as_label(name))
+def _is_among(name: str, names: Iterable[str]) -> bool:
+    return plain_name(as_label(name)) in (plain_name(as_label(each)) for each in names)
 
 
 class _Spelling:
-    """Names that differ only in letter case are one name, spelled as it was first met."""
+    """Treats names that differ only in letter case as one name, spelled as it was first met."""
 
     def __init__(
-        self, known: Iterable[str | None] = (), fit: Callable[[str], str] = as_label
+        self, known: Iterable[str | None] = (), clean: Callable[[str], str] = as_label
     ) -> None:
-        self._fit = fit
+        self._clean = clean
         self._names: dict[str, str] = {}
         for name in filter(None, known):
             self(name)
 
     def __call__(self, cell: str) -> str:
-        name = " ".join(self._fit(cell).split())
+        name = " ".join(self._clean(cell).split())
         return self._names.setdefault(name.casefold(), name)
 
 
 class _Table:
-    def __init__(self, terms: ImportPlan) -> None:
-        rule, stated = terms.decision, terms.hypotheses
+    """Gathers samples as rows, and refuses those that contradict each other."""
+
+    def __init__(self, plan: ImportPlan) -> None:
+        known_arms: list[str | None] = [plan.decision.baseline]
+        known_tags = list(plan.decision.narrow_to)
+        for hypothesis in plan.hypotheses:
+            known_arms += [hypothesis.arm, hypothesis.versus]
+            known_tags += hypothesis.tags
         self.tags: dict[str, tuple[str, ...]] = {}
         self.placeholders = 0
         self._rows: list[ImportedRow] = []
         self._case = _Spelling()
-        self._arm = _Spelling([rule.baseline, *(a for h in stated for a in (h.arm, h.versus))])
-        self._tag = _Spelling([*rule.narrow_to, *(t for h in stated for t in h.tags)], str)
+        self._arm = _Spelling(known_arms)
+        self._tag = _Spelling(known_tags, clean=str)
         self._seen: dict[tuple[str, str, int], str] = {}
         self._counts = Counter[tuple[str, str]]()
         self._written: dict[tuple[str, str], str] = {}
 
     def add(self, sample: Sample) -> None:
-        case, arm, score = self._case(sample.case), self._arm(sample.arm), sample.score
-        for kind, label, given in (("case", case, sample.case), ("arm", arm, sample.arm)):
-            require_label(kind, label)
-            if (other := self._written.setdefault((kind, label), given)).count("/") != given.count(
-                "/"
-            ):
-                raise ValueError(
-                    f'the {kind}s "{other}" and "{given}" would both be "{label}"; rename one'
-                )
+        """Add one sample as a row. Raises ValueError."""
+        case = self._case(sample.case)
+        arm = self._arm(sample.arm)
+        self._check_label("case", case, sample.case)
+        self._check_label("arm", arm, sample.arm)
         self._counts[case, arm] += 1
-        slot = case, arm, self._counts[case, arm] if sample.repeat is None else sample.repeat
-        if (first := self._seen.setdefault(slot, sample.where)) != sample.where:
+        repeat = self._counts[case, arm] if sample.repeat is None else sample.repeat
+        first = self._seen.setdefault((case, arm, repeat), sample.where)
+        if first != sample.where:
             raise ValueError(f"it has the same case, arm and repeat as {first}")
+        score = sample.score
         if score is not None and not (score.is_finite() and 0 <= score <= 1):
             raise ValueError(
                 f'score "{score}" is not between 0 and 1; '
                 "divide the scores by the top of their scale"
             )
-        tokens, usd, seconds = map(self._cost, (sample.tokens, sample.usd, sample.seconds))
-        self._rows.append(ImportedRow(*slot, score, tokens, usd, seconds, dict(sample.measures)))
-        tags = tuple(dict.fromkeys(map(self._tag, sample.tags)))
-        known = self.tags[case] = self.tags.get(case) or tags
+        row = ImportedRow(
+            case=case,
+            arm=arm,
+            repeat=repeat,
+            score=score,
+            tokens=self._cost(sample.tokens),
+            usd=self._cost(sample.usd),
+            seconds=self._cost(sample.seconds),
+            measures=dict(sample.measures),
+        )
+        self._rows.append(row)
+        self._add_tags(case, sample.tags)
+
+    def _check_label(self, kind: str, label: str, written: str) -> None:
+        """Refuse two names that become one label only because a label cannot hold a slash."""
+        require_label(kind, label)
+        other = self._written.setdefault((kind, label), written)
+        if other.count("/") != written.count("/"):
+            raise ValueError(
+                f'the {kind}s "{other}" and "{written}" would both be "{label}"; rename one'
+            )
+
+    def _add_tags(self, case: str, written: Iterable[str]) -> None:
+        tags = tuple(dict.fromkeys(map(self._tag, written)))
+        known = self.tags.get(case) or tags
         if tags and set(tags) != set(known):
             raise ValueError(f'case "{case}" has other tags on an earlier line: {", ".join(known)}')
+        self.tags[case] = known
 
     def _cost(self, value: Decimal | None) -> Decimal | None:
-        """No trial is free. Harnesses write 0 or -1 for what they did not measure."""
+        """Return a cost, or None for the 0 or -1 that harnesses write where they measured none."""
         if value is not None and value.is_finite() and value in (0, -1):
             self.placeholders += 1
             return None
         return value
 
     def numbered(self) -> tuple[tuple[ImportedRow, ...], list[int]]:
-        """The rows with each case's repeats counted from 1, and how many each case has."""
+        """Return the rows with each case's repeats counted from 1, and how many each case has."""
         repeats = defaultdict[str, set[int]](set)
         for row in self._rows:
             repeats[row.case].add(row.repeat)
-        places = {c: {n: at for at, n in enumerate(sorted(own), 1)} for c, own in repeats.items()}
-        rows = tuple(
-            row if (at := places[row.case][row.repeat]) == row.repeat else replace(row, repeat=at)
-            for row in self._rows
-        )
-        return rows, [len(own) for own in places.values()]
+        numbers = {}
+        for case, written in repeats.items():
+            numbers[case] = {repeat: number for number, repeat in enumerate(sorted(written), 1)}
+        rows = []
+        for row in self._rows:
+            number = numbers[row.case][row.repeat]
+            rows.append(row if number == row.repeat else replace(row, repeat=number))
+        return tuple(rows), [len(written) for written in repeats.values()]
 
 
-def _plan(
-    name: str,
-    terms: ImportPlan,
-    rows: Sequence[ImportedRow],
-    tags: dict[str, tuple[str, ...]],
-    rounds: Sequence[int],
-) -> Plan:
-    """Every row is in already, so only a rule that goes round by round looks before the last.
+def _completed(plan: Plan, rows: Sequence[ImportedRow], rounds: Sequence[int]) -> Plan:
+    """Return the plan, checked, with the defaults that depend on the rows.
 
-    It does not where later rounds lack some cases. A case that was run once shows no spread of its
-    own, so the spread between cases then decides, as in a run of one round.
+    Every row is in already, so only a rule that goes round by round looks before the last. It does
+    not where later rounds lack some cases. A case that was run once shows no spread of its own, so
+    the spread between cases then decides, as in a run of one round.
     """
-    arms, is_even = dict.fromkeys(row.arm for row in rows), min(rounds) == max(rounds)
-    graded = any(row.score not in (None, 0, 1) for row in rows)
-    rule = with_terms(terms.decision)
-    by_round = rule.sequential and rule.stop_early is not False and is_even
-    if rule.stop_early is None and terms.hypotheses:
-        by_round = False
-    if not is_even and min(rounds) == 1 and not rule.sequential:
-        rule = replace(rule, generalize=True)
-    plan = Plan(
-        name=name,
-        arms=dict.fromkeys(arms, Arm()),
-        cases=tuple(Case(case, tags=own) for case, own in tags.items()),
-        repeats=max(rounds),
-        agent=Agent("command"),
-        decision=replace(rule, score="mean" if graded else "all", stop_early=by_round),
-        measures=terms.measures,
-        hypotheses=terms.hypotheses,
-        analysis=terms.analysis,
+    decision = plan.decision.with_defaults()
+    is_even = min(rounds) == max(rounds)
+    wants_looks = not plan.hypotheses if decision.stop_early is None else decision.stop_early
+    if not is_even and min(rounds) == 1 and not decision.sequential:
+        decision = replace(decision, generalize=True)
+    is_graded = any(row.score not in (None, 0, 1) for row in rows)
+    decision = replace(
+        decision,
+        score="mean" if is_graded else "all",
+        stop_early=decision.sequential and wants_looks and is_even,
     )
-    for measure in {m for h in plan.hypotheses for m in h.measures if m in plan.measures}:
-        if plan.measures[measure].source != "telemetry" and measure not in rows[0].measures:
-            raise ValueError(f'it has no column for the measure "{measure}"')
-    plan = with_rule_checked(plan)
+    tested = {name for hypothesis in plan.hypotheses for name in hypothesis.measures}
+    for name, measure in plan.measures.items():
+        if name in tested and measure.source != "telemetry" and name not in rows[0].measures:
+            raise ValueError(f'it has no column for the measure "{name}"')
+    plan = with_rule_checked(replace(plan, decision=decision))
     check_decidable(plan, imported=True)
     return plan
 
 
 def _warnings(
     plan: Plan,
-    terms: ImportPlan,
+    given: ImportPlan,
     rows: Sequence[ImportedRow],
     rounds: Sequence[int],
     placeholders: int,
@@ -238,12 +282,14 @@ def _warnings(
             "is assumed never to have been planned, and is not missing"
         )
     planned = sum(rounds) * len(plan.arms)
-    if absent := planned - len(rows):
+    absent = planned - len(rows)
+    if absent:
         yield (
             f"{counted(len(plan.cases), 'case')} with their repeats, in {len(plan.arms)} arms, "
             f"make {planned:,} trials; {absent:,} of them have no row, and count as missing"
         )
-    if empty := sum(row.score is None for row in rows):
+    empty = sum(row.score is None for row in rows)
+    if empty:
         yield (
             f"the score is unknown in {counted(empty, 'row')}; an error or an unscored trial "
             "counts as missing, and not as 0"
@@ -256,7 +302,7 @@ def _warnings(
             f"no row has {' or '.join(units)}, so cost is unknown and nothing can be kept; "
             "name another unit with --cost, or use --cost none"
         )
-    elif units and RULES[plan.rule].screen and any(r.seconds is None for r in rows):
+    elif units and RULES[plan.rule].screen and any(row.seconds is None for row in rows):
         yield "one pair is a screen, which stays unresolved unless both rows have seconds"
-    if terms.decision.stop_early and not plan.decision.stop_early:
+    if given.decision.stop_early and not plan.decision.stop_early:
         yield "stop_early does not apply: every imported round is analysed"

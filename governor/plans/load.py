@@ -1,4 +1,4 @@
-"""Gets a plan from what the user named: a plan.toml, or a skill's folder with its evals."""
+"""Gets the plan to run from what the user named, with the flags applied."""
 
 import os
 from collections.abc import Mapping
@@ -13,24 +13,30 @@ from governor.model.layout import AnyPath
 from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
 from governor.plans.flags import PlanFlags
-from governor.plans.from_skill import earlier_versions, skill_plan
-from governor.plans.plan_toml import completed, parse_plan, read_plan
-from governor.plans.subjects import is_subject
+from governor.plans.from_skill import is_starter, plan_for
+from governor.plans.overrides import with_flags
+from governor.plans.plan_search import PLAN_FILE, find_plan
+from governor.plans.plan_toml import DEFAULT_MODEL, read_written_plan, with_defaults
+from governor.plans.subjects import Subject, subject_at
+from governor.plans.suite_cases import relative_to
+from governor.plans.written import WrittenPlan
 from governor.seal.git_witness import fixed_address
-from governor.suites.evals_json import EVALS_FILE
-
-PLAN_FILE = "plan.toml"
+from governor.suites.find import find_suite
 
 
 class PlanSource(Struct, frozen=True):
-    """A plan's source. `choices` stand in for the plan where `path` is a skill."""
+    """What the user named, and the flags that override its plan."""
 
     path: str
     choices: PlanFlags = PlanFlags()
 
 
 class LoadedPlan(NamedTuple):
-    """`base` is where the plan's relative paths start."""
+    """A checked plan, whose relative paths start from `base`.
+
+    `file` is None for a plan that was built from a skill's evals. `recipe` loads it again, from any
+    folder. `stated` are the keys that the user gave, in the file or as flags: the rest are defaults.
+    """
 
     plan: Plan
     base: Path
@@ -38,102 +44,136 @@ class LoadedPlan(NamedTuple):
     recipe: PlanSource | None = None
     warnings: tuple[str, ...] = ()
     aliases: Mapping[str, Path] | None = None
+    stated: frozenset[str] | None = None
 
 
 def load(given: AnyPath | PlanSource, attended: bool = False) -> LoadedPlan:
-    """Only where someone will read the warning may a case that lacks a file be left out."""
-    recipe = given if isinstance(given, PlanSource) else PlanSource(str(given))
-    path, model = Path(recipe.path), recipe.choices.model
-    is_beyond_plan = replace(recipe.choices, model=None) != PlanFlags()
-    chosen = is_beyond_plan or (model is not None and (path / EVALS_FILE).exists())
-    recipe = replace(recipe, path=str(path.absolute()))
-    if evals := recipe.choices.evals:
-        recipe = replace(recipe, choices=replace(recipe.choices, evals=str(Path(evals).absolute())))
-    if (subject := subject_at(path)) and (chosen or not (path / PLAN_FILE).exists()):
-        folder = subject if subject.is_dir() else subject.parent
-        made = skill_plan(subject, folder, recipe.choices)
-        if made.lost and not attended:
-            raise InputError(
-                f"{folder}: {'; '.join(made.lost[:10])}. To go on without, run `governor audit` at "
-                "a terminal without --allow-live, or write a plan with `governor init`"
-            )
-        plan = parse_plan(made.text, folder / EVALS_FILE)
-        return LoadedPlan(plan, folder.absolute(), None, recipe, made.warnings)
-    file = path / PLAN_FILE if path.is_dir() else path
-    if path.is_dir() and not os.path.lexists(file):
-        raise InputError(f"{path} holds neither {PLAN_FILE} nor {SKILL_FILE}")
-    plan = read_plan(file)
-    if is_beyond_plan:
-        raise InputError(
-            f"{file} fixes its own agent, arms, rule and budget; such flags go with a skill's "
-            "folder, and only --model with a plan"
-        )
-    plan = plan if model is None else _with_model(plan, model, file)
-    return LoadedPlan(_with_fixed_witness(plan, file.parent), file.parent.absolute(), file, recipe)
+    """Return the plan for a plan file, its folder, a skill, a plugin or a file of instructions.
 
-
-def _with_model(plan: Plan, model: str, file: Path) -> Plan:
-    """The judge stays. The plan's prices are those of its own model, so another loses them."""
-    if model == plan.agent.model:
-        return plan
+    A case that lacks a file is left out only if the audit is `attended`, so that someone will read
+    the warning.
+    """
+    source = given if isinstance(given, PlanSource) else PlanSource(str(given))
+    path = Path(source.path)
+    flags = source.choices
+    if flags.evals is not None:
+        flags = replace(flags, evals=str(Path(flags.evals).absolute()))
+    subject = subject_at(path)
+    if subject is None:
+        return _load_file(plan_file_at(path), flags, attended)
+    search = find_plan(subject, flags)
+    if search.file is not None:
+        return _load_own_plan(subject, search.file, flags, attended)
     try:
-        return completed(replace(plan, agent=replace(plan.agent, model=model, prices=None)))
+        written = plan_for(subject, subject.folder, flags).with_warning(*search.warnings)
+        plan = with_defaults(written)
     except ValueError as error:
-        raise InputError(f"{file}: with --model {model}: {error}") from None
+        raise InputError(f"{subject.path}: {error}") from None
+    _require_all_cases(written, subject.folder, attended)
+    return LoadedPlan(
+        plan,
+        base=subject.folder.absolute(),
+        recipe=PlanSource(str(path.absolute()), flags),
+        warnings=written.warnings,
+        stated=_stated_keys(written, flags),
+    )
+
+
+def plan_file_at(path: Path) -> Path:
+    """Return the plan file that a path names: itself, or the one in that folder."""
+    if not path.is_dir():
+        return path
+    if not os.path.lexists(path / PLAN_FILE):
+        raise InputError(f"{path} holds neither {PLAN_FILE} nor {SKILL_FILE}")
+    return path / PLAN_FILE
+
+
+def _load_own_plan(subject: Subject, file: Path, flags: PlanFlags, attended: bool) -> LoadedPlan:
+    """Load the plan that a skill has, and say so where its evals might be expected to run."""
+    label = relative_to(subject.folder, file)
+    evals = None
+    if flags.evals is None and subject.kind != "instructions":
+        evals = find_suite(subject.folder).path
+    if evals is not None and is_starter(read_written_plan(file).plan):
+        flags = replace(flags, evals=str(evals.absolute()))
+    loaded = _load_file(file, flags, attended)
+    if evals is not None and flags.evals is None:
+        notice = (
+            f"the plan and its cases come from {label}; to take the cases from "
+            f"{relative_to(subject.folder, evals)}, name that with --evals"
+        )
+    elif label != PLAN_FILE or subject.kind == "instructions":
+        notice = f"the plan comes from {label}"
+    else:
+        return loaded
+    return loaded._replace(warnings=(notice, *loaded.warnings))
+
+
+def _load_file(file: Path, flags: PlanFlags, attended: bool) -> LoadedPlan:
+    in_file = read_written_plan(file)
+    try:
+        written = with_flags(in_file, flags, file.parent)
+        plan = with_defaults(written)
+    except ValueError as error:
+        where = file if flags == PlanFlags() else f"{file}, with your flags"
+        raise InputError(f"{where}: {error}") from None
+    _require_all_cases(written, file, attended)
+    return LoadedPlan(
+        _with_fixed_witness(plan, file.parent),
+        base=file.parent.absolute(),
+        file=file,
+        recipe=PlanSource(str(file.absolute()), flags),
+        warnings=written.warnings,
+        stated=in_file.keys | _stated_keys(written, flags),
+    )
+
+
+def _stated_keys(written: WrittenPlan, flags: PlanFlags) -> frozenset[str]:
+    """Return the keys that the flags set. An endpoint from the shell's variables counts as one."""
+    keys = set(flags.by_key)
+    if written.plan.agent.base_url is not None:
+        keys.add("agent.base_url")
+    if written.plan.judge is not None:
+        keys.add("judge")
+    return frozenset(keys)
+
+
+def _require_all_cases(written: WrittenPlan, where: Path, attended: bool) -> None:
+    if written.missing_files and not attended:
+        raise InputError(
+            f"{where}: {'; '.join(written.missing_files[:10])}. To go on without, run `governor "
+            "audit` at a terminal without --allow-live, or write a plan with `governor init`"
+        )
 
 
 def _with_fixed_witness(plan: Plan, base: Path) -> Plan:
+    """Return the plan with its witness at an address that holds from any folder."""
     if plan.approval.witness is None:
         return plan
     fixed = fixed_address(plan.approval.witness, base)
     return replace(plan, approval=replace(plan.approval, witness=fixed))
 
 
-def skill_folder(path: Path) -> Path | None:
-    folder = path.parent if path.name == SKILL_FILE else path
-    return folder if os.path.isfile(folder / SKILL_FILE) else None
+def require_able_judge(loaded: LoadedPlan) -> None:
+    """Refuse a plan whose judge would be the embedded model without anyone having chosen it."""
+    judge = loaded.plan.judge
+    is_chosen = loaded.file is not None or "agent.kind" in (loaded.stated or ())
+    if judge is not None and judge.model == DEFAULT_MODEL and not is_chosen:
+        raise InputError(
+            "these evals need a judge, and the embedded model cannot judge. Choose an agent, with "
+            "--model: --agent claude, --agent codex, or --agent chat with --base-url. Or write a "
+            "plan with `governor init`, and remove its [judge] to judge the answers yourself"
+        )
 
 
-def subject_at(path: Path) -> Path | None:
-    """What needs no plan: a skill's folder, a plugin's, or a file of instructions."""
-    return skill_folder(path) or (path if is_subject(path) else None)
+def why_no_audit(skill: Path, flags: PlanFlags) -> str | None:
+    """Return why a skill has nothing to audit, or None if it has a plan or evals.
 
-
-def recipe_like(plan: Plan, given: AnyPath) -> PlanSource:
-    """The recipe that makes this plan again from a plan file, or from a skill's folder."""
-    path, agent = Path(given), plan.agent
-    if subject_at(path) is None or (path / PLAN_FILE).exists():
-        return PlanSource(str(path))
-    earlier, rule, arms = earlier_versions(plan), plan.decision, plan.arms.values()
-    files = (
-        each
-        for arm in arms
-        for skill in (*arm.skill_sources, *arm.plugin_sources)
-        for each in skill.answers
-    )
-    evals, folder = next(files, None), skill_folder(path) or path
-    choices = PlanFlags(
-        agent=agent.kind,
-        model=agent.model,
-        reasoning=agent.reasoning,
-        base_url=agent.base_url,
-        api_key_env=agent.api_key_env,
-        judge_model=plan.judge.model if plan.judge else None,
-        repeats=plan.repeats,
-        against=earlier[0].rev if earlier else None,
-        max_usd=plan.budget.max_usd,
-        max_calls=plan.budget.max_calls,
-        rule=plan.rule,
-        goal=rule.goal,
-        margin=rule.margin,
-        cost=None if rule.cost == "auto" else rule.cost,
-        max_cost_ratio=rule.max_cost_ratio,
-        force_load=any(arm.force_load for arm in arms),
-        evals=str(folder / evals) if evals else None,
-        prices=agent.prices,
-        judge_prices=plan.judge.prices if plan.judge else None,
-        approver=plan.approval.approvers,
-        runner=plan.approval.runner,
-        witness=plan.approval.witness,
-    )
-    return PlanSource(str(path), choices)
+    Raises InputError where a suite that may be the skill's cannot be read.
+    """
+    search = find_suite(skill)
+    if search.path is not None or find_plan(Subject("skill", skill), flags).file is not None:
+        return None
+    if search.is_unreadable:
+        raise InputError("; ".join(search.passed))
+    return "; ".join(["It has no evals", *search.passed]) + "."

@@ -1,6 +1,7 @@
 """Reads plan.toml, and fills in the defaults that depend on the rest of the plan."""
 
 import tomllib
+from collections.abc import Collection
 from datetime import UTC, date, datetime, time
 from decimal import ROUND_DOWN, Decimal
 from pathlib import Path
@@ -14,10 +15,11 @@ from governor.model import limits
 from governor.model.agent import Agent
 from governor.model.cases import Arm
 from governor.model.errors import InputError
-from governor.model.plan import EARNED_CAP_RULES, Budget, Plan, PlanFile, Review, Rule, ScoreKind
+from governor.model.plan import Budget, Plan, PlanFile, Review, Rule, ScoreKind
 from governor.plans.price_list import compares_priced_models
 from governor.plans.validate import check_plan
-from governor.plans.validate_rule import check_rule
+from governor.plans.validate_decision import check_rule
+from governor.plans.written import WrittenPlan, keys_in, with_default_rule
 from governor.seal.files import read_text
 from governor.state.schedule import planned_calls
 
@@ -26,11 +28,11 @@ LOCAL_MAX_TOKENS = 256
 
 
 def read_toml(path: Path) -> dict[str, object]:
-    return _parsed(read_text(path, limits.PLAN_BYTES), path)
+    """Return a TOML file's data, with its numbers as decimals.
 
-
-def _parsed(text: str, path: Path) -> dict[str, object]:
-    """Numbers are read as decimals: a margin of float 0.1 would decide differently."""
+    A margin of float 0.1 would decide differently.
+    """
+    text = read_text(path, limits.PLAN_BYTES)
     try:
         return tomllib.loads(text, parse_float=Decimal)
     except (ValueError, ArithmeticError, RecursionError) as error:
@@ -38,82 +40,103 @@ def _parsed(text: str, path: Path) -> dict[str, object]:
 
 
 def read_plan(path: Path) -> Plan:
-    return parse_plan(read_text(path, limits.PLAN_BYTES), path)
-
-
-def parse_plan(text: str, path: Path) -> Plan:
-    """`path` is what the text came from, for messages and for the default name."""
-    data = _parsed(text, path)
-    if data.keys() & {"decision", "hypotheses"} and not data.keys() & {"arms", "cases"}:
-        raise InputError(
-            f"{path}: it has no arms or cases, so it suits only `governor import --plan`"
-        )
-    data.setdefault("name", path.resolve().parent.name)
-    approval = data.get("approval")
-    if isinstance(approval, dict) and type(day := approval.get("expires")) is date:
-        approval["expires"] = datetime.combine(day, time(23, 59, 59), UTC)
+    """Return the plan in a file, checked and with its defaults filled in."""
+    written = read_written_plan(path)
     try:
-        _check_arms(data.get("arms"))
-        count_dollars_first(data)
-        plan = convert(data, PlanFile).as_plan()
-        names_cost = isinstance(decision := data.get("decision"), dict) and "cost" in decision
-        if not names_cost and compares_priced_models(plan):
-            plan = replace(plan, decision=replace(plan.decision, cost="usd"))
-        if plan.decision.sequential and "repeats" not in data:
-            plan = replace(plan, repeats=default_rounds(len(plan.scored_cases)))
-        return completed(plan)
+        return with_defaults(written)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def count_dollars_first(data: dict[str, object]) -> None:
-    """Gives a named rule its own default for `cost`, in a plan's tables as they were read."""
-    decision = data.get("decision")
-    if isinstance(decision, dict) and decision.get("rule") in EARNED_CAP_RULES:
-        decision.setdefault("cost", "auto")
-
-
-def with_terms(rule: Rule) -> Rule:
-    return rule.with_defaults()
+def read_written_plan(path: Path) -> WrittenPlan:
+    """Return the plan in a file as it is written there, so that flags can override it."""
+    data = read_toml(path)
+    if data.keys() & {"decision", "hypotheses"} and not data.keys() & {"arms", "cases"}:
+        raise InputError(
+            f"{path}: it has no arms or cases, so it suits only `governor import --plan`"
+        )
+    keys = keys_in(data)
+    data.setdefault("name", path.resolve().parent.name)
+    decision = data.get("decision", {})
+    if isinstance(decision, dict):
+        data["decision"] = with_default_rule(decision)
+    approval = data.get("approval")
+    if isinstance(approval, dict) and type(approval.get("expires")) is date:
+        approval["expires"] = datetime.combine(approval["expires"], time(23, 59, 59), UTC)
+    try:
+        _check_arms(data.get("arms"))
+        return WrittenPlan(convert(data, PlanFile), keys)
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _check_arms(arms: object) -> None:
-    """One at a time, because msgspec's errors leave out the keys of a table."""
-    for name, arm in arms.items() if isinstance(arms, dict) else ():
+    """Check the arms one at a time, because msgspec's errors leave out the keys of a table."""
+    if not isinstance(arms, dict):
+        return
+    for name, arm in arms.items():
         try:
             convert(arm, Arm)
         except ValueError as error:
             raise ValueError(f'arm "{name}": {error}') from None
 
 
+def with_defaults(written: WrittenPlan) -> Plan:
+    """Return the plan that runs for a written one. Raises ValueError."""
+    plan = written.plan.as_plan()
+    if plan.decision.sequential and "repeats" not in written.keys:
+        plan = replace(plan, repeats=default_rounds(len(plan.scored_cases)))
+    plan = as_screen_if_one_pair(plan, written.decision)
+    if "cost" not in written.decision and compares_priced_models(plan):
+        plan = replace(plan, decision=replace(plan.decision, cost="usd"))
+    return completed(plan)
+
+
+def as_screen_if_one_pair(plan: Plan, stated: Collection[str]) -> Plan:
+    """Return the plan under the one-pair screen, if it has one pair and names no rule.
+
+    `stated` are the keys of `[decision]` that the author gave.
+    """
+    if plan.pairs != 1 or "rule" in stated:
+        return plan
+    if "worth" in stated or ("cost" in stated and plan.decision.cost == "auto"):
+        raise ValueError('one pair is a screen, which takes neither worth nor cost = "auto"')
+    return replace(plan, decision=Rule(**{key: getattr(plan.decision, key) for key in stated}))
+
+
 def completed(plan: Plan) -> Plan:
-    """The plan as it is frozen: checked, and with nothing left to a later default."""
-    plan = replace(plan, agent=_agent(plan.agent))
-    rule = replace(with_terms(plan.decision), score=plan.decision.score or _score(plan))
+    """Return the plan as it is frozen: checked, and with nothing left to a later default.
+
+    Raises ValueError.
+    """
+    decision = replace(plan.decision.with_defaults(), score=plan.decision.score or _score(plan))
+    plan = replace(plan, agent=_with_embedded_defaults(plan.agent), decision=decision)
+    if plan.judge is not None:
+        plan = replace(plan, judge=_with_embedded_defaults(plan.judge))
+    if plan.review is None and (decision.reviewed or plan.judge):
+        plan = replace(plan, review=Review())
     plan = replace(
         plan,
-        decision=rule,
-        judge=plan.judge and _agent(plan.judge),
-        review=plan.review or (Review() if rule.reviewed or plan.judge else None),
+        decision=replace(decision, stop_early=_stops_early(plan)),
+        budget=_with_reserves(plan),
     )
-    obstacle = _obstacle_to_looks(plan)
-    if rule.stop_early and obstacle:
-        raise ValueError(f"decision: stop_early cannot be used {obstacle}")
-    rule = replace(rule, stop_early=not obstacle and rule.stop_early is not False)
-    plan = replace(plan, decision=rule, budget=_with_reserves(plan))
     plan = with_rule_checked(plan)
     check_plan(plan)
     return plan
 
 
 def with_rule_checked(plan: Plan) -> Plan:
-    """A rule that the plan's size chooses anyway is not written, so that naming it changes nothing."""
+    """Check that the plan suits its rule, and return it with the rule as it is signed.
+
+    `interval/1` and `screen/1` are signed without a name, because the plan's size chooses them.
+    """
     check_rule(plan)
-    rule = plan.decision
-    return plan if RULES[plan.rule].earns_cap else replace(plan, decision=replace(rule, rule=None))
+    if RULES[plan.rule].earns_cap:
+        return plan
+    return replace(plan, decision=replace(plan.decision, rule=None))
 
 
-def _agent(agent: Agent) -> Agent:
+def _with_embedded_defaults(agent: Agent) -> Agent:
     if not agent.traits.embedded:
         return agent
     return replace(
@@ -122,33 +145,52 @@ def _agent(agent: Agent) -> Agent:
 
 
 def _score(plan: Plan) -> ScoreKind:
-    cases, reviewed = plan.scored_cases, plan.review is not None or plan.judge is not None
+    """Return the kind of score that suits the plan's cases and reviewers."""
+    cases = plan.scored_cases
+    has_reviewers = plan.review is not None or plan.judge is not None
+    all_have_checks = all(case.checks for case in cases)
     if any(case.checklist for case in cases):
         return "checklist"
-    if plan.review and plan.review.dimensions and not all(case.checks for case in cases):
+    if plan.review and plan.review.dimensions and not all_have_checks:
         return "rubric"
-    if all(case.checks for case in cases) and not (reviewed and RULES[plan.rule].screen):
+    if all_have_checks and not (has_reviewers and RULES[plan.rule].screen):
         return "all"
-    return "preference" if reviewed or not any(case.checks for case in cases) else "all"
+    if has_reviewers or not any(case.checks for case in cases):
+        return "preference"
+    return "all"
 
 
-def _obstacle_to_looks(plan: Plan) -> str | None:
+def _stops_early(plan: Plan) -> bool:
+    """Return whether the run may stop before its last round. It does wherever it can."""
+    obstacle = _obstacle_to_stopping_early(plan)
+    if plan.decision.stop_early and obstacle:
+        raise ValueError(f"decision: stop_early cannot be used {obstacle}")
+    return obstacle is None and plan.decision.stop_early is not False
+
+
+def _obstacle_to_stopping_early(plan: Plan) -> str | None:
     by_round = RULES[plan.rule].by_round
-    obstacles = {
-        "with one round": plan.repeats == 1 and not by_round,
-        "with a reviewed score": plan.decision.reviewed and not by_round,
-        "where people review": plan.people_score,
-        "with narrow_to": plan.decision.narrow_to,
-        "with hypotheses": plan.hypotheses and not by_round,
-        "with generalize": plan.decision.generalize,
-        "without scored cases": not plan.scored_cases,
-    }
-    return next((name for name, holds in obstacles.items() if holds), None)
+    if plan.repeats == 1 and not by_round:
+        return "with one round"
+    if plan.decision.reviewed and not by_round:
+        return "with a reviewed score"
+    if plan.people_score:
+        return "where people review"
+    if plan.decision.narrow_to:
+        return "with narrow_to"
+    if plan.hypotheses and not by_round:
+        return "with hypotheses"
+    if plan.decision.generalize:
+        return "with generalize"
+    if not plan.scored_cases:
+        return "without scored cases"
+    return None
 
 
 def _with_reserves(plan: Plan) -> Budget:
-    """A reserve that the plan leaves out is an even share of its limit."""
-    budget, calls = plan.budget, max(1, sum(planned_calls(plan)))
+    """Return the budget with each reserve that it leaves out set to an even share of its limit."""
+    budget = plan.budget
+    calls = max(1, sum(planned_calls(plan)))
     if budget.max_tokens is not None and budget.reserve_tokens is None:
         budget = replace(budget, reserve_tokens=budget.max_tokens // calls)
     if budget.max_usd is not None and budget.reserve_usd is None:

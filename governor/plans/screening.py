@@ -10,10 +10,10 @@ from governor.decision.starts import recipe_of
 from governor.formats.sections import sections_of
 from governor.model.cases import Arm
 from governor.model.errors import InputError
-from governor.model.frozen import Frozen
+from governor.model.frozen import Frozen, Input
 from governor.model.plan import SEQUENTIAL, Plan
 from governor.model.skill_md import SKILL_FILE
-from governor.model.slim import FULL, MOST_SECTIONS, Slim
+from governor.model.slim import FULL, MOST_SECTIONS, Section, Slim
 from governor.model.study import Analysis
 from governor.model.text import as_text, counted
 from governor.plans.load import LoadedPlan, PlanSource, load
@@ -22,22 +22,30 @@ from governor.seal.store import Batch
 from governor.seal.tree import lookup, walk
 
 
-def load_for_slim(recipe: PlanSource, attended: bool) -> LoadedPlan:
-    """The skill's ordinary audit. Frozen as that, no copy of the skill reaches a variant."""
-    choices = recipe.choices
-    if choices.against is not None:
+def load_for_slim(source: PlanSource, attended: bool) -> LoadedPlan:
+    """Return the skill's ordinary audit, with the confirmation's most rounds as its `repeats`.
+
+    Freezing the ordinary audit first keeps every copy of the skill from the variants.
+    """
+    flags = source.choices
+    if flags.against is not None:
         raise InputError("slim compares with the skill as it is now, so it takes no --against")
-    if choices.goal not in (None, "not-worse") or choices.rule not in (None, SEQUENTIAL):
+    if flags.goal not in (None, "not-worse") or flags.rule not in (None, SEQUENTIAL):
         raise InputError(f"slim confirms by {SEQUENTIAL} with the goal not-worse, and no other")
-    loaded = load(recipe, attended)
-    if loaded.file is None:
-        loaded = load(replace(recipe, choices=replace(choices, goal="not-worse")), attended)
-    plan, where = loaded.plan, loaded.file or Path(recipe.path)
+    loaded = load(replace(source, choices=replace(flags, goal=None)), attended)
+    plan = loaded.plan
+    _require_slimmable(plan, loaded.file or Path(source.path))
+    if plan.decision.sequential or flags.repeats is not None:
+        return loaded
+    return loaded._replace(plan=replace(plan, repeats=default_rounds(len(plan.scored_cases))))
+
+
+def _require_slimmable(plan: Plan, where: Path) -> None:
     counts = [len(plan.arms[arm].skills) for arm in (plan.decision.baseline, *plan.treatments)]
     if counts != [0, 1]:
         raise InputError(f"{where}: slim needs a baseline without skills, and one arm with one")
     arm = plan.arms[plan.treatments[0]]
-    if arm != Arm(arm.skills, arm.files, arm.force_load, arm.stages):
+    if arm != Arm(skills=arm.skills, files=arm.files, force_load=arm.force_load, stages=arm.stages):
         raise InputError(f"{where}: for slim, the arm adds a skill and files, and nothing else")
     if plan.approval.runner is not None:
         raise InputError(f"{where}: slim registers its own second run, so it takes no runner")
@@ -45,23 +53,18 @@ def load_for_slim(recipe: PlanSource, attended: bool) -> LoadedPlan:
         raise InputError(
             f"{where}: slim needs cases with assertions, which a check or the judge can score"
         )
-    return loaded
 
 
 def screening_of(batch: Batch, audit: Frozen) -> tuple[Frozen, list[str]]:
-    """With warnings."""
-    plan, [name] = audit.plan, audit.plan.treatments
-    [skill] = audit.skills(name)
-    sections = tuple(sections_of(as_text(b"".join(lines_of(batch, skill)), SKILL_FILE)))
-    if not 2 <= len(sections) <= MOST_SECTIONS:
-        raise InputError(
-            f"{skill.name}: its {SKILL_FILE} has {counted(len(sections), 'section')}, and slim "
-            f"takes 2 to {MOST_SECTIONS}; "
-            + ("put some under a common heading" if sections[1:] else "give its parts headings")
-        )
-    full, copies = plan.arms[name], _copies(batch, audit, name)
-    full = replace(full, files={to: path for to, path in full.files.items() if to not in copies})
-    rule = replace(
+    """Return the screening for a frozen audit of one skill, and any warnings."""
+    plan = audit.plan
+    [arm_name] = plan.treatments
+    [skill] = audit.skills(arm_name)
+    sections = _sections(batch, skill)
+    copies = _copies_of_skill(batch, audit, arm_name)
+    arm = plan.arms[arm_name]
+    files = {place: source for place, source in arm.files.items() if place not in copies}
+    decision = replace(
         plan.decision,
         baseline=FULL,
         rule=SEQUENTIAL,
@@ -70,7 +73,6 @@ def screening_of(batch: Batch, audit: Frozen) -> tuple[Frozen, list[str]]:
         generalize=False,
         stop_early=None,
     )
-    rounds = plan.repeats if plan.decision.sequential else default_rounds(len(plan.scored_cases))
     try:
         screening = replace(
             plan,
@@ -78,20 +80,32 @@ def screening_of(batch: Batch, audit: Frozen) -> tuple[Frozen, list[str]]:
             predictions=(),
             hypotheses=(),
             analysis=Analysis(),
-            arms=variants(full, sections),
+            arms=variants(replace(arm, files=files), sections),
             repeats=1,
-            decision=rule,
-            slim=Slim(sections, rounds),
+            decision=decision,
+            slim=Slim(sections, repeats=plan.repeats),
         )
         screening = completed(screening)
     except ValueError as error:
         raise InputError(f"{skill.name}: {error}") from None
-    warnings = [f"{to} is left out of the trials, since it is the whole skill" for to in copies]
+    warnings = [f"{copy} is left out of the trials, since it is the whole skill" for copy in copies]
     return frozen_from(batch, audit, screening), warnings
 
 
+def _sections(batch: Batch, skill: Input) -> tuple[Section, ...]:
+    text = as_text(b"".join(lines_of(batch, skill)), SKILL_FILE)
+    sections = tuple(sections_of(text))
+    if 2 <= len(sections) <= MOST_SECTIONS:
+        return sections
+    advice = "give its parts headings" if len(sections) < 2 else "put some under a common heading"
+    raise InputError(
+        f"{skill.name}: its {SKILL_FILE} has {counted(len(sections), 'section')}, and slim "
+        f"takes 2 to {MOST_SECTIONS}; {advice}"
+    )
+
+
 def frozen_from(batch: Batch, source: Frozen, plan: Plan) -> Frozen:
-    """From what the source froze, and not from the files as they are now."""
+    """Freeze a plan from what an earlier run froze, and not from the files as they are today."""
     frozen = Frozen(plan, inputs_for(batch, source, plan))
     starts = {
         f"{case.id}/{arm}": recipe_of(batch, frozen, case, arm).build(batch)
@@ -101,12 +115,15 @@ def frozen_from(batch: Batch, source: Frozen, plan: Plan) -> Frozen:
     return replace(frozen, starts=starts)
 
 
-def _copies(batch: Batch, audit: Frozen, arm: str) -> list[str]:
-    """The arm's files that would hand each variant the sections that it lacks."""
-    main, copies = lookup(batch, audit.skills(arm)[0].digest, SKILL_FILE), []
+def _copies_of_skill(batch: Batch, audit: Frozen, arm: str) -> list[str]:
+    """Return the arm's files that would hand each variant the sections that it lacks."""
+    skill_file = lookup(batch, audit.skills(arm)[0].digest, SKILL_FILE)
+    copies = []
     for place, source in audit.plan.arms[arm].files.items():
         given = audit.input("file", source)
-        inner = (entry.digest for _, entry in walk(batch, given.digest)) if given.tree else ()
-        if main and main.digest in (given.digest, *inner):
+        digests = {given.digest}
+        if given.tree:
+            digests |= {entry.digest for _, entry in walk(batch, given.digest)}
+        if skill_file and skill_file.digest in digests:
             copies.append(place)
     return copies

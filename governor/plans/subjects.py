@@ -1,4 +1,4 @@
-"""What can be audited without a plan beside a skill: a plugin, or a file such as AGENTS.md."""
+"""What can be audited without a plan: a skill, a plugin, or a file of instructions like AGENTS.md."""
 
 import os
 import re
@@ -9,10 +9,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from governor.formats.plugin import is_plugin, name_in
+from governor.formats.skill_md import parse_skill
+from governor.model.agent import Agent
 from governor.model.agent_kinds import AGENT_KINDS
+from governor.model.cases import Skill
 from governor.model.errors import InputError
+from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
-from governor.plans.flags import PlanFlags
 from governor.seal.files import read_text
 from governor.suites.find import find_suite, read_suite
 from governor.suites.suite import Suite
@@ -21,104 +24,151 @@ _PLUGIN_PAGE = re.compile(r"skills/[^/]+/(SKILL\.md|references/.*)|(agents|comma
 _IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")
 
 
-class AuditSubject(NamedTuple):
-    """`arm` names the arm that gets it. `files` are those of instructions, by their places."""
+class Subject(NamedTuple):
+    """`kind` is "skill", "plugin" or "instructions", and names the arm that gets it."""
 
-    name: str
-    arm: str
-    folder: Path
-    files: dict[str, str]
+    kind: str
+    path: Path
+
+    @property
+    def folder(self) -> Path:
+        """The folder that the paths in its cases start from."""
+        return self.path.parent if self.kind == "instructions" else self.path
+
+    @property
+    def name(self) -> str:
+        """What its plan and its experiment are called."""
+        if self.kind == "skill":
+            return parse_skill(read_text(self.path / SKILL_FILE), self.path.resolve().name).name
+        if self.kind == "plugin":
+            return name_in(self.path)
+        return re.sub(r"[^A-Za-z0-9._-]+", "-", self.path.name).strip("-._")[:64]
+
+    def read_suite(self, path: Path, scripts: bool = False) -> Suite:
+        """Return the cases in a suite, without those of their files that are under test."""
+        suite = read_suite(self.folder, self.name, path, scripts)
+        if self.kind == "plugin":
+            _withhold(suite, _PLUGIN_PAGE.fullmatch)
+        elif self.kind == "instructions":
+            _withhold(suite, lambda source: source == self.path.name)
+        return suite
 
 
-def is_subject(path: Path) -> bool:
+def subject_at(path: Path) -> Subject | None:
+    """Return the skill, plugin or file of instructions at a path, or None if it is none of these."""
+    folder = path.parent if path.name == SKILL_FILE else path
+    if os.path.isfile(folder / SKILL_FILE):
+        return Subject("skill", folder)
     if path.suffix.lower() == ".md" and path.name != SKILL_FILE and not path.is_dir():
-        return True
-    return is_plugin(path) and not os.path.isfile(path / SKILL_FILE)
+        return Subject("instructions", path)
+    if is_plugin(path):
+        return Subject("plugin", path)
+    return None
 
 
-def subject_of(path: Path, choices: PlanFlags, scripts: bool) -> tuple[AuditSubject, Suite]:
-    """With its cases, whose paths start from the subject's folder."""
-    for flag, given in (("--against", choices.against), ("--force-load", choices.force_load)):
-        if given:
-            raise InputError(f"{flag} goes with a skill's folder, and {path} is none")
-    return (
-        _plugin(path, choices, scripts) if path.is_dir() else _instructions(path, choices, scripts)
-    )
+def folder_of(skill: Skill, base: Path) -> Path:
+    """Return the real folder of a plan's skill or plugin, which may be named by its SKILL.md."""
+    path = (base / os.path.expanduser(skill.path)).resolve()
+    return path.parent if path.is_file() else path
 
 
-def _instructions(file: Path, choices: PlanFlags, scripts: bool) -> tuple[AuditSubject, Suite]:
-    """Claude Code follows a file's @imports, so those beside it go along."""
-    if not (text := read_text(file)).strip():
-        raise InputError(f"{file} is empty")
-    if not choices.evals:
-        raise InputError(f"{file} has no cases of its own; name a file of them with --evals FILE")
-    name = re.sub(r"[^A-Za-z0-9._-]+", "-", file.name).strip("-._")[:64]
-    suite = read_suite(file.parent, name, Path(choices.evals), scripts)
-    traits = AGENT_KINDS[choices.agent or "local"]
-    imports, texts = list[str](), [(".", text)]
-    for home, each in texts:
-        for place in (os.path.normpath(f"{home}/{found}") for found in _IMPORT.findall(each)):
-            if place not in (*imports, file.name) and os.path.isfile(file.parent / place):
-                imports.append(place)
-                texts.append((os.path.dirname(place) or ".", read_text(file.parent / place)))
-    own = {
-        place: place for place in imports if traits.follows_imports and not place.startswith("..")
-    }
-    if left := [place for place in imports if place not in own]:
-        suite.warnings.append(
-            f"{file.name} imports {', '.join(left)}, which the agent will not get"
-        )
-    files = {traits.instructions: file.name} | own
-    _withhold(suite, lambda source: source == file.name)
-    return AuditSubject(name, "instructions", file.parent, files), suite
+def tested_paths(plan: Plan, base: Path) -> list[Path]:
+    """Return the skills and plugins in a plan's treatments, or else their files of instructions."""
+    arms = [plan.arms[name] for name in plan.treatments]
+    sources = [each for arm in arms for each in (*arm.skill_sources, *arm.plugin_sources)]
+    paths = [folder_of(source, base) for source in sources]
+    if not paths:
+        name = plan.agent.traits.instructions
+        paths = [(base / arm.files[name]).resolve() for arm in arms if name in arm.files]
+    return list(dict.fromkeys(paths))
 
 
-def _plugin(folder: Path, choices: PlanFlags, scripts: bool) -> tuple[AuditSubject, Suite]:
-    if "plugins" not in AGENT_KINDS[choices.agent or "local"].additions:
+def read_suite_for(plan: Plan, path: Path, base: Path) -> Suite:
+    """Return the cases in a suite, as they are for what the plan tests."""
+    for tested in tested_paths(plan, base):
+        subject = subject_at(tested)
+        if subject is not None:
+            return subject.read_suite(path)
+    return read_suite(base, plan.name, path)
+
+
+def instruction_files(file: Path, agent: Agent) -> tuple[dict[str, str], list[str]]:
+    """Return a file of instructions with its imports, by their places in a trial, and any warnings.
+
+    Claude Code follows a file's @imports, so those in or under the file's folder go along.
+    """
+    imports = _imports_of(file)
+    files = {agent.traits.instructions: file.name}
+    if agent.traits.follows_imports:
+        files |= {place: place for place in imports if not place.startswith("..")}
+    left_out = [place for place in imports if place not in files.values()]
+    if left_out:
+        return files, [f"{file.name} imports {', '.join(left_out)}, which the agent will not get"]
+    return files, []
+
+
+def _imports_of(file: Path) -> list[str]:
+    """Return the files that a file imports, and those that they import, from its folder."""
+    places = [file.name]
+    for importer in places:  # It grows as imports are found.
+        for word in _IMPORT.findall(read_text(file.parent / importer)):
+            place = os.path.normpath(f"{os.path.dirname(importer) or '.'}/{word}")
+            if place not in places and os.path.isfile(file.parent / place):
+                places.append(place)
+    return places[1:]
+
+
+def require_plugin_support(plugin: Path, agent: Agent) -> None:
+    """Refuse an agent that cannot load a plugin."""
+    if "plugins" not in agent.traits.additions:
         able = (name for name, kind in AGENT_KINDS.items() if "plugins" in kind.additions)
-        raise InputError(f"{folder} is a plugin, so it needs --agent {' or --agent '.join(able)}")
-    subject = AuditSubject(name := name_in(folder), "plugin", folder, {})
-    if path := Path(choices.evals) if choices.evals else find_suite(folder).path:
-        suite = read_suite(folder, name, path, scripts)
-    else:
-        suite = _of_its_skills(folder, name, scripts)
-    _withhold(suite, _PLUGIN_PAGE.fullmatch)
-    return subject, suite
+        raise InputError(f"{plugin} is a plugin, so it needs --agent {' or --agent '.join(able)}")
+
+
+def suite_of_plugin(plugin: Subject, scripts: bool) -> Suite:
+    """Return a plugin's own cases, or else those of its skills, each id with its skill's name."""
+    path = find_suite(plugin.folder).path
+    if path is not None:
+        return plugin.read_suite(path, scripts)
+    whole = Suite(plugin.folder, plugin.name, plugin.folder)
+    whole.answers = []
+    for skill in sorted(file.parent for file in plugin.folder.glob(f"skills/*/{SKILL_FILE}")):
+        path = find_suite(skill).path
+        if path is not None:
+            _add_cases(whole, read_suite(skill, skill.name, path, scripts))
+    if not whole.cases:
+        raise InputError(
+            f"{plugin.folder}: no evals were found in the plugin or its skills; name a file of "
+            "cases with --evals FILE"
+        )
+    if len(set(whole.answers)) > 1:
+        raise InputError(
+            f"{plugin.folder}: its skills' cases lie in several places; choose with --evals"
+        )
+    _withhold(whole, _PLUGIN_PAGE.fullmatch)
+    return whole
+
+
+def _add_cases(whole: Suite, suite: Suite) -> None:
+    """Add the suite of one of a plugin's skills to that of the whole plugin."""
+    prefix = f"skills/{suite.name}"
+    for number, case in enumerate(suite.cases, 1):
+        files = {place: f"{prefix}/{source}" for place, source in case.files.items()}
+        case_id = whole.unique(f"{suite.name}.{case.id}", number)
+        whole.cases.append(replace(case, id=case_id, files=files))
+    for place, source in suite.skill_files.items():
+        whole.skill_files[place] = f"{prefix}/{source}"
+    whole.warnings += [f"{prefix}: {warning}" for warning in suite.warnings]
+    whole.lost += suite.lost
+    always_withheld = suite.skill.resolve() / "evals"
+    whole.answers += [path for path in suite.answers if not path.is_relative_to(always_withheld)]
 
 
 def _withhold(suite: Suite, is_tested: Callable[[str], object]) -> None:
-    """A case's files go to every arm, so the baseline would get what is under test."""
+    """Take what is under test out of the cases' files, which the baseline gets too."""
     for number, case in enumerate(suite.cases):
         listed = [source for source in case.files.values() if is_tested(os.path.normpath(source))]
         if listed:
             suite.warnings.append(f'case "{case.id}" lists {listed[0]}, which only its arm gets')
             kept = {place: source for place, source in case.files.items() if source not in listed}
             suite.cases[number] = replace(case, files=kept)
-
-
-def _of_its_skills(folder: Path, name: str, scripts: bool) -> Suite:
-    """The cases of each of the plugin's skills that has some, with that skill's name before each id."""
-    whole = Suite(folder, name, folder)
-    whole.answers = []
-    for skill in sorted(file.parent for file in folder.glob(f"skills/*/{SKILL_FILE}")):
-        if (path := find_suite(skill).path) is None:
-            continue
-        suite, lead = read_suite(skill, skill.name, path, scripts), f"skills/{skill.name}"
-        for number, case in enumerate(suite.cases, 1):
-            files = {place: f"{lead}/{source}" for place, source in case.files.items()}
-            own = whole.unique(f"{skill.name}.{case.id}", number)
-            whole.cases.append(replace(case, id=own, files=files))
-        whole.skill_files |= {place: f"{lead}/{src}" for place, src in suite.skill_files.items()}
-        whole.warnings += [f"{lead}: {warning}" for warning in suite.warnings]
-        whole.lost += suite.lost
-        whole.answers += [
-            p for p in suite.answers if not p.is_relative_to(skill.resolve() / "evals")
-        ]
-    if not whole.cases:
-        raise InputError(
-            f"{folder}: no evals were found in the plugin or its skills; name a file of cases "
-            "with --evals FILE"
-        )
-    if len(set(whole.answers)) > 1:
-        raise InputError(f"{folder}: its skills' cases lie in several places; choose with --evals")
-    return whole

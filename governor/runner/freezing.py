@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from governor.formats.shipped import governor_pin
@@ -10,10 +10,14 @@ from governor.freeze.freezer import Freezer
 from governor.freeze.manual_skills import with_invocations
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
-from governor.plans.load import PLAN_FILE, LoadedPlan
+from governor.plans.load import LoadedPlan
+from governor.plans.plan_search import PLAN_FILE
 from governor.runner.private_files import Origin
 from governor.seal.store import Batch
 from governor.trial.host import Agents, HostPaths
+
+STATED = "stated"
+"""The key of a plan record's `info` that lists which of the plan's keys the user gave."""
 
 
 @dataclass(frozen=True)
@@ -23,30 +27,38 @@ class FrozenInputs:
     frozen: Frozen
     origin: Origin
     warnings: tuple[str, ...]
+    pins_by_role: dict[str, dict[str, str]] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def info(self) -> dict[str, list[str]]:
+        """What the plan's record must say, so that a default can be told from a stated value."""
+        stated = self.origin.stated
+        return {} if stated is None else {STATED: sorted(stated)}
 
 
 def freeze_inputs(batch: Batch, loaded: LoadedPlan, experiment: Path) -> FrozenInputs:
-    secrets = Agents(Frozen(loaded.plan), loaded.base).secrets()
+    """Store all that a plan names in the batch. `experiment` is the folder of its evidence."""
     freezer = Freezer(
         batch,
         loaded.base,
-        secrets,
-        experiment,
-        loaded.file or loaded.base / PLAN_FILE,
-        loaded.aliases,
+        secrets=Agents(Frozen(loaded.plan), loaded.base).secrets(),
+        experiment=experiment,
+        plan_file=loaded.file or loaded.base / PLAN_FILE,
+        aliases=loaded.aliases,
     )
     try:
         frozen = with_invocations(batch, freezer.freeze(loaded.plan))
     except InputError as error:
         raise InputError(f"{loaded.file}: {error}" if loaded.file else str(error)) from None
-    sources = (case.source for case in loaded.plan.cases if case.source)
-    private = {str(freezer.place(s.path or s.git or "")) for s in sources}
+    workspaces = (case.source for case in loaded.plan.cases if case.source)
+    private = {str(freezer.place(each.path or each.git or "")) for each in workspaces}
     places = HostPaths(
-        str(loaded.base), tuple(sorted(private)), tuple(sorted(map(str, freezer.isolated)))
+        base=str(loaded.base),
+        private=tuple(sorted(private)),
+        isolated=tuple(sorted(map(str, freezer.isolated))),
     )
-    return FrozenInputs(
-        frozen, Origin(places, loaded.recipe), (*loaded.warnings, *freezer.warnings)
-    )
+    origin = Origin(places, loaded.recipe, loaded.stated)
+    return FrozenInputs(frozen, origin, warnings=(*loaded.warnings, *freezer.warnings))
 
 
 def pins_of(inputs: FrozenInputs, recorded: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -58,8 +70,11 @@ def pins_of(inputs: FrozenInputs, recorded: Mapping[str, str] | None = None) -> 
     pins = {"governor": governor_pin()}
     with closing(Agents(inputs.frozen, Path(inputs.origin.places.base))) as agents:
         for role, adapter in agents.adapters.items():
-            if recorded is not None and adapter.needs_download():
+            if role in inputs.pins_by_role:  # Asking a program for its version starts it.
+                pins |= inputs.pins_by_role[role]
+            elif recorded is not None and adapter.needs_download():
                 pins |= {name: pin for name, pin in recorded.items() if name.startswith(f"{role} ")}
             else:
-                pins |= agents.pins(role)
+                inputs.pins_by_role[role] = agents.pins(role)
+                pins |= inputs.pins_by_role[role]
     return pins

@@ -1,8 +1,9 @@
 """The gate for a pull request: the edited skill against the skill as it was."""
 
+import stat
 from pathlib import Path
 
-from governor.plans.from_skill import is_gate
+from governor.plans.earlier_version import is_gate
 from governor.plans.load import LoadedPlan
 from governor.runner.freezing import freeze_inputs
 from governor.seal.scratch_store import scratch_batch
@@ -13,8 +14,9 @@ UNEDITED = "The skill is as it was at that revision, so there is nothing to comp
 
 
 def is_unedited(loaded: LoadedPlan, experiment: Path) -> bool:
-    """Whether a gate would give both arms the same skill, which no trial could tell apart."""
-    if loaded.file is not None or not is_gate(loaded.plan):
+    """Return whether a gate would give both arms the same skill, which no trial could tell apart."""
+    has_against = loaded.recipe is not None and loaded.recipe.choices.against is not None
+    if not has_against or not is_gate(loaded.plan):
         return False
     with scratch_batch() as batch:
         frozen = freeze_inputs(batch, loaded, experiment).frozen
@@ -23,9 +25,10 @@ def is_unedited(loaded: LoadedPlan, experiment: Path) -> bool:
 
 
 def _as_in_git(objects: Objects, tree: str) -> object:
-    """Git keeps no empty folder, and of a file's mode only whether it can be run."""
-    return {
-        path: (entry.kind, entry.digest, entry.target, entry.kind == FILE and entry.mode & 0o100)
-        for path, entry in walk(objects, tree)
-        if entry.kind != FOLDER
-    }
+    """Return what git keeps of a tree: no empty folder, and of a mode only whether a file can run."""
+    entries = {}
+    for path, entry in walk(objects, tree):
+        if entry.kind != FOLDER:
+            is_executable = entry.kind == FILE and bool(entry.mode & stat.S_IXUSR)
+            entries[path] = (entry.kind, entry.digest, entry.target, is_executable)
+    return entries

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from governor.decision.blinding import revealed
 from governor.decision.evaluate import evaluate
-from governor.formats.convert import convert
 from governor.model.agent import Prices
 from governor.model.errors import FaultError, InputError
 from governor.model.frozen import Frozen
@@ -16,6 +15,7 @@ from governor.model.records import PosthocRecord, Rescore
 from governor.model.results import Amendment
 from governor.model.text import one_line
 from governor.plans.differences import differences
+from governor.plans.flags import parse_flags
 from governor.plans.load import load
 from governor.runner.executors import local_host
 from governor.runner.freezing import freeze_inputs
@@ -156,12 +156,15 @@ def amendment_of(
     changes: Mapping[str, str | None],
     prices: Sequence[str],
 ) -> Amendment:
-    """From the command line's words. A price that is not given stays as the plan had it."""
-    given: dict[str, object] = dict(changes)
-    if prices:
-        planned = msgspec.to_builtins(read(experiment).run(run_id).plan.agent.rates) or {}
-        given["prices"] = planned | dict(price.partition("=")[::2] for price in prices)
-    try:
-        return convert(given, Amendment)
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    """Return the amendment that `decide`'s flags ask for. They are parsed as `audit`'s are.
+
+    A price that is not given stays as the plan had it.
+    """
+    flags = parse_flags({**changes, "price": prices})
+    if flags.judge_prices:
+        raise InputError("the judge's cost is no part of a decision, so its price changes nothing")
+    amendment = Amendment(margin=flags.margin, max_cost_ratio=flags.max_cost_ratio, cost=flags.cost)
+    if flags.prices is None:
+        return amendment
+    planned = read(experiment).run(run_id).plan.agent.rates
+    return replace(amendment, prices=flags.prices.laid_over(planned))

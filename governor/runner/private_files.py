@@ -25,10 +25,14 @@ _UNREPORTED = ".unreported"
 
 
 class Origin(Struct, frozen=True):
-    """Where on this machine a run's inputs came from, and the path and flags that made its plan."""
+    """Where on this machine a run's inputs came from, and the path and flags that made its plan.
+
+    `stated` are the keys of the plan that the user gave. The rest are defaults.
+    """
 
     places: HostPaths = HostPaths()
     recipe: PlanSource | None = None
+    stated: frozenset[str] | None = None
 
 
 def keep_origin(writer: Writer, name: str, origin: Origin) -> None:

@@ -1,6 +1,5 @@
 """From a folder of skills to a plan for each, or to the reason why one has none."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,16 +12,13 @@ from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
 from governor.model.skill_set import Limits, Member
 from governor.model.text import one_line
-from governor.pipeline.audit import require_able_judge
 from governor.plans.discovery import FoundSkill, changed_since, find_skills
 from governor.plans.earlier_version import require_kept_evals
 from governor.plans.flags import PlanFlags
-from governor.plans.load import PLAN_FILE, LoadedPlan, PlanSource, load
-from governor.plans.plan_toml import read_plan
+from governor.plans.load import LoadedPlan, PlanSource, load, require_able_judge, why_no_audit
 from governor.plans.price_list import with_list_prices
 from governor.report.paths import pathless
 from governor.runner.gate import UNEDITED, is_unedited
-from governor.suites.find import Search, find_suite
 from governor.verifier.index import Index
 
 
@@ -76,16 +72,16 @@ def plan_skills(
         if output.resolve().is_relative_to(skill.folder.resolve()) and skill.path != ".":
             raise InputError(f"{output} is inside {skill.folder}; choose an --output outside it")
     planned = Planned(asked, found if since is None else changed_since(found, folder, since))
+    flags = replace(choices, max_usd=None, max_calls=None)
     for name, skill in planned.found.items():
         with planned.excusing(name):
-            search = find_suite(skill.folder)
-            if (recipe := _recipe(skill.folder, search, choices)) is None:
-                if choices.against is not None:
-                    require_kept_evals(skill.folder, skill.name, choices.against)
-                detail = _shown("; ".join(["It has no evals", *search.passed]) + ".")
-                planned.enter(name, skipped="no-evals", detail=detail)
+            reason = why_no_audit(skill.folder, flags)
+            if reason is not None:
+                if flags.against is not None:
+                    require_kept_evals(skill.folder, skill.name, flags.against)
+                planned.enter(name, skipped="no-evals", detail=_shown(reason))
                 continue
-            loaded = load(recipe, attended)
+            loaded = load(PlanSource(str(skill.folder), flags), attended)
             require_able_judge(loaded)
             require_prices(loaded.plan, asked)
             if is_unedited(loaded, output / name):
@@ -93,22 +89,6 @@ def plan_skills(
             else:
                 planned.plans[name] = loaded
     return planned
-
-
-def _recipe(skill: Path, search: Search, choices: PlanFlags) -> PlanSource | None:
-    """From its evals, or else from its own plan, which flags that it agrees with do not disturb."""
-    own = replace(choices, max_usd=None, max_calls=None)
-    if search.path is not None:
-        goal = (choices.goal or "better") if choices.sequential else choices.goal
-        return PlanSource(str(skill), replace(own, goal=goal))
-    if os.path.lexists(file := skill / PLAN_FILE):
-        agent = read_plan(file).agent
-        fixed = {"agent": agent.kind, "base_url": agent.base_url, "api_key_env": agent.api_key_env}
-        agreed = (flag for flag, value in fixed.items() if getattr(own, flag) == value)
-        return PlanSource(str(file), replace(own, **dict.fromkeys(agreed)))
-    if search.is_unreadable:
-        raise InputError("; ".join(search.passed))
-    return None
 
 
 def _shown(reason: str) -> str:

@@ -1,0 +1,47 @@
+"""Applies the flags to a plan: each overrides the same key."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from governor.model.errors import InputError
+from governor.plans.agent_flags import with_agent_flags, with_judge_flags
+from governor.plans.earlier_version import with_earlier_version
+from governor.plans.flags import PlanFlags
+from governor.plans.suite_cases import with_evals
+from governor.plans.written import WrittenPlan, overridden_decision
+
+
+def with_flags(written: WrittenPlan, flags: PlanFlags, base: Path) -> WrittenPlan:
+    """Return the plan with the flags applied. Its paths start from `base`. Raises ValueError."""
+    written = with_agent_flags(written, flags)
+    if flags.evals is not None:
+        written = with_evals(written, Path(flags.evals), base)
+    written = with_judge_flags(written, flags, needs_judge=_is_reviewed(written))
+    written = written.with_decision_table(overridden_decision(written.decision, flags))
+    if flags.force_load:
+        written = _with_forced_load(written)
+    if flags.against is not None:
+        written = with_earlier_version(written, flags.against, base)
+    if flags.repeats is not None:
+        written = written.with_values(repeats=flags.repeats)
+    return written.with_values(
+        budget=replace(written.plan.budget, **flags.for_table("budget")),
+        approval=replace(written.plan.approval, **flags.for_table("approval")),
+    )
+
+
+def _is_reviewed(written: WrittenPlan) -> bool:
+    """Return whether someone has to read the plan's outputs."""
+    plan = written.plan
+    if plan.review is not None or plan.decision.reviewed:
+        return True
+    return any(case.checklist or not case.checks for case in plan.scored_cases)
+
+
+def _with_forced_load(written: WrittenPlan) -> WrittenPlan:
+    arms = written.plan.arms
+    forced = {name: replace(arm, force_load=True) for name, arm in arms.items() if arm.skills}
+    if not forced:
+        raise InputError("--force-load makes the agent load a skill, and no arm has one")
+    return written.with_values(arms=arms | forced)

@@ -1,0 +1,118 @@
+"""Gives a plan the cases of a suite, with the judge and the files that they need."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from governor.model.cases import Arm, Case, Skill
+from governor.plans.subjects import folder_of, read_suite_for
+from governor.plans.written import WrittenPlan
+from governor.suites.evals_json import EVALS_FILE
+from governor.suites.suite import Suite
+
+
+def with_evals(written: WrittenPlan, evals: Path, base: Path) -> WrittenPlan:
+    """Return the plan with the cases that `--evals` names in the place of its own."""
+    suite = read_suite_for(written.plan, evals, base)
+    return with_suite(written.with_warning(*suite.warnings), suite, base)
+
+
+def with_suite(written: WrittenPlan, suite: Suite, base: Path) -> WrittenPlan:
+    """Return the plan with the suite's cases. The plan's paths start from `base`."""
+    place = relative_to(base, suite.skill)
+    cases = [replace(case, files=starting_from(place, case.files)) for case in suite.cases]
+    scored = [case for case in cases if case.scored]
+    unchecked = [case.id for case in scored if not case.checks and not case.checklist]
+    is_compared = bool(unchecked) and len(unchecked) == len(scored)
+    if is_compared:
+        written = written.with_warning(
+            "no case has a check, so a judge says which of two answers is better"
+        )
+    elif unchecked:
+        cases = _without_scores(cases, set(unchecked))
+        written = written.with_warning(
+            f"{suite.label}: with nothing to check, these are not scored: {', '.join(unchecked)}"
+        )
+    written = written.with_values(cases=tuple(cases), arms=_arms_for(written, suite, base))
+    written = written._replace(missing_files=tuple(suite.lost))
+    if is_compared or any(case.checklist for case in cases):
+        return _scored_by_review(written)
+    return _scored_by_checks(written)
+
+
+def _without_scores(cases: list[Case], ids: set[str]) -> list[Case]:
+    return [replace(case, scored=False) if case.id in ids else case for case in cases]
+
+
+def _scored_by_review(written: WrittenPlan) -> WrittenPlan:
+    """Return the plan with a judge, unless it has reviewers, and with no score that would skip it."""
+    plan = written.plan
+    if plan.judge is None and plan.review is None and not plan.agent.traits.runs_command:
+        written = written.with_values(judge=plan.agent)
+    if plan.decision.score == "rubric":
+        return written
+    return written.with_decision(score=None)
+
+
+def _scored_by_checks(written: WrittenPlan) -> WrittenPlan:
+    """Return the plan without a judge that would have nothing to judge."""
+    plan = written.plan
+    if plan.review is None:
+        written = written.with_values(judge=None)
+    if plan.decision.score == "checklist" or (plan.decision.reviewed and plan.review is None):
+        return written.with_decision(score=None)
+    return written
+
+
+def _arms_for(written: WrittenPlan, suite: Suite, base: Path) -> dict[str, Arm]:
+    """Return the arms with the parts of the skill that the cases list.
+
+    Those parts go to the arms that have the skill. Where no arm has it, they are plain files of the
+    cases, and go to every arm.
+    """
+    arms = written.plan.arms
+    listed = starting_from(relative_to(base, suite.skill), suite.skill_files)
+    holders = {name: arm for name, arm in arms.items() if _holds(arm, suite, base)} or arms
+    changed = {
+        name: replace(
+            arm,
+            skills=tuple(_withholding(each, suite, base) for each in arm.skills),
+            plugins=tuple(_withholding(each, suite, base) for each in arm.plugins),
+            files=listed | arm.files,
+        )
+        for name, arm in holders.items()
+    }
+    return arms | changed
+
+
+def _holds(arm: Arm, suite: Suite, base: Path) -> bool:
+    return any(_is_tested(each, suite, base) for each in (*arm.skill_sources, *arm.plugin_sources))
+
+
+def _is_tested(skill: Skill, suite: Suite, base: Path) -> bool:
+    return skill.rev is None and folder_of(skill, base) == suite.skill.resolve()
+
+
+def _withholding(source: str | Skill, suite: Suite, base: Path) -> str | Skill:
+    """Return a skill or plugin that names the suite's files, which hold answers, as its `evals`.
+
+    The usual evals/evals.json is withheld from trials in any case.
+    """
+    skill = Skill(source) if isinstance(source, str) else source
+    if not _is_tested(skill, suite, base) or suite.label == EVALS_FILE or not suite.answers:
+        return source
+    places = (os.path.relpath(each, base.resolve()) for each in suite.answers)
+    answers = tuple(dict.fromkeys([*places, *skill.answers]))
+    return replace(skill, evals=answers if len(answers) > 1 else answers[0])
+
+
+def starting_from(place: str, files: Mapping[str, str]) -> dict[str, str]:
+    """Return the files with `place` before each source."""
+    return {name: os.path.normpath(os.path.join(place, source)) for name, source in files.items()}
+
+
+def relative_to(base: Path, path: Path) -> str:
+    """Return the path as a plan in the folder `base` names it."""
+    return os.path.relpath(path.resolve(), base.resolve())
