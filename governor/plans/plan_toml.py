@@ -87,7 +87,8 @@ def with_defaults(written: WrittenPlan) -> Plan:
     if plan.decision.sequential and "repeats" not in written.keys:
         plan = replace(plan, repeats=default_rounds(len(plan.scored_cases)))
     plan = as_screen_if_one_pair(plan, written.decision)
-    if "cost" not in written.decision and compares_priced_models(plan):
+    is_cost_open = "cost" not in written.decision and not plan.decision.sequential
+    if is_cost_open and compares_priced_models(plan):
         plan = replace(plan, decision=replace(plan.decision, cost="usd"))
     return completed(plan)
 
