@@ -47,6 +47,7 @@ def author(lab):
             "m",
             "--base-url",
             lab.server.url,
+            *("--rule", "interval/1"),
         ]
         yield lab
 
@@ -174,7 +175,7 @@ def test_another_margin_or_price_is_sealed_as_post_hoc(lab):
         f"{script} > $GOVERNOR_USAGE\n{KNOWS}",
         cases=3,
         agent=agent,
-        tables='[decision]\ncost = "usd"',
+        tables='[decision]\ncost = "usd"\nmax_cost_ratio = 1.25',
     )
     first = lab.audit()["arms"]
     for _ in range(2):

@@ -42,7 +42,7 @@ def audit(lab, server, *more, model=LISTED, **options):
     return lab.governor("audit", *words(server, *more, model=model), "-o", "exp", **options)
 
 
-def test_a_budget_chooses_the_rule_and_list_prices_keep_it(lab, server):
+def test_list_prices_keep_a_budget(lab, server):
     skill(lab)
     done = audit(lab, server, "--max-usd", "5", "--allow-live", "--json")
     arm = done.json["arms"]["skill"]
@@ -151,20 +151,10 @@ def test_every_flag_is_reproduced_and_a_new_table_changes_nothing(lab, server, m
     assert lab.step("status", "--plan", "skill", "--json").json["stale"] is True
 
 
-def test_a_released_command_keeps_its_calls_and_names_a_better_one(lab, server):
-    skill(lab, cases=4)
-    done = audit(lab, server, "--allow-live", "--json")
-    assert done.json["rule"] == "interval/1" and lab.state().planned == 24
-    assert lab.step("status", "--plan", "skill", "--json").json["stale"] is False
-    [command] = [line for line in done.err.splitlines() if line.startswith("  governor audit")]
-    better = lab.governor(*shlex.split(command)[1:], "--allow-live", "--json").json
-    assert (better["rule"], better["arms"]["skill"]["decision"]) == ("sequential/1", "keep")
-
-
 def test_a_skill_too_large_for_a_fixed_cap_is_named_before_spending(lab, server):
     skill(lab, body="word " * 8000)
-    assert "size of its skill alone" in audit(lab, server, "--dry-run").err
-    assert "size of its skill" not in audit(lab, server, "--max-usd", "5", "--dry-run").err
+    assert "size of its skill alone" in audit(lab, server, "--rule=interval/1", "--dry-run").err
+    assert "size of its skill" not in audit(lab, server, "--dry-run").err
 
 
 def test_the_library_takes_the_flags_as_keywords(lab, server):

@@ -94,5 +94,6 @@ def test_cases_that_cannot_run_are_counted_and_a_script_runs_only_from_a_written
     subprocess.run(["sh", "-c", cases[0].setup], check=True)
     assert (lab.folder / "a.txt").read_text() == "a\n"
     assert "Dockerfile (2 times" in said and "history_file" in said and "beside it" in said
+    (lab.folder / "plan.toml").unlink()
     said = lab.governor("audit", "house-rules", "--dry-run").err
     assert 'writes (once, in "group-seeded")' in " ".join(said.split())

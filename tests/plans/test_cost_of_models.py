@@ -18,7 +18,7 @@ def plan(lab, arm, decision):
         (f'model = "large", {PRICES}', 'rule = "sequential/1"', "auto"),
         ('model = "gpt-4o"', "", "usd"),
         (f'model = "large", {PRICES}', 'cost = "tokens"', "tokens"),
-        ('reasoning = "high"', "", "tokens"),
+        ('reasoning = "high"', "", "auto"),
     ],
 )
 def test_different_models_are_compared_in_dollars_unless_the_plan_says(lab, arm, decision, unit):

@@ -69,6 +69,8 @@ def test_a_suite_is_found_and_only_this_skills_cases_are_taken(lab, files):
 def test_a_starter_says_that_it_is_one_and_what_was_seen(lab, skill, files, named):
     _, said = planned(lab, REPOSITORY | files, skill=skill)
     assert "only a starter" in said and named in said
+    assert "TODO" in lab.refused("audit", skill)
+    os.remove("plan.toml")
     assert named in lab.refused("audit", skill)
 
 
@@ -93,6 +95,7 @@ def test_an_absent_file_costs_its_case_and_stops_only_an_unattended_audit(lab, s
     evals = [*TWO, ASKS | {"id": "routes", "files": ["gone.md"]}]
     cases, said = planned(lab, {"house-rules/evals/evals.json": evals})
     assert len(cases) == 2 and 'case "routes" is left out: gone.md' in said
+    os.remove("plan.toml")
     audit = ["audit", "house-rules", *server.flags, "--output", "exp"]
     for words in ([*audit, "--allow-live"], audit, ["prepare", "house-rules", "-o", "exp"]):
         assert 'case "routes": gone.md' in lab.refused(*words)
