@@ -11,19 +11,18 @@ from governor.model.text import counted
 
 if TYPE_CHECKING:
     from governor.pipeline.draft import DraftOffer
+    from governor.pipeline.init import Written
 
 
 @click.command()
-@click.argument("skill", metavar="[SKILL_DIR]", required=False)
+@click.argument("skill", metavar="[SKILL_DIR|PLAN]", required=False)
 @click.option("--example", metavar="NAME", help="Copy an example that comes with governor.")
 @click.option(
     "--output", "-o", metavar="PATH", help="Where to write.  [default: plan.toml, or NAME]"
 )
 @plan_flags
-@click.option(
-    "--draft-evals", is_flag=True, help="Pay for one call, in which the agent proposes cases."
-)
-@click.option("--allow-live", is_flag=True, help="Pay for that call without asking.")
+@click.option("--draft-evals", is_flag=True, help="Have the agent propose cases, in one paid call.")
+@click.option("--allow-live", is_flag=True, help="With --draft-evals: pay without asking.")
 @options.as_json
 def init(
     skill: str | None,
@@ -32,40 +31,49 @@ def init(
     draft_evals: bool,
     allow_live: bool,
     as_json: bool,
-    **choices: object,
+    **flags: object,
 ) -> None:
-    """Write a plan for a skill, or copy an example."""
+    """Write a plan for a skill, or copy an example.
+
+    The plan is the one that `audit` would run with the same flags. Given a plan, this writes a copy
+    with the flags applied.
+    """
     from governor.pipeline.init import Written, copy_example, write_plan
 
-    written: Written
-    if skill is not None and example is None and draft_evals:
+    if example is not None and skill is None and not any([*flags.values(), draft_evals]):
+        written = Written(copy_example(example, output))
+    elif example is not None or skill is None:
+        raise click.UsageError("give either a skill's folder, or only --example NAME")
+    elif draft_evals:
         from governor.pipeline.draft import write_drafted_plan
 
-        confirm = spend_question()
         written = write_drafted_plan(
             skill,
             output,
-            chosen(choices),
+            chosen(flags),
             allow_live=allow_live,
             show=_show_offer,
-            confirm=confirm,
+            confirm=spend_question(),
         )
-    elif skill is not None and example is None:
-        written = write_plan(skill, output, chosen(choices))
-    elif example is not None and skill is None and not any([*choices.values(), draft_evals]):
-        written = Written(copy_example(example, output))
     else:
-        raise click.UsageError("give either a skill's folder, or only --example NAME")
+        written = write_plan(skill, output, chosen(flags))
     warn(written.warnings)
-    then = f"governor audit {quoted(written.path)}"
-    if results := min(written.path.glob("*.csv"), default=None):
-        plan, folder = (quoted(written.path / name) for name in ("plan.toml", "experiment"))
-        then = f"governor import {quoted(results)} --plan {plan} --output {folder}"
-    if written.starter or draft_evals:
-        then = f"{'write' if written.starter else 'check'} the plan's cases, then: {then}"
-    emit(
-        written, as_json, str(written) if draft_evals else f"wrote {written.path}", f"next: {then}"
-    )
+    summary = str(written) if draft_evals else f"wrote {written.path}"
+    emit(written, as_json, summary, f"next: {_next_step(written, draft_evals)}")
+
+
+def _next_step(written: "Written", is_drafted: bool) -> str:
+    results = min(written.path.glob("*.csv"), default=None)
+    if results is not None:
+        plan = quoted(written.path / "plan.toml")
+        folder = quoted(written.path / "experiment")
+        return f"governor import {quoted(results)} --plan {plan} --output {folder}"
+    command = f"governor audit {quoted(written.path)}"
+    if written.starter:
+        return f"write the plan's cases, then: {command}"
+    if is_drafted:
+        return f"check the plan's cases, then: {command}"
+    return command
 
 
 def _show_offer(offer: "DraftOffer") -> None:

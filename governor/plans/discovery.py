@@ -20,15 +20,15 @@ from governor.plans.plan_search import PLAN_FILE
 from governor.seal.files import read_text
 from governor.suites.find import suite_places
 
-_NOT_OURS = {".git", EXPERIMENTS, "node_modules", "site-packages", "__pycache__", "__MACOSX"}
-_MARKS = (INDEX, "keys/operator.pem", "pyvenv.cfg")
+_NEVER_SEARCHED = {".git", EXPERIMENTS, "node_modules", "site-packages", "__pycache__", "__MACOSX"}
+_MARKS_OF_OUTPUT = (INDEX, "keys/operator.pem", "pyvenv.cfg")  # a set, an experiment or a venv
 _SUITES = {"evals", "evals.json", "evals.yaml", "promptfooconfig.yaml"}
 _FIXTURES = {"evals", "tests", "assets", "examples", "templates"}
 _WORKSPACE = "-workspace"  # skill-creator keeps its runs and old copies beside the skill, so named
 
 
 class FoundSkill(NamedTuple):
-    """`path` starts from the searched folder. The sizes are in bytes."""
+    """A skill under a searched folder. `path` starts from that folder."""
 
     folder: Path
     path: str
@@ -38,15 +38,19 @@ class FoundSkill(NamedTuple):
 
 
 def holds_skills(folder: Path) -> bool:
-    """Whether it is a folder of skills, as opposed to one skill, a plugin or a plan's folder."""
-    is_one = any(os.path.lexists(folder / name) for name in (SKILL_FILE, PLAN_FILE))
-    return folder.is_dir() and not (is_one or is_plugin(folder)) and any(_skill_folders(folder))
+    """Return whether it is a folder of skills, and not one skill, a plugin or a plan's folder."""
+    if not folder.is_dir() or is_plugin(folder):
+        return False
+    if any(os.path.lexists(folder / name) for name in (SKILL_FILE, PLAN_FILE)):
+        return False
+    return any(_skill_folders(folder))
 
 
 def find_skills(folder: Path, known: Mapping[str, str]) -> dict[str, FoundSkill]:
-    """Skills that share a name are named by their paths, but for the one that `known` gives it to.
+    """Return the skills under a folder, each by a name that is unique among them.
 
-    `known` maps names to paths, as an earlier audit had them.
+    Skills that share a name are named by their paths. `known` maps names to paths as an earlier
+    audit had them, and such a skill keeps its name.
     """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of skills")
@@ -56,72 +60,96 @@ def find_skills(folder: Path, known: Mapping[str, str]) -> dict[str, FoundSkill]
     skills = sorted(_read(place, folder) for place in distinct.values())
     uses = Counter(skill.name.lower() for skill in skills)
 
-    def has_claim(skill: FoundSkill) -> bool:
+    def keeps_its_name(skill: FoundSkill) -> bool:
         return uses[skill.name.lower()] == 1 or known.get(skill.name) == skill.path
 
-    named, taken = {}, set(TABLES.values())
-    for skill in sorted(skills, key=has_claim, reverse=True):
-        by_path = re.sub(r"[^A-Za-z0-9._-]+", "-", skill.path)[-64:].strip("-._") or skill.name
-        stem = skill.name if has_claim(skill) else by_path
-        names = chain([stem], (f"{stem[:58]}-{number}" for number in count(2)))
-        name = next(name for name in names if name.lower() not in taken)
+    named = {}
+    taken = set(TABLES.values())
+    for skill in sorted(skills, key=keeps_its_name, reverse=True):
+        name = _unused(skill.name if keeps_its_name(skill) else _name_by_path(skill), taken)
         taken.add(name.lower())
         named[name] = skill
     return dict(sorted(named.items()))
 
 
+def _name_by_path(skill: FoundSkill) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", skill.path)[-64:].strip("-._") or skill.name
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """Return the name, with a number after it if it is taken in any letter case."""
+    names = chain([name], (f"{name[:58]}-{number}" for number in count(2)))
+    return next(each for each in names if each.lower() not in taken)
+
+
 def changed_since(
     skills: Mapping[str, FoundSkill], folder: Path, rev: str
 ) -> dict[str, FoundSkill]:
-    """Those whose folder or suite differs from where this branch left `rev`, committed or not."""
+    """Return the skills whose folder or suite differs from where this branch left `rev`.
+
+    Edits that are not committed count too.
+    """
     try:
         with repository(folder) as repo:
             changed = repo.changed_since(rev)
     except InputError as error:
         raise InputError(f"--changed-since: {folder}: {error}") from None
     touched = {place for path in changed for place in (path, *path.parents)}
-    return {
-        name: skill
-        for name, skill in skills.items()
-        if {skill.folder.resolve(), skill.folder.parent.resolve() / skill.folder.name} & touched
-        or suite_places(skill.folder) & touched
-    }
+    return {name: skill for name, skill in skills.items() if _is_touched(skill.folder, touched)}
+
+
+def _is_touched(skill: Path, touched: set[Path]) -> bool:
+    as_link = skill.parent.resolve() / skill.name
+    if skill.resolve() in touched or as_link in touched:
+        return True
+    return not touched.isdisjoint(suite_places(skill))
 
 
 def _skill_folders(top: Path) -> Iterator[Path]:
-    """A link is followed only if it is a skill.
+    """Yield each skill's folder in or under a folder. A link is followed only if it is a skill.
 
     A SKILL.md inside another skill, or in other letter case, counts only if it has a suite beside it.
     """
-    enclosed: set[Path] = set()
+    inside_a_skill: set[Path] = set()
     for place, folders, files in os.walk(top):
-        here, beside = Path(place), sorted(folders)
-        folders.clear()
-        is_skill = SKILL_FILE in files and here not in enclosed
-        has_suite = not _SUITES.isdisjoint(map(str.lower, (*beside, *files)))
-        if is_skill or (has_suite and SKILL_FILE.lower() in map(str.lower, files)):
+        here = Path(place)
+        is_outermost_skill = SKILL_FILE in files and here not in inside_a_skill
+        has_suite = not _SUITES.isdisjoint(map(str.lower, (*folders, *files)))
+        if is_outermost_skill or (has_suite and SKILL_FILE.lower() in map(str.lower, files)):
             yield here
-        is_enclosing = SKILL_FILE in files or here in enclosed
-        for name in beside:
-            inner, skill = here / name, here / name.removesuffix(_WORKSPACE) / SKILL_FILE
-            if name in _NOT_OURS or (is_enclosing and name.lower() in _FIXTURES):
-                continue
-            if not os.path.lexists(inner / SKILL_FILE):
-                marks = (skill, *(inner / mark for mark in _MARKS))
-                if any(map(os.path.lexists, marks)) or (is_enclosing and name.endswith(_WORKSPACE)):
-                    continue
-            elif inner.is_symlink() and not is_enclosing:
+        in_skill = SKILL_FILE in files or here in inside_a_skill
+        folders[:] = [name for name in sorted(folders) if _is_searched(here / name, in_skill)]
+        for inner in (here / name for name in folders):
+            if in_skill:
+                inside_a_skill.add(inner)
+            elif inner.is_symlink() and os.path.lexists(inner / SKILL_FILE):
                 yield inner
-            folders.append(name)
-            if is_enclosing:
-                enclosed.add(inner)
 
 
-def _read(place: Path, top: Path) -> FoundSkill:
-    """A SKILL.md that cannot be read still gets a name. Loading its plan will say what is wrong."""
+def _is_searched(folder: Path, in_skill: bool) -> bool:
+    """Return whether a folder may hold skills, and not only fixtures, old copies or evidence."""
+    name = folder.name
+    if name in _NEVER_SEARCHED or (in_skill and name.lower() in _FIXTURES):
+        return False
+    if os.path.lexists(folder / SKILL_FILE):
+        return True
+    if name.endswith(_WORKSPACE):
+        skill_beside = folder.parent / name.removesuffix(_WORKSPACE) / SKILL_FILE
+        if in_skill or os.path.lexists(skill_beside):
+            return False
+    return not any(os.path.lexists(folder / mark) for mark in _MARKS_OF_OUTPUT)
+
+
+def _read(folder: Path, top: Path) -> FoundSkill:
+    """Return what is known of a skill. If it cannot be read, loading its plan will say why."""
     text = ""
     with suppress(InputError, OSError):
-        text = read_text(place / SKILL_FILE)
-    skill, path = parse_skill(text, place.resolve().name), place.relative_to(top).as_posix()
-    sizes = (len(part.encode(errors="replace")) for part in (skill.description, body_of(text)))
-    return FoundSkill(place, path.encode(errors="replace").decode(), skill.name, *sizes)
+        text = read_text(folder / SKILL_FILE)
+    skill = parse_skill(text, folder.resolve().name)
+    return FoundSkill(
+        folder,
+        path=folder.relative_to(top).as_posix().encode(errors="replace").decode(),
+        name=skill.name,
+        description_bytes=len(skill.description.encode(errors="replace")),
+        body_bytes=len(body_of(text).encode(errors="replace")),
+    )

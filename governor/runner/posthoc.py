@@ -35,29 +35,32 @@ def analyse_again(
     causes: list[str],
     hypothesis: str | None,
     amendment: Amendment,
-    mended: AnyPath | None,
+    rescore_plan: AnyPath | None,
     reason: str,
 ) -> None:
-    """Seals a post-hoc result if anything differs from the decision and from the last such result."""
+    """Seal a post-hoc result, if anything differs from the decision and from the last such result.
+
+    `causes` say what has been sealed since then. `rescore_plan` has checks to score the trials by.
+    """
     assert run.decision is not None
-    hypothesis, news = hypothesis or run.decision.hypothesis, bool(causes)
-    causes = causes + list(_spelled(msgspec.to_builtins(amendment)))
-    causes += ["a hypothesis stated later"] if hypothesis != run.decision.hypothesis else []
-    earlier = (
-        (record.hypothesis, record.amendment, record.rescore) for record in run.posthocs[-1:]
-    )
-    if mended is None and (not causes or (not news and (hypothesis, amendment, None) in earlier)):
+    hypothesis = hypothesis or run.decision.hypothesis
+    departures = list(_as_assignments(msgspec.to_builtins(amendment)))
+    if hypothesis != run.decision.hypothesis:
+        departures.append("a hypothesis stated later")
+    asks_nothing_new = not departures or _is_last_analysis(run, hypothesis, amendment)
+    if rescore_plan is None and not causes and asks_nothing_new:
         return
     if amendment.prices is not None:
         _require_priced(run, amendment.prices)
     writer.require_signer_of(run)
-    rescore = None if mended is None else _rescored(writer, run, mended)
-    if rescore is not None:
-        causes.append(_account_of(run.frozen, rescore.frozen))
+    rescore = None
+    if rescore_plan is not None:
+        rescore = _rescored(writer, run, rescore_plan)
+        departures.append(_describe_rescore(run.frozen, rescore.frozen))
     writer.append(
         PosthocRecord(
             run=run.id,
-            reason=one_line("; ".join(filter(None, [reason, *causes]))),
+            reason=one_line("; ".join(filter(None, [reason, *causes, *departures]))),
             hypothesis=hypothesis,
             amendment=amendment,
             rescore=rescore,
@@ -66,88 +69,105 @@ def analyse_again(
     )
 
 
-def _spelled(changes: Mapping[str, object], prefix: str = "") -> Iterator[str]:
-    for name, value in changes.items():
+def _is_last_analysis(run: Run, hypothesis: str | None, amendment: Amendment) -> bool:
+    if not run.posthocs:
+        return False
+    last = run.posthocs[-1]
+    return last.hypothesis == hypothesis and last.amendment == amendment and last.rescore is None
+
+
+def _as_assignments(values: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    """Yield each value that is set, as in "prices.input = 3"."""
+    for name, value in values.items():
         if isinstance(value, Mapping):
-            yield from _spelled(value, f"{name}.")
+            yield from _as_assignments(value, f"{name}.")
         elif value is not None:
             yield f"{prefix}{name} = {value}"
 
 
 def _require_priced(run: Run, prices: Prices) -> None:
+    """Refuse prices that could not give the dollars of every trial."""
     if run.imported:
         raise InputError("imported rows have no tokens by category, so prices cannot apply")
     if len({(agent.model, agent.rates) for agent in run.plan.trial_agents.values()}) > 1:
         raise InputError("the arms have different models or prices, so one price cannot apply")
     usages = [call.usage for trial in run.trials.values() for call in trial.calls if call.usage]
     for name in prices.__struct_fields__:
-        if getattr(prices, name) is None and any(getattr(u, f"{name}_tokens") for u in usages):
+        is_used = any(getattr(usage, f"{name}_tokens") for usage in usages)
+        if is_used and getattr(prices, name) is None:
             raise InputError(f"the trials used {name} tokens, so give --price {name}=USD too")
 
 
-def _as_applied(sealed: Frozen, mended: Frozen) -> Frozen:
-    """The run's plan with all that scoring again takes from the mended one."""
-    checks = {case.id: case.checks for case in mended.plan.cases}
-    cases = tuple(replace(c, checks=checks.get(c.id, c.checks)) for c in sealed.plan.cases)
-    measures = sealed.plan.measures | {
-        name: measure
-        for name, measure in mended.plan.measures.items()
-        if measure.check and name in sealed.plan.measures
-    }
-    hidden = {f"hidden:{check.hidden}" for case in cases for check in case.checks}
-    inputs = sealed.inputs | {key: given for key, given in mended.inputs.items() if key in hidden}
-    plan = replace(sealed.plan, cases=cases, measures=measures, pilot=mended.plan.pilot)
-    return replace(sealed, plan=plan, inputs=inputs)
-
-
-def _require_applicable(sealed: Frozen, mended: Frozen, path: AnyPath) -> None:
-    """A plan whose only changes need a new call or a new verdict cannot be applied."""
-    applied = _as_applied(sealed, mended)
-    same = replace(applied, plan=replace(applied.plan, pilot=sealed.plan.pilot))
-    if not differences(sealed, same) and (changes := differences(applied, mended)):
-        raise InputError(
-            f"{path}: its checks are the run's own, and --rescore applies nothing else: it judges "
-            f"nothing and calls no agent. This needs a new run: {_some(changes)}"
-        )
-
-
-def _account_of(sealed: Frozen, mended: Frozen) -> str:
-    changes = differences(_as_applied(sealed, mended), mended)
-    rest = f" (not applied: {_some(changes)})" if changes else ""
-    return f"scored again with mended checks{rest}"
-
-
-def _some(changes: list[str]) -> str:
-    return ", ".join(dict.fromkeys(change.partition(": ")[0] for change in changes[:_LISTED])) + (
-        f" and {len(changes) - _LISTED} more" if len(changes) > _LISTED else ""
-    )
-
-
-def _rescored(writer: Writer, run: Run, mended: AnyPath) -> Rescore:
-    """Only the mended plan's checks are used. No agent is called."""
+def _rescored(writer: Writer, run: Run, path: AnyPath) -> Rescore:
+    """Score the run's finished trials by the checks of another plan. No agent is called."""
     if run.imported:
         raise InputError(f"run {run.id} was imported, so it has no outputs to score again")
     with writer.store.batch() as batch:
-        gathered = freeze_inputs(batch, load(mended), writer.folder)
-        cases = {case.id: case for case in gathered.frozen.plan.cases}
-        for case in run.plan.cases:
-            if case.checks and not (case.id in cases and cases[case.id].checks):
-                raise InputError(f'{mended}: it has no checks for the case "{case.id}"')
-        _require_applicable(run.frozen, gathered.frozen, mended)
+        inputs = freeze_inputs(batch, load(path), writer.folder)
+        _require_applicable(run.frozen, inputs.frozen, path)
         batch.commit()
-    finished = (t for t in run.trials.values() if t.ending == "finished" and t.slot.case in cases)
-    with local_host(writer, run.frozen, gathered.origin.places) as host:
+    cases = {case.id: case for case in inputs.frozen.plan.cases}
+    scores = {}
+    with local_host(writer, run.frozen, inputs.origin.places) as host:
         executor = LocalExecutor(writer.store, host)
-        try:
-            scores = {
-                trial.id: executor.score(
-                    score_job(run, trial, gathered.frozen, cases[trial.slot.case])
-                )
-                for trial in finished
-            }
-        except Unscored:
-            raise FaultError("the checks were cut off; repeat the step") from None
-    return Rescore(gathered.frozen, scores)
+        for trial in run.trials.values():
+            if trial.ending != "finished" or trial.slot.case not in cases:
+                continue
+            job = score_job(run, trial, inputs.frozen, cases[trial.slot.case])
+            try:
+                scores[trial.id] = executor.score(job)
+            except Unscored:
+                raise FaultError("the checks were cut off; repeat the step") from None
+    return Rescore(inputs.frozen, scores)
+
+
+def _require_applicable(sealed: Frozen, corrected: Frozen, path: AnyPath) -> None:
+    """Refuse a plan that lacks a case's checks, or whose only changes need a new call or verdict."""
+    checked = {case.id for case in corrected.plan.cases if case.checks}
+    for case in sealed.plan.cases:
+        if case.checks and case.id not in checked:
+            raise InputError(f'{path}: it has no checks for the case "{case.id}"')
+    if differences(sealed, _with_checks_of(sealed, corrected)):
+        return
+    unapplied = _unapplied(sealed, corrected)
+    if unapplied:
+        raise InputError(
+            f"{path}: its checks are the run's own, and --rescore applies nothing else: it judges "
+            f"nothing and calls no agent. This needs a new run: {unapplied}"
+        )
+
+
+def _with_checks_of(sealed: Frozen, corrected: Frozen) -> Frozen:
+    """Return the run's plan with all that scoring again takes from the corrected one."""
+    checks = {case.id: case.checks for case in corrected.plan.cases}
+    cases = tuple(
+        replace(case, checks=checks.get(case.id, case.checks)) for case in sealed.plan.cases
+    )
+    measures = dict(sealed.plan.measures)
+    for name, measure in corrected.plan.measures.items():
+        if measure.check and name in measures:
+            measures[name] = measure
+    hidden = {f"hidden:{check.hidden}" for case in cases for check in case.checks}
+    new_inputs = {key: given for key, given in corrected.inputs.items() if key in hidden}
+    plan = replace(sealed.plan, cases=cases, measures=measures)
+    return replace(sealed, plan=plan, inputs=sealed.inputs | new_inputs)
+
+
+def _describe_rescore(sealed: Frozen, corrected: Frozen) -> str:
+    unapplied = _unapplied(sealed, corrected)
+    if unapplied:
+        return f"scored again with corrected checks (not applied: {unapplied})"
+    return "scored again with corrected checks"
+
+
+def _unapplied(sealed: Frozen, corrected: Frozen) -> str:
+    """Return the first few of the corrected plan's changes that scoring again does not apply."""
+    applied = _with_checks_of(sealed, corrected)
+    changes = differences(applied, corrected, counts=lambda key: key != "pilot")
+    keys = dict.fromkeys(change.partition(": ")[0] for change in changes[:_LISTED])
+    if len(changes) > _LISTED:
+        return f"{', '.join(keys)} and {len(changes) - _LISTED} more"
+    return ", ".join(keys)
 
 
 def amendment_of(
