@@ -11,7 +11,7 @@ import click
 import pytest
 
 from governor.cli import governor
-from governor.plans.plan_toml import parse_plan
+from governor.plans.plan_toml import read_plan
 from tests.support.lab import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -53,9 +53,9 @@ def test_commands_that_need_an_account_or_a_server_at_least_parse(page):
         assert not command.make_context(name, words, click.Context(governor)).args
 
 
-def test_the_whole_plan_in_the_manual_is_valid():
-    plan = parse_plan(blocks(ROOT / "docs/plan.md", "toml")[0], Path("plan.toml"))
-    assert (plan.rule, plan.treatments) == ("interval/1", ["skill"])
+def test_the_whole_plan_in_the_manual_is_valid(lab):
+    plan = read_plan(lab.write("plan.toml", blocks(ROOT / "docs/plan.md", "toml")[0]))
+    assert (plan.rule, plan.treatments) == ("interval/2", ["skill"])
 
 
 def test_every_link_leads_to_a_file_and_the_readme_lists_every_page():

@@ -6,7 +6,7 @@ import click
 
 from governor.cli import options
 from governor.cli.output import emit, quoted, say, spend_question, warn
-from governor.cli.plan_flags import chosen, plan_flags
+from governor.cli.plan_flags import plan_flags
 from governor.model.text import counted
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def init(
     with the flags applied.
     """
     from governor.pipeline.init import Written, copy_example, write_plan
+    from governor.plans.flags import parse_flags
 
     if example is not None and skill is None and not any([*flags.values(), draft_evals]):
         written = Written(copy_example(example, output))
@@ -50,13 +51,13 @@ def init(
         written = write_drafted_plan(
             skill,
             output,
-            chosen(flags),
+            parse_flags(flags),
             allow_live=allow_live,
             show=_show_offer,
             confirm=spend_question(),
         )
     else:
-        written = write_plan(skill, output, chosen(flags))
+        written = write_plan(skill, output, parse_flags(flags))
     warn(written.warnings)
     summary = str(written) if draft_evals else f"wrote {written.path}"
     emit(written, as_json, summary, f"next: {_next_step(written, draft_evals)}")

@@ -1,14 +1,9 @@
 """The flags that override a plan's keys, which `audit`, `init` and `slim` share."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from governor.cli import options
 from governor.model.agent_kinds import AGENT_KINDS
-
-if TYPE_CHECKING:
-    from governor.plans.flags import PlanFlags
 
 _KINDS = [name for name, kind in AGENT_KINDS.items() if not kind.runs_command]
 
@@ -78,10 +73,3 @@ plan_flags = options.stacked(
         "--evals", metavar="FILE", help="Take the cases from this file.  [default: the skill's]"
     ),
 )
-
-
-def chosen(flags: dict[str, object]) -> "PlanFlags":
-    """Return the values that click gives for `plan_flags` as one struct."""
-    from governor.plans.flags import parse_flags
-
-    return parse_flags(flags)

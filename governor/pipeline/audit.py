@@ -13,8 +13,7 @@ from governor.model.layout import EXPERIMENTS, AnyPath
 from governor.pipeline.execute import Audited, execute
 from governor.pipeline.skill_set.member import refuse_member
 from governor.plans.flags import parse_flags
-from governor.plans.load import LoadedPlan, PlanSource, load
-from governor.plans.plan_toml import DEFAULT_MODEL
+from governor.plans.load import LoadedPlan, PlanSource, load, require_able_judge
 from governor.runner import preflight, registration
 from governor.runner.consent import present_offer
 from governor.runner.freezing import FrozenInputs, freeze_inputs
@@ -189,19 +188,6 @@ def load_for_audit(source: PlanSource, *, attended: bool) -> LoadedPlan:
     loaded = load(source, attended)
     require_able_judge(loaded)
     return loaded
-
-
-def require_able_judge(loaded: LoadedPlan) -> None:
-    """Refuse the embedded model as a judge, where it is only the default and nobody chose it."""
-    judge = loaded.plan.judge
-    source = loaded.recipe
-    is_default = loaded.file is None and source is not None and source.choices.agent is None
-    if is_default and judge is not None and judge.model == DEFAULT_MODEL:
-        raise InputError(
-            "these evals need a judge, and the embedded model cannot judge. Choose an agent, with "
-            "--model: --agent claude, --agent codex, or --agent chat with --base-url. Or write a "
-            "plan with `governor init`, and remove its [judge] to judge the answers yourself"
-        )
 
 
 def experiment_folder(request: AuditRequest, name: str, suffix: str = "") -> Path:

@@ -25,11 +25,10 @@ from governor.pipeline.audit import (
     experiment_folder,
     plan_task,
     read_if_present,
-    require_able_judge,
 )
 from governor.pipeline.execute import Audited, advance, audited, execute, require_verified
 from governor.plans.flags import parse_flags
-from governor.plans.load import LoadedPlan, PlanSource
+from governor.plans.load import LoadedPlan, PlanSource, require_able_judge
 from governor.plans.screening import frozen_from, load_for_slim, screening_of
 from governor.report.slim import SectionWorth, is_confirmed, sections_in, tokens_saved
 from governor.report.view import View

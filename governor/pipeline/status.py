@@ -24,8 +24,8 @@ from governor.report.next_step import next_steps, place_of, sentences
 from governor.report.view import View
 from governor.runner.approvals import why_unapproved
 from governor.runner.awaited import awaited
-from governor.runner.folders import how_to_write
 from governor.runner.changes import plan_changes, program_changes
+from governor.runner.folders import how_to_write
 from governor.runner.freezing import freeze_inputs
 from governor.runner.private_files import origin_of
 from governor.seal.container import is_zip

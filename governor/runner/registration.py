@@ -168,7 +168,7 @@ def register(
         run=run_id,
         signer=writer.signer.public.text,
         features=tuple(sorted(features)),
-        info={INFO_KEY: to_builtins(estimate)},
+        info={INFO_KEY: to_builtins(estimate), **inputs.info},
         reason=one_line(reason),
         rule=frozen.plan.rule,
         commitment=commitment,
