@@ -110,7 +110,7 @@ def test_the_plan_that_init_writes_is_no_change_until_it_is_edited(lab, skill):
     assert changed(skill) == changed("plan.toml") == []
     assert lab.step("status", "--plan", "plan.toml", "--json").json["stale"] is False
     lab.write("house-rules/evals/a.txt", "another")
-    assert "cases.1.files.evals/a.txt" in changed("plan.toml")
+    assert "cases.1.files.a.txt" in changed("plan.toml")
 
 
 def test_status_lays_no_flags_over_a_plan_that_they_were_not_given_with(lab, skill):
