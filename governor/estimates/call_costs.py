@@ -34,7 +34,16 @@ class CostRange(NamedTuple):
     likely: Amount
     high: Amount
 
+    def plus(self, other: "CostRange") -> "CostRange":
+        """Return the cost of both sets of calls."""
+        return CostRange(self.low + other.low, self.likely + other.likely, self.high + other.high)
 
+    def times(self, factor: int) -> "CostRange":
+        """Return the cost of so many times these calls."""
+        return CostRange(self.low * factor, self.likely * factor, self.high * factor)
+
+
+FREE = CostRange(Amount(), Amount(), Amount())
 _UNKNOWN = CostRange(_UNKNOWN_CALL, _UNKNOWN_CALL, _UNKNOWN_CALL)
 
 
@@ -48,8 +57,7 @@ class CallCosts:
 
     def of(self, calls: Calls) -> CostRange:
         """Return what these calls cost together."""
-        ends = zip(self.agent, self.judge, strict=True)
-        return CostRange(*(agent * calls.agent + judge * calls.judge for agent, judge in ends))
+        return self.agent.times(calls.agent).plus(self.judge.times(calls.judge))
 
 
 def call_costs(

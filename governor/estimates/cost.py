@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import reduce
 from typing import TypeVar
 
 import msgspec
@@ -12,21 +13,14 @@ from governor.estimates.amounts import (
     Allowance,
     Amount,
     affordable_part,
-    allowances,
     rounded,
     rounded_down,
     rounded_up,
     sum_if_known,
 )
-from governor.estimates.call_costs import Basis, CostRange, call_costs
-from governor.estimates.rounds import fewest_rounds, likely_rounds
-from governor.estimates.workload import Workload
-from governor.model.codec import Struct
-from governor.model.frozen import Frozen
+from governor.estimates.call_costs import FREE, Basis, CostRange
+from governor.model.codec import Struct, require_number
 from governor.model.records import PlanRecord
-from governor.report.wording import dollars
-from governor.seal.store import Objects
-from governor.state.run import Run
 
 INFO_KEY = "estimate"
 
@@ -39,6 +33,9 @@ class Figures(Struct, frozen=True):
     calls: int
     tokens: int | None
     usd: Decimal | None
+
+    def __post_init__(self) -> None:
+        require_number("usd", self.usd)
 
     @classmethod
     def of(cls, amount: Amount) -> "Figures":
@@ -93,20 +90,12 @@ class Estimate(Struct, frozen=True):
     likely: Figures | None = None
     most: Ceiling | None = None
 
-    @property
-    def amounts(self) -> str:
-        parts = [] if self.usd is None else [_between(*map(dollars, self.usd))]
-        parts += [_between(*(f"{n:,}" for n in self.tokens)) + " tokens"] if self.tokens else []
-        parts.append(_between(*(f"{n:,}" for n in self.calls)) + " calls")
-        if self.usd is None:
-            unknown = "dollars" if self.tokens else "tokens and dollars"
-            parts[-1] += f"; {unknown} unknown"
-        return ", ".join(parts)
+    def __post_init__(self) -> None:
+        for end in self.usd or ():
+            require_number("usd", end)
 
     def __str__(self) -> str:
-        if self.basis == "history":
-            return f"{self.amounts} (from earlier calls in this ledger)"
-        return f"{self.amounts} (a guess from the sizes of the inputs)"
+        return f"up to ${self.usd[1]:.4f}" if self.usd else "unknown"
 
 
 @dataclass(frozen=True)
@@ -137,11 +126,7 @@ class Forecast:
         return Forecast(
             least=summed(each.least for each in forecasts),
             likely=summed(each.likely for each in forecasts),
-            whole=CostRange(
-                low=summed(each.whole.low for each in forecasts),
-                likely=summed(each.whole.likely for each in forecasts),
-                high=summed(each.whole.high for each in forecasts),
-            ),
+            whole=reduce(CostRange.plus, (each.whole for each in forecasts), FREE),
             one_round=summed(each.one_round for each in forecasts) * share,
             rounds=sum((each.rounds for each in forecasts), Decimal(0)),
             ceiling=sum((each.ceiling for each in forecasts), Ceiling(0, 0, Decimal(0))),
@@ -191,52 +176,12 @@ class Forecast:
         )
 
 
-class Estimator:
-    """`earlier` are the ledger's runs, oldest first. Their objects are in `store`, if not `objects`."""
-
-    def __init__(
-        self, objects: Objects, frozen: Frozen, earlier: Iterable[Run], store: Objects | None = None
-    ) -> None:
-        self._plan = frozen.plan
-        self._costs = call_costs(objects, frozen, earlier, store)
-
-    def whole_run(self, at_least: int = 1) -> Estimate:
-        plan, work, costs = self._plan, Workload(self._plan), self._costs
-        fewest = min(plan.repeats, max(at_least, fewest_rounds(plan)))
-        likely = max(fewest, likely_rounds(plan))
-        every = work.for_rounds(plan.repeats)
-        budget = plan.budget
-        forecast = Forecast(
-            costs.of(work.for_rounds(fewest)).low,
-            costs.of(work.for_rounds(likely)).likely,
-            costs.of(every),
-            costs.of(work.per_round).likely,
-            Decimal(likely),
-            Ceiling(every.total * (1 + budget.retries)),
-            costs.basis,
-        )
-        ceiling = Ceiling(budget.max_calls, budget.max_tokens, budget.max_usd)
-        return forecast.within(allowances(budget), ceiling).estimate()
-
-    def more_rounds(self, rounds: int) -> Estimate:
-        one = self._costs.of(Workload(self._plan).per_round)
-        cost = CostRange(*(end * rounds for end in one))
-        basis = self._costs.basis
-        return Forecast(
-            cost.low, cost.likely, cost, one.likely, Decimal(rounds), Ceiling(), basis
-        ).estimate()
-
-
 def estimate_in(record: PlanRecord) -> Estimate | None:
     """Return the estimate that was made when the plan was signed, if there is one."""
     try:
         return msgspec.convert(record.info.get(INFO_KEY), Estimate)
     except msgspec.ValidationError:
         return None
-
-
-def _between(low: str, high: str) -> str:
-    return low if low == high else f"{low} to {high}"
 
 
 def _range(

@@ -10,18 +10,20 @@ from decimal import Decimal
 
 from msgspec.structs import astuple, replace
 
+from governor.analysis.rules import RULES
 from governor.analysis.rules.sequential_1 import FEWEST_PAIRS
 from governor.decision.blinding import revealed
 from governor.decision.forecast import rounds_to_decide
 from governor.decision.rows import decided_rows
 from governor.decision.slimming import inputs_for
-from governor.estimates.amounts import Allowance, Amount, allowances, shared_allowances
-from governor.estimates.call_costs import CallCosts, CostRange, call_costs
+from governor.estimates.amounts import Allowance, allowances, shared_allowances
+from governor.estimates.call_costs import FREE, CallCosts, CostRange, call_costs
 from governor.estimates.cost import Ceiling, Estimate, Forecast
 from governor.estimates.rounds import can_stop_early, fewest_rounds, likely_rounds
 from governor.estimates.shortfall import Shortfall, cost_of_next_look, find_shortfall
 from governor.estimates.slim import expected_confirmation
 from governor.estimates.workload import Workload
+from governor.model.agent import Agent
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
 from governor.model.plan import Plan
@@ -29,6 +31,7 @@ from governor.seal.memory import Memory
 from governor.seal.store import Objects
 from governor.state.extension import open_arms
 from governor.state.run import Run
+from governor.state.schedule import planned_calls
 from governor.state.spending import Spending
 
 
@@ -52,7 +55,7 @@ class PendingRun:
 
 @dataclass(frozen=True)
 class OfferedRun:
-    """One run of an offer. `rounds_done` and `calls_made` are paid for already.
+    """One run of an offer. Its `rounds_done` are paid for already.
 
     `first_look` is the cost of the least work that is worth starting, and `shortfall` says which
     limit of the run's own plan cannot pay for it.
@@ -61,21 +64,16 @@ class OfferedRun:
     name: str
     plan: Plan
     rounds_done: int
-    calls_made: int
     first_look: CostRange
     shortfall: Shortfall | None
 
 
 @dataclass(frozen=True)
 class Offer:
-    """What is shown before anything is spent.
-
-    `is_set` marks runs that share a budget. `shortfall` is set if none of them can get a look.
-    """
+    """What is shown before anything is spent. `shortfall` is set if no run can get a look."""
 
     runs: tuple[OfferedRun, ...]
     estimate: Estimate
-    is_set: bool
     shortfall: Shortfall | None
 
 
@@ -93,7 +91,7 @@ def make_offer(pending: Iterable[PendingRun], shared: Spending | None = None) ->
         forecasts.append(forecast)
     limits = shared_allowances(shared)
     total = Forecast.total(forecasts).within(limits, _ceiling_of_limits(limits))
-    return Offer(tuple(runs), total.estimate(), shared is not None, _shortfall_of(runs, limits))
+    return Offer(tuple(runs), total.estimate(), _shortfall_of(runs, limits))
 
 
 def require_affordable(offer: Offer) -> None:
@@ -109,43 +107,43 @@ def estimate_of(plan: Plan, run: Run | None, costs: CallCosts, *, likely_rounds:
     return forecast.within(limits, _ceiling_of_plan(plan, limits)).estimate()
 
 
+def ceiling_of(plan: Plan) -> Ceiling:
+    """Return the most that a new run of the plan can spend, with the confirmation of a screening."""
+    plans = [plan, expected_confirmation(plan)] if plan.screens_sections else [plan]
+    attempts = sum(sum(planned_calls(each)) for each in plans) * (1 + plan.budget.retries)
+    return Ceiling(calls=attempts).lowered_to(_ceiling_of_plan(plan, allowances(plan.budget)))
+
+
 def _offered(pending: PendingRun) -> tuple[OfferedRun, Forecast]:
     plan = pending.frozen.plan
     run = pending.run
     workload = Workload(plan, run)
     costs = _call_costs(pending, pending.frozen, pending.objects)
     forecast = _forecast(workload, costs, _likely_rounds(pending))
-    first_look = costs.of(workload.for_next_look())
-    if run is not None and run.attempts:
-        first_look = cost_of_next_look(run, workload)
+    first_look = _cost_of_first_look(run, workload, costs)
     purpose = Shortfall.purpose
     if plan.screens_sections:
         confirmation, shortest = _confirmation(pending)
         forecast = confirmation.after(forecast)
-        ends = zip(first_look, shortest, strict=True)
-        first_look = CostRange(*(screening + second for screening, second in ends))
+        first_look = first_look.plus(shortest)
         purpose = "the screening and the shortest confirmation"
+    if _only_resumes(run):
+        first_look = FREE
 
     limits = allowances(plan.budget, run.spending if run else None)
-    shortfall = None
-    if not _only_resumes(pending):
-        shortfall = find_shortfall(first_look, limits, purpose=purpose)
-    offered = OfferedRun(
-        name=pending.name,
-        plan=plan,
-        rounds_done=workload.rounds_done,
-        calls_made=run.spending.calls if run else 0,
-        first_look=CostRange(Amount(), Amount(), Amount())
-        if _only_resumes(pending)
-        else first_look,
-        shortfall=shortfall,
-    )
+    shortfall = find_shortfall(first_look, limits, purpose=purpose)
+    offered = OfferedRun(pending.name, plan, workload.rounds_done, first_look, shortfall)
     return offered, forecast.within(limits, _ceiling_of_plan(plan, limits))
 
 
-def _only_resumes(pending: PendingRun) -> bool:
+def _cost_of_first_look(run: Run | None, workload: Workload, costs: CallCosts) -> CostRange:
+    if run is not None and run.attempts:
+        return cost_of_next_look(run, workload)
+    return costs.of(workload.for_next_look())
+
+
+def _only_resumes(run: Run | None) -> bool:
     """Tell whether an open run has a round to decide on. No limit may keep it from its decision."""
-    run = pending.run
     if run is None or run.decision is not None:
         return False
     return run.closed or run.whole_rounds >= run.first_look
@@ -162,7 +160,8 @@ def _likely_rounds(pending: PendingRun) -> int:
     """Return the rounds that the run will probably have in all."""
     plan = pending.frozen.plan
     run = pending.run
-    if run is None or run.decision is None or not can_stop_early(plan):
+    looks_every_round = RULES[plan.rule].by_round and can_stop_early(plan)
+    if run is None or run.decision is None or not looks_every_round:
         return likely_rounds(plan)
     rows = decided_rows(run, revealed(run))
     totals = [run.whole_rounds + 1]
@@ -229,7 +228,7 @@ def _ceiling_of_plan(plan: Plan, limits: Sequence[Allowance]) -> Ceiling:
         return replace(ceiling, usd=Decimal(0))
     if ceiling.tokens is None:
         return ceiling
-    if not all(a.rates or (a.dollars and not a.traits.runs_command) for a in paid):
+    if not all(map(_has_a_price, paid)):
         # Beside max_tokens, a call without a price is not charged to max_usd.
         return replace(ceiling, usd=None)
     tables = [agent.prices for agent in paid if agent.prices]
@@ -237,6 +236,11 @@ def _ceiling_of_plan(plan: Plan, limits: Sequence[Allowance]) -> Ceiling:
         return ceiling
     dearest = max(price for table in tables for price in astuple(table) if price is not None)
     return ceiling.lowered_to(Ceiling(usd=ceiling.tokens * dearest / 10**6))
+
+
+def _has_a_price(agent: Agent) -> bool:
+    """Tell whether every call will have dollars. A plan's own command need not report any."""
+    return agent.rates is not None or (agent.dollars is not None and not agent.traits.runs_command)
 
 
 def _shortfall_of(runs: Sequence[OfferedRun], shared: Sequence[Allowance]) -> Shortfall | None:

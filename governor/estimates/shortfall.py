@@ -49,7 +49,7 @@ class Shortfall:
     def more(self) -> Decimal:
         """The least that should be allowed beyond what is spent. It is exact for calls."""
         if self.allowance.unit == "calls":
-            return self.needed
+            return Decimal(self.calls)
         return self._whole(rounded_up(self.needed * _HEADROOM + self.allowance.reserve))
 
     @property
@@ -85,19 +85,20 @@ def find_shortfall(
     is_shared: bool = False,
 ) -> Shortfall | None:
     """Return the first limit that cannot pay for these calls, even if they turn out cheap."""
-    calls = cost.low.calls
+    calls = round(cost.low.calls)
     if not calls:
         return None
     for allowance in limits:
         least = cost.low.in_unit(allowance.unit)
         if least is None:
             continue
+        needed = least
         if allowance.unit != "calls":
+            needed = cost.likely.in_unit(allowance.unit) or least
             # The last call starts while a reserve is left, and may then pass the limit.
             least = least * (calls - 1) / calls + allowance.reserve
         if least > allowance.left or not allowance.left:
-            needed = cost.likely.in_unit(allowance.unit) or least
-            return Shortfall(allowance, int(calls), needed, purpose, is_shared)
+            return Shortfall(allowance, calls, needed, purpose, is_shared)
     return None
 
 

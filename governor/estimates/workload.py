@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from governor.analysis.rules import RULES
 from governor.model.cases import Stage
 from governor.model.plan import Plan
 from governor.state.attempts import Trial
@@ -101,7 +102,8 @@ def calls_left_in(trial: Trial) -> int:
 def without_settled_arms(plan: Plan, run: Run) -> Plan:
     """Return the plan without the arms that get no more trials."""
     going = [name for name in plan.treatments if name not in run.stopped]
-    if run.decision is not None:
+    # Under any other rule, and in a screening, a higher limit resumes every arm.
+    if run.decision is not None and RULES[plan.rule].by_round and not plan.screens_sections:
         going = open_arms(run)
     if not going:
         return plan

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from governor.estimates.cost import Estimate
 from governor.estimates.offer import Offer, make_offer
-from governor.estimates.power import power_lines
 from governor.model.layout import AnyPath
 from governor.plans.load import PlanSource, load
+from governor.report.power import power_lines
 from governor.runner.approvals import why_unapproved
 from governor.runner.freezing import freeze_inputs
 from governor.runner.options import RunOptions

@@ -1,26 +1,25 @@
 """What an arm has beside skills and files, in words."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import asdict
 
-from governor.freeze.additions import TOOLS, added_by
-from governor.model.agent import Agent
+from governor.freeze.additions import TOOLS, Added, added_by
+from governor.model.agent import Agent, Overrides
 from governor.model.cases import Arm
 from governor.model.frozen import Frozen
 from governor.model.markdown import bullets, escaped, fenced
 from governor.model.plan import Plan
 from governor.seal.store import Objects
 
+_UNNAMED_SETTINGS = ("list_prices", "kind", "isolation")
+
 
 def named(arm: Arm) -> Iterator[str]:
-    """A few words for each."""
-    for key, value in asdict(arm.agent).items() if arm.agent else ():
-        if key == "prices" and value:
-            yield "its own prices"
-        elif value is not None and key not in ("list_prices", "kind", "isolation"):
-            yield f"{key} {(shlex.join(value) or 'none') if isinstance(value, tuple) else value}"
+    """Yield a few words for each thing that the arm adds."""
+    if arm.agent is not None:
+        yield from _agent_settings(arm.agent)
     if arm.system:
         yield "a system text"
     yield from (f"MCP server {name}" for name in arm.mcp)
@@ -30,43 +29,70 @@ def named(arm: Arm) -> Iterator[str]:
 
 
 def titled(plan: Plan) -> list[tuple[str, Agent]]:
-    """Each agent, with the words that follow "the" when it is spoken of."""
-    titles = {plan.role_of(name): f'"{name}" agent' for name, a in plan.arms.items() if a.agent}
+    """Return each agent, with the words that follow "the" when it is spoken of."""
+    titles = {plan.role_of(name): f'"{name}" agent' for name, arm in plan.arms.items() if arm.agent}
     return [(titles.get(role, role), agent) for role, agent in plan.agents.items()]
 
 
 def in_full(objects: Objects, frozen: Frozen) -> Iterator[str]:
-    """Markdown for an approver, with every command that a trial would start for an arm."""
+    """Yield Markdown for an approver, with every command that a trial would start for an arm."""
     for name, arm in frozen.plan.arms.items():
         if not arm.additions:
             continue
         added = added_by(objects, frozen, name)
+        lines = [*_servers(added), *_hooks(added), *_plugins(added)]
         yield f"### What {escaped(name)} adds"
-        lines = []
-        for server in added.servers:
-            how = server.connection
-            words = [*map("=".join, how.env.items()), how.command or "", *how.args]
-            where = f"is at {how.url}" if how.url else f"runs {_shown(words)}"
-            sends = (
-                f", with {', '.join(map(': '.join, how.headers.items()))}" if how.headers else ""
-            )
-            lines.append(f"{server.label} {where}{sends}")
-        for hook in added.hooks:
-            matching = f" for {hook.matcher}" if hook.matcher else ""
-            lines.append(f"{hook.label}{matching} runs {_shown(list(hook.command))}")
-        for plugin in added.plugins:
-            parts = {"skills": plugin.skills, "commands": plugin.commands, "agents": plugin.agents}
-            lines += [f"{plugin.label} has the {k} {', '.join(v)}" for k, v in parts.items() if v]
-            for event, commands in plugin.hooks.items():
-                lines += [f"{plugin.label} runs at {event}: {command}" for command in commands]
         yield bullets(line[0].upper() + line[1:] for line in lines)
         if arm.system:
-            yield from ("The system text:", fenced(arm.system))
+            yield "The system text:"
+            yield fenced(arm.system)
         for subagent in added.subagents:
             settings = "".join(f"; {key}: {value}" for key, value in subagent.settings.items())
             yield escaped(f"The subagent {subagent.name} ({subagent.description}{settings}):")
             yield fenced(subagent.prompt)
 
 
-def _shown(words: list[str]) -> str:
+def _agent_settings(overrides: Overrides) -> Iterator[str]:
+    for key, value in asdict(overrides).items():
+        if value is None or key in _UNNAMED_SETTINGS:
+            continue
+        if key == "prices":
+            yield "its own prices"
+        elif isinstance(value, tuple):
+            yield f"{key} {shlex.join(value) or 'none'}"
+        else:
+            yield f"{key} {value}"
+
+
+def _servers(added: Added) -> Iterator[str]:
+    for server in added.servers:
+        connection = server.connection
+        if connection.url:
+            line = f"{server.label} is at {connection.url}"
+        else:
+            variables = [f"{name}={value}" for name, value in connection.env.items()]
+            command = _command([*variables, connection.command or "", *connection.args])
+            line = f"{server.label} runs {command}"
+        headers = ", ".join(f"{name}: {value}" for name, value in connection.headers.items())
+        yield f"{line}, with {headers}" if headers else line
+
+
+def _hooks(added: Added) -> Iterator[str]:
+    for hook in added.hooks:
+        matching = f" for {hook.matcher}" if hook.matcher else ""
+        yield f"{hook.label}{matching} runs {_command(hook.command)}"
+
+
+def _plugins(added: Added) -> Iterator[str]:
+    for plugin in added.plugins:
+        parts = {"skills": plugin.skills, "commands": plugin.commands, "agents": plugin.agents}
+        for kind, names in parts.items():
+            if names:
+                yield f"{plugin.label} has the {kind} {', '.join(names)}"
+        for event, commands in plugin.hooks.items():
+            for command in commands:
+                yield f"{plugin.label} runs at {event}: {command}"
+
+
+def _command(words: Iterable[str]) -> str:
     return shlex.join(word.replace(TOOLS, "TOOLS") for word in words)

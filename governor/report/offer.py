@@ -7,14 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from governor.agents.protocol import Adapter, adapter_for
-from governor.estimates.cost import Estimate, Figures
+from governor.estimates.cost import Ceiling, Estimate, Figures
 from governor.estimates.offer import Offer, OfferedRun
-from governor.estimates.power import power_lines
 from governor.estimates.rounds import can_stop_early
 from governor.model.agent import Agent
 from governor.model.plan import JUDGE, Plan
+from governor.model.skill_set import Limits
 from governor.model.text import counted, one_line
-from governor.report.plan_summary import data_lines
+from governor.report.plan_summary import data_lines, design_lines, limit_lines
+from governor.report.power import power_lines
 from governor.report.wording import dollars
 
 _NAMES_SHOWN = 3
@@ -29,166 +30,77 @@ def offer_lines(offer: Offer, verbose: bool) -> list[str]:
     if not offer.runs:
         return ["Nothing needs to run, so nothing will be spent."]
     plans = [run.plan for run in offer.runs]
+    estimate = offer.estimate
+    assert estimate.most is not None
     lines = [
-        f"Runs: {_what_runs(offer)}",
-        f"Data: {_where_data_goes(plans)}",
-        f"Likely cost: {_likely_cost(offer)}{_about_subscriptions(offer)}",
-        f"At most: {most_cost(offer.estimate)}",
+        one_line(f"Runs: {_what_runs(offer.runs)}"),
+        one_line(f"Data: {' '.join(_where_data_goes(plans))}"),
+        one_line(f"Likely cost: {likely_cost(estimate, plans)} {_about_subscriptions(offer)}"),
+        one_line(f"At most: {most_cost(estimate.most, estimate)}"),
     ]
     if verbose:
         for run in offer.runs:
-            prefix = f"{run.name}: " if offer.is_set else ""
-            lines += [f"  {prefix}{line}" for line in _details(run.plan)]
-    return [line if line.startswith("  ") else one_line(line) for line in lines]
+            name = f"{run.name}: " if len(offer.runs) > 1 else ""
+            lines += [f"  {one_line(name + line)}" for line in _details(run.plan)]
+    return lines
 
 
-def likely_cost(estimate: Estimate, a_round: str = "a round") -> str:
-    """Say what a round will probably cost, how many it will probably take, and what that makes."""
-    if estimate.per_round is None or estimate.likely is None or not estimate.per_round.calls:
+def likely_cost(estimate: Estimate, plans: Sequence[Plan]) -> str:
+    """Say what a round of these plans will probably cost, how many it will take, and their total."""
+    if estimate.per_round is None or estimate.likely is None:
         return f"{cost_text(estimate)}."
+    a_round = "a round"
+    in_all = "in all"
+    if len(plans) > 1:
+        a_round = "a round of one skill"
+    elif plans[0].screens_sections:
+        a_round = "a round of the confirmation"
+        in_all = "with the screening"
     each = f"{figures_text(estimate.per_round)} {a_round}"
-    if not estimate.rounds:
-        return f"{each}, which is more than the limit allows{_basis(estimate)}."
-    rounds = counted(estimate.rounds, "round")
-    in_all = _main_figure(estimate.likely)
-    return f"{each}, and probably {rounds}: {in_all} in all{_basis(estimate)}."
+    if estimate.rounds:
+        rounds = counted(estimate.rounds, "round")
+        total = f"{_main_figure(estimate.likely)} {in_all}"
+        return f"{each}, and probably {rounds}: {total}{_basis(estimate)}."
+    if any(
+        plan.budget.max_usd or plan.budget.max_tokens or plan.budget.max_calls for plan in plans
+    ):
+        return f"{each}{_basis(estimate)}. The limit may not buy a whole round."
+    return f"{cost_text(estimate)}."
 
 
-def cost_text(estimate: Estimate) -> str:
-    """Say in a few words what something will probably cost in all."""
-    figures = estimate.likely or Figures(
-        calls=estimate.calls[1],
-        tokens=estimate.tokens[1] if estimate.tokens else None,
-        usd=estimate.usd[1] if estimate.usd else None,
-    )
-    return f"{figures_text(figures)}{_basis(estimate)}"
-
-
-def most_cost(estimate: Estimate) -> str:
+def most_cost(most: Ceiling, estimate: Estimate | None) -> str:
     """Say what cannot be passed. Where nothing bounds the dollars, say that."""
-    most = estimate.most
-    assert most is not None and most.calls is not None
-    calls = f"{counted(most.calls, 'call')}, counting retries"
+    assert most.calls is not None
+    text = f"{counted(most.calls, 'call')}, counting retries."
     limits = []
     if most.usd:
         limits.append(dollars(most.usd))
     if most.tokens is not None:
         limits.append(counted(most.tokens, "token"))
-    text = f"{calls}."
     if limits:
-        text = f"{' or '.join(limits)}, plus the calls under way when that is reached; {calls}."
+        text = f"{' or '.join(limits)}, plus any call under way when that is reached; {text}"
+    if most.usd == 0:
+        return f"{text} No money is spent."
     if most.usd is not None:
-        return text if most.usd else f"{text} No money is spent."
-    if estimate.usd is None:
-        return f"{text} Nothing limits the dollars, and their amount is unknown."
+        return text
+    if estimate is None or estimate.usd is None:
+        return f"{text} Nothing limits the dollars."
     return (
         f"{text} Nothing limits the dollars: long calls could come to {dollars(estimate.usd[1])} "
         "or more. --max-usd sets a limit."
     )
 
 
-def _what_runs(offer: Offer) -> str:
-    plans = [run.plan for run in offer.runs]
-    agents = f"on {_some(plan.agents_label for plan in plans)}"
-    judges = [plan.judge.label for plan in plans if plan.judge]
-    if judges:
-        agents += f", judged by {_some(judges)}"
-    if len(offer.runs) == 1:
-        return f"{_design(offer.runs[0])}, {agents}."
-    cases = counted(sum(len(plan.cases) for plan in plans), "case")
-    names = _some(run.name for run in offer.runs)
-    return f"{len(plans):,} skills ({names}) with {cases} in all, {agents}."
-
-
-def _design(run: OfferedRun) -> str:
-    plan = run.plan
-    cases = counted(len(plan.cases), "case")
-    if plan.slim is not None and plan.screens_sections:
-        return (
-            f"{run.name}: a screening of {len(plan.slim.sections)} sections in {len(plan.arms)} "
-            f"variants on {cases}, then a confirmation of up to {counted(plan.slim.repeats, 'round')}"
-        )
-    arms = f"{_some(plan.treatments)} against {plan.decision.baseline}"
-    rounds = counted(plan.repeats, "round")
-    if run.rounds_done:
-        left = counted(plan.repeats - run.rounds_done, "more round")
-        rounds = f"{left} after the {run.rounds_done:,} already run"
-    up_to = "up to " if can_stop_early(plan) else ""
-    return f"{run.name}: {arms}, {cases}, {up_to}{rounds}"
-
-
-def _where_data_goes(plans: Sequence[Plan]) -> str:
-    """Say what goes to each destination, and what else of this machine a trial gets."""
-    sent: dict[str, dict[str, None]] = {}
-    given: dict[str, None] = {}
-    embedded: dict[str, bool] = {}
-    for role, agent in _distinct_agents(plans):
-        if agent.traits.embedded:
-            embedded[agent.model or ""] = _adapter(agent).needs_download()
-            continue
-        destination = _adapter(agent).destination()
-        sent.setdefault(destination, {}).update(dict.fromkeys(_what_is_sent(role, agent)))
-        given.update(dict.fromkeys((*agent.env, *agent.secrets, *agent.mounts)))
-    text = "; ".join(f"{_listed(list(what))} go to {where}" for where, what in sent.items()) + "."
-    if not sent:
-        text = "nothing leaves this machine, where the model runs."
-    downloads = [model for model, is_absent in embedded.items() if is_absent]
-    if downloads:
-        text += f" {_listed(downloads)} is first downloaded from Hugging Face."
-    if given:
-        text += f" From this machine, it also gets {', '.join(given)}."
-    if any(arm.programs or arm.plugins for plan in plans for arm in plan.arms.values()):
-        text += " An arm's servers and hooks can send data anywhere."
-    return text
-
-
-def _what_is_sent(role: str, agent: Agent) -> list[str]:
-    if role == JUDGE:
-        return ["the prompts", "the outputs to judge"]
-    if agent.has_tools:
-        return ["the prompts", "the skills", "any workspace file that the agent reads"]
-    return ["the prompts", "the skills", "the cases' files"]
-
-
-def _likely_cost(offer: Offer) -> str:
-    if len(offer.runs) > 1:
-        return likely_cost(offer.estimate, "a round of one skill")
-    if offer.runs[0].plan.screens_sections:
-        text = likely_cost(offer.estimate, "a round of the confirmation")
-        return text.replace(" in all", " with the screening")
-    return likely_cost(offer.estimate)
-
-
-def _subscriptions(plans: Sequence[Plan]) -> list[str]:
-    """Return the subscriptions that would pay. An independent runner pays with its own logins."""
-    here = [plan for plan in plans if plan.approval.runner is None]
-    names = (_adapter(agent).subscription() for _, agent in _distinct_agents(here))
-    return list(dict.fromkeys(filter(None, names)))
-
-
-def _about_subscriptions(offer: Offer) -> str:
-    names = _subscriptions([run.plan for run in offer.runs])
-    if not names:
-        return ""
-    likely = offer.estimate.likely
-    tokens = f", about {counted(likely.tokens, 'token')}" if likely and likely.tokens else ""
-    return (
-        f" Your {_listed(names)} subscription is charged in its usage allowance{tokens}. The "
-        "dollars are API prices and no bill, but --max-usd counts them."
+def cost_text(estimate: Estimate) -> str:
+    """Say in a few words what something will probably cost in all."""
+    if estimate.likely is not None:
+        return f"{figures_text(estimate.likely)}{_basis(estimate)}"
+    highest = Figures(
+        calls=estimate.calls[1],
+        tokens=estimate.tokens[1] if estimate.tokens else None,
+        usd=estimate.usd[1] if estimate.usd else None,
     )
-
-
-def _adapter(agent: Agent) -> Adapter:
-    return adapter_for(agent, Path(), {})
-
-
-def _details(plan: Plan) -> Iterator[str]:
-    for line in (*data_lines(plan), *power_lines(plan)):
-        yield one_line(line)
-
-
-def _distinct_agents(plans: Sequence[Plan]) -> list[tuple[str, Agent]]:
-    return list(dict.fromkeys(pair for plan in plans for pair in plan.agents.items()))
+    return f"up to {figures_text(highest)}{_basis(estimate)}"
 
 
 def figures_text(figures: Figures) -> str:
@@ -197,6 +109,105 @@ def figures_text(figures: Figures) -> str:
     if not figures.usd and not figures.tokens:
         return calls
     return f"{_main_figure(figures)} ({calls})"
+
+
+def set_limit_line(limits: Limits, spent_calls: int) -> str:
+    """Say at what a whole set stops."""
+    most = []
+    if limits.max_usd:
+        most.append(dollars(limits.max_usd))
+    if limits.max_calls:
+        most.append(counted(limits.max_calls, "call"))
+    if not most:
+        return "The set has no limit; --max-usd or --max-calls gives it one."
+    earlier = f", counting its {counted(spent_calls, 'call')} so far" if spent_calls else ""
+    return f"The whole set stops at {' or '.join(most)}{earlier}."
+
+
+def _what_runs(runs: Sequence[OfferedRun]) -> str:
+    plans = [run.plan for run in runs]
+    agents = f"on {_some(plan.agents_label for plan in plans)}"
+    judges = [plan.judge.label for plan in plans if plan.judge]
+    if judges:
+        agents += f", judged by {_some(judges)}"
+    if len(runs) == 1:
+        return f"{_design(runs[0])}, {agents}."
+    cases = counted(sum(len(plan.cases) for plan in plans), "case")
+    names = _some(run.name for run in runs)
+    return f"{len(runs):,} skills ({names}) with {cases} in all, {agents}."
+
+
+def _design(run: OfferedRun) -> str:
+    plan = run.plan
+    cases = counted(len(plan.cases), "case")
+    if plan.slim is not None and plan.screens_sections:
+        screening = f"{len(plan.slim.sections)} sections in {len(plan.arms)} variants on {cases}"
+        rounds = counted(plan.slim.repeats, "round")
+        return f"{run.name}, a screening of {screening}, then a confirmation of up to {rounds}"
+    arms = f"{_some(plan.treatments)} against {plan.decision.baseline}"
+    rounds = counted(plan.repeats, "round")
+    if run.rounds_done:
+        left = counted(plan.repeats - run.rounds_done, "more round")
+        rounds = f"{left} after the {run.rounds_done:,} paid for"
+    up_to = "up to " if can_stop_early(plan) else ""
+    return f"{run.name} ({arms}), {cases}, {up_to}{rounds}"
+
+
+def _where_data_goes(plans: Sequence[Plan]) -> Iterator[str]:
+    """Yield what goes to each destination, then any download, and what else a trial gets."""
+    agents = _distinct_agents(plans)
+    sent: dict[str, list[str]] = {}
+    for role, agent in agents:
+        if not agent.traits.embedded:
+            sent.setdefault(_adapter(agent).destination(), []).extend(_what_is_sent(role, agent))
+    if sent:
+        yield "; ".join(f"{_listed(what)} go to {where}" for where, what in sent.items()) + "."
+    else:
+        yield "the model runs on this machine, and nothing goes to a provider."
+    downloads = [agent.model or "" for _, agent in agents if _adapter(agent).needs_download()]
+    if downloads:
+        yield f"{_listed(downloads)} is first downloaded from Hugging Face."
+    given = [name for _, agent in agents for name in (*agent.env, *agent.secrets, *agent.mounts)]
+    if given:
+        yield f"From this machine, it also gets {_listed(given)}."
+    if any(arm.programs or arm.plugins for plan in plans for arm in plan.arms.values()):
+        yield "An arm's servers and hooks can send data anywhere."
+
+
+def _what_is_sent(role: str, agent: Agent) -> list[str]:
+    if role == JUDGE:
+        return ["prompts", "outputs to be judged"]
+    if agent.has_tools:
+        return ["prompts", "skills", "any files that the agent reads"]
+    return ["prompts", "skills", "case files"]
+
+
+def _about_subscriptions(offer: Offer) -> str:
+    """Say what a subscription is charged in, if one would pay."""
+    # An independent runner pays with its own logins, which are not known here.
+    plans = [run.plan for run in offer.runs if run.plan.approval.runner is None]
+    found = (_adapter(agent).subscription() for _, agent in _distinct_agents(plans))
+    names = [name for name in found if name]
+    if not names:
+        return ""
+    likely = offer.estimate.likely
+    tokens = f"about {counted(likely.tokens, 'token')}" if likely and likely.tokens else "tokens"
+    return (
+        f"Your {_listed(names)} subscription is charged {tokens} against its usage limits. Any "
+        "dollars are API prices and not a bill, but --max-usd counts them."
+    )
+
+
+def _details(plan: Plan) -> list[str]:
+    return [*design_lines(plan), *data_lines(plan), *power_lines(plan), *limit_lines(plan)]
+
+
+def _distinct_agents(plans: Sequence[Plan]) -> list[tuple[str, Agent]]:
+    return list(dict.fromkeys(pair for plan in plans for pair in plan.agents.items()))
+
+
+def _adapter(agent: Agent) -> Adapter:
+    return adapter_for(agent, Path(), {})
 
 
 def _main_figure(figures: Figures) -> str:
@@ -210,7 +221,7 @@ def _main_figure(figures: Figures) -> str:
 
 def _basis(estimate: Estimate) -> str:
     if estimate.tokens is None and estimate.usd is None:
-        return "; the cost of a call is unknown until one has run"
+        return ", at a cost that is unknown so far"
     return f", {_BASES[estimate.basis]}"
 
 
@@ -221,7 +232,7 @@ def _some(names: Iterable[str]) -> str:
     return _listed(distinct)
 
 
-def _listed(words: Sequence[str]) -> str:
-    if len(words) == 1:
-        return words[0]
-    return f"{', '.join(words[:-1])} and {words[-1]}"
+def _listed(words: Iterable[str]) -> str:
+    """Join the distinct words as in "a, b and c"."""
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} and {last}" if others else last

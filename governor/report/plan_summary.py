@@ -1,120 +1,120 @@
-"""A plan's design, cost and data in a few lines: what is shown before anything is spent."""
+"""A plan's design, its limits and where its data goes, in sentences."""
 
-from decimal import Decimal
+from collections.abc import Iterator
 from pathlib import Path
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from governor.agents.protocol import adapter_for
-from governor.estimates.cost import estimate_in
-from governor.estimates.slim import procedure_lines
+from governor.estimates.rounds import can_stop_early
 from governor.model.plan import JUDGE, Plan
-from governor.model.records import PlanRecord
 from governor.model.text import counted
 from governor.report import additions
 from governor.report.wording import dollars, plain
-from governor.state.schedule import planned_calls
+
+_ISOLATION = {
+    "auto": "Trials run in a sandbox where the machine has one. Each records whether it did.",
+    "bubblewrap": "Trials run in a bubblewrap sandbox.",
+    "none": "Trials run with no sandbox.",
+}
 
 
-def design_lines(record: PlanRecord) -> list[str]:
-    plan, agent = record.frozen.plan, record.frozen.plan.agent
-    most = "at most " if plan.decision.sequential and plan.decision.stop_early else ""
-    lines = [
-        f"{counted(len(plan.cases), 'case')}, {counted(len(plan.arms), 'arm')} and "
-        f"{most}{counted(plan.repeats, 'round')}: {counted(len(record.trials), 'trial')}, shuffled "
-        "within each round.",
-        f"Agent: {agent.label}"
-        + (f", reasoning {agent.reasoning}" if agent.reasoning else "")
-        + ".",
-    ]
+def design_lines(plan: Plan) -> Iterator[str]:
+    """Yield what runs: the trials, the agent, what the arms add, and who reviews."""
+    agent = plan.agent
+    cases = counted(len(plan.cases), "case")
+    at_most = "at most " if can_stop_early(plan) else ""
+    rounds = f"{at_most}{counted(plan.repeats, 'round')}"
+    trials = counted(_trials_per_round(plan) * plan.repeats, "trial")
+    yield f"{cases}, {len(plan.arms)} arms and {rounds}: {trials}, shuffled within each round."
+    reasoning = f", reasoning {agent.reasoning}" if agent.reasoning else ""
+    yield f"Agent: {agent.label}{reasoning}."
     for name, arm in plan.arms.items():
-        if words := ", ".join(additions.named(arm)):
-            lines.append(f'The arm "{name}" has {words}.')
+        added = ", ".join(additions.named(arm))
+        if added:
+            yield f'The arm "{name}" has {added}.'
     if agent.has_tools:
-        lines.append(f"Isolation asked for: {agent.isolation}. Each trial records what it got.")
+        yield _ISOLATION[agent.isolation]
     elif any(arm.skills for arm in plan.arms.values()):
-        lines.append("The model gets each skill's text as its system prompt, and has no tools.")
+        yield "The model gets each skill's text as its system prompt, and has no tools."
     else:
-        lines.append("The model has no tools.")
+        yield "The model has no tools."
     if plan.review:
-        who = (
-            f"{n}, a model: {plan.judge.label}" if plan.judge and n == JUDGE else n
-            for n in plan.reviewers
-        )
-        lines.append(f"Blind review by: {'; '.join(who)}.")
-    return [*lines, *procedure_lines(plan)]
+        yield f"Blind review by: {'; '.join(_reviewer(plan, name) for name in plan.reviewers)}."
+    yield from _slim_lines(plan)
 
 
-def estimate_lines(record: PlanRecord) -> list[str]:
-    estimate = estimate_in(record)
-    return [] if estimate is None else [f"Likely cost: {estimate}."]
-
-
-def limit_line(plan: Plan) -> str:
-    """The worst case, in one line."""
+def limit_lines(plan: Plan) -> Iterator[str]:
+    """Yield the limits of a single call, what a failed one is charged, and the prices."""
     budget = plan.budget
-    _, planned, most = cost_rows(plan)[0]
-    limits = [] if budget.max_usd is None else [dollars(budget.max_usd)]
-    limits += [] if budget.max_tokens is None else [f"{budget.max_tokens:,} tokens"]
-    calls = f"Calls: {planned} planned, and {most} in the worst case"
-    if budget.max_calls is not None and budget.max_calls < sum(planned_calls(plan)):
-        calls = f"Calls: {most} in the worst case, of the {planned} that all its rounds would take"
-    if limits:
-        return f"{calls}. It stops at {' or '.join(limits)}, plus the calls then in flight."
-    return f"{calls}. No limit is set on dollars." if plan.is_paid else f"{calls}."
+    yield f"A call may take {plain(budget.call_seconds)} seconds."
+    if budget.max_seconds:
+        yield f"The run may take {plain(budget.max_seconds)} seconds."
+    retries = counted(budget.retries, "time")
+    yield f"After a fault or an interruption, a call is retried at most {retries}."
+    reserves = []
+    if budget.reserve_usd:
+        reserves.append(dollars(budget.reserve_usd))
+    if budget.reserve_tokens:
+        reserves.append(counted(budget.reserve_tokens, "token"))
+    if reserves:
+        yield f"A failed call that reports no usage is charged {' and '.join(reserves)}."
+    for title, agent in additions.titled(plan):
+        if agent.rates:
+            rates = asdict(agent.rates).items()
+            listed = ", ".join(f"{kind} {price}" for kind, price in rates if price is not None)
+            yield f"The {title}'s prices, in dollars per million tokens: {listed}."
+        if agent.list_prices:
+            yield (
+                f"Those are the list prices of {agent.list_prices.entry} in "
+                f"{agent.list_prices.table}. They apply to a call for which the provider gives no "
+                "dollar figure."
+            )
 
 
-def cost_rows(plan: Plan) -> list[tuple[str, str, str]]:
-    """The plan's own limits: "planned" is what it reserves, if no look stops it early."""
-    budget, (agent, judge) = plan.budget, planned_calls(plan)
-    calls = agent + judge
-    most = min(calls * (1 + budget.retries), budget.max_calls or 10**18)
-
-    def row(
-        name: str, reserve: Decimal | int | None, limit: Decimal | int | None
-    ) -> tuple[str, str, str]:
-        say = dollars if name == "dollars" else plain
-        return (
-            name,
-            "none reserved" if reserve is None else f"{say(reserve * calls)} reserved",
-            "no limit is set" if limit is None else f"{say(limit)}, plus the calls then in flight",
-        )
-
-    paid = [agent.rates for agent in plan.agents.values() if agent.traits.paid]
-    usd = row("dollars", budget.reserve_usd, budget.max_usd)
-    if paid and all(paid):
-        dearest = max(p for prices in paid if prices for p in astuple(prices) if p is not None)
-
-        def priced(tokens: int) -> str:
-            return f"{dollars(tokens * dearest / 10**6)} for those tokens at the dearest price"
-
-        if budget.reserve_usd is None and budget.reserve_tokens is not None:
-            usd = (usd[0], priced(budget.reserve_tokens * calls), usd[2])
-        if budget.max_usd is None and budget.max_tokens is not None:
-            usd = (usd[0], usd[1], f"{priced(budget.max_tokens)}, plus the calls then in flight")
-    return [
-        (
-            "calls",
-            f"{calls:,}" + (f" ({judge:,} of them the judge's)" if judge else ""),
-            f"{most:,}",
-        ),
-        row("tokens", budget.reserve_tokens, budget.max_tokens),
-        usd if paid else ("dollars", "none", "none"),
-    ]
-
-
-def data_lines(plan: Plan) -> list[str]:
-    lines = []
-    for name, agent in additions.titled(plan):
-        what = "the prompts and the text of each arm's skills and files"
-        if name == JUDGE:
+def data_lines(plan: Plan) -> Iterator[str]:
+    """Yield what each agent and the judge send, and to where."""
+    for title, agent in additions.titled(plan):
+        if title == JUDGE:
             what = "the tasks, the rubric, and the masked answers, diffs, files and tool calls"
         elif agent.has_tools:
             what = "the prompts, and whatever it reads of the workspaces, skills and arm files"
-        lines.append(f"The {name} sends {what} to {adapter_for(agent, Path(), {}).destination()}.")
-        if agent.env or agent.secrets or agent.mounts:
-            given = ", ".join((*agent.env, *agent.secrets, *agent.mounts))
-            lines.append(f"From the operator's machine, the {name} also gets: {given}.")
+        else:
+            what = "the prompts and the text of each arm's skills and files"
+        yield f"The {title} sends {what} to {adapter_for(agent, Path(), {}).destination()}."
+        given = ", ".join((*agent.env, *agent.secrets, *agent.mounts))
+        if given:
+            yield f"From the operator's machine, the {title} also gets: {given}."
     if any(arm.programs or arm.plugins for arm in plan.arms.values()):
-        lines.append("An arm's servers and hooks run beside its agent, and can send data anywhere.")
-    return lines
+        yield "An arm's servers and hooks run beside its agent, and can send data anywhere."
+
+
+def _trials_per_round(plan: Plan) -> int:
+    """A case that is not scored runs only in the arms that have something to activate."""
+    return sum(
+        len(plan.cases if arm.activates else plan.scored_cases) for arm in plan.arms.values()
+    )
+
+
+def _reviewer(plan: Plan, name: str) -> str:
+    if name == JUDGE and plan.judge:
+        return f"{name}, a model: {plan.judge.label}"
+    return name
+
+
+def _slim_lines(plan: Plan) -> Iterator[str]:
+    slim = plan.slim
+    if slim is None:
+        return
+    if slim.screening:
+        yield f"It confirms, on fresh trials, the slim skill that run {slim.screening} chose."
+        return
+    sections = "; ".join(f"{each.heading} (line {each.first})" for each in slim.sections)
+    yield f"It screens {len(slim.sections)} sections: {sections}."
+    half_the_margin = plain(plan.decision.margin * 50)
+    yield (
+        f"A section stays if the variants with it average {half_the_margin} points or more over "
+        "those without. One confirmation then compares the slim skill with the full one on fresh "
+        f"trials: the same cases, agent and rule, for {counted(slim.repeats, 'round')} at most. "
+        "The limits cover both runs."
+    )

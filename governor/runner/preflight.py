@@ -14,7 +14,6 @@ from governor.decision.prompts import system_prompt, task_of
 from governor.decision.starts import setup_of
 from governor.decision.text_checks import match
 from governor.estimates.call_sizes import arms_over_the_cap
-from governor.estimates.power import power_warnings
 from governor.freeze.skill_copies import SkillCopies
 from governor.model import limits
 from governor.model.calls import CheckResult
@@ -24,6 +23,7 @@ from governor.model.frozen import Frozen
 from governor.model.plan import Plan
 from governor.plans.from_skill import starter_text_in
 from governor.plans.plan_toml import DEFAULT_MODEL
+from governor.report.power import power_warnings
 from governor.report.wording import UNITS, plain
 from governor.runner.freezing import FrozenInputs
 from governor.seal.batch import Batch

@@ -86,7 +86,7 @@ def test_the_preregistration_gives_the_claim_the_costs_and_every_pin(lab):
     for part in (
         *("not a result", "pilot", "It knows the port.", "The baseline fails.", "interval/1"),
         *("Stopping:", "What data goes where", "model-7", commit, "prompt of c2"),
-        *("| calls | 8 | 24 |", "| tokens | 800 reserved | 5,000", "| dollars | $2.00 reserved"),
+        *("24 calls", "5,000 tokens", "$0.2500 and 100 tokens"),
         *record.pins.values(),
         *inputs,
     ):

@@ -5,11 +5,11 @@ from functools import partial
 from operator import eq
 from pathlib import Path
 
-from governor.estimates.skill_set import limit_line
 from governor.model.errors import ApprovalError, InputError
 from governor.model.layout import AnyPath
 from governor.model.markdown import escaped, table
 from governor.pipeline.approve import Approved, add_approval, approve
+from governor.report.offer import set_limit_line
 from governor.runner.approval_page import approval_page
 from governor.runner.folders import how_to_write
 from governor.runner.private_files import was_prepared_here
@@ -90,7 +90,7 @@ def _summary(index: Index, members: dict[str, Experiment]) -> str:
     parts = (
         "# The whole set",
         table(("skill", "to approve"), rows),
-        escaped(limit_line(index.latest.limits, spent.calls)),
+        escaped(set_limit_line(index.latest.limits, spent.calls)),
         "You sign each plan above, and any limit of the set: to raise it, they need you again.",
     )
     return "\n\n".join(parts) + "\n"
