@@ -4,9 +4,11 @@ They say what will run, where the data goes, what it will probably cost, and the
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import ROUND_UP, Decimal
 from pathlib import Path
 
 from governor.agents.protocol import Adapter, adapter_for
+from governor.estimates.amounts import rounded_up
 from governor.estimates.cost import Ceiling, Estimate, Figures
 from governor.estimates.offer import Offer, OfferedRun
 from governor.estimates.rounds import can_stop_early
@@ -16,9 +18,9 @@ from governor.model.skill_set import Limits
 from governor.model.text import counted, one_line
 from governor.report.plan_summary import data_lines, design_lines, limit_lines
 from governor.report.power import power_lines
-from governor.report.wording import dollars
 
 _NAMES_SHOWN = 3
+_CENT = Decimal("0.01")
 _BASES = {
     "history": "going by earlier calls",
     "size": "a guess from the size of the inputs",
@@ -74,7 +76,7 @@ def most_cost(most: Ceiling, estimate: Estimate | None) -> str:
     text = f"{counted(most.calls, 'call')}, counting retries."
     limits = []
     if most.usd:
-        limits.append(dollars(most.usd))
+        limits.append(_dollars(most.usd))
     if most.tokens is not None:
         limits.append(counted(most.tokens, "token"))
     if limits:
@@ -86,7 +88,7 @@ def most_cost(most: Ceiling, estimate: Estimate | None) -> str:
     if estimate is None or estimate.usd is None:
         return f"{text} Nothing limits the dollars."
     return (
-        f"{text} Nothing limits the dollars: long calls could come to {dollars(estimate.usd[1])} "
+        f"{text} Nothing limits the dollars: long calls could come to {_dollars(estimate.usd[1])} "
         "or more. --max-usd sets a limit."
     )
 
@@ -115,7 +117,7 @@ def set_limit_line(limits: Limits, spent_calls: int) -> str:
     """Say at what a whole set stops."""
     most = []
     if limits.max_usd:
-        most.append(dollars(limits.max_usd))
+        most.append(_dollars(limits.max_usd))
     if limits.max_calls:
         most.append(counted(limits.max_calls, "call"))
     if not most:
@@ -213,10 +215,18 @@ def _adapter(agent: Agent) -> Adapter:
 def _main_figure(figures: Figures) -> str:
     """Return the dollars, or where those tell nothing the tokens, or else the calls."""
     if figures.usd:
-        return f"about {dollars(figures.usd)}"
+        return f"about {_dollars(figures.usd)}"
     if figures.tokens:
         return f"about {counted(figures.tokens, 'token')}"
     return counted(figures.calls, "call")
+
+
+def _dollars(amount: Decimal) -> str:
+    """Return dollars in cents, or a small amount in two digits. It never rounds down."""
+    cents = amount.quantize(_CENT, ROUND_UP)
+    if amount >= 10 * _CENT or amount == cents:
+        return f"${cents:,}"
+    return f"${rounded_up(amount):f}"
 
 
 def _basis(estimate: Estimate) -> str:

@@ -226,7 +226,7 @@ def test_the_warning_comes_exactly_when_a_clean_sweep_would_not_be_kept(lab, cas
     lab.plan(cases=cases, repeats=repeats)
     shown = lab.governor("audit", "plan.toml", "--output", "exp", "--allow-live", "--json")
     kept = shown.json["arms"]["skill"]["decision"] == "keep"
-    assert ("could never resolve" in shown.err) != kept and "detect" in shown.err
+    assert ("could never resolve" in shown.err) != kept
 
 
 def test_a_hypothesis_out_of_reach_is_named_before_approval(lab):

@@ -20,8 +20,8 @@ def printed(text):
 @pytest.mark.parametrize(
     ("rule", "repeats", "budget"),
     [
-        ("sequential/1", 8, "max_calls = 5"),
-        ("interval/1", 2, "max_calls = 11"),
+        ("sequential/1", 8, "max_calls = 12"),
+        ("interval/1", 2, "max_calls = 13"),
     ],
 )
 def test_the_printed_command_gets_the_answer(lab, rule, repeats, budget):
@@ -64,7 +64,7 @@ def test_a_cost_that_blocked_calls_left_unknown_is_not_blamed_on_prices(lab):
 def test_the_likely_cost_of_the_command_is_within_its_limit(lab):
     with chat_server(endpoint()) as server:
         chat = f'kind = "chat"\nmodel = "gpt-4o"\nbase_url = "{server.url}"'
-        lab.plan(agent=chat, repeats=9, tables=SEQUENTIAL + "[budget]\nmax_usd = 0.0001")
+        lab.plan(agent=chat, repeats=9, tables=SEQUENTIAL + "[budget]\nmax_usd = 0.0015")
         (step,) = lab.audit(status=3)["next"]
     words = printed(step["command"])
     assert step["estimate"]["usd"][1] == float(words[words.index("--max-usd") + 1])

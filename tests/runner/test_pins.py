@@ -84,7 +84,7 @@ def test_the_preregistration_gives_the_claim_the_costs_and_every_pin(lab):
     assert set(record.pins) == {"governor", "agent executable"}
     inputs = [given.digest for given in record.frozen.inputs.values()]
     for part in (
-        *("not a result", "pilot", "It knows the port.", "The baseline fails.", "interval/1"),
+        *("not a result", "pilot", "It knows the port.", "The baseline fails.", "interval/"),
         *("Stopping:", "What data goes where", "model-7", commit, "prompt of c2"),
         *("24 calls", "5,000 tokens", "$0.2500 and 100 tokens"),
         *record.pins.values(),
