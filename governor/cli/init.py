@@ -78,9 +78,11 @@ def _next_step(written: "Written", is_drafted: bool) -> str:
 
 
 def _show_offer(offer: "DraftOffer") -> None:
+    from governor.report.offer import cost_text
+
     sent = counted(len(offer.files), "file")
     say(f"The draft sends {sent} of the skill to {offer.destination}.", err=True)
-    say(f"Likely cost: {offer.estimate}.", err=True)
+    say(f"Likely cost: {cost_text(offer.estimate)}.", err=True)
     warn(offer.warnings)
 
 

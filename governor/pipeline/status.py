@@ -95,7 +95,7 @@ def status(
         isolation=run.isolation,
         stale=stale,
         changes=tuple(changes),
-        next=tuple(_next(opened, run)),
+        next=tuple(_next_steps(opened, run)),
         head=opened.head,
     )
 
@@ -190,19 +190,20 @@ def _with_earlier_version_of(run: Run, today: Frozen) -> Frozen:
     return replace(today, inputs=inputs)
 
 
-def _next(experiment: Experiment, run: Run) -> list[str]:
+def _next_steps(experiment: Experiment, run: Run) -> list[str]:
+    """Return what someone can do next with the run."""
     if run.decision is not None:
         return _after_decision(experiment, run)
     where = experiment.flags(run)
+    unapproved = None if run.closed else why_unapproved(run, "agent")
+    if unapproved:
+        return [f"{unapproved}: run `governor approve {where}`"]
     if is_zip(experiment.folder):
-        if not run.closed and (why := why_unapproved(run, "agent")):
-            return [f"{why}: run `governor approve {where}`"]
         return [how_to_write(experiment.folder)]
     if not run.closed:
-        why = why_unapproved(run, "agent")
-        return [f"{why}: run `governor approve {where}`" if why else f"run `governor run {where}`"]
-    waiting = awaited(experiment, run) if run.plan.review and not run.imported else []
-    return waiting or [f"run `governor decide {where}`"]
+        return [f"run `governor run {where}`"]
+    reviews = awaited(experiment, run) if run.plan.review and not run.imported else []
+    return reviews or [f"run `governor decide {where}`"]
 
 
 def _after_decision(experiment: Experiment, run: Run) -> list[str]:

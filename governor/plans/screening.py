@@ -18,7 +18,7 @@ from governor.model.study import Analysis
 from governor.model.text import as_text, counted
 from governor.plans.load import LoadedPlan, PlanSource, load
 from governor.plans.plan_toml import completed
-from governor.seal.store import Batch
+from governor.seal.batch import Batch
 from governor.seal.tree import lookup, walk
 
 

@@ -24,7 +24,7 @@ from governor.plans.differences import differences, pin_differences
 from governor.plans.written import keys_in
 from governor.runner.freezing import STATED, FrozenInputs, pins_of
 from governor.runner.private_files import origin_of
-from governor.seal.store import Batch
+from governor.seal.batch import Batch
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment
 

@@ -13,7 +13,7 @@ from governor.model.frozen import Frozen
 from governor.plans.load import LoadedPlan
 from governor.plans.plan_search import PLAN_FILE
 from governor.runner.private_files import Origin
-from governor.seal.store import Batch
+from governor.seal.batch import Batch
 from governor.trial.host import Agents, HostPaths
 
 STATED = "stated"

@@ -137,6 +137,26 @@ def test_a_known_provider_is_never_given_anothers_prices():
     assert tiered == governor.Prices(*map(Decimal, ("3", "15", "0.3", "3.75")))
 
 
+@pytest.mark.parametrize(
+    ("model", "host", "entry"),
+    [
+        ("claude-sonnet-5-6", "api.anthropic.com", "anthropic/claude-sonnet-5-6"),
+        ("anthropic/claude-sonnet-4-5", "gateway.example", "anthropic/claude-sonnet-4-5"),
+        ("anthropic/claude-sonnet-4-5", "localhost:4000", "anthropic/claude-sonnet-4-5"),
+        ("deepseek/deepseek-r1", "gateway.example", "deepseek/deepseek-r1"),
+        ("deepseek-r1:8b", "localhost:11434", None),
+        ("deepseek-r1", "127.0.0.1:8000", None),
+        ("deepseek/deepseek-r1", "[::1]:1234", None),
+        ("openai/gpt-oss-20b", "192.168.1.9:1234", None),
+        ("deepseek-chat", "host.docker.internal", None),
+        ("deepseek-chat", "ollama:11434", None),
+    ],
+)
+def test_a_gateways_model_has_a_list_price_and_a_local_one_has_none(model, host, entry):
+    listed = price_list.look_up(model, f"https://{host}/v1")
+    assert (listed and listed.entry) == entry
+
+
 def test_every_flag_is_reproduced_and_a_new_table_changes_nothing(lab, server, monkeypatch):
     skill(lab, file="skill/checks/mine.json")
     flags = shlex.split("--max-usd 5 --max-calls 90 --goal not-worse --margin 0.2 --cost tokens")
