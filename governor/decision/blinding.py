@@ -20,11 +20,12 @@ class Placement(NamedTuple):
     arms: dict[str, str]
 
     def trial(self, label: str) -> str:
+        """Return the id of the trial whose output has this label."""
         return str(Slot(self.case, self.arms[label], self.repeat))
 
 
 def layout(run: Run, items: Items, key: bytes, reviewer: str) -> list[Placement]:
-    """The reviewer's items, in the order shown.
+    """Return the reviewer's items, in the order shown.
 
     An item holds every arm's finished output for one case and round. Showing pairs instead would
     repeat the baseline's output, and so give it away.
@@ -32,15 +33,16 @@ def layout(run: Run, items: Items, key: bytes, reviewer: str) -> list[Placement]
     Items with the same n arms are dealt into blocks of n. Each block takes every rotation of its
     own order, so each arm is in each position equally often. Each reviewer is one rotation on.
     """
-    turn = run.plan.reviewers.index(reviewer)
-    placements, groups = [], defaultdict(list)
+    rotation = run.plan.reviewers.index(reviewer)
+    placements = []
+    groups = defaultdict(list)
     for (case, number), arms in items.items():
         groups[arms].append(f"{case}/{number}")
     for arms, rounds in groups.items():
         for index, name in enumerate(shuffled(rounds, key, "deal")):
             block, place = divmod(index, len(arms))
             order = shuffled(arms, key, "labels", *arms, block)
-            shift = (place + turn) % len(arms)
+            shift = (place + rotation) % len(arms)
             labels = dict(zip(ascii_uppercase, order[shift:] + order[:shift], strict=False))
             case, _, repeat = name.rpartition("/")
             # The letter keeps a spreadsheet from reading an id such as 12e4 as a number.
@@ -50,21 +52,25 @@ def layout(run: Run, items: Items, key: bytes, reviewer: str) -> list[Placement]
 
 
 def revealed(run: Run) -> bytes | None:
+    """Return the run's blinding secret, if its decision has revealed it."""
     return bytes.fromhex(run.decision.secret) if run.decision and run.decision.secret else None
 
 
 def packet_key(secret: bytes, number: int) -> bytes:
-    """Each later packet has a key of its own, so that its labels follow no earlier pattern."""
+    """Return a packet's key. Each has its own, so that its labels follow no earlier pattern."""
     return derive(secret, "packet", number) if number else secret
 
 
 def key_of_packet(run: Run, packet: SealedPacket, secret: bytes | None) -> bytes | None:
-    """`secret` is that of the run's present part. Each earlier part has revealed its own."""
+    """Return the key of a sealed packet, or None while its secret is unknown.
+
+    `secret` is the one in force since the last extension. Each earlier one has been revealed.
+    """
     if packet.part < len(run.earlier):
         secret = revealed(run.earlier[packet.part])
-    return secret and packet_key(secret, packet.number)
+    return packet_key(secret, packet.number) if secret else None
 
 
 def subjects(item: str, labels: Iterable[str], singly: bool) -> list[str]:
-    """The judge's calls on an item: one for each output, or one for each order."""
+    """Return the names of the judge's calls on an item: one for each output, or one for each order."""
     return [f"{item}/{part}" for part in (labels if singly else range(JUDGE_ORDERS))]

@@ -1,4 +1,4 @@
-"""The controls as the judge sees them, and whether it told them apart."""
+"""Whether the judge told its controls apart: an unrelated answer, and the expected one."""
 
 import re
 from fractions import Fraction
@@ -30,6 +30,7 @@ class Graded(NamedTuple):
 
     @property
     def share(self) -> Fraction:
+        """The share that passed, or 0 where none was asked."""
         return Fraction(self.passed, self.asked or 1)
 
 
@@ -48,7 +49,8 @@ class Calibration(NamedTuple):
     @property
     def fault(self) -> str | None:
         """A code for why the judge cannot be trusted, or None if it can."""
-        unrelated, expected = self.unrelated, self.expected
+        unrelated = self.unrelated
+        expected = self.expected
         if 2 * self.answered <= self.planned:
             return "unreadable" if self.planned else None
         gap = expected.share - unrelated.share
@@ -59,44 +61,58 @@ class Calibration(NamedTuple):
 
 
 def graded_controls(run: Run) -> list[tuple[Control, Judgement]]:
+    """Return each control that the judge has answered, with its answer."""
     said = {judgement.item: judgement for record in run.controls for judgement in record.items}
     return [(each, said[each.subject]) for each in controls_of(run.plan) if each.subject in said]
 
 
 def is_telling(line: str) -> bool:
-    """Whether an unrelated answer should fail this line of a checklist."""
+    """Return whether an unrelated answer should fail this line of a checklist."""
     return not _MET_BY_ANYTHING.search(line)
 
 
 def calibration_of(run: Run) -> Calibration | None:
-    """None where the plan has no controls, or some are still to be asked."""
-    planned, graded = len(controls_of(run.plan)), graded_controls(run)
+    """Return how the judge did, or None if the plan has no controls or some are still to be asked."""
+    planned = len(controls_of(run.plan))
     if not planned or run.unasked_controls:
         return None
-    marks: dict[str, list[bool]] = {"unrelated": [], "expected": []}
-    asked, met = set[str](), set[str]()
+    graded = graded_controls(run)
+    passes: dict[str, list[bool]] = {"unrelated": [], "expected": []}
+    asked_of_unrelated = set[str]()
+    met_by_unrelated = set[str]()
     for control, judgement in graded:
-        if len(control.shows) == 1:
-            lines, said = control.case.questions, judgement.checklist.get("A", {})
-            telling = [number for number, line in lines.items() if is_telling(line.text)]
-            marks[control.shows[0]] += [bool(said.get(number)) for number in telling]
-            if control.shows == ("unrelated",):
-                asked |= {line.text for line in lines.values()}
-                met |= {lines[number].text for number in telling if said.get(number)}
-        else:
-            first, second = (_standing(judgement, label) for label in "AB")
-            marks[control.shows[0]].append(first > second)
-            marks[control.shows[1]].append(second > first)
-    unrelated, expected = (Graded(sum(own), len(own)) for own in marks.values())
-    lenient = len(met) == 1 or 4 * sum(map(_is_not_english, asked)) > len(asked)
-    return Calibration(planned, len(graded), unrelated, expected, lenient)
+        if len(control.shows) == 2:
+            first = _merit(judgement, "A")
+            second = _merit(judgement, "B")
+            passes[control.shows[0]].append(first > second)
+            passes[control.shows[1]].append(second > first)
+            continue
+        (kind,) = control.shows
+        for number, line in control.case.questions.items():
+            is_met = bool(judgement.checklist.get("A", {}).get(number))
+            if is_telling(line.text):
+                passes[kind].append(is_met)
+            if kind == "unrelated":
+                asked_of_unrelated.add(line.text)
+                if is_met and is_telling(line.text):
+                    met_by_unrelated.add(line.text)
+    foreign = sum(map(_is_not_english, asked_of_unrelated))
+    return Calibration(
+        planned=planned,
+        answered=len(graded),
+        unrelated=Graded(sum(passes["unrelated"]), len(passes["unrelated"])),
+        expected=Graded(sum(passes["expected"]), len(passes["expected"])),
+        lenient=len(met_by_unrelated) == 1 or 4 * foreign > len(asked_of_unrelated),
+    )
 
 
 def _is_not_english(line: str) -> bool:
     return any(sign.isalpha() and not sign.isascii() for sign in line)
 
 
-def _standing(judgement: Judgement, label: str) -> Fraction:
+def _merit(judgement: Judgement, label: str) -> Fraction:
+    """Return a number that is higher for the output that the judge thought better."""
     if judgement.winner:
         return -Fraction(judgement.ranks.get(label, 0))
-    return sum((Fraction(m or 0) for m in judgement.scores.get(label, {}).values()), Fraction(0))
+    scores = judgement.scores.get(label, {}).values()
+    return sum((Fraction(score or 0) for score in scores), Fraction(0))

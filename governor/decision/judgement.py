@@ -1,4 +1,4 @@
-"""Reads one reviewer's word on one item, however it was spelled, and checks it against the item."""
+"""Reads one reviewer's verdict on one item, however it was spelled, and checks it against the item."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -15,11 +15,10 @@ T = TypeVar("T")
 _TIES = ("TIE", "TIED", "DRAW", "EQUAL", "SAME", "=")
 _NOTHING = ("NONE", "NULL", "UNKNOWN", "UNSURE", "N/A", "?", "-")
 _UNSEEN = ("UNSEEN", "NOTSEEN", "CANNOTSEE", "CANNOTTELL", "UNKNOWN")
-_TEXTS = ("supported_scope", "correctable_hypothesis", "notes")
 
 
 def by_name(given: object, known: Iterable[str], what: str) -> dict[str, object]:
-    """An object's values under their known names, whatever the letter case. Blanks are dropped."""
+    """Return an object's values under their known names, whatever the letter case. Blanks are dropped."""
     if _blank(given):
         return {}
     if not isinstance(given, Mapping):
@@ -39,54 +38,62 @@ def by_name(given: object, known: Iterable[str], what: str) -> dict[str, object]
 def read_judgement(
     given: object, packet: Packet, item: Item, unseen: bool = False
 ) -> Judgement | None:
-    """None for an item left blank. Raises ValueError for one that is wrong or half done.
+    """Return the judgement of one item, or None if it was left blank.
 
-    With `unseen`, a checklist's answer may say that the work could not be seen.
+    Raise ValueError for one that is wrong or half done. With `unseen`, a checklist's answer
+    may say that the work could not be seen.
     """
     fields = by_name(given, Judgement.__struct_fields__, "key")
 
+    labels = list(item.outputs)
+
     def per_output(key: str, read: Callable[[object], T]) -> dict[str, T]:
-        values = {k: read(v) for k, v in by_name(fields.get(key), item.outputs, "output").items()}
-        return {label: values[label] for label in item.outputs if values.get(label)}
+        given = by_name(fields.get(key), labels, "output")
+        values = {label: read(value) for label, value in given.items()}
+        return {label: values[label] for label in labels if values.get(label)}
 
-    def marks(value: object) -> dict[str, Decimal | None]:
-        return {
-            k: _mark(v, packet) for k, v in by_name(value, packet.dimensions, "dimension").items()
-        }
+    def optional(key: str, read: Callable[[str], T]) -> T | None:
+        return read(str(fields[key])) if key in fields else None
 
-    def answers(value: object) -> dict[str, bool | None]:
-        if isinstance(value, list):
-            value = {str(index): answer for index, answer in enumerate(value, 1)}
-        return {
-            line: None if unseen and _word(str(said)) in _UNSEEN else yes_or_no(str(said))
-            for line, said in by_name(value, item.checklist, "line").items()
-        }
-
-    def flags(value: object) -> tuple[str, ...]:
-        names = value if isinstance(value, list) else re.split("[,;|]", str(value))
-        nothing = set(_NOTHING) - {flag.upper() for flag in packet.flags}
-        named = {str(n): True for n in names if not _blank(n) and _word(str(n)) not in nothing}
-        raised = by_name(named, packet.flags, "flag")
-        return tuple(flag for flag in packet.flags if flag in raised)
-
-    winner, guess, material = map(fields.get, ("winner", "baseline_guess", "material_improvement"))
-    scope, hypothesis, notes = (str(fields.get(key, "")).strip() for key in _TEXTS)
     judgement = Judgement(
         item=item.id,
-        winner=None if winner is None else _ranking(str(winner), list(item.outputs)),
-        scores=per_output("scores", marks),
-        flags=per_output("flags", flags),
-        checklist=per_output("checklist", answers),
-        baseline_guess=None if guess is None else _guess(str(guess), list(item.outputs)),
-        material_improvement=None if material is None else yes_or_no(str(material)),
-        supported_scope=_text(scope),
-        correctable_hypothesis=_text(hypothesis),
-        notes=_text(notes),
+        winner=optional("winner", lambda winner: _ranking(winner, labels)),
+        scores=per_output("scores", lambda value: _scores(value, packet)),
+        flags=per_output("flags", lambda value: _flags(value, packet)),
+        checklist=per_output("checklist", lambda value: _answers(value, item, unseen=unseen)),
+        baseline_guess=optional("baseline_guess", lambda guess: _guess(guess, labels)),
+        material_improvement=optional("material_improvement", yes_or_no),
+        supported_scope=optional("supported_scope", _text) or "",
+        correctable_hypothesis=optional("correctable_hypothesis", _text) or "",
+        notes=optional("notes", _text) or "",
     )
     if not (judgement.winner or judgement.scores or judgement.checklist):
         return None
     _require_complete(judgement, packet, item)
     return judgement
+
+
+def _scores(given: object, packet: Packet) -> dict[str, Decimal | None]:
+    scores = by_name(given, packet.dimensions, "dimension")
+    return {name: _score(score, packet) for name, score in scores.items()}
+
+
+def _answers(given: object, item: Item, *, unseen: bool) -> dict[str, bool | None]:
+    if isinstance(given, list):
+        given = {str(number): answer for number, answer in enumerate(given, 1)}
+    answers: dict[str, bool | None] = {}
+    for line, answer in by_name(given, item.checklist, "line").items():
+        is_unseen = unseen and _word(str(answer)) in _UNSEEN
+        answers[line] = None if is_unseen else yes_or_no(str(answer))
+    return answers
+
+
+def _flags(given: object, packet: Packet) -> tuple[str, ...]:
+    names = given if isinstance(given, list) else re.split("[,;|]", str(given))
+    no_flag = set(_NOTHING) - {flag.upper() for flag in packet.flags}
+    named = [str(name) for name in names if not _blank(name) and _word(str(name)) not in no_flag]
+    raised = by_name(dict.fromkeys(named, True), packet.flags, "flag")
+    return tuple(flag for flag in packet.flags if flag in raised)
 
 
 def _require_complete(judgement: Judgement, packet: Packet, item: Item) -> None:
@@ -107,7 +114,7 @@ def _require_complete(judgement: Judgement, packet: Packet, item: Item) -> None:
 
 
 def _ranking(given: str, labels: list[str]) -> str:
-    """In its sealed form, such as "B>A=C"."""
+    """Return a winner or a ranking in its sealed form, such as "B>A=C"."""
     text = _word(given)
     if text in _TIES:
         return "=".join(labels)
@@ -115,9 +122,9 @@ def _ranking(given: str, labels: list[str]) -> str:
         return ">".join([text, *(label for label in labels if label != text)])
     tiers = [sorted(tier.split("=")) for tier in text.split(">")]
     if sorted(label for tier in tiers for label in tier) != labels:
-        forms = (
-            " or ".join(labels) if len(labels) <= 2 else f'a ranking such as "{">".join(labels)}"'
-        )
+        forms = " or ".join(labels)
+        if len(labels) > 2:
+            forms = f'a ranking such as "{">".join(labels)}"'
         raise ValueError(f'winner "{given}" must be {forms}, or "tie"')
     return ">".join(map("=".join, tiers))
 
@@ -127,23 +134,25 @@ def _word(given: str) -> str:
 
 
 def _guess(given: str, labels: list[str]) -> str | None:
-    if (label := _word(given)) in _NOTHING:
+    label = _word(given)
+    if label in _NOTHING:
         return None
     if label not in labels:
         raise ValueError(f'baseline_guess "{given}" must be one of {", ".join(labels)}, or blank')
     return label
 
 
-def _mark(given: object, packet: Packet) -> Decimal:
-    mark, (low, high) = number(str(given)), packet.scale
-    if not low <= mark <= high:
+def _score(given: object, packet: Packet) -> Decimal:
+    score = number(str(given))
+    low, high = packet.scale
+    if not low <= score <= high:
         raise ValueError(f"the score {given} is off the scale of {low} to {high}")
-    return mark
+    return score
 
 
 def _text(text: str) -> str:
-    """JSON can spell half a character, which UTF-8 cannot."""
-    return text.encode(errors="replace").decode()
+    """Return the text trimmed, and without the half characters that JSON can spell."""
+    return text.strip().encode(errors="replace").decode()
 
 
 def _blank(value: object) -> bool:

@@ -25,7 +25,10 @@ class Reading(NamedTuple):
     labels: dict[str, str]
 
     def lead(self, arm: str, other: str) -> Fraction | None:
-        ours, theirs = (self.judgement.ranks.get(self.labels.get(a, "")) for a in (arm, other))
+        """Return +1 if the arm was ranked above the other, −1 if below, and 0 for a tie."""
+        ranks = self.judgement.ranks
+        ours = ranks.get(self.labels.get(arm, ""))
+        theirs = ranks.get(self.labels.get(other, ""))
         if ours is None or theirs is None:
             return None
         return Fraction((ours < theirs) - (ours > theirs))
@@ -66,18 +69,18 @@ class Reviews:
         }
         places = {}
         for sealed in run.packets:
-            twins = sealed.record.identical
-            self._twins |= {trial: group for group in twins for trial in group}
+            for group in sealed.record.identical:
+                self._twins |= dict.fromkeys(group, group)
             for reviewer, digest in sealed.record.packets.items():
-                own = _placements(run, sealed, secret, reviewer)
-                places[digest] = sealed, {placement.item: placement for placement in own}
+                placements = _placements(run, sealed, secret, reviewer)
+                places[digest] = sealed, {placement.item: placement for placement in placements}
         for record in run.verdicts:
             wanted = corrections or not isinstance(record, CorrectionRecord)
             if wanted and (before is None or record.seq < before):
                 self._add(run, record, *places[record.packet])
         for item, by_reviewer in self.readings.items():
-            both = run.plan.judge and not run.covering[item].singly
-            if both and len(by_reviewer.get(JUDGE, ())) != JUDGE_ORDERS:
+            needs_both_orders = run.plan.judge and not run.covering[item].singly
+            if needs_both_orders and len(by_reviewer.get(JUDGE, ())) != JUDGE_ORDERS:
                 by_reviewer.pop(JUDGE, None)
 
     def _add(
@@ -87,40 +90,44 @@ class Reviews:
         sealed: SealedPacket,
         places: dict[str, Placement],
     ) -> None:
+        """Apply one record to the readings. `places` has its packet's items by id."""
         low, high = self._review.scale
         by_judge = isinstance(record, VerdictRecord) and record.call is not None
         reveal = run.earlier[sealed.part].decision if sealed.part < len(run.earlier) else None
         withdrawn = record.withdrawn if isinstance(record, CorrectionRecord) else ()
         for judgement in (*record.items, *map(Judgement, withdrawn)):
-            if (place := places.get(judgement.item)) is None:
+            place = places.get(judgement.item)
+            if place is None:
                 raise EvidenceError("mapping", f"{record.file}: no item {judgement.item} exists")
-            marks = [m for scores in judgement.scores.values() for m in scores.values()]
-            if any(mark is not None and not low <= mark <= high for mark in marks):
+            scores = [score for each in judgement.scores.values() for score in each.values()]
+            if any(score is not None and not low <= score <= high for score in scores):
                 raise EvidenceError("malformed", f"{record.file}: a score is off the scale")
             is_replaced = run.covering[place.case, place.repeat] is not sealed
-            if is_replaced or (reveal and record.seq > reveal.seq and not by_judge):
+            is_late = reveal is not None and record.seq > reveal.seq and not by_judge
+            if is_replaced or is_late:
                 continue
             if judgement.item in withdrawn:
                 self.readings[place.case, place.repeat].pop(record.reviewer, None)
                 continue
             reading = Reading(judgement, {arm: label for label, arm in place.arms.items()})
-            own = self.readings[place.case, place.repeat].setdefault(record.reviewer, [])
+            readings = self.readings[place.case, place.repeat].setdefault(record.reviewer, [])
             if isinstance(record, VerdictRecord) and by_judge and not sealed.singly:
-                own.insert(0 if record.start in self._first_order else len(own), reading)
-            elif by_judge and own:
-                own[0] = reading._replace(judgement=_joined(own[0].judgement, judgement))
+                readings.insert(0 if record.start in self._first_order else len(readings), reading)
+            elif by_judge and readings:
+                readings[0] = reading._replace(judgement=_joined(readings[0].judgement, judgement))
             else:
-                own[:] = [reading]
+                readings[:] = [reading]
 
     def of(self, slot: Slot) -> dict[str, list[Reading]]:
+        """Return each reviewer's readings of the item that holds this trial."""
         return self.readings.get((slot.case, slot.repeat), {})
 
     def twins(self, slot: Slot) -> list[str]:
-        """The arms, this one among them, whose outputs reviewers could not tell apart."""
+        """Return the arms, this one among them, whose outputs reviewers could not tell apart."""
         return [name.split("/")[-2] for name in self._twins.get(str(slot), ())] or [slot.arm]
 
     def preferences(self, slot: Slot, against: str | None = None) -> dict[str, Fraction]:
-        """As each reviewer said it: +1 for this arm, −1 for the baseline, 0 for a tie.
+        """Return each reviewer's preference: +1 for this arm, −1 for the baseline, 0 for a tie.
 
         The judge prefers an output only if it does so in both orders.
         """
@@ -129,7 +136,7 @@ class Reviews:
         return {reviewer: Fraction(int(lead)) for reviewer, lead in leads.items()}
 
     def preference(self, slot: Slot) -> Fraction | None:
-        """The reviewers' mean. Identical outputs tie, and share how they fared against a third."""
+        """Return the mean preference. Identical outputs tie, and fare alike against a third."""
         if self._baseline in self.twins(slot):
             return Fraction(0)
         return _mean_or_none(
@@ -140,15 +147,15 @@ class Reviews:
         )
 
     def material(self, slot: Slot) -> bool:
-        """Whether all saw a material benefit. One that favours the baseline is none of this arm's."""
+        """Return whether every reviewer saw a material difference, and none for the baseline."""
         return self._baseline not in self.twins(slot) and all(
             reading.judgement.material_improvement and reading.lead(slot.arm, self._baseline) != -1
-            for own in self.of(slot).values()
-            for reading in own
+            for readings in self.of(slot).values()
+            for reading in readings
         )
 
     def values(self, slot: Slot, value: Value, arms: Sequence[str] = ()) -> dict[str, Fraction]:
-        """As each reviewer said it, of this output or as the mean of these arms' outputs."""
+        """Return each reviewer's value for this output, or their mean over these arms' outputs."""
         arms = arms or [slot.arm]
         return _by_reviewer(
             self.of(slot),
@@ -156,22 +163,23 @@ class Reviews:
         )
 
     def value(self, slot: Slot, value: Value) -> Fraction | None:
-        """The reviewers' mean. Identical outputs share the mean of what they were given."""
+        """Return the reviewers' mean value. Identical outputs share the mean of what they got."""
         return _mean_or_none(self.values(slot, value, self.twins(slot)).values())
 
     def rubric(self, judgement: Judgement, label: str) -> Fraction | None:
-        """The mean of the dimensions, scaled to [0, 1]."""
-        marks = [dimension(name)(judgement, label) for name in self._review.dimensions]
-        total, (low, high) = _mean_of_all(marks), self._review.scale
-        return None if total is None else (total - low) / (high - low)
+        """Return the mean of the dimensions, scaled to [0, 1]."""
+        scores = [dimension(name)(judgement, label) for name in self._review.dimensions]
+        average = _mean_of_all(scores)
+        low, high = self._review.scale
+        return None if average is None else (average - low) / (high - low)
 
 
 def unasked_subjects(run: Run, secret: bytes) -> list[tuple[SealedPacket, set[str]]]:
-    """The judge's questions that are still open, by packet."""
+    """Return the judge's questions that are still open, by packet."""
     left = defaultdict[int, set[str]](set)
     for sealed, _, subject in _unasked(run, secret):
         left[sealed.number].add(subject)
-    return [(run.packets[number], own) for number, own in left.items()]
+    return [(run.packets[number], names) for number, names in left.items()]
 
 
 def _unasked(run: Run, secret: bytes | None) -> Iterator[tuple[SealedPacket, Placement, str]]:
@@ -190,24 +198,33 @@ def _placements(
 
 
 def _joined(one: Judgement, other: Judgement) -> Judgement:
-    keys = ("checklist", "reasons", "scores", "flags")
-    return replace(one, **{key: getattr(one, key) | getattr(other, key) for key in keys})
+    """Return one judgement of an item from those of two of its outputs."""
+    return replace(
+        one,
+        checklist=one.checklist | other.checklist,
+        reasons=one.reasons | other.reasons,
+        scores=one.scores | other.scores,
+        flags=one.flags | other.flags,
+    )
 
 
 def dimension(name: str) -> Value:
+    """Return the value that is an output's score on this dimension."""
+
     def value(judgement: Judgement, label: str) -> Fraction | None:
-        mark = judgement.scores.get(label, {}).get(name)
-        return None if mark is None else Fraction(mark)
+        score = judgement.scores.get(label, {}).get(name)
+        return None if score is None else Fraction(score)
 
     return value
 
 
 def flag(name: str) -> Value:
+    """Return the value that is 1 for an output with this flag, and else 0."""
     return lambda judgement, label: Fraction(name in judgement.flags.get(label, ()))
 
 
 def recall(questions: Iterable[str]) -> Value:
-    """The share of these checklist lines that were answered yes."""
+    """Return the value that is the share of these checklist lines that were answered yes."""
     numbers = list(questions)
 
     def value(judgement: Judgement, label: str) -> Fraction | None:
@@ -218,16 +235,17 @@ def recall(questions: Iterable[str]) -> Value:
 
 
 def _by_reviewer(
-    readings: dict[str, list[Reading]], values: Callable[[Reading], list[Fraction | None]]
+    by_reviewer: dict[str, list[Reading]], values: Callable[[Reading], list[Fraction | None]]
 ) -> dict[str, Fraction]:
     means = {
-        reviewer: _mean_of_all([value for reading in own for value in values(reading)])
-        for reviewer, own in readings.items()
+        reviewer: _mean_of_all([value for reading in readings for value in values(reading)])
+        for reviewer, readings in by_reviewer.items()
     }
     return {reviewer: value for reviewer, value in means.items() if value is not None}
 
 
 def _mean_of_all(values: list[Fraction | None]) -> Fraction | None:
+    """Return the mean, or None if any value is missing."""
     known = [value for value in values if value is not None]
     return _mean_or_none(known) if len(known) == len(values) else None
 

@@ -1,12 +1,13 @@
-"""The fields of a verdict. A judge of format 1 is asked in these words, so they never change."""
+"""The fields of a verdict, as a person's forms describe them and leave them blank."""
 
 from governor.model.review import Item, Packet
 
 
 def instructions(packet: Packet) -> list[str]:
-    """What a verdict must say, in the words of its fields."""
+    """Return a line on each field that a verdict on this packet has."""
     most = max((len(item.outputs) for item in packet.items), default=2)
-    (low, high), lines = packet.scale, []
+    low, high = packet.scale
+    lines = []
     if packet.asks == "preference":
         form = '"A" or "B"' if most <= 2 else 'a ranking of all the outputs, such as "B>A=C"'
         lines.append(f'winner: {form}, or "tie".')
@@ -14,7 +15,7 @@ def instructions(packet: Packet) -> list[str]:
         lines += [
             "material_improvement: true if the difference would matter to whoever set the task.",
             "supported_scope: if it is material, the kind of task for which that holds.",
-            "correctable_hypothesis: optional; one specific change that would mend the weaker one.",
+            "correctable_hypothesis: optional; one specific change that would fix the weaker one.",
         ]
     if packet.dimensions:
         need = "" if packet.asks == "rubric" else "optional; "
@@ -28,6 +29,7 @@ def instructions(packet: Packet) -> list[str]:
 
 
 def blank_item(packet: Packet, item: Item) -> dict[str, object]:
+    """Return the fields of a verdict on one item, with nothing filled in."""
     blank: dict[str, object] = {}
     if packet.asks == "preference":
         blank["winner"] = None

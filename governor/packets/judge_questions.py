@@ -180,7 +180,7 @@ def _about_the_winner(*, is_screen: bool) -> Iterator[TemplateLine]:
         yield TemplateLine(
             '- "material_improvement": true if the difference would matter to whoever set the task.\n'
             '- "supported_scope": if it is material, the kind of task for which that holds.\n'
-            '- "correctable_hypothesis": one specific change that would mend the weaker one, or "".'
+            '- "correctable_hypothesis": one specific change that would fix the weaker one, or "".'
         )
 
 

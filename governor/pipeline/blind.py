@@ -3,20 +3,21 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from governor.decision.blinding import key_of_packet, layout
 from governor.model import limits
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
 from governor.model.records import PacketRecord
-from governor.model.review import Leak, Packet
+from governor.model.review import Packet
 from governor.model.text import one_line
+from governor.packets.leaks import leaks_of
+from governor.report.sections.blinding import blinding_caution
 from governor.runner.deciding import require_closed
 from governor.runner.judging import TEMPLATES, folder_of, seal_packets
 from governor.runner.private_files import secret_of, was_prepared_here
 from governor.runner.signing_key import Key
 from governor.runner.writer import Writer, writing
+from governor.seal.digests import digest_of
 from governor.seal.files import read_regular
 from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round
@@ -25,10 +26,12 @@ from governor.verifier.experiment import packet_of
 
 @dataclass(frozen=True)
 class Blinded:
-    """`packets` gives each reviewer's folder. `masked` and `flagged` count the leak scan's finds.
+    """The result of `blind`.
 
-    `telling` has, for each reviewer, the items that may still give an arm away. `problems` says
-    which files could not be shown whole, and which views failed.
+    `packets` gives each reviewer's folder. `masked` counts the masks in the outputs, and `flagged`
+    the words left in them that may tell an arm. `telling` has, for each reviewer, the items with
+    either, and `caution` counts their outputs. `problems` says which files could not be shown
+    whole, and which views failed.
     """
 
     run_id: str
@@ -39,12 +42,16 @@ class Blinded:
     head: str
     telling: dict[str, list[str]] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
+    caution: str | None = None
 
 
 def blind(
     experiment: AnyPath = ".", *, run_id: str | None = None, close: bool = False, key: Key = None
 ) -> Blinded:
-    """Blinding again changes nothing: the labels come from the secret that the plan fixed."""
+    """Seal a packet for each reviewer, or restore the files of the packets that are sealed already.
+
+    With `close`, a run that is still open is closed first.
+    """
     with writing(experiment, key) as writer:
         run = writer.run(run_id)
         if is_judged_by_round(run.plan) and not (run.packet and run.closed):
@@ -57,53 +64,54 @@ def blind(
         number = len(run.packets) - 1
         folders = {name: writer.folder / folder_of(run, number, name) for name in record.packets}
         return Blinded(
-            run.id,
-            folders,
-            len(first.items),
-            record.masked,
-            record.flagged,
-            writer.head,
-            _telling(writer, run),
-            _problems(first),
+            run_id=run.id,
+            packets=folders,
+            items=len(first.items),
+            masked=record.masked,
+            flagged=record.flagged,
+            head=writer.head,
+            telling=_telling_items(writer, run),
+            problems=_file_problems(first),
+            caution=blinding_caution(writer.store, run, by_arm=run.decision is not None),
         )
 
 
-def _telling(writer: Writer, run: Run) -> dict[str, list[str]]:
+def _telling_items(writer: Writer, run: Run) -> dict[str, list[str]]:
+    """Return each reviewer's items with a mask or a flag. Only the secret's holder can tell."""
     sealed = run.packets[-1]
-    if not (sealed.record.flagged and was_prepared_here(writer, run)):
+    leaks = leaks_of(writer.store, sealed) or []
+    trials = {leak.trial for leak in leaks if leak.action != "removed"}
+    if not (trials and was_prepared_here(writer, run)):
         return {}
-    leaks = msgspec.json.decode(
-        writer.store.read(sealed.record.leaks, limits.PACKET_BYTES), type=list[Leak]
-    )
-    flagged = {leak.trial for leak in leaks if leak.action == "flagged"}
     key = key_of_packet(run, sealed, secret_of(writer, run))
     assert key is not None
-    return {
-        reviewer: [
-            place.item
-            for place in layout(run, sealed.items, key, reviewer)
-            if flagged.intersection(map(place.trial, place.arms))
-        ]
-        for reviewer in sealed.record.packets
-    }
+    items = {}
+    for reviewer in sealed.record.packets:
+        places = layout(run, sealed.items, key, reviewer)
+        items[reviewer] = [at.item for at in places if trials.intersection(map(at.trial, at.arms))]
+    return items
 
 
-def _problems(packet: Packet) -> tuple[str, ...]:
+def _file_problems(packet: Packet) -> tuple[str, ...]:
+    problems = set()
     outputs = (output for item in packet.items for output in item.outputs.values())
-    files = [file for output in outputs for file in output.shown or () if file.written]
-    found = {f"{file.path}: {file.problem}" for file in files if file.problem}
-    found |= {f"{f.path}, view {v.name}: {v.problem}" for f in files for v in f.views if v.problem}
-    return tuple(one_line(problem, 400) for problem in sorted(found))
+    for file in (file for output in outputs for file in output.shown or ()):
+        if file.written and file.problem:
+            problems.add(f"{file.path}: {file.problem}")
+        for view in file.views:
+            if view.problem:
+                problems.add(f"{file.path}, view {view.name}: {view.problem}")
+    return tuple(one_line(problem, 400) for problem in sorted(problems))
 
 
 def restore_templates(writer: Writer, run: Run) -> None:
-    """A template that was filled in where it lay goes back to blank, once its verdict is sealed."""
+    """Make each template blank again that was filled in where it lay, once its verdict is sealed."""
+    sealed = {verdict.source for verdict in run.verdicts}
     for path in run.packet.derived if run.packet else ():
-        if path.endswith(TEMPLATES) and (place := writer.folder / path).is_file():
-            with writer.store.batch() as batch:
-                now = batch.put(read_regular(place, limits.PACKET_BYTES))
-            if any(verdict.source == now for verdict in run.verdicts):
-                writer.rewrite(path)
+        place = writer.folder / path
+        is_template = path.endswith(TEMPLATES) and place.is_file()
+        if is_template and digest_of(read_regular(place, limits.PACKET_BYTES)) in sealed:
+            writer.rewrite(path)
 
 
 def _seal_packets(writer: Writer, run: Run, close: bool) -> PacketRecord:

@@ -42,7 +42,8 @@ def check_review(experiment: Experiment, run: Run, coverage: Coverage) -> Iterat
             coverage.count("packet", Gap.WITHHELD)
     if losses.by_arm:
         # A count by arm would tell a reviewer whose outputs have the marks.
-        coverage.notes.append(f"{run.id}'s reviewers lost {losses.text(run.decision is not None)}")
+        lost = losses.text(by_arm=run.decision is not None)
+        coverage.notes.append(f"hidden from the reviewers of {run.id} ({lost})")
     yield from check_judge(experiment, run, coverage)
 
 
@@ -81,6 +82,8 @@ def _check_packets(
         )
         if found != wanted:
             raise ValueError("it does not show this run's outputs")
+        if sum(len(group) - 1 for group in record.identical) > _repeated_outputs(packet):
+            raise ValueError("it calls more outputs identical than are")
         if key is not None:
             by_trial = _by_trial(run, sealed, key, packet, blanks)
             if outputs and by_trial != outputs:
@@ -105,6 +108,12 @@ def _check_packets(
 def _unlabelled(item: Item, outputs: list[WorkShown]) -> Hashable:
     """Return what can be compared of an item while its id and its labels are secret."""
     return encode(replace(item, id="", outputs={})), frozenset(Counter(outputs).items())
+
+
+def _repeated_outputs(packet: Packet) -> int:
+    """Return how many outputs equal an earlier one of their item."""
+    by_item = (list(item.outputs.values()) for item in packet.items)
+    return sum(each in outputs[:index] for outputs in by_item for index, each in enumerate(outputs))
 
 
 def _by_trial(

@@ -79,15 +79,16 @@ class Losses:
         self.by_arm = defaultdict[str, Counter[str]](Counter)
 
     def add(self, trial: Trial, spans: Spans) -> None:
+        """Count the spans of one of the trial's texts."""
         lost = self.by_arm[trial.slot.arm]
         for span in spans:
             lost[span.kind] += span.size
 
     def text(self, by_arm: bool) -> str:
+        """Return the losses in words, either for each arm or in sum."""
         if not by_arm:
             return _loss_text(sum(self.by_arm.values(), Counter()))
-        arms = sorted(self.by_arm.items())
-        return " and ".join(f"of {arm} {_loss_text(lost)}" for arm, lost in arms)
+        return "; ".join(f"{arm}: {_loss_text(lost)}" for arm, lost in sorted(self.by_arm.items()))
 
 
 def _loss_text(lost: Counter[str]) -> str:
@@ -95,7 +96,7 @@ def _loss_text(lost: Counter[str]) -> str:
     parts = [f"{counted(lost[kind], 'byte')} {word}" for kind, word in words.items() if lost[kind]]
     if lost["unlisted"]:
         parts.append(f"{counted(lost['unlisted'], 'changed file')} not listed")
-    return f"({', '.join(parts)})" if parts else "(nothing)"
+    return ", ".join(parts) or "nothing"
 
 
 class SourceCheck:
@@ -206,7 +207,7 @@ class SourceCheck:
                 continue
             hunks = data[len(header) :]
             if hunks == NOT_COMPARED:
-                self._coverage.count("file's diff", Gap.NOT_TEXT)
+                self._coverage.count("diff", Gap.NOT_TEXT)
                 changed.remove((old, new))
                 return
             try:
@@ -217,7 +218,7 @@ class SourceCheck:
             if result == content_of(self._objects, new):
                 signs = Counter(line[:1] for line in lines_of(hunks))
                 self._line_counts[trial.id, patch.path] = (signs[b"+"], signs[b"-"])
-                self._coverage.count("file's diff")
+                self._coverage.count("diff")
                 changed.remove((old, new))
                 return
         raise ValueError(f"the patch of {patch.path}: {fault}")

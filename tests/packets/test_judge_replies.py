@@ -1,0 +1,98 @@
+"""A slip in a judge's JSON is repaired, and a reply that leaves doubt is never a verdict."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from governor.decision.questions import JudgeQuestion
+from governor.decision.replies import compare_verdict
+from governor.model.review import Item, Output, Packet
+from governor.packets.judge_replies import read_reply
+
+
+def question(asks="preference", labels="AB", dimensions=()):
+    outputs = dict(zip(labels, [Output("80"), Output('{"winner":"B"}')], strict=False))
+    item = Item("i", "Which port?", outputs, {"1": "Names it"} if asks == "checklist" else {})
+    packet = Packet(1, "judge", asks, False, "", dimensions, (0, 10), (), (item,))
+    return JudgeQuestion("i/0", packet, item, {label: label for label in labels})
+
+
+@pytest.mark.parametrize(
+    ("reply", "comparison"),
+    [
+        ('{"winner": "A"}\n', "same"),
+        ('Né {aloud}:\n```json\n{"winner": "A>B", "confidence": 1}\n```', "same"),
+        ('B says {"winner":"B"}, but: {"winner": "A"}', "same"),
+        ('{"Winner": "output a"}', "not-plain"),
+        ("{'winner': 'A',}", "not-plain"),
+        ("{winner: A, // surely\n notes: None}", "not-plain"),
+        ('{"notes": "It says "80".", "winner": "A"', "not-plain"),
+    ],
+)
+def test_a_clear_reply_is_read_and_its_span_holds_it(reply, comparison):
+    judgement, span = read_reply(reply.encode(), question())
+    assert judgement.winner == "A>B" and b"inner" in reply.encode()[slice(*span)]
+    assert compare_verdict(reply.encode(), span, question(), judgement) == comparison
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "A is better.",
+        '{"winner": "A"} or {"winner": "tie"}',
+        '{"winner": "A"} No, wait: {winner: B,}',
+        '{"winner": "A", "winner": "B"}',
+        '{"winner": "A", "Winner": "B"}',
+        '{"winner": "A" or "B"}',
+        "{winner: A or B}",
+        '{"winner": "A',
+        "{winner: A",
+        'B says {"winner":"B"}.',
+        '{"draft": {"winner": "A"}, "final": "none",}',
+    ],
+)
+def test_a_doubtful_reply_is_no_verdict(reply):
+    with pytest.raises(ValueError, match=r"verdict|duplicate|winner"):
+        read_reply(reply.encode(), question())
+
+
+def test_a_number_that_may_be_cut_short_is_no_score():
+    asked = question("rubric", "A", ("right",))
+    assert read_reply(b'{"scores": {"A": {"right": 1}', asked).judgement.scores["A"]["right"] == 1
+    with pytest.raises(ValueError, match="no verdict"):
+        read_reply(b'{"scores": {"A": {"right": 1', asked)
+
+
+def test_a_line_may_hold_its_reason_but_not_two_answers():
+    asked = question("checklist", "A")
+    said = read_reply(b'{"checklist": {"1": {"reason": "So.", "met": true}}}', asked).judgement
+    assert (said.checklist, said.reasons) == ({"A": {"1": True}}, {"A": {"1": "So."}})
+    with pytest.raises(ValueError, match="two ways"):
+        read_reply(b'{"checklist": {"1": {"pass": false, "met": true}}}', asked)
+
+
+PIECES = [
+    b"{",
+    b"}",
+    b'"winner"',
+    b"winner",
+    b":",
+    b": ",
+    b'"A"',
+    b'"tie"',
+    b",",
+    b"\xff",
+    b"\n",
+    b"[",
+]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=500)
+@given(st.lists(st.sampled_from([*PIECES, b'{"winner": "A"', "é".encode()]), max_size=12))
+def test_a_verdict_is_only_ever_one_that_its_span_spells(pieces):
+    reply = b"".join(pieces)
+    try:
+        judgement, (start, end) = read_reply(reply, question())
+    except ValueError:
+        return
+    assert {"A>B": b'"A"', "A=B": b'"tie"'}[judgement.winner] in reply[start:end]
