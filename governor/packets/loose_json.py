@@ -1,7 +1,7 @@
 """Finds the JSON objects in a model's reply, and repairs the slips that leave no doubt.
 
-It repairs commas, quotes, comments, Python's words and brackets left open. Libraries that repair
-JSON go further and guess: they read `{"winner": "A" or "B"}` as a vote for one of the two.
+It repairs commas, quotes, comments, Python's words and brackets left open. json-repair goes
+further and guesses: even in its strict mode it reads `{"winner": "A", "winner": "B"}` as B.
 """
 
 import json

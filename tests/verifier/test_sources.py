@@ -215,7 +215,7 @@ def test_each_arms_loss_is_reported_and_the_sources_go_with_the_packet(lab, audi
     text = governor.verify(lab.exp).lines["recomputation"].text
     assert "baseline: nothing" in text and "skill: 64 bytes removed, 138 bytes masked" in text
     assert "4 verdicts" in text and "2 diffs" in text
-    assert "skill 2 of 2" in json.dumps(audited)
+    assert "| skill | 2 | 2 |" in (lab.exp / "runs/main/decision/decision.md").read_text()
     pending = Simulator(lab.exp)
     pending.records.pop()
     text = governor.verify(pending.write("pending", new_signer())).lines["recomputation"].text
