@@ -7,7 +7,8 @@ from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
 from governor.analysis.exact import mean, root_up, t_quantile, total
-from governor.analysis.pairs import ONE, ZERO, Grid, flat
+from governor.analysis.pairs import ONE, ZERO, Grid, Ratio, flat
+from governor.analysis.pairs import Interval as Interval
 
 T = TypeVar("T")
 
@@ -27,11 +28,6 @@ class MeanEstimate(NamedTuple):
     def half_width(self, tail: Fraction = TAIL) -> Fraction:
         """Return the half-width of the interval that leaves out `tail` on each side."""
         return root_up(t_quantile(tail, self.degrees) ** 2 * self.variance)
-
-
-class Interval(NamedTuple):
-    low: Fraction
-    high: Fraction
 
 
 @dataclass(frozen=True)
@@ -112,21 +108,6 @@ def _by_size(groups: Iterable[Sequence[T]]) -> dict[int, list[Sequence[T]]]:
     for group in groups:
         by_size.setdefault(len(group), []).append(group)
     return by_size
-
-
-class Ratio(NamedTuple):
-    """A cost ratio ρ, the factor g of its interval, and whether unknown costs were filled in."""
-
-    value: Fraction
-    spread: Fraction | None
-    filled: bool = False
-
-    @property
-    def interval(self) -> Interval | None:
-        """The interval from ρ/g to ρ·g."""
-        if self.spread is None:
-            return None
-        return Interval(self.value / self.spread, self.value * self.spread)
 
 
 def cost_ratio(costs: Grid, design: Design) -> Ratio | None:

@@ -1,4 +1,4 @@
-"""The unit of analysis: one case in one round, in the baseline and in one other arm."""
+"""The unit of analysis, which is one case in one round of two arms, and the figures made of it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
@@ -40,6 +40,28 @@ def _gain(pair: Pair, missing_baseline: Fraction, missing_treatment: Fraction) -
 @lru_cache(maxsize=4096)  # Scores take few values, and fractions are slow.
 def _difference(first: tuple[int, int], second: tuple[int, int]) -> Fraction:
     return Fraction(*first) - Fraction(*second)
+
+
+class Interval(NamedTuple):
+    """The two ends of an interval."""
+
+    low: Fraction
+    high: Fraction
+
+
+class Ratio(NamedTuple):
+    """A cost ratio ρ, the factor g of its interval, and whether unknown costs were filled in."""
+
+    value: Fraction
+    spread: Fraction | None
+    filled: bool = False
+
+    @property
+    def interval(self) -> Interval | None:
+        """The interval from ρ/g to ρ·g."""
+        if self.spread is None:
+            return None
+        return Interval(self.value / self.spread, self.value * self.spread)
 
 
 Grid = Mapping[str, Sequence[Pair]]

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
-from governor.analysis.estimate import Interval
 from governor.analysis.exact import root_up
-from governor.analysis.pairs import ONE, ZERO
+from governor.analysis.pairs import ONE, ZERO, Interval
 
 _Z_SQUARED = Fraction("1.959963985") ** 2
 

@@ -5,181 +5,252 @@ from fractions import Fraction
 from itertools import chain
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from governor.analysis.contrast import Cell, Contrast, Inference, Sampling, Sides
-from governor.analysis.estimate import Interval
 from governor.analysis.exact import decimal, decimal_up
-from governor.analysis.pairs import ONE, ZERO
+from governor.analysis.pairs import ONE, ZERO, Interval
 from governor.analysis.proportions import holm
-from governor.decision.measures import SCORE, cases_of, reader_for, scale_of
+from governor.decision.measures import SCORE, cases_of, measure_named, reader_for, scale_of
 from governor.decision.rows import Rows
+from governor.decision.soundness import Soundness, is_checked, mostly_failed, without_pairs
 from governor.model.cases import Case
 from governor.model.plan import Plan
 from governor.model.study import Hypothesis, Status, Tested
 from governor.seal.digests import key_of
 from governor.state.schedule import Slot
 
-_DRAWS = 10_000_000
+_MOST_DRAWS = 10_000_000
 _FEWEST_RESAMPLES = 999
-_LONGEST_RATIO = 10**12
+_LARGEST_DENOMINATOR = 10**12
 
 _Values = Mapping[str, tuple[list[Fraction | None], ...]]
+"""By case: the arm's values round by round, and those of the arm that it is compared with."""
 
 
 class _Examined(NamedTuple):
+    """A hypothesis's figures, before Holm's correction. `inference` is None if it is untestable."""
+
     estimate: Fraction | None
-    finding: Inference | None
+    inference: Inference | None
     observations: int
     missing: int
 
 
-def test_hypotheses(rows: Rows) -> tuple[Tested, ...]:
-    """A hypothesis that could not be tested stays in Holm's family, with p = 1."""
+def sound_hypotheses(soundness: Soundness, rows: Rows) -> tuple[Tested, ...]:
+    """Test the hypotheses. One is inconclusive if the two arms that it compares were unsound."""
+    tested = test_hypotheses(rows)
+    if not is_checked(rows.run):
+        return tested
+    sound = []
+    for hypothesis, outcome in zip(rows.plan.hypotheses, tested, strict=True):
+        cause = _unsound_cause(soundness, rows, hypothesis, outcome)
+        sound.append(replace(outcome, status="inconclusive", reason=cause) if cause else outcome)
+    return tuple(sound)
+
+
+def _unsound_cause(
+    soundness: Soundness, rows: Rows, hypothesis: Hypothesis, outcome: Tested
+) -> str | None:
     plan = rows.plan
-    if not plan.hypotheses:
-        return ()
+    arm = hypothesis.arm
+    versus = hypothesis.versus or plan.decision.baseline
+    fault = soundness.fault_in(arm, versus)
+    if fault or outcome.status == "inconclusive":
+        return fault
+
+    mixed = soundness.mixed_pairs(arm, versus)
+    unjudged: list[Slot] = []
+    if _reads_verdicts(plan, hypothesis):
+        for name in (arm, versus):
+            unjudged += soundness.absent_reviewers(rows, name)
+    for cause, slots in (("models-differ", mixed), ("reviewer-absent", unjudged)):
+        if slots:
+            rows = without_pairs(rows, slots, versus, keep_costs=slots is unjudged)
+            statuses = {tested.id: tested.status for tested in test_hypotheses(rows)}
+            if statuses[outcome.id] != outcome.status:
+                return cause
+    return "mostly-failed" if mostly_failed(rows, (arm, versus), plan.repeats) else None
+
+
+def _reads_verdicts(plan: Plan, hypothesis: Hypothesis) -> bool:
+    if plan.decision.reviewed and SCORE in hypothesis.measures:
+        return True
+    measures = [measure_named(plan, name) for name in hypothesis.measures]
+    return any(measure and measure.source == "review" for measure in measures)
+
+
+def test_hypotheses(rows: Rows) -> tuple[Tested, ...]:
+    """Test each of the plan's hypotheses. An untestable one stays in Holm's family, with p = 1."""
+    plan = rows.plan
     sampling = Sampling(resamples_for(plan), key_of("analysis", plan.seed))
-    examined = {h.id: _examine(rows, h, sampling) for h in plan.hypotheses}
-    family = {h.id: examined[h.id].finding for h in plan.hypotheses if h.sign is not None}
+    examined = {each.id: _examine(rows, each, sampling) for each in plan.hypotheses}
+    family = {each.id: examined[each.id].inference for each in plan.hypotheses if each.has_p}
     p_values = [found.p if found and found.p else ONE for found in family.values()]
     adjusted = dict(zip(family, holm(p_values), strict=True))
     return tuple(
-        _tested(plan, h, examined[h.id], adjusted.get(h.id), sampling) for h in plan.hypotheses
+        _tested(plan, each, examined[each.id], adjusted.get(each.id)) for each in plan.hypotheses
     )
 
 
 def resamples_for(plan: Plan) -> int:
-    """A large study gets fewer than the plan asks for, which bounds the time to verify it."""
-    affordable = max(_FEWEST_RESAMPLES, _DRAWS // max(1, plan.tested_values))
+    """Return how many resamples to draw. A large study gets fewer, to bound the time to verify."""
+    affordable = max(_FEWEST_RESAMPLES, _MOST_DRAWS // max(1, plan.tested_values))
     return min(plan.analysis.resamples, affordable)
 
 
 def groups_of(plan: Plan, hypothesis: Hypothesis, imported: bool = False) -> list[list[Case]]:
-    """The cases that have its measures: those with `tag`, and then any with `versus_tag`."""
-    having = [{case.id for case in cases_of(plan, m, imported)} for m in hypothesis.measures]
-    cases = [case for case in plan.cases if all(case.id in ids for ids in having)]
-    return [[case for case in cases if tag in case.tags] for tag in hypothesis.tags] or [cases]
+    """Return the cases that have its measures: one group, or one for each of its tags."""
+    cases = list(plan.cases)
+    for name in hypothesis.measures:
+        measured = {case.id for case in cases_of(plan, name, imported)}
+        cases = [case for case in cases if case.id in measured]
+    if not hypothesis.tags:
+        return [cases]
+    return [[case for case in cases if tag in case.tags] for tag in hypothesis.tags]
 
 
 def is_paired(plan: Plan, hypothesis: Hypothesis) -> bool:
+    """Return whether it tests a preference, whose two values in a round are one observation."""
     return plan.decision.score == "preference" and SCORE in hypothesis.measures
 
 
 def width_of(plan: Plan, hypothesis: Hypothesis) -> Fraction | None:
-    """How far apart two trials' values can be, where the measures have a scale."""
-    scales = [scale for name in hypothesis.measures if (scale := scale_of(plan, name))]
-    if len(scales) < len(hypothesis.measures):
-        return None
-    return sum((scale.high - scale.low for scale in scales), ZERO)
+    """Return how far apart two trials' values can be, or None if a measure has no scale."""
+    width = ZERO
+    for name in hypothesis.measures:
+        scale = scale_of(plan, name)
+        if scale is None:
+            return None
+        width += scale.high - scale.low
+    return width
 
 
 def _examine(rows: Rows, hypothesis: Hypothesis, sampling: Sampling) -> _Examined:
-    plan, groups = rows.plan, groups_of(rows.plan, hypothesis, rows.imported)
-    cases, columns, testable = list(chain(*groups)), [], True
+    plan = rows.plan
+    groups = groups_of(plan, hypothesis, rows.imported)
+    cases = list(chain(*groups))
+    by_measure = []
+    is_testable = True
     for name in hypothesis.measures:
-        cells, fillable = _filled(_values(rows, hypothesis, name, cases), scale_of(plan, name))
-        columns.append(cells)
-        testable &= fillable
-    sides = columns[0]
+        values = _values(rows, hypothesis, name, cases)
+        scale = scale_of(plan, name)
+        by_measure.append(_cells(values, scale))
+        is_testable = is_testable and (scale is not None or _few_are_missing(values))
+    sides = by_measure[0]
     if hypothesis.versus_measure:
-        sides = {
-            case: Sides(
-                *(list(map(Cell.less, *both)) for both in zip(own, columns[1][case], strict=True))
-            )
-            for case, own in sides.items()
-        }
+        sides = {case: first.less(by_measure[1][case]) for case, first in sides.items()}
+
     contrast = Contrast(
-        [[sides[case.id] for case in group] for group in groups],
-        width_of(plan, hypothesis),
-        is_paired(plan, hypothesis),
-        hypothesis.stratified,
+        groups=[[sides[case.id] for case in group] for group in groups],
+        width=width_of(plan, hypothesis),
+        paired=is_paired(plan, hypothesis),
+        stratified=hypothesis.stratified,
     )
-    finding = None
-    if testable and contrast.estimate is not None:
-        finding = contrast.find(plan.analysis.tail, hypothesis.sign, sampling)
-    known = [cell.known for own in sides.values() for cell in chain(*own)]
-    return _Examined(contrast.estimate, finding, len(known), known.count(False))
+    inference = None
+    if is_testable and contrast.estimate is not None:
+        inference = contrast.infer(plan.analysis.tail, hypothesis.sign, sampling)
+    known = [cell.known for case in sides.values() for cell in chain(*case)]
+    return _Examined(contrast.estimate, inference, len(known), known.count(False))
 
 
 def _values(rows: Rows, hypothesis: Hypothesis, name: str, cases: list[Case]) -> _Values:
-    """By case: the arm's values, and those of the arm that it is compared with.
-
-    The tests need as many of each case, so they read the rounds that all these cases have.
-    """
+    """Return a measure's values in the rounds that all these cases have: a test needs as many."""
     plan = rows.plan
     rounds = min((rows.rounds_of(case.id, plan.repeats) for case in cases), default=plan.repeats)
-    if name == SCORE and is_paired(plan, hypothesis):
-        pairs = {
-            case.id: [rows.pair(Slot(case.id, hypothesis.arm, n + 1)) for n in range(rounds)]
-            for case in cases
-        }
-        return {c: ([p.treatment for p in ps], [p.baseline for p in ps]) for c, ps in pairs.items()}
-    arms, read = (
-        (hypothesis.arm, hypothesis.versus or plan.decision.baseline),
-        reader_for(rows, name),
-    )
-    return {case.id: tuple(read.values(case, arm, rounds) for arm in arms) for case in cases}
+    if name != SCORE or not is_paired(plan, hypothesis):
+        arms = (hypothesis.arm, hypothesis.versus or plan.decision.baseline)
+        reader = reader_for(rows, name)
+        return {case.id: tuple(reader.values(case, arm, rounds) for arm in arms) for case in cases}
+    values = {}
+    for case in cases:
+        slots = [Slot(case.id, hypothesis.arm, repeat) for repeat in range(1, rounds + 1)]
+        pairs = list(map(rows.pair, slots))
+        values[case.id] = ([pair.treatment for pair in pairs], [pair.baseline for pair in pairs])
+    return values
 
 
-def _filled(values: _Values, scale: Interval | None) -> tuple[dict[str, Sides], bool]:
-    """Without a scale, the extremes that were seen stand in, for up to a tenth of the values."""
-    every = [value for sides in values.values() for value in chain(*sides)]
-    known = [value for value in every if value is not None]
-    gap = Cell(
-        *(scale or Interval(min(known, default=ZERO), max(known, default=ZERO))), known=False
-    )
-    cells = {
-        case: Sides(*([gap if v is None else Cell(v, v) for v in side] for side in sides))
-        for case, sides in values.items()
-    }
-    return cells, scale is not None or len(known) * 10 >= len(every) * 9
+def _all_of(values: _Values) -> list[Fraction | None]:
+    return [value for sides in values.values() for value in chain(*sides)]
+
+
+def _few_are_missing(values: _Values) -> bool:
+    every = _all_of(values)
+    return sum(value is None for value in every) * 10 <= len(every)
+
+
+def _cells(values: _Values, scale: Interval | None) -> dict[str, Sides]:
+    """Return the values as cells. A missing one spans the scale, or else the values seen."""
+    known = [value for value in _all_of(values) if value is not None]
+    span = scale or Interval(min(known, default=ZERO), max(known, default=ZERO))
+    missing = Cell(span.low, span.high, known=False)
+
+    def cells(side: list[Fraction | None]) -> list[Cell]:
+        return [missing if value is None else Cell(value, value) for value in side]
+
+    return {case: Sides(*map(cells, sides)) for case, sides in values.items()}
 
 
 def _tested(
-    plan: Plan, hypothesis: Hypothesis, examined: _Examined, p_holm: Fraction | None, how: Sampling
+    plan: Plan, hypothesis: Hypothesis, examined: _Examined, p_holm: Fraction | None
 ) -> Tested:
-    estimate, found, observations, missing = examined
-    status: Status
-    if found is None:
-        status, reason = "inconclusive", "no-data" if estimate is None else "too-many-missing"
-    else:
-        significant = p_holm is not None and p_holm <= Fraction(plan.analysis.alpha)
-        status, reason = _outcome(hypothesis, found, significant)
-    p = found.p if found else None
-    short = found and found.exact and p and p.denominator <= _LONGEST_RATIO
-    return Tested(
+    untested = Tested(
         id=hypothesis.id,
+        status="inconclusive",
+        reason="no-data" if examined.estimate is None else "too-many-missing",
+        estimate=None if examined.estimate is None else decimal(examined.estimate),
+        observations=examined.observations,
+        missing=examined.missing,
+    )
+    inference = examined.inference
+    if inference is None:
+        return untested
+    is_significant = p_holm is not None and p_holm <= Fraction(plan.analysis.alpha)
+    status, reason = _outcome(hypothesis, inference, is_significant)
+    p = inference.p
+    has_short_ratio = inference.exact and p and p.denominator <= _LARGEST_DENOMINATOR
+    return replace(
+        untested,
         status=status,
         reason=reason,
-        estimate=None if estimate is None else decimal(estimate),
-        interval=(decimal(found.interval.low), decimal(found.interval.high)) if found else None,
+        interval=(decimal(inference.interval.low), decimal(inference.interval.high)),
         p=decimal_up(p) if p else None,
-        p_ratio=str(p) if short else None,
+        p_ratio=str(p) if has_short_ratio else None,
         p_holm=decimal_up(p_holm) if p and p_holm else None,
-        resamples=how.resamples if found and not found.exact else None,
-        observations=observations,
-        missing=missing,
+        resamples=None if inference.exact else resamples_for(plan),
     )
 
 
-def _outcome(hypothesis: Hypothesis, found: Inference, significant: bool) -> tuple[Status, str]:
-    """Ruling anything out takes both intervals: a bootstrap of a few ties has no width at all."""
-    if found.cautious and (settled := _settled(hypothesis, found.cautious)):
+def _outcome(
+    hypothesis: Hypothesis, inference: Inference, is_significant: bool
+) -> tuple[Status, str]:
+    """Return the status and its reason.
+
+    Only the cautious interval rules anything out: a bootstrap of a few ties has no width at all.
+    """
+    settled = _settled_by(hypothesis, inference.cautious) if inference.cautious else None
+    if settled:
         return settled
-    if significant:
+    if is_significant:
         return "supported", "significant"
-    if _settled(hypothesis, found.interval):
+    if _settled_by(hypothesis, inference.interval):
         return "inconclusive", "too-few-runs"
-    return "inconclusive", "spans-margin" if hypothesis.sign is None else "no-difference-found"
+    return "inconclusive", "no-difference-found" if hypothesis.has_p else "spans-margin"
 
 
-def _settled(hypothesis: Hypothesis, interval: Interval) -> tuple[Status, str] | None:
-    (low, high), margin, sign = interval, Fraction(hypothesis.margin or 0), hypothesis.sign
-    within = -margin < low and high < margin
+def _settled_by(hypothesis: Hypothesis, interval: Interval) -> tuple[Status, str] | None:
+    """Return the status and reason that this interval alone gives, if any."""
+    low, high = interval
+    margin = Fraction(hypothesis.margin or 0)
+    sign = hypothesis.sign
+    is_within_margin = -margin < low and high < margin
     if sign is None:
         if low > margin or high < -margin:
             return "not supported", "beyond-margin"
-        return ("supported", "within-margin") if within else None
-    furthest = high if sign > 0 else -low
-    if sign and furthest < 0:
+        return ("supported", "within-margin") if is_within_margin else None
+    best_case = high if sign > 0 else -low
+    if sign and best_case < 0:
         return "not supported", "opposite"
-    return ("not supported", "below-margin") if within or (sign and furthest < margin) else None
+    if is_within_margin or (sign and best_case < margin):
+        return "not supported", "below-margin"
+    return None

@@ -4,8 +4,7 @@ from governor.analysis.pairs import Pair
 from governor.analysis.rules.sequential_1 import Tallies, Terms
 from governor.decision.evaluate import stopping_at
 from governor.decision.observed import ObservedArm
-from governor.decision.reviews import Reviews
-from governor.decision.rows import Rows, rows_in_round
+from governor.decision.rows import Rows, rows_in_round, verdicts_of
 from governor.state.run import Run
 from governor.state.schedule import Slot
 
@@ -14,26 +13,33 @@ class Looks:
     """Running tallies say when an arm may stop. `stopping_at`, which `verify` uses, then decides."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._read = run, 0
-        self._tallies = {arm: Tallies(Terms.of(run.plan.decision)) for arm in run.plan.treatments}
+        self._run = run
+        self._rounds_read = 0
+        terms = Terms.of(run.plan.decision)
+        self._tallies = {arm: Tallies(terms) for arm in run.plan.treatments}
         self._may_stop: set[str] = set()
 
     def stopping_at(self, look: int, secret: bytes | None = None) -> list[str]:
-        run, reviews = self._run, Reviews(self._run, secret)
-        while self._read < min(look, run.whole_rounds, reviews.judged_rounds):
-            self._read += 1
-            rows = rows_in_round(run, reviews, self._read)
+        """Return the arms that were still going, and that need no more after this round."""
+        run = self._run
+        verdicts = verdicts_of(run, secret)
+        last = min(look, run.whole_rounds, verdicts.judged_rounds if verdicts else look)
+        while self._rounds_read < last:
+            self._rounds_read += 1
+            rows = rows_in_round(run, verdicts, self._rounds_read)
             for arm in self._tallies.keys() - self._may_stop:
-                self._add(rows, arm)
-        going = (arm for arm in self._may_stop if run.stopped.get(arm, look) >= look)
-        return stopping_at(run, look, secret) if any(going) else []
+                self._add_round(rows, arm, self._rounds_read)
+        if any(run.stopped.get(arm, look) >= look for arm in self._may_stop):
+            return stopping_at(run, look, secret)
+        return []
 
-    def _add(self, rows: Rows, arm: str) -> None:
+    def _add_round(self, rows: Rows, arm: str, number: int) -> None:
         tallies = self._tallies[arm]
         for case in rows.plan.scored_cases:
-            baseline, own = rows.sides(slot := Slot(case.id, arm, self._read))
-            costs = [Pair(baseline.cost(unit), own.cost(unit)) for unit in tallies.terms.units]
+            slot = Slot(case.id, arm, number)
+            baseline, row = rows.sides(slot)
+            costs = [Pair(baseline.cost(unit), row.cost(unit)) for unit in tallies.terms.units]
             tallies.add(rows.pair(slot), costs)
-        tallies.add_activations(ObservedArm(rows, arm).activations_in(self._read))
-        if self._read >= self._run.first_look and tallies.stops(*tallies.decide()):
+        tallies.add_activations(ObservedArm(rows, arm).activations_in(number))
+        if number >= self._run.first_look and tallies.stops(*tallies.decide()):
             self._may_stop.add(arm)

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from governor.analysis.estimate import Interval
-from governor.analysis.pairs import ONE, ZERO
+from governor.analysis.pairs import ONE, ZERO, Interval
 from governor.decision.reviews import dimension, flag, recall
 from governor.decision.rows import Rows
 from governor.model.cases import Case

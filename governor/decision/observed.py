@@ -10,6 +10,8 @@ from governor.state.schedule import Slot
 
 @dataclass(frozen=True)
 class ObservedArm:
+    """One arm beside the baseline. It meets the protocol `Observed`."""
+
     rows: Rows
     arm: str
 
@@ -29,27 +31,35 @@ class ObservedArm:
         return [self.activations_in(repeat) for repeat in range(1, rounds + 1)]
 
     def activations_in(self, repeat: int) -> int | None:
-        loads = [
-            self.rows.row(Slot(case.id, self.arm, repeat)).loaded
-            for case in self.rows.plan.cases
-            if case.should_trigger is not False
-        ]
+        """Return how many trials of that round loaded the skill, or None where none said."""
+        cases = [case for case in self.rows.plan.cases if case.should_trigger is not False]
+        loads = [self.rows.row(Slot(case.id, self.arm, repeat)).loaded for case in cases]
         return loads.count(True) if any(load is not None for load in loads) else None
 
     def first_pair(self) -> FirstPair:
-        rule, case = self.rows.plan.decision, self.rows.plan.scored_cases[0]
-        slot, reviews = Slot(case.id, self.arm, 1), self.rows.reviews
+        rule = self.rows.plan.decision
+        case = self.rows.plan.scored_cases[0]
+        slot = Slot(case.id, self.arm, 1)
         baseline, treatment = self.rows.sides(slot)
-        said = [reading.judgement for own in reviews.of(slot).values() for reading in own]
-        scope = next((j.supported_scope for j in said if j.supported_scope), "")
-        stated = next((j.correctable_hypothesis for j in said if j.correctable_hypothesis), None)
-        opinion, scores = None, None
+        reviews = self.rows.reviews
+        said = [each.judgement for readings in reviews.of(slot).values() for each in readings]
+        scope = next(filter(None, (each.supported_scope for each in said)), "")
+        hypothesis = next(filter(None, (each.correctable_hypothesis for each in said)), None)
+
+        opinion = scores = None
         if rule.score in ("rubric", "checklist"):
             scores = self.rows.pair(slot)
         else:
             if case.checks or not rule.reviewed:
                 scores = Pair(baseline.checks, treatment.checks)
-            if (preference := reviews.preference(slot)) is not None:
+            preference = reviews.preference(slot)
+            if preference is not None:
                 opinion = Opinion(preference, reviews.material(slot), scope)
-        outcome = None if treatment.ending == "lost" else treatment.ending
-        return FirstPair(baseline.ending, outcome, scores, opinion, scope, stated)
+        return FirstPair(
+            baseline_outcome=baseline.ending,
+            treatment_outcome=None if treatment.ending == "lost" else treatment.ending,
+            checks=scores,
+            opinion=opinion,
+            scope=scope,
+            hypothesis=hypothesis,
+        )

@@ -1,37 +1,36 @@
 """One row a trial: the numbers that decisions and reports are computed from."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
-from operator import attrgetter
-from typing import TypeVar, cast
-
-import msgspec
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from governor.analysis.pairs import ONE, ZERO, Grid, Pair
-from governor.decision.reviews import Reviews
 from governor.decision.trial_score import checks_score, reviewed_score
 from governor.model.agent import Prices
 from governor.model.calls import Scored
 from governor.model.cases import Case
 from governor.model.plan import Plan
-from governor.model.records import ImportRecord, Rescore
+from governor.model.records import CorrectionRecord, ImportRecord
 from governor.state.attempts import Ending, Trial
 from governor.state.features import UNEVEN
 from governor.state.run import Run
-from governor.state.schedule import Slot
+from governor.state.schedule import Slot, is_judged_by_round
+
+if TYPE_CHECKING:
+    from governor.decision.reviews import Reviews
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """None is unknown. `checks` is the checks' own score; `score` is the plan's primary one.
+    """One trial's numbers. None is unknown.
 
-    Under a preference, `score` is known only for an agent's failure. Costs cover the attempts
-    that count: a retry after a fault is no cost of the arm's.
+    `checks` is the checks' own score, and `score` the plan's primary one, which under a preference
+    is known only for an agent's failure. A retry after a fault is no cost of the arm's.
     """
 
     ending: Ending | None = None
@@ -46,148 +45,190 @@ class Row:
     output: Hashable = None
 
     def cost(self, unit: str) -> Fraction | None:
-        cost: Fraction | None = getattr(self, unit)
-        return cost
+        return cast(Fraction | None, getattr(self, unit))
 
 
 NOT_RUN = Row()
 
 
-class _Table(dict[Slot, Row]):
-    """Rows that no longer change, so each grid is drawn from them once. A plain copy is not one."""
+class Table(dict[Slot, Row]):
+    """Rows that are never changed, so that each grid is made from them once."""
 
-    def __init__(self, rows: Iterable[tuple[Slot, Row]], last: Mapping[str, int]) -> None:
+    def __init__(self, rows: Mapping[Slot, Row]) -> None:
         super().__init__(rows)
-        self.last = last
-        self.drawn: dict[Hashable, object] = {}
+        self.grids: dict[Hashable, object] = {}
 
 
 @dataclass(frozen=True)
 class Rows:
     """The rows of a run, with the plan and the verdicts to read them by.
 
-    `last` has each case's last round, where some cases were planned for fewer than others.
+    `verdicts` is None where there are none to read. `last` has each case's last round, where some
+    cases were planned for fewer than others.
     """
 
     plan: Plan
     by_slot: Mapping[Slot, Row]
-    reviews: Reviews
+    run: Run
+    verdicts: "Reviews | None" = None
     imported: bool = False
     last: Mapping[str, int] = field(default_factory=dict)
 
+    @cached_property
+    def reviews(self) -> "Reviews":
+        """The verdicts, which are empty for a run without any."""
+        from governor.decision.reviews import Reviews
+
+        return self.verdicts or Reviews(self.run, None)
+
     def rounds_of(self, case: str, rounds: int) -> int:
-        """How many of the first `rounds` this case was planned for."""
+        """Return how many of the first `rounds` this case was planned for."""
         return min(rounds, self.last.get(case, rounds))
 
     def row(self, slot: Slot) -> Row:
         return self.by_slot.get(slot, NOT_RUN)
 
     def sides(self, slot: Slot) -> tuple[Row, Row]:
-        """The baseline's row for this case and round, and this arm's."""
+        """Return the baseline's row for this case and round, and this arm's."""
         return self.row(Slot(slot.case, self.plan.decision.baseline, slot.repeat)), self.row(slot)
 
-    def slots(self, arm: str, rounds: int) -> Mapping[str, Sequence[Slot]]:
-        def draw() -> dict[str, list[Slot]]:
-            return {
-                case.id: [Slot(case.id, arm, n + 1) for n in range(self.rounds_of(case.id, rounds))]
-                for case in self.plan.scored_cases
-            }
+    def pair(self, slot: Slot) -> Pair:
+        """Return both scores. A preference d becomes (1 ∓ d)/2, and any answer beats a crash."""
+        baseline, treatment = self.sides(slot)
+        endings = (baseline.ending, treatment.ending)
+        if self.plan.decision.score != "preference" or "finished" not in endings:
+            return Pair(baseline.score, treatment.score)
+        if "agent_failure" in endings:
+            return Pair(ONE, ZERO) if baseline.ending == "finished" else Pair(ZERO, ONE)
+        lead = self.reviews.preference(slot) if baseline.ending == treatment.ending else None
+        return Pair(None, None) if lead is None else Pair((1 - lead) / 2, (1 + lead) / 2)
 
-        return self._once(("slots", arm, rounds), draw)
+    def slots(self, arm: str, rounds: int) -> Mapping[str, Sequence[Slot]]:
+        """Return the arm's slots in the first rounds, by scored case."""
+        slots = {}
+        for case in self.plan.scored_cases:
+            repeats = range(1, self.rounds_of(case.id, rounds) + 1)
+            slots[case.id] = [Slot(case.id, arm, repeat) for repeat in repeats]
+        return slots
+
+    def of_arm(self, arm: str, rounds: int) -> Mapping[str, Sequence[Row]]:
+        """Return the arm's rows in the first rounds, by scored case."""
+
+        def make() -> dict[str, list[Row]]:
+            by_case = self.slots(arm, rounds)
+            return {case: list(map(self.row, slots)) for case, slots in by_case.items()}
+
+        return self._once((arm, rounds), make)
 
     def scores(self, arm: str, rounds: int) -> Grid:
         if self.plan.decision.score != "preference":
             return self._grid(arm, rounds, "score")
-        return {c: [self.pair(slot) for slot in own] for c, own in self.slots(arm, rounds).items()}
+        by_case = self.slots(arm, rounds)
+        return {case: list(map(self.pair, slots)) for case, slots in by_case.items()}
 
     def costs(self, arm: str, rounds: int, unit: str) -> Grid:
         return self._grid(arm, rounds, unit)
 
-    def of_arm(self, arm: str, rounds: int) -> Mapping[str, Sequence[Row]]:
-        def draw() -> dict[str, list[Row]]:
-            return {case: [*map(self.row, own)] for case, own in self.slots(arm, rounds).items()}
-
-        return self._once(("rows", arm, rounds), draw)
-
     def _grid(self, arm: str, rounds: int, name: str) -> Grid:
-        def draw() -> Grid:
-            theirs, value = self.of_arm(self.plan.decision.baseline, rounds), attrgetter(name)
-            return {
-                case: [*map(Pair, map(value, theirs[case]), map(value, own))]
-                for case, own in self.of_arm(arm, rounds).items()
-            }
+        def make() -> Grid:
+            baseline = self.of_arm(self.plan.decision.baseline, rounds)
+            grid = {}
+            for case, rows in self.of_arm(arm, rounds).items():
+                both = zip(baseline[case], rows, strict=True)
+                grid[case] = [Pair(getattr(base, name), getattr(row, name)) for base, row in both]
+            return grid
 
-        return self._once((name, arm, rounds, self.plan.decision.baseline), draw)
+        return self._once((arm, rounds, name), make)
 
-    def _once(self, key: Hashable, draw: Callable[[], T]) -> T:
-        drawn = self.by_slot.drawn if isinstance(self.by_slot, _Table) else {}
-        if key not in drawn:
-            drawn[key] = draw()
-        return cast(T, drawn[key])
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        grids = self.by_slot.grids if isinstance(self.by_slot, Table) else {}
+        if key not in grids:
+            grids[key] = make()
+        return cast(T, grids[key])
 
-    def pair(self, slot: Slot) -> Pair:
-        """A preference d becomes the two scores (1 ∓ d)/2, and any answer beats a crash."""
-        baseline, treatment = self.sides(slot)
-        endings = baseline.ending, treatment.ending
-        if self.plan.decision.score == "preference" and "finished" in endings:
-            if "agent_failure" in endings:
-                return Pair(*(ONE if ending == "finished" else ZERO for ending in endings))
-            lead = self.reviews.preference(slot) if endings[0] == endings[1] else None
-            return Pair(None, None) if lead is None else Pair((1 - lead) / 2, (1 + lead) / 2)
-        return Pair(baseline.score, treatment.score)
+
+@dataclass
+class _Cache:
+    """What was computed from a run, which all of its parts share.
+
+    A settled trial never changes, so its row holds for good. The verdicts and the table are kept
+    beside all that they were made from, and are used again only for the same inputs.
+    """
+
+    settled: dict[Slot, Row] = field(default_factory=dict)
+    verdicts: "Reviews | None" = None
+    verdict_inputs: object = None
+    table: Table | None = None
+    table_inputs: object = None
+
+
+def _cache_of(run: Run) -> _Cache:
+    first = run.parts[0]
+    if not isinstance(first.imported_rows, _Cache):
+        first.imported_rows = _Cache()
+    return first.imported_rows
+
+
+def forget_rows(run: Run) -> None:
+    """Free the memory that the run's rows take. They are made again if they are asked for."""
+    for part in run.parts:
+        part.imported_rows = None
 
 
 def rows_of(
-    run: Run,
-    reviews: Reviews,
-    prices: Prices | None = None,
-    rescore: Rescore | None = None,
+    run: Run, secret: bytes | None, before: int | None = None, corrections: bool = True
 ) -> Rows:
-    """`prices` and `rescore` replace what was sealed, for a post-hoc analysis."""
+    """Return the run's rows, with the verdicts that were sealed before the record `before`."""
+    cache = _cache_of(run)
+    verdicts = verdicts_of(run, secret, before, corrections)
     if isinstance(run.record, ImportRecord):
-        if not isinstance(table := run.imported_rows, _Table):
-            table = run.imported_rows = _Table(_imported(run.record), last_rounds(run))
-        return Rows(run.plan, table, reviews, True, table.last)
-    rows, cases = [], _cases(run, rescore)
-    for trial in run.trials.values():
-        scored = trial.scored if rescore is None else rescore.scores.get(trial.id)
-        case = cases[trial.case.id]
-        rows.append((trial.slot, _row(run.plan, case, trial, scored or Scored(), reviews, prices)))
-    return Rows(run.plan, _Table(rows, {}), reviews)
+        from governor.decision.imported_rows import imported_rows
+
+        cache.table = cache.table or Table(imported_rows(run.record))
+        return Rows(run.plan, cache.table, run, verdicts, imported=True, last=last_rounds(run))
+    unreviewed = _unreviewed_rows(run, run.trials.values())
+    if cache.table is None or cache.table_inputs != (unreviewed, verdicts):
+        rows = with_reviewed_scores(Rows(run.plan, unreviewed, run, verdicts), run.plan.cases)
+        cache.table = Table(rows.by_slot)
+        cache.table_inputs = (unreviewed if run.plan.decision.reviewed else cache.table, verdicts)
+    return Rows(run.plan, cache.table, run, verdicts)
 
 
-def _cases(run: Run, rescore: Rescore | None) -> dict[str, Case]:
-    """Mended checks bring their own weights, which format 1 cannot record."""
-    mended = rescore.frozen.plan.cases if rescore and run.record.format > 1 else ()
-    checks = {case.id: case.checks for case in mended}
-    return {
-        case.id: msgspec.structs.replace(case, checks=checks[case.id])
-        if case.id in checks
-        else case
-        for case in run.plan.cases
-    }
+def decided_rows(run: Run, secret: bytes | None) -> Rows:
+    """Return the rows, with the verdicts that came before the reveal."""
+    return rows_of(run, secret, before=run.decision.seq if run.decision else None)
 
 
-def rows_in_round(run: Run, reviews: Reviews, number: int) -> Rows:
-    trials = run.round(number)
-    rows = {t.slot: _row(run.plan, t.case, t, t.scored or Scored(), reviews, None) for t in trials}
-    return Rows(run.plan, rows, reviews)
+def rows_in_round(run: Run, verdicts: "Reviews | None", number: int) -> Rows:
+    """Return the rows of one round alone."""
+    rows = Rows(run.plan, _unreviewed_rows(run, run.round(number)), run, verdicts)
+    return with_reviewed_scores(rows, run.plan.cases)
 
 
-def _imported(record: ImportRecord) -> Iterator[tuple[Slot, Row]]:
-    exact = cache(lambda value: None if value is None else Fraction(value))
-    unmeasured = Scored()
-    for given in record.rows:
-        numbers = given.score, given.tokens, given.usd, given.seconds
-        score, tokens, usd, seconds = map(exact, numbers)
-        ending: Ending = "lost" if score is None else "finished"
-        measured = Scored(measures=given.measures) if given.measures else unmeasured
-        row = Row(ending, score, score, tokens, usd, seconds, scored=measured, output=numbers)
-        yield Slot(given.case, given.arm, given.repeat), row
+def verdicts_of(
+    run: Run, secret: bytes | None, before: int | None = None, corrections: bool = True
+) -> "Reviews | None":
+    """Return the verdicts sealed before the record `before`, or None for a run without review."""
+    if not run.packets and not is_judged_by_round(run.plan):
+        return None
+    from governor.decision.reviews import Reviews
+
+    cache = _cache_of(run)
+    counted = [
+        verdict.seq
+        for verdict in run.verdicts
+        if before is None or verdict.seq < before
+        if corrections or not isinstance(verdict, CorrectionRecord)
+    ]
+    progress = (len(run.extensions), run.whole_rounds, len(run.packets), len(run.verdicts))
+    if cache.verdict_inputs != (secret, counted, progress):
+        cache.verdicts = Reviews(run, secret, before, corrections)
+        cache.verdict_inputs = (secret, counted, progress)
+    return cache.verdicts
 
 
 def last_rounds(run: Run) -> dict[str, int]:
-    """Empty but for an import whose cases were run unequally often."""
+    """Return each case's last round, for an import whose cases were run unequally often."""
     last: dict[str, int] = {}
     if isinstance(run.record, ImportRecord) and UNEVEN in run.record.features:
         for row in run.record.rows:
@@ -195,35 +236,59 @@ def last_rounds(run: Run) -> dict[str, int]:
     return last
 
 
-def decided_rows(run: Run, secret: bytes | None) -> Rows:
-    """The rows, with the verdicts that came before the reveal."""
-    return rows_of(run, Reviews(run, secret, run.decision.seq if run.decision else None))
+def with_reviewed_scores(rows: Rows, cases: Iterable[Case]) -> Rows:
+    """Return the rows with each finished trial's score from the verdicts, if those decide."""
+    if not rows.plan.decision.reviewed or rows.imported:
+        return rows
+    by_id = {case.id: case for case in cases}
+    by_slot = dict(rows.by_slot)
+    for slot, row in rows.by_slot.items():
+        if row.ending == "finished":
+            passed = [check.passed for check in row.scored.checks]
+            score = reviewed_score(rows.plan, by_id[slot.case], slot, passed, rows.reviews)
+            by_slot[slot] = replace(row, score=score)
+    return replace(rows, by_slot=by_slot)
 
 
-def _row(
-    plan: Plan, case: Case, trial: Trial, scored: Scored, reviews: Reviews, prices: Prices | None
+def _unreviewed_rows(run: Run, trials: Iterable[Trial]) -> dict[Slot, Row]:
+    settled = _cache_of(run).settled
+    rows = {}
+    for trial in trials:
+        is_settled = trial.settled
+        row = settled.get(trial.slot) if is_settled else None
+        rows[trial.slot] = row or unreviewed_row(run.plan, trial, trial.case, trial.scored)
+        if is_settled:
+            settled[trial.slot] = rows[trial.slot]
+    return rows
+
+
+def unreviewed_row(
+    plan: Plan, trial: Trial, case: Case, scored: Scored | None, prices: Prices | None = None
 ) -> Row:
-    if (ending := trial.ending) is None or ending == "lost":
+    """Return the trial's row, scored by its checks alone. `prices` replace the sealed dollars."""
+    ending = trial.ending
+    if ending is None or ending == "lost":
         return Row(ending, interrupted=trial.interrupted)
-    calls, passed = trial.calls, [check.passed for check in scored.checks]
-    checks = score = ZERO if ending == "agent_failure" else checks_score(plan, case, passed)
-    if ending == "finished" and plan.decision.reviewed:
-        score = reviewed_score(plan, case, trial.slot, passed, reviews)
+    scored = scored or Scored()
+    passed = [check.passed for check in scored.checks]
+    score = ZERO if ending == "agent_failure" else checks_score(plan, case, passed)
+    calls = trial.calls
     return Row(
-        ending,
-        score,
-        checks,
-        _total(call.usage.tokens if call.usage else None for call in calls),
-        _total(prices.usd(call.usage) if prices else call.usd for call in calls),
-        _total(call.seconds for call in trial.counted),
-        trial.loaded,
-        trial.interrupted,
-        scored,
-        (trial.answer, trial.after),
+        ending=ending,
+        score=score,
+        checks=score,
+        tokens=_total(call.usage.tokens if call.usage else None for call in calls),
+        usd=_total(prices.usd(call.usage) if prices else call.usd for call in calls),
+        seconds=_total(call.seconds for call in trial.counted),
+        loaded=trial.loaded,
+        interrupted=trial.interrupted,
+        scored=scored,
+        output=(trial.answer, trial.after),
     )
 
 
 def _total(values: Iterable[Decimal | int | None]) -> Fraction | None:
+    """Return the sum, or None if any value is unknown."""
     total = None
     for value in values:
         if value is None:

@@ -81,6 +81,11 @@ class Hypothesis(Struct, frozen=True):
         return tuple(tag for tag in (self.tag, self.versus_tag) if tag is not None)
 
     @property
+    def has_p(self) -> bool:
+        """Whether it gets a p-value. Equivalence is settled by its interval alone."""
+        return self.kind != "equivalence"
+
+    @property
     def sign(self) -> int | None:
         """Of the predicted difference: 0 for either, and None for equivalence, which has no p."""
         one_sided = 1 if self.direction == "higher" else -1

@@ -14,14 +14,12 @@ from functools import cached_property
 from governor.analysis.estimate import (
     PRIOR,
     Design,
-    Interval,
     MeanEstimate,
-    Ratio,
     cost_ratio,
     effect_on,
 )
 from governor.analysis.exact import mean
-from governor.analysis.pairs import ONE, ZERO, Grid, flat, only
+from governor.analysis.pairs import ONE, ZERO, Grid, Interval, Ratio, flat, only
 from governor.analysis.rules.protocol import CHEAP, Observed, Ruling, earned_cap
 from governor.model.plan import Plan, Rule
 from governor.model.results import Choice

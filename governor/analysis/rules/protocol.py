@@ -1,12 +1,11 @@
 """What every decision rule is given, and what it gives back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple, Protocol
 
-from governor.analysis.estimate import Interval, Ratio
-from governor.analysis.pairs import ZERO, Grid, Pair
+from governor.analysis.pairs import ZERO, Grid, Interval, Pair, Ratio
 from governor.model.plan import Plan
 from governor.model.results import Choice
 
@@ -76,7 +75,7 @@ class Ruling:
     scope_cost: Ratio | None = None
     open_tags: Sequence[str] = ()
     rounds_needed: int | None = None
-    e_values: Mapping[str, Fraction] | None = None
+    e_values: Mapping[str, Fraction] = field(default_factory=dict)
 
 
 class Method(Protocol):

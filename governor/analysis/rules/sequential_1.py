@@ -7,11 +7,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from governor.analysis.e_values import Evidence
-from governor.analysis.estimate import Design, Interval, Ratio, cost_ratio
 from governor.analysis.exact import mean
-from governor.analysis.pairs import ONE, ZERO, Grid, Pair, first_rounds, flat
-from governor.analysis.rules.protocol import CHEAP as CHEAP
-from governor.analysis.rules.protocol import Observed, Ruling, earned_cap
+from governor.analysis.pairs import ONE, ZERO, Grid, Interval, Pair, Ratio, first_rounds, flat
+from governor.analysis.rules.protocol import CHEAP, Observed, Ruling, earned_cap
 from governor.model.plan import Goal, Plan, Rule
 from governor.model.results import Choice
 
@@ -101,7 +99,7 @@ class _Costs:
 
     @property
     def ratio(self) -> Fraction | None:
-        """The value of `cost_ratio`, from running totals."""
+        """The treatment's total over the baseline's, or None if over a tenth of pairs lack one."""
         if self._lowest is None or self._incomplete * 10 > self._pairs:
             return None
         baseline = self._baseline_total
@@ -165,6 +163,12 @@ class Tallies:
         """The unit of cost that decides."""
         costs, _ = self._deciding_costs()
         return costs.unit if costs else None
+
+    @property
+    def cost(self) -> Ratio | None:
+        """The cost ratio in the unit that decides, without an interval."""
+        costs, ratio = self._deciding_costs()
+        return None if ratio is None else Ratio(ratio, spread=None if costs else ONE)
 
     @property
     def interval(self) -> Interval:
@@ -299,10 +303,6 @@ def decide(
 
     scores = first_rounds(arm.scores(last), rounds)
     gains = [pair.worst for pair in flat(scores) if pair.complete]
-    unit = tallies.unit
-    cost: Ratio | None = Ratio(ONE, ONE)
-    if unit:
-        cost = cost_ratio(first_rounds(arm.costs(last, unit), rounds), Design(rounds))
     return Ruling(
         decision="revise" if decision == "retire" and hypothesis else decision,
         reason=reason,
@@ -311,8 +311,8 @@ def decide(
         cap=tallies.cap,
         effect=mean(gains) if gains else None,
         interval=tallies.interval,
-        cost=cost,
-        cost_unit=unit,
+        cost=tallies.cost,
+        cost_unit=tallies.unit,
         hypothesis=hypothesis,
         e_values=tallies.e_values,
     )
