@@ -1,4 +1,7 @@
-"""The fields of a result that only inform a reader. No decision depends on them."""
+"""The fields of a result that only inform a reader. No decision depends on them.
+
+Earlier verifiers compare most of them, so they change only together with a feature.
+"""
 
 from collections.abc import Sequence
 from decimal import Decimal

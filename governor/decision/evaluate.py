@@ -73,14 +73,16 @@ class _Analysis:
     def result(self) -> Result:
         """Return the result. What an earlier part settled is read from that part."""
         parts = [self]
-        for part in reversed(self.run.earlier):
+        part = self.run.settled_part
+        while part is not None:
             assert part.decision is not None
             hypothesis = parts[-1].hypothesis or part.decision.hypothesis
             terms = replace(self, secret=revealed(part), hypothesis=hypothesis)
             parts.append(replace(terms, run=part, before=part.decision.seq))
+            part = part.settled_part
         arms = {}
         for arm in self.run.plan.treatments:
-            latest = next(part for part in parts if part.run.stopped.get(arm) != 0)
+            latest = next(each for each in parts if each.run.stopped.get(arm) != 0)
             arms[arm] = latest.arm_result(arm)
         return Result(self.run.plan.rule, arms, parts[-1].hypotheses())
 

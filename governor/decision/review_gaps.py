@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 
 from governor.decision.reviews import recall
-from governor.decision.rows import Rows, with_reviewed_scores
+from governor.decision.rows import Rows, rows_of, with_reviewed_scores
 from governor.model.plan import ANYONE
 from governor.state.schedule import Slot, is_reviewed
 
@@ -56,4 +56,9 @@ def with_first_verdicts(rows: Rows) -> Rows | None:
     first.readings = {
         item: dict(list(by_reviewer.items())[:1]) for item, by_reviewer in readings.items()
     }
-    return with_reviewed_scores(replace(rows, verdicts=first), plan.cases)
+    sealed = with_reviewed_scores(replace(rows_of(rows.run, None), verdicts=first), plan.cases)
+    by_slot = {
+        slot: replace(row, score=sealed.row(slot).score) if row.ending else row
+        for slot, row in rows.by_slot.items()
+    }
+    return replace(rows, by_slot=by_slot, verdicts=first)

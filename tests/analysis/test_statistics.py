@@ -61,7 +61,7 @@ def sampled(monkeypatch):
 def test_permutation_tests_agree_with_scipy(seed, sign, alternative):
     cases = thirds(seed, 2, 3)
     for options, kind in (({"stratified": False}, "independent"), ({"paired": True}, "samples")):
-        found = contrast(cases, **options).find(TAIL, sign, SAMPLING)
+        found = contrast(cases, **options).infer(TAIL, sign, SAMPLING)
         theirs = stats.permutation_test(
             pooled(cases), gap, permutation_type=kind, alternative=alternative
         )
@@ -78,7 +78,7 @@ def test_a_difference_of_differences_counts_every_relabelling_within_cases(seed)
     totals = [sum(picks) for picks in itertools.product(*options)]
     ours = contrast(cases[:1], cases[1:])
     assert ours.estimate == totals[0]
-    assert ours.find(TAIL, 1, SAMPLING).p == Fraction(sum(t >= totals[0] for t in totals), 216)
+    assert ours.infer(TAIL, 1, SAMPLING).p == Fraction(sum(t >= totals[0] for t in totals), 216)
 
 
 def test_the_exact_bootstrap_counts_every_draw_of_cases_and_then_runs():
@@ -93,7 +93,7 @@ def test_the_bootstrap_agrees_with_scipy_over_runs_and_over_cases():
     arm, versus = ([rng.randint(0, 10**4) for _ in range(40)] for _ in range(2))
     over_cases = [[[a], [v]] for a, v in zip(arm, versus, strict=True)]
     for cases, paired in (([[arm, versus]], False), (over_cases, True)):
-        found = contrast(cases, width=None).find(TAIL, 0, SAMPLING)
+        found = contrast(cases, width=None).infer(TAIL, 0, SAMPLING)
         options = {"confidence_level": 0.9, "method": "percentile", "paired": paired}
         theirs = stats.bootstrap((arm, versus), gap, rng=numpy.random.default_rng(0), **options)
         assert not found.exact
@@ -103,9 +103,9 @@ def test_the_bootstrap_agrees_with_scipy_over_runs_and_over_cases():
 @pytest.mark.parametrize("options", [{}, {"stratified": False}, {"paired": True}])
 def test_sampling_comes_close_to_counting(sampled, options):
     groups = thirds(1, 3, 4), thirds(2, 2, 4)
-    exact = contrast(*groups, **options).find(TAIL, 1, SAMPLING)
+    exact = contrast(*groups, **options).infer(TAIL, 1, SAMPLING)
     sampled()
-    close = contrast(*groups, **options).find(TAIL, 1, SAMPLING)
+    close = contrast(*groups, **options).infer(TAIL, 1, SAMPLING)
     assert exact.exact and not close.exact and abs(close.p - exact.p) < 0.025
     assert all(abs(a - b) < 0.05 for a, b in zip(close.interval, exact.interval, strict=True))
 
@@ -113,7 +113,7 @@ def test_sampling_comes_close_to_counting(sampled, options):
 def test_sampling_gives_the_same_numbers_on_every_machine(sampled):
     sampled()
     cases = [[[3, 14, 15], [9, 2, 6]], [[53, 5, 8], [9, 7, 32]]]
-    found = contrast(cases, width=None).find(TAIL, 1, SAMPLING)
+    found = contrast(cases, width=None).infer(TAIL, 1, SAMPLING)
     assert [str(found.p), *map(str, found.interval)] == ["1102/4001", "-19/3", "109/6"]
 
 
@@ -122,9 +122,9 @@ def test_losing_a_value_never_helps_a_conclusion(sign):
     for seed in range(60):
         rng = random.Random(seed)
         cases = [[[int(rng.random() < p) for _ in range(4)] for p in (0.7, 0.3)] for _ in range(3)]
-        whole = contrast(cases[:2], *[cases[2:]] * (seed % 2)).find(TAIL, sign, SAMPLING)
+        whole = contrast(cases[:2], *[cases[2:]] * (seed % 2)).infer(TAIL, sign, SAMPLING)
         rng.choice(rng.choice(cases))[rng.randrange(4)] = None
-        holed = contrast(cases[:2], *[cases[2:]] * (seed % 2)).find(TAIL, sign, SAMPLING)
+        holed = contrast(cases[:2], *[cases[2:]] * (seed % 2)).infer(TAIL, sign, SAMPLING)
         assert holed.p >= whole.p
         assert holed.interval.low <= whole.interval.low
         assert holed.interval.high >= whole.interval.high
