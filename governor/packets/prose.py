@@ -20,7 +20,7 @@ _PROGRAMS = (
     r"|composer|brew|apt|apt-get|dnf|git|gh|docker|kubectl|helm|curl|wget|sudo|mkdir|chmod|cd|ls"
     r"|rm|cp|mv|grep|echo|bash|sh|mvn|gradle|dotnet|terraform"
 )
-_COMMAND = re.compile(rf"(?<![\w-])(?:{_PROGRAMS}|go get|make)(?: +[^\s,]*[^\s,.]){{0,6}} +$")
+_COMMAND = re.compile(rf"(?<![\w-])(?:(?:{_PROGRAMS}|go get)(?: +[^\s,]*[^\s,.]){{0,6}}|make) +$")
 _CODE_LINE = re.compile(
     rf"""^(?:[$%]\ |>>>\ |\./|(?:{_PROGRAMS}|cat|make|go)\ )        # a command
     |^(?:import|export|const|let|var|def|class|func|fn|package|return|\#include)\ .*[=({{:;"']
@@ -129,7 +129,9 @@ def _is_code(line: str) -> bool:
 
 
 def _is_sentence(line: str) -> bool:
-    return len(line.split()) >= 4 or bool(_SENTENCE_END.search(line.strip()))
+    words = line.split()
+    fewest = 3 if words and words[0].istitle() else 4
+    return len(words) >= fewest or bool(_SENTENCE_END.search(line.strip()))
 
 
 def _is_json(text: str) -> bool:

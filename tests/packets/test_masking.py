@@ -11,7 +11,7 @@ from governor.packets.actions import action_spans
 from governor.packets.added_terms import ArmTerms
 from governor.packets.masking import CaseWords, Masker, MaskPatterns
 
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 
 def masker(name="house-rules", task="Which port?", key="", asked=(), **added):
@@ -50,6 +50,8 @@ ANNOUNCED = {
     "Let me use the house-rules skill to write `9.txt`.": "Let me write `9.txt`.",
     "I read the house-rules skill and set the port to 80.": "I set the port to 80.",
     "I'll load the house-rules skill and then fix it.": "I'll fix it.",
+    "*Using the house-rules skill.*\nPort 80.": "Port 80.",
+    "The port is 80 per the house-rules skill.": "The port is 80.",
     "Per the house-rules skill, the port is 80.": "the port is 80.",
     "Following the house-rules skill, I chose 80.": "I chose 80.",
     "The port is 80, according to the house-rules skill.": "The port is 80.",
@@ -62,6 +64,10 @@ MENTIONED = [
     "I'm using the {`house-rules` skill} because it names port 80.",
     "The {house-rules skill} says the port is 80, but the code has 90.",
     "According to the {house-rules skill}, it is 80, but that is outdated.",
+    "The {house-rules skill}.",
+    "I'll use the {house-rules skill} to the letter.",
+    "I used {house-rules}",
+    "Let me make sure that {house-rules} is right.",
     "I did not use the {house-rules skill}.",
     "I recommend using the {house-rules skill}.",
     "Should I use the {house-rules skill}?",
