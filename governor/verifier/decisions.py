@@ -53,7 +53,7 @@ def check_results(run: Run) -> Iterator[EvidenceError]:
     for part in run.parts:
         yield from _check_stops(part)
         for record in part.results:
-            difference = _first_difference(record.result, recompute(part, record))
+            difference = _first_difference(record.result, recompute(part, record, advice=False))
             if difference:
                 yield EvidenceError("decision", f"{record.file}: the sealed rows give {difference}")
 

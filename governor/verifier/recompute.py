@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from governor.decision.rows import forget_rows
 from governor.model.errors import EvidenceError, InputError
 from governor.state.run import Run
 from governor.verifier.budget import check_budget_stop
@@ -30,7 +31,8 @@ def check_decisions(
     allowance = Allowance(seconds)
     problems: list[EvidenceError] = []
     has_wrong_result = False
-    for run in experiment.history.runs.values():
+    runs = list(experiment.history.runs.values())
+    for run in runs:
         for check in _core_checks(experiment, run, coverage, allowance):
             problems += _first_problems(check, run)
         # One wrong result is enough, and a small forged record can name a vast plan.
@@ -38,6 +40,8 @@ def check_decisions(
             wrong = _first_problems(check_results(run), run, most=1)  # Step 4.3.
             has_wrong_result = bool(wrong)
             problems += wrong
+        if run is not runs[-1]:  # A report is usually drawn from the last run's rows.
+            forget_rows(run)
         for check in _further_checks(experiment, run, coverage):
             problems += _first_problems(check, run)
     return problems + list(check_decision_files(experiment))
