@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from governor.decision.prompts import rubric_of, system_prompt, task_of
@@ -53,6 +54,7 @@ class Oversize(NamedTuple):
     """An arm that costs `ratio` times the baseline, by the sizes of its inputs and its prices."""
 
     arm: str
+    cap: Decimal
     ratio: float
     unit: Literal["usd", "tokens"]
     has_other_prices: bool
@@ -104,7 +106,8 @@ def arms_over_the_cap(objects: Objects, frozen: Frozen) -> Iterator[Oversize]:
     """Yield the arms that are over a fixed cap even beside a long answer, which dilutes them most."""
     plan = frozen.plan
     rule = plan.decision
-    if rule.max_cost_ratio is None or rule.cost in ("seconds", "none") or rule.goal == "not-worse":
+    cap = rule.max_cost_ratio
+    if cap is None or rule.cost in ("seconds", "none") or rule.goal == "not-worse":
         return
     usage = agent_usage(objects, frozen)
     if not usage:
@@ -117,11 +120,11 @@ def arms_over_the_cap(objects: Objects, frozen: Frozen) -> Iterator[Oversize]:
         usd = rates.usd(usage[name].heavy) if rates else None
         has_other_prices = rates != baseline_rates
         if "usd" in rule.cost_units and usd and baseline_usd:
-            found = Oversize(name, float(usd / baseline_usd), "usd", has_other_prices)
+            found = Oversize(name, cap, float(usd / baseline_usd), "usd", has_other_prices)
         else:
             ratio = usage[name].heavy.tokens / baseline.tokens
-            found = Oversize(name, ratio, "tokens", has_other_prices)
-        if found.ratio > rule.max_cost_ratio:
+            found = Oversize(name, cap, ratio, "tokens", has_other_prices)
+        if found.ratio > cap:
             yield found
 
 

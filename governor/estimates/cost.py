@@ -94,9 +94,6 @@ class Estimate(Struct, frozen=True):
         for end in self.usd or ():
             require_number("usd", end)
 
-    def __str__(self) -> str:
-        return f"up to ${self.usd[1]:.4f}" if self.usd else "unknown"
-
 
 @dataclass(frozen=True)
 class Forecast:

@@ -120,7 +120,7 @@ def estimate_inputs(
     """Show the offer that `plan_task` would show."""
     plan = inputs.frozen.plan
     pending = registration.pending_run(plan.name, experiment, batch, inputs)
-    warnings = (*inputs.warnings, *preflight.on_paper(batch, pending.frozen))
+    warnings = (*inputs.warnings, *preflight.plan_warnings(batch, pending.frozen))
     if experiment is not None:
         run = registration.find_run(
             experiment, batch, inputs, run_id=request.run_id, again=request.again

@@ -49,6 +49,7 @@ def preregistration(objects: Objects, record: PlanRecord) -> bytes:
         table(("arm", "adds"), arms),
         *additions.in_full(objects, frozen),
         *_rubric(objects, frozen),
+        *_judges_wording(record),
         *_section("Rule", [*rule_lines(plan), *_soundness(record)]),
         *_section("Power", power_lines(plan)),
         *_section("Cost", [*_cost(record), *limit_lines(plan)]),
@@ -141,6 +142,17 @@ def _rubric(objects: Objects, frozen: Frozen) -> Iterator[str]:
         yield escaped(f"Each from {low} to {high}: {', '.join(review.dimensions)}.")
     if review.rubric:
         yield fenced(rubric_of(objects, frozen))
+
+
+def _judges_wording(record: PlanRecord) -> Iterator[str]:
+    """An approver signs the judge's template, so the page shows every line of it."""
+    if record.judge_template is None:
+        return
+    lines = []
+    for line in record.judge_template.lines:
+        lines.append(f"[only with {line.when}] {line.text}" if line.when else line.text)
+    yield "## What the judge is told"
+    yield fenced("\n".join(lines))
 
 
 def _soundness(record: PlanRecord) -> Iterator[str]:

@@ -1,12 +1,14 @@
 """What an approver reads, drawn from the sealed objects, and compared with their own checkout."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from governor.freeze.checkout import Found, skills_in
 from governor.freeze.litter import is_litter
 from governor.model.errors import ApprovalError, InputError
-from governor.model.frozen import Frozen
+from governor.model.frozen import Frozen, Input
 from governor.model.layout import AnyPath
 from governor.model.markdown import bullets, escaped
 from governor.model.records import PlanRecord
@@ -17,7 +19,7 @@ from governor.report.frozen_files import (
     diff_block,
     file_changes,
     files_section,
-    readable,
+    shown_inputs,
 )
 from governor.report.preregistration import preregistration
 from governor.runner.folders import is_occupied, is_part_of
@@ -39,112 +41,173 @@ class MismatchError(ApprovalError):
         self.page = page
 
 
+class _Difference(NamedTuple):
+    """How a checkout's folder differs from a frozen skill.
+
+    `left_out` are the paths that only the checkout has, because freezing leaves them out.
+    """
+
+    changes: list[Change]
+    left_out: list[str]
+
+
 def approval_page(
     opened: Experiment, run: Run, against: AnyPath | None = None, rev: str | None = None
 ) -> str:
-    """In Markdown. `rev` alone is a revision of the working directory's repository."""
-    if not isinstance(record := run.record, PlanRecord):
+    """Return the page that an approver reads, in Markdown.
+
+    With `against` or `rev`, the frozen skills are compared with that checkout, and MismatchError is
+    raised if they differ. `rev` alone is a revision of the working directory's repository.
+    """
+    record = run.record
+    if not isinstance(record, PlanRecord):
         raise ApprovalError(f"run {run.id} was imported, so there is nothing to approve")
     stored = check_objects(opened)
     require_sound(stored.problems)
     parts = [preregistration(opened.store, record).decode().rstrip("\n")]
-    for number, (before, extension) in enumerate(zip(run.earlier, run.extensions, strict=True), 1):
-        parts += (f"## Extension {number}", bullets(extension_lines(before, extension)))
+    parts += _extensions(run)
     parts += files_section(opened.store, run.frozen)
-    runs = opened.history.runs.values()
-    if earlier := [other for other in runs if other.record.seq < record.seq and not other.imported]:
-        parts += changes_section(opened.store, earlier[-1], run)
+    previous = _previous_run(opened, run)
+    if previous is not None:
+        parts += changes_section(opened.store, previous, run)
     if against is not None or rev is not None:
-        parts += _compared(opened, run.frozen, Path(against or "."), rev)
+        parts += _comparison(opened, run.frozen, Path(against or "."), rev)
     operator = PublicKey(record.signer).fingerprint
-    parts += (
-        "## What you sign",
-        f"You would sign the {run.terms.kind} `{run.head}`, which the key `{operator}` prepared.",
+    parts.append("## What you sign")
+    parts.append(
+        f"You would sign the {run.terms.kind} `{run.head}`, which the key `{operator}` prepared."
     )
-    if kinds := ", ".join(sorted(excuse(opened.history, record, frozenset(stored.withheld)))):
+    withheld = excuse(opened.history, record, frozenset(stored.withheld))
+    if withheld:
+        kinds = ", ".join(sorted(withheld))
         parts.append(f"**This export withholds: {kinds}.** You would approve them by digest alone.")
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return _page(parts)
 
 
 def unpack(experiment: AnyPath, run_id: str | None, folder: AnyPath) -> dict[str, str]:
-    """Writes the skills, arm files and agent's files to a new folder, and says which is where."""
-    run = (opened := read(experiment)).run(run_id)
+    """Write the skills, arm files and agent's files to a new folder. Return each path's title."""
+    opened = read(experiment)
+    run = opened.run(run_id)
     require_sound(check_objects(opened).problems)
-    if is_occupied(target := Path(folder)) or is_part_of(opened.folder, target):
+    target = Path(folder)
+    if is_occupied(target) or is_part_of(opened.folder, target):
         raise InputError(f"{target} is in use; name a new or empty folder with --unpack")
-    inputs = enumerate(readable(run.frozen), 1)
-    named = {f"{n}-{key.partition(':')[0]}": (title, top) for n, (key, title, top) in inputs}
+    inputs = {}
+    for number, given in enumerate(shown_inputs(run.frozen), 1):
+        role, _, _ = given.key.partition(":")
+        inputs[f"{number}-{role}"] = given
     with scratch_store(opened.store) as store, store.batch() as batch, filling(target):
-        edits = {name.encode(): top for name, (_, top) in named.items()}
-        restore(batch, graft(batch, EMPTY, edits), target)
-    return {str(target / name): title for name, (title, _) in named.items()}
+        entries = {name.encode(): given.entry for name, given in inputs.items()}
+        restore(batch, graft(batch, EMPTY, entries), target)
+    return {str(target / name): given.title for name, given in inputs.items()}
 
 
-def _compared(opened: Experiment, frozen: Frozen, folder: Path, rev: str | None) -> list[str]:
-    """Each skill under test must be in the checkout, and each copy there must be a frozen one."""
-    plan = frozen.plan
-    versions = {
-        skill.label: frozen.input("skill", skill.label)
-        for arm in plan.arms.values()
-        for skill in arm.skill_sources
-    }
-    baseline = {given.digest for given in frozen.skills(plan.decision.baseline)}
-    tested = {label: given for label, given in versions.items() if given.digest not in baseline}
-    if not (tested := tested or versions):
-        raise InputError("the plan has no skill, so there is nothing to compare with a checkout")
-    names = sorted({given.name or "" for given in tested.values()})
-    lines, diffs, matched = [], [], set[str]()
+def _page(parts: list[str]) -> str:
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _extensions(run: Run) -> Iterator[str]:
+    for number, (before, extension) in enumerate(zip(run.earlier, run.extensions, strict=True), 1):
+        yield f"## Extension {number}"
+        yield bullets(extension_lines(before, extension))
+
+
+def _previous_run(opened: Experiment, run: Run) -> Run | None:
+    """Return the latest run before this one that was not imported."""
+    for other in reversed(opened.history.runs.values()):
+        if other.record.seq < run.record.seq and not other.imported:
+            return other
+    return None
+
+
+def _comparison(opened: Experiment, frozen: Frozen, folder: Path, rev: str | None) -> list[str]:
+    """Return the comparison of the frozen skills with a checkout, or raise MismatchError.
+
+    Each skill under test must be in the checkout, and each copy there must be a frozen one.
+    """
+    skills = _frozen_skills(frozen)
+    tested = _skills_under_test(frozen, skills)
+    names = sorted({skill.name or "" for skill in tested.values()})
+    lines = []
+    diffs = []
+    matched = set[str]()
     with scratch_store(opened.store) as store, store.batch() as batch:
         for found in skills_in(batch, folder, rev, names):
-            own = {
-                label: _differences(batch, frozen, label, found)
-                for label, given in (tested | versions).items()
-                if given.name == found.name
-            }
-            same = [label for label, (changed, _) in own.items() if not changed]
+            # The skills under test come first, so that a diff is against one of them.
+            versions = [label for label in tested | skills if skills[label].name == found.name]
+            compared = {label: _difference(batch, frozen, label, found) for label in versions}
+            same = [label for label in versions if not compared[label].changes]
             matched.update(same)
             for label in same:
-                left_out = ", ".join(own[label][1])
-                but = f", but for what trials do not get: {left_out}" if left_out else ""
-                lines.append(
-                    f"{found.place} is the frozen skill {versions[label].called(label)}{but}."
-                )
+                lines.append(_is_the_same(found, skills[label].called(label), compared[label]))
             if not same:
-                label = next(iter(own))
-                called = escaped(versions[label].called(label))
+                label = versions[0]
+                called = escaped(skills[label].called(label))
                 diffs.append(f"### From {escaped(found.place)} to the frozen {called}")
-                diffs.append(diff_block(batch, own[label][0]))
-    rest = [label for label in versions if label not in matched]
-    lines += [f"The frozen skill {label} is the same as no folder there." for label in rest]
+                diffs.append(diff_block(batch, compared[label].changes))
+    for label in skills:
+        if label not in matched:
+            lines.append(f"The frozen skill {label} is the same as no folder there.")
     parts = ["## Compared with your checkout", bullets(lines), *diffs]
-    absent = set(names) - {given.name for label, given in tested.items() if label in matched}
+
+    present = {skill.name for label, skill in tested.items() if label in matched}
+    absent = [name for name in names if name not in present]
     if diffs or absent:
         where = f"{folder} at {rev}" if rev else str(folder)
-        what = "differs from a copy in" if diffs else "is not in"
+        fault = "differs from a copy in" if diffs else "is not in"
         raise MismatchError(
-            f"the frozen skill {', '.join(sorted(absent) or names)} {what} {where}, so nothing was "
+            f"the frozen skill {', '.join(absent or names)} {fault} {where}, so nothing was "
             "signed; ask for a run that is prepared from it, or name the skill's own folder",
-            "\n\n".join(filter(None, parts)) + "\n",
+            _page(parts),
         )
     return parts
 
 
-def _differences(
-    objects: Objects, frozen: Frozen, label: str, found: Found
-) -> tuple[list[Change], list[str]]:
-    """And the paths that only the checkout has, because freezing leaves them out."""
-    skill = next(
-        s for arm in frozen.plan.arms.values() for s in arm.skill_sources if s.label == label
-    )
-    roles = (key.partition(":") for key in frozen.inputs)
-    kept_out = [source for role, _, source in roles if role in ("hidden", "rubric")]
-    kept_out += [*skill.answers, "plan.toml"]
-    omitted = found.answers | {os.fsencode(os.path.relpath(p, skill.path)) for p in kept_out if p}
-    changed, left_out = [], dict[str, None]()
-    for path, was, now in file_changes(objects, found.tree, frozen.input("skill", label).digest):
-        above = next((top for top in omitted if (path + b"/").startswith(top + b"/")), None)
-        if now is None and above is not None:
-            left_out[shown(above)] = None
-        elif now is not None or not any(map(is_litter, path.split(b"/"))):
-            changed.append((path, was, now))
-    return changed, list(left_out)
+def _frozen_skills(frozen: Frozen) -> dict[str, Input]:
+    """Return every version of a skill that an arm has, by its label."""
+    sources = (source for arm in frozen.plan.arms.values() for source in arm.skill_sources)
+    return {source.label: frozen.input("skill", source.label) for source in sources}
+
+
+def _skills_under_test(frozen: Frozen, skills: dict[str, Input]) -> dict[str, Input]:
+    """Return the skills that the baseline lacks, or all of them if it lacks none."""
+    if not skills:
+        raise InputError("the plan has no skill, so there is nothing to compare with a checkout")
+    baseline = {skill.digest for skill in frozen.skills(frozen.plan.decision.baseline)}
+    tested = {label: skill for label, skill in skills.items() if skill.digest not in baseline}
+    return tested or skills
+
+
+def _is_the_same(found: Found, called: str, difference: _Difference) -> str:
+    line = f"{found.place} is the frozen skill {called}"
+    if difference.left_out:
+        line += f", but for what trials do not get: {', '.join(difference.left_out)}"
+    return f"{line}."
+
+
+def _difference(objects: Objects, frozen: Frozen, label: str, found: Found) -> _Difference:
+    never_frozen = found.answers | _paths_kept_from_trials(frozen, label)
+    changes = []
+    left_out = []
+    for change in file_changes(objects, found.tree, frozen.input("skill", label).digest):
+        if change.after is not None:
+            changes.append(change)
+            continue
+        holders = [top for top in never_frozen if (change.path + b"/").startswith(top + b"/")]
+        if holders:
+            left_out.append(shown(holders[0]))
+        elif not any(map(is_litter, change.path.split(b"/"))):
+            changes.append(change)
+    return _Difference(changes, list(dict.fromkeys(left_out)))
+
+
+def _paths_kept_from_trials(frozen: Frozen, label: str) -> set[bytes]:
+    """Return the paths, from a skill's folder, of its answers, hidden files, rubric and plan."""
+    sources = (source for arm in frozen.plan.arms.values() for source in arm.skill_sources)
+    skill = next(source for source in sources if source.label == label)
+    paths = [*skill.answers, "plan.toml"]
+    for key in frozen.inputs:
+        role, _, source = key.partition(":")
+        if role in ("hidden", "rubric"):
+            paths.append(source)
+    return {os.fsencode(os.path.relpath(path, skill.path)) for path in paths if path}

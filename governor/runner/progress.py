@@ -17,7 +17,7 @@ from governor.state.spending import Spending
 class Progress:
     """`unit` is what `done` and `total` count, in the plural.
 
-    `estimate` is of the whole run's cost. It is given once, when the first round has corrected it.
+    `estimate` is of the rest of the run. It is given once, when the first round has corrected it.
     """
 
     unit: str

@@ -22,6 +22,7 @@ from governor.plans.price_list import with_list_prices
 from governor.report.preregistration import preregistration
 from governor.runner import preflight
 from governor.runner.changes import changes_since
+from governor.runner.check_tryout import check_warnings, has_run_checks
 from governor.runner.confinement import refusals_ahead
 from governor.runner.executors import local_host
 from governor.runner.freezing import FrozenInputs, pins_of
@@ -150,12 +151,12 @@ def register(
     warnings = _inspect(writer, batch, frozen, inputs)
     estimate = make_offer([pending]).estimate
     batch.commit()
-    if try_checks and preflight.needs_trial(frozen.plan):
+    if try_checks and has_run_checks(frozen.plan):
         with (
             local_host(writer, frozen, inputs.origin.places) as host,
             writer.store.batch() as spare,
         ):
-            warnings += preflight.by_trial(host, spare, frozen)
+            warnings += check_warnings(host, spare, frozen)
 
     keep_origin(writer, run_id, inputs.origin)
     commitment = None
@@ -195,7 +196,7 @@ def warnings_of(run: Run) -> list[str]:
 
 def _inspect(writer: Writer, batch: Batch, frozen: Frozen, inputs: FrozenInputs) -> list[str]:
     """Return the warnings that need nothing to be run. Raise if the plan could measure nothing."""
-    warnings = [*inputs.warnings, *preflight.on_paper(batch, frozen)]
+    warnings = [*inputs.warnings, *preflight.plan_warnings(batch, frozen)]
     refuse_inert(batch, frozen)
     warnings += about_additions(batch, frozen)
     warnings += about_offers(batch, frozen)

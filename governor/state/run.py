@@ -107,9 +107,11 @@ class Run:
     @property
     def whole_rounds(self) -> int:
         """How many rounds, from the first on, have every trial settled."""
-        while self._whole < len(self._rounds) and all(t.settled for t in self._rounds[self._whole]):
-            self._whole += 1
-        return self.plan.repeats if self.imported else self._whole
+        whole = self._whole  # Progress is counted on another thread, so the count is a local one.
+        while whole < len(self._rounds) and all(trial.settled for trial in self._rounds[whole]):
+            whole += 1
+        self._whole = whole
+        return self.plan.repeats if self.imported else whole
 
     @property
     def due(self) -> Items:

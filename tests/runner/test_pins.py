@@ -27,7 +27,7 @@ def program(lab, monkeypatch):
 
 
 def upgrade(monkeypatch):
-    for module in ("pipeline.run", "runner.coordinator"):
+    for module in ("runner.launch", "runner.coordinator"):
         monkeypatch.setattr(f"governor.{module}.governor_pin", lambda: NEWER)
 
 

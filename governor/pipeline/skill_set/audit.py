@@ -212,7 +212,10 @@ class _SetAudit:
                 run = registration.find_run(experiment, batch, inputs, again=self._again)
             if experiment is None or run is None:
                 pending = registration.pending_run(name, experiment, batch, inputs)
-                self.warnings[name] = [*inputs.warnings, *preflight.on_paper(batch, pending.frozen)]
+                self.warnings[name] = [
+                    *inputs.warnings,
+                    *preflight.plan_warnings(batch, pending.frozen),
+                ]
                 yield pending
                 return
             task = self._task(name, experiment, run, inputs.frozen.plan)

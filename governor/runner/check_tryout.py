@@ -1,0 +1,100 @@
+"""Tries a plan's `run` checks on the untouched workspace and on the reference solution."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from governor.model.calls import CheckResult
+from governor.model.cases import Case
+from governor.model.errors import InputError
+from governor.model.frozen import Frozen
+from governor.model.plan import Plan
+from governor.seal.batch import Batch
+from governor.seal.tree import EMPTY, FOLDER, overlay, walk
+from governor.trial.call import set_up
+from governor.trial.checks import Protection, score
+from governor.trial.host import Host
+from governor.trial.jobs import CallJob, Checkout
+from governor.trial.next_job import checks_job
+
+_MOST_SECONDS = Decimal(60)
+
+
+def has_run_checks(plan: Plan) -> bool:
+    """Tell whether any check of the plan runs a command."""
+    return any(check.run for case in plan.cases for check in case.checks)
+
+
+def check_warnings(host: Host, batch: Batch, frozen: Frozen) -> Iterator[str]:
+    """Run each `run` check, and yield a warning for each that does not behave as a check should.
+
+    The batch is thrown away. Cases that would give the same outcome are tried once.
+    """
+    try:
+        for case, *others in _alike_cases(frozen):
+            where = f'case "{case.id}"'
+            if others:
+                where += f" and {len(others)} like it"
+            for finding in _try_case(host, batch, frozen, case):
+                yield f"{where}: {finding}"
+    except InputError as error:
+        yield f"the checks could not be tried on this machine: {error}"
+
+
+def _alike_cases(frozen: Frozen) -> list[list[Case]]:
+    """Group the cases that would give the same outcome. Each keeps its `run` checks alone."""
+    groups: dict[object, list[Case]] = {}
+    for case in frozen.plan.cases:
+        checks = tuple(
+            replace(check, seconds=min(check.seconds, _MOST_SECONDS))
+            for check in case.checks
+            if check.run
+        )
+        if checks:
+            start = frozen.start(case.id, frozen.plan.decision.baseline)
+            key = (start, case.setup, case.reference, case.reference_answer, checks)
+            groups.setdefault(key, []).append(replace(case, checks=checks))
+    return list(groups.values())
+
+
+def _try_case(host: Host, batch: Batch, frozen: Frozen, case: Case) -> Iterator[str]:
+    start = frozen.start(case.id, frozen.plan.decision.baseline)
+    checkout = Checkout("preflight", start, start)
+    untouched = start
+    if case.setup:
+        job = CallJob(role="agent", place=checkout, prompt="", seed=0, setup=case.setup)
+        with host.box(checkout.name) as box:
+            after_setup, failure = set_up(host, batch, box, job)
+        if after_setup is None:
+            detail = failure.detail if failure else ""
+            yield detail.replace(str(box.root), "…")
+            return
+        untouched = after_setup
+
+    def results_on(tree: str, answer: str | None) -> Iterator[tuple[str, CheckResult]]:
+        job = checks_job(frozen, case, replace(checkout, tree=tree), untouched, answer)
+        labels = (f'the check "{check.label}"' for check in case.checks)
+        return zip(labels, score(host, batch, job).checks, strict=True)
+
+    for label, result in results_on(untouched, None):
+        if result.passed:
+            yield f"{label} passes on the untouched workspace"
+        elif result.passed is None:
+            yield f"{label} broke on the untouched workspace: it {result.detail}"
+    if case.reference or case.reference_answer:
+        solution = frozen.input("hidden", case.reference).digest if case.reference else EMPTY
+        answer = batch.put((case.reference_answer or "").encode())
+        for label, result in results_on(overlay(batch, untouched, solution), answer):
+            if not result.passed:
+                yield f"{label} fails on the reference solution ({result.detail})"
+    for pattern in _patterns_that_protect_nothing(batch, case, untouched):
+        yield f'protect "{pattern}" matches nothing in the untouched workspace'
+
+
+def _patterns_that_protect_nothing(batch: Batch, case: Case, tree: str) -> Iterator[str]:
+    patterns = (pattern for check in case.checks for pattern in check.protect)
+    for pattern in dict.fromkeys(patterns):
+        protects = Protection((pattern,))
+        if not any(protects(path, entry.kind == FOLDER) for path, entry in walk(batch, tree)):
+            yield pattern
