@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 @click.option(
     "--format",
     type=click.Choice(["html", "markdown", "junit", "csv"], case_sensitive=False),
-    help="[default: by the output's ending, or else html]",
+    help="The report's format.  [default: by the output's ending, or else html]",
 )
 @click.option(
-    "--output", "-o", metavar="PATH", help="A file, or - for stdout.  [default: governor-report.*]"
+    "--output",
+    "-o",
+    metavar="PATH",
+    help="Write to this file, or with - to stdout.  [default: governor-report.*]",
 )
 @options.as_json
 def report(
@@ -28,17 +31,24 @@ def report(
 ) -> None:
     """Write the report as HTML, Markdown, JUnit XML or CSV."""
     from governor.pipeline.report import decided_view, render, write_report
+    from governor.pipeline.skill_set.report import report_of_set, write_report_of_set
 
     if output == "-" and as_json:
         raise click.UsageError("--json and --output - both want stdout; choose one")
-    if skill_set.is_set(experiment):
+    is_set = skill_set.is_set(experiment)
+    if is_set:
         options.refuse_for_a_set(run_id=run_id)
-        skill_set.report(experiment, output, format, as_json)
-    elif output != "-":
+
+    if output == "-" and is_set:
+        click.echo(report_of_set(experiment, format or "html"), nl=False)
+    elif output == "-":
+        click.echo(render(decided_view(experiment, run_id), format or "html"), nl=False)
+    elif is_set:
+        path = write_report_of_set(experiment, output, format)
+        emit({"report": path}, as_json, f"report: {path}")
+    else:
         done = write_report(experiment, output, run_id=run_id, format=format)
         emit(done, as_json, f"report: {done.report}")
-    else:
-        click.echo(render(decided_view(experiment, run_id), format or "html"), nl=False)
 
 
 COMMANDS = (report,)

@@ -1,8 +1,8 @@
-"""Prints the result of an audit, a set or `slim`, and gives the exit status."""
+"""Prints the result of an audit, a set or `slim`, and returns the exit status."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
-from decimal import Context
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from governor.pipeline.execute import Audited
     from governor.pipeline.skill_set.execute import AuditedSet
     from governor.pipeline.slim import Slimmed
+    from governor.report.document import Document
+    from governor.report.next_step import Place
     from governor.report.skill_set.rows import SkillRow
+
+_UNMET = 1
+_BAD_INPUT = 2
+_UNFINISHED = 3
 
 
 class Printing(NamedTuple):
@@ -23,39 +29,6 @@ class Printing(NamedTuple):
     verbose: bool
     require: tuple[str, ...]
     key: str | None
-
-
-def print_decision(
-    decided: "Decided", folder: str, how: Printing, *lines: str, **fields: str
-) -> int:
-    """Returns the exit status. Only the preregistered decision can meet `require`."""
-    from governor.report.next_step import as_data, place_of, sentences
-    from governor.report.screen import screen_text, spent
-    from governor.report.summary import summary
-    from governor.report.terminal import decision_text
-
-    run, require = decided.run, how.require
-    place = place_of(run, folder, decided.plan, how.key)
-    if run.runner:
-        from governor.runner.confinement import flags_for
-        from governor.verifier.experiment import read
-
-        place = replace(place, flags=(*place.flags, *flags_for(read(folder).store, run.frozen)))
-    if how.as_json:
-        where = {"report": decided.report, "head": decided.head}
-        emit(
-            summary(decided.view) | {"next": as_data(decided.next, place)} | where | fields,
-            True,
-        )
-    else:
-        text = [decision_text(decided.view), spent(run)] if how.verbose else [screen_text(run)]
-        for step in decided.next:
-            text.append(f"Next: {sentences(step)}")
-            text += [f"  {command}"] if (command := place.command(step)) else []
-        report = decided.report or "not in this folder; `governor report` writes one"
-        emit(None, False, *text, "", f"report: {report}", *lines, head=decided.head)
-    decisions = {name: arm.decision for name, arm in decided.arms.items()}
-    return 0 if check_required(decisions, require) else 1
 
 
 def check_required(decisions: Mapping[str, str], require: tuple[str, ...]) -> bool:
@@ -68,120 +41,162 @@ def check_required(decisions: Mapping[str, str], require: tuple[str, ...]) -> bo
     return not unmet
 
 
+def meets(rows: Mapping[str, "SkillRow"], require: tuple[str, ...]) -> bool:
+    """Return whether every skill of a set that makes a claim meets `--require`."""
+    decisions = {
+        name: row.decision or row.skipped or "undecided"
+        for name, row in rows.items()
+        if not row.makes_no_claim
+    }
+    return check_required(decisions, require)
+
+
+def print_decision(
+    decided: "Decided", folder: str, how: Printing, *lines: str, **fields: str
+) -> int:
+    """Print a run's decision, and return the exit status.
+
+    `lines` follow the text, and `fields` join the JSON. A post-hoc result never meets `--require`.
+    """
+    from governor.report.next_step import as_data
+    from governor.report.summary import summary
+
+    place = _place(decided, folder, how)
+    if how.as_json:
+        steps = as_data(decided.next, place)
+        where = {"next": steps, "report": decided.report, "head": decided.head}
+        emit(summary(decided.view) | where | fields, as_json=True)
+    else:
+        document = _document(decided, place, how)
+        _print_text(document, [_report_line(decided, folder), *lines], decided.head)
+    decisions = {name: arm.decision for name, arm in decided.arms.items()}
+    return 0 if check_required(decisions, how.require) else _UNMET
+
+
 def print_audited(audited: "Audited", how: Printing) -> int:
-    """Returns the exit status."""
-    if audited.stopped:
-        warn([f"stopped early: {audited.stopped}"])
-    folder = quoted(audited.experiment)
+    """Print an audit's decision, or else what it waits for, and return the exit status."""
+    _warn_if_stopped(audited.stopped, audited.decided)
     if audited.decided is None:
-        steps = list(audited.awaits)
-        steps = ["The trials are sealed, and the plan needs a person.", *steps] if steps else []
-        emit(
-            audited,
-            how.as_json,
-            *steps or ["Run the same command again to resume."],
-            head=audited.head,
-        )
-        return 3
-    verified = f"verified; to check it again: governor verify -e {folder}"
-    where = str(audited.experiment)
-    status = print_decision(audited.decided, where, how, verified, experiment=where)
-    return 3 if audited.stopped else status
+        emit(audited, how.as_json, *_waiting_lines(audited), head=audited.head)
+        return _UNFINISHED
+    folder = str(audited.experiment)
+    status = print_decision(audited.decided, folder, how, _verified(folder), experiment=folder)
+    return _UNFINISHED if audited.stopped else status
 
 
 def print_set(audited: "AuditedSet", how: Printing, flags: Sequence[str] = ()) -> int:
-    """Returns the exit status. `flags` are repeated in the next step's command."""
+    """Print a set's table, and return the exit status. `flags` join the next step's command."""
     from governor.estimates.skill_set import folded
     from governor.model.skill_set import TABLES
-    from governor.report.skill_set.formats import text_lines
-    from governor.report.skill_set.rows import SkillTable
 
     warn(folded({name: [f"set aside: {why}"] for name, why in audited.faults.items()}))
-    warn([f"stopped early: {audited.stopped}"] if audited.stopped else [])
+    _warn_if_stopped(audited.stopped)
     if audited.unchanged:
         say("No skill has changed since its decision, so nothing was spent.", err=True)
-    lines, folder = text_lines(SkillTable(audited.skills, audited.notes)), quoted(audited.folder)
-    rows = audited.skills.values()
-    is_open = any(row.run_id and row.decision is None for row in rows)
-    if audited.out_of_budget or (
-        any(row.reason == "too-uncertain" for row in rows) and not is_open
-    ):
-        more = " ".join([_more(audited, how), *map(quoted, flags)])
-        lines += ["Next: this goes on with the skills that are still unclear.", more]
-    elif audited.stopped or audited.faults:
-        lines.append("Run the same command again to resume.")
-    lines += ["", f"report: {Path(audited.folder, TABLES['html'])}"]
-    lines.append(f"verified; to check it again: governor verify {folder}")
-    emit(audited, how.as_json, *lines, head=audited.head)
+    if how.as_json:
+        emit(audited, as_json=True)
+    else:
+        lines = [f"report: {Path(audited.folder, TABLES['html'])}", _verified(audited.folder)]
+        _print_text(_set_document(audited, how, flags), lines, audited.head)
+
     is_met = meets(audited.skills, how.require)
-    if audited.stopped or is_open:
-        return 3
+    claims = [row for row in audited.skills.values() if not row.makes_no_claim]
+    if audited.stopped or any(row.is_open for row in claims):
+        return _UNFINISHED
     if not is_met:
-        return 1
-    return 2 if {row.skipped for row in rows} - {"no-evals", "unedited"} == {"broken"} else 0
-
-
-def _more(audited: "AuditedSet", how: Printing) -> str:
-    """About as much again as the set has had."""
-    limits, words = audited.limits, f"  governor extend -e {quoted(audited.folder)}"
-    words += f" --max-usd {Context(2).normalize(limits.max_usd):f}" if limits.max_usd else ""
-    if limits.max_calls or not limits.max_usd:
-        calls = limits.max_calls or sum(row.calls for row in audited.skills.values())
-        words += f" --max-calls {calls}" if calls else " --rounds 1"
-    return words + (f" --key {quoted(how.key)}" if how.key else "")
-
-
-def meets(rows: Mapping[str, "SkillRow"], require: tuple[str, ...]) -> bool:
-    unmet = {name: row for name, row in rows.items() if require and not row.meets(require)}
-    for name, row in unmet.items():
-        found = row.decision or row.skipped or "undecided"
-        say(f"required {' or '.join(require)}, but {name} is {found}", err=True)
-    return not unmet
+        return _UNMET
+    return _BAD_INPUT if claims and all(row.skipped == "broken" for row in claims) else 0
 
 
 def print_slimmed(done: "Slimmed", how: Printing) -> int:
-    require = how.require
-    warn([f"stopped early: {done.stopped}"] if done.stopped else [])
-    shown = {each.name: getattr(done, each.name) for each in fields(done) if each.repr}
-    emit(shown, how.as_json, *_slim_lines(done, how.verbose, how.key), head=done.head)
-    if done.stopped or done.view is None:
-        return 3
+    """Print the sections' worth and what was confirmed, and return the exit status."""
+    decided = done.latest.decided
+    _warn_if_stopped(done.stopped, decided)
+    if how.as_json:
+        public = {each.name: getattr(done, each.name) for each in fields(done) if each.repr}
+        emit(public, as_json=True)
+    elif decided is None:
+        emit(None, False, *_waiting_lines(done.latest), head=done.head)
+    else:
+        folder = str(done.experiment)
+        lines = [_report_line(decided, folder), _verified(folder)]
+        if done.skill:
+            lines.insert(0, f"{'slim' if done.confirmed else 'unconfirmed'} skill: {done.skill}")
+        _print_text(_document(decided, _place(decided, folder, how), how), lines, done.head)
+
+    if done.stopped or decided is None:
+        return _UNFINISHED
     decision = done.result.decision if done.result else "unresolved"
-    if require and decision not in require:
-        say(f"required {' or '.join(require)}, but the slim skill is {decision}", err=True)
-        return 1
-    return 0
+    return 0 if check_required({"the slim skill": decision}, how.require) else _UNMET
 
 
-def _slim_lines(done: "Slimmed", verbose: bool, key: str | None) -> list[str]:
-    from governor.model.text import columns, one_line
-    from governor.report.circumstances import circumstances
-    from governor.report.document import Lines, Table
-    from governor.report.next_step import place_of, sentences
-    from governor.report.screen import spent
-    from governor.report.slim import slimming
-    from governor.report.terminal import decision_text
-    from governor.report.wording import cautions
+def _print_text(document: "Document", lines: Sequence[str], head: str) -> None:
+    from governor.report.terminal import as_text
 
-    view, decided, lines = done.view, done.latest.decided, list[str]()
-    if view is None or decided is None or view.run.plan.slim is None:
-        return list(done.latest.awaits) or ["Run the same command again to resume."]
-    for block in slimming(view):
-        if isinstance(block, Table):
-            body = [*columns([block.header, *block.rows]), *map(one_line, block.notes)]
-            lines += [block.title, *(f"  {line}" for line in body), ""]
-        elif isinstance(block, Lines):
-            lines += [block.title, *(f"  {one_line(line)}" for line in block.lines), ""]
-    lines += [decision_text(view), ""] if verbose else []
-    for name in filter(None, (view.run.plan.slim.screening, view.run.id)):
-        lines.append(f"Run {name}. {spent(view.history.runs[name])}")
-    doubts = cautions(view.run.plan, done.result) if done.result else []
-    lines += (f"Caution: {one_line(c)}" for c in (*doubts, *circumstances(view.run, routine=False)))
-    place = place_of(view.run, done.experiment, None, key)
-    for step in decided.next if done.result else ():
-        lines.append(f"Next: {sentences(step)}")
-        lines += [f"  {command}"] if (command := place.command(step)) else []
-    if done.skill:
-        lines.append(f"{'slim skill' if done.confirmed else 'unconfirmed skill'}: {done.skill}")
-    lines += [f"report: {decided.report}"] if decided.report else []
-    return [*lines, f"verified; to check it again: governor verify {quoted(done.experiment)}"]
+    emit(None, False, as_text(document), "", *lines, head=head)
+
+
+def _document(decided: "Decided", place: "Place", how: Printing) -> "Document":
+    from governor.report.build import brief_document, whole_document
+
+    build = whole_document if how.verbose else brief_document
+    return build(decided.view, place)
+
+
+def _set_document(audited: "AuditedSet", how: Printing, flags: Sequence[str]) -> "Document":
+    from governor.report.skill_set.build import set_document
+    from governor.report.skill_set.rows import SkillTable
+
+    repeated = list(flags)
+    if how.key:
+        repeated += ["--key", how.key]
+    if sys.stdin is None or not sys.stdin.isatty():  # Nobody could answer its question.
+        repeated.append("--allow-live")
+    table = SkillTable(audited.skills, audited.notes, audited.limits, audited.out_of_budget)
+    return set_document(table, is_brief=not how.verbose, folder=str(audited.folder), flags=repeated)
+
+
+def _place(decided: "Decided", folder: str, how: Printing) -> "Place":
+    """How the next step's command names the run. An independent runner repeats its allowances."""
+    from governor.report.next_step import place_of
+
+    run = decided.run
+    place = place_of(run, folder, decided.plan, how.key)
+    if not run.runner:
+        return place
+    from governor.runner.confinement import flags_for
+
+    return replace(place, flags=(*place.flags, *flags_for(decided.view.objects, run.frozen)))
+
+
+def _warn_if_stopped(why: str | None, decided: "Decided | None" = None) -> None:
+    """The next step of an unsound run gives the remedy, so the warning leaves it out."""
+    from governor.report.soundness import CAUSES
+
+    if why is None:
+        return
+    for arm in decided.arms.values() if decided else ():
+        if arm.reason in CAUSES:
+            why = why.replace(CAUSES[arm.reason].change.removesuffix("."), "").rstrip(". ")
+    warn([f"stopped early: {why}"])
+
+
+def _waiting_lines(audited: "Audited") -> list[str]:
+    if audited.awaits:
+        return ["The trials are sealed, and the plan needs a person.", *audited.awaits]
+    if audited.out_of_budget:
+        return ["To go on from these trials, repeat the command with a higher limit."]
+    if audited.stopped and "governor " in audited.stopped:  # The warning has its own command.
+        return []
+    return ["Run the same command again to resume."]
+
+
+def _report_line(decided: "Decided", folder: str) -> str:
+    if decided.report:
+        return f"report: {decided.report}"
+    command = f"governor report -e {quoted(folder)} --run-id {decided.run_id}"
+    return f"report: not in this copy; to write one: {command}"
+
+
+def _verified(folder: object) -> str:
+    return f"verified; to check it again: governor verify -e {quoted(folder)}"

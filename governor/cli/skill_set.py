@@ -1,7 +1,5 @@
 """What the commands do with a folder of skills, or with the set that its audit made."""
 
-import click
-
 from governor.cli.output import emit
 from governor.cli.results import Printing, meets
 
@@ -34,13 +32,3 @@ def status(folder: str, model: str | None, require_fresh: bool, how: Printing) -
     )
     is_met = meets(now.skills, how.require)
     return 0 if is_met and not (require_fresh and fresh < len(now.stale)) else 1
-
-
-def report(folder: str, output: str | None, format: str | None, as_json: bool) -> None:
-    from governor.pipeline.skill_set.report import report_of_set, write_report_of_set
-
-    if output == "-":
-        click.echo(report_of_set(folder, format or "html"), nl=False)
-    else:
-        path = write_report_of_set(folder, output, format)
-        emit({"report": path}, as_json, f"report: {path}")

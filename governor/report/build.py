@@ -1,23 +1,33 @@
-"""The report from top to bottom."""
+"""Builds a run's document: the brief one for the terminal's first screen, and the whole one."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from governor.analysis.rules import RULES
 from governor.model.text import counted, one_line
-from governor.report.circumstances import circumstances
-from governor.report.document import Bar, Block, Document, Lines, Plot, ReportSection
+from governor.report.circumstances import run_cautions
+from governor.report.costs import spent_line
+from governor.report.document import (
+    Block,
+    Cautions,
+    Document,
+    Lines,
+    ReportSection,
+)
+from governor.report.edit import edit_blocks
+from governor.report.next_step import Place
 from governor.report.paths import pathless
-from governor.report.sections import blinding, cases, counts, provenance, review
-from governor.report.sections.analysis import study_tables
-from governor.report.sections.changes import changes
+from governor.report.posthoc import posthoc_blocks
+from governor.report.sections import blinding, cases, cost, failures, provenance, review, study
+from governor.report.sections.arms import arm_blocks
+from governor.report.sections.changes import change_blocks
 from governor.report.sections.custody import custody
-from governor.report.sections.decision import rulings
-from governor.report.sections.terms import terms
-from governor.report.sections.versions import versions
-from governor.report.slim import EXPLORATORY, slimming
-from governor.report.view import View
-from governor.report.wording import confidence, error_rate, plain, scored_pairs
+from governor.report.sections.decision import arm_outcomes, decision_blocks
+from governor.report.sections.effects import effect_blocks, strength_blocks
+from governor.report.sections.hypotheses import hypothesis_outcomes
+from governor.report.sections.terms import terms_section
+from governor.report.slim import EXPLORATORY, slim_blocks
+from governor.report.view import View, once_per_view
 from governor.verifier.trust_basis import belief_in, trust_line
 
 _SCREEN = (
@@ -26,92 +36,102 @@ _SCREEN = (
 )
 
 
-@lru_cache(maxsize=1)  # A decision is written as HTML and as Markdown, from one view.
-def document(view: View) -> Document:
-    run, plan, grid = view.run, view.run.plan, cases.grid(view)
-    screen = RULES[view.result.rule].screen
-    every = (
-        ReportSection("slim", "Slimming", list(slimming(view))),
-        ReportSection("decision", "Decision", list(rulings(view))),
-        ReportSection("change", "What to change", list(changes(view, grid))),
-        ReportSection("cases", "Cases", [grid]),
-        ReportSection("arms", "Arms", list(versions(view))),
-        ReportSection("strength", "Strength of the evidence", [Lines(list(_strength(view)))]),
-        ReportSection("effects", "Effects", [] if screen else list(_effects(view))),
-        ReportSection("study", "Study", study_tables(view)),
-        ReportSection("cost", "Cost", list(counts.cost(view))),
-        ReportSection("activation", "Activation", list(counts.activation(view))),
-        ReportSection("failures", "Failures", list(counts.failures(view))),
-        ReportSection("review", "Review", list(review.results(view))),
-        ReportSection("blinding", "Blinding and agreement", list(blinding.blinding(view))),
-        ReportSection("extensions", "Extensions", list(provenance.extensions(view))),
-        ReportSection("posthoc", "Post-hoc analyses", list(provenance.posthoc(view))),
-        ReportSection("history", "History of runs", list(provenance.history(view))),
-        ReportSection("proof", "What is and is not proved", list(provenance.proof(view))),
-    )
-    sections = [section for section in every if section.blocks]
-    facts = [
-        f"run {run.id}",
-        f"{run.record.time:%Y-%m-%d}",
-        "imported" if run.imported else one_line(pathless(plan.agents_label), 100),
-        counted(len(plan.cases), "case"),
-        counted(run.sealed, "trial"),
-        *filter(None, [counts.spent_in_all(view)]),
-    ]
+def brief_document(view: View, place: Place | None = None) -> Document:
+    """Return the decision with its cautions and next steps. `place` is how commands name the run."""
+    run = view.run
+    title = one_line(run.plan.name)
+    sections = _opening(view, _brief_decision(view, place or Place(run.id)))
+    sections.append(ReportSection("posthoc", "Post-hoc analyses", list(posthoc_blocks(view))))
     return Document(
-        title=one_line(plan.name),
-        facts=facts,
-        claim=one_line(plan.claim),
-        warning=_SCREEN if screen else EXPLORATORY if plan.screens_sections else "",
+        name=f"{run.plan.name}.{run.id}",
+        title=title,
+        heading=f"{title}, run {run.id}: provisional decision by {view.result.rule}",
+        is_brief=True,
+        sections=_with_content(sections),
+        outcomes=[*arm_outcomes(view), *hypothesis_outcomes(run.plan, view.result.hypotheses)],
+        spent=spent_line(view),
+        time=run.record.time,
+        warning=EXPLORATORY if run.plan.screens_sections else "",
+    )
+
+
+def whole_document(view: View, place: Place | None = None) -> Document:
+    """Return the whole report. `place` is how commands name the run."""
+    if place is None:
+        return _portable_document(view)
+    run = view.run
+    brief = brief_document(view, place)
+    decision = list(decision_blocks(view, place, with_trends=True))
+    sections = _with_content([*_opening(view, decision), *_details(view)])
+    origin = "Imported" if run.imported else "Plan registered"
+    return replace(
+        brief,
+        is_brief=False,
+        sections=[*sections, terms_section(sections)],
+        facts=_facts(view),
+        claim=one_line(run.plan.claim),
+        warning=_SCREEN if RULES[view.result.rule].screen else brief.warning,
         trust=trust_line({run.id: belief_in(run)}),
         custody=list(custody(view)),
-        sections=[*sections, ReportSection("terms", "Terms", [terms(sections)])],
-        footer=f"{'Imported' if run.imported else 'Plan registered'} as {run.head}. "
-        "This report is a view of the evidence; governor verify checks the evidence itself.",
+        footer=f"{origin} as {run.head}. This report is a view of the evidence; "
+        "governor verify checks the evidence itself.",
     )
 
 
-def _strength(view: View) -> Iterator[str]:
-    run, plan = view.run, view.run.plan
-    if RULES[view.result.rule].screen:
-        yield "Provisional, from one case done once in each arm. It has no error rate."
-    else:
-        sizes = {name: scored_pairs(arm) for name, arm in view.result.arms.items()}
-        pairs = ", ".join(f"{size} for {name}" for name, size in sizes.items())
-        if len(alike := set(sizes.values())) == 1:
-            pairs = f"{alike.pop()} per arm" if len(sizes) > 1 else alike.pop()
-        yield (
-            f"Provisional, by the rule {view.result.rule}, from {pairs}, on "
-            f"{counted(len(plan.scored_cases), 'case')}. {error_rate(plan)}"
-        )
-    if not run.imported:
-        yield "The cases, the margin and the rule were frozen before this run's first trial."
-    if earlier := provenance.seen_earlier(view, run):
-        yield (
-            f"Results of {counted(len(earlier), 'earlier run')} were known by then. Error rates "
-            "are per run, and do not allow for trying again."
-        )
-    yield from circumstances(run)
-    if run.posthocs:
-        yield "Post-hoc analyses stand beside this decision, below. They do not change it."
+@once_per_view
+def _portable_document(view: View) -> Document:
+    """The one for files, whose commands run in the experiment's folder."""
+    return whole_document(view, Place(view.run.id))
 
 
-def _effects(view: View) -> Iterator[Block]:
-    plan, bars = view.run.plan, []
-    by_round = RULES[view.result.rule].by_round
-    beyond = plan.generalizes and not by_round
-    for name, arm in view.result.arms.items():
-        if not beyond:
-            bars.append(Bar(name, "on these cases", arm.effect, arm.interval, True))
-        if not by_round:
-            bars.append(Bar(name, "on new cases like them", arm.effect, arm.new_cases, beyond))
-    notes = [
-        f'Points of score gained over "{plan.decision.baseline}". The margin, '
-        f"{plain(plan.decision.margin * 100)} points, is the least gain that counts as a benefit."
+def _opening(view: View, decision: Sequence[Block]) -> list[ReportSection]:
+    return [
+        ReportSection("edit", "The edit", list(edit_blocks(view))),
+        ReportSection("slim", "Slimming", list(slim_blocks(view))),
+        ReportSection("decision", "Decision", decision),
     ]
-    notes += [
-        f"The interval {'on new cases' if beyond else 'on these cases'} decides. {confidence(plan)}"
+
+
+def _brief_decision(view: View, place: Place) -> list[Block]:
+    if view.run.plan.screens_sections:  # Its many variants are no recommendation.
+        return [Cautions(run_cautions(view))]
+    statuses = [f"Hypothesis {each.id}: {each.status}." for each in view.result.hypotheses]
+    return [*decision_blocks(view, place, with_trends=False), Lines(statuses)]
+
+
+def _details(view: View) -> Iterator[ReportSection]:
+    grid = cases.grid(view)
+    sections = (
+        ("change", "What to change", change_blocks(view, grid)),
+        ("cases", "Cases", [grid]),
+        ("arms", "Arms", arm_blocks(view)),
+        ("strength", "Strength of the evidence", strength_blocks(view)),
+        ("effects", "Effects", effect_blocks(view)),
+        ("study", "Study", study.study_blocks(view)),
+        ("cost", "Cost", cost.cost_blocks(view)),
+        ("activation", "Activation", study.activation_blocks(view)),
+        ("failures", "Failures", failures.failure_blocks(view)),
+        ("review", "Review", review.review_blocks(view)),
+        ("blinding", "Blinding and agreement", blinding.blinding(view)),
+        ("extensions", "Extensions", provenance.extension_blocks(view)),
+        ("posthoc", "Post-hoc analyses", posthoc_blocks(view)),
+        ("history", "History of runs", provenance.history_blocks(view)),
+        ("proof", "What is and is not proved", provenance.proof_blocks(view)),
+    )
+    for address, title, blocks in sections:
+        yield ReportSection(address, title, list(blocks))
+
+
+def _with_content(sections: Sequence[ReportSection]) -> list[ReportSection]:
+    return [section for section in sections if section.blocks]
+
+
+def _facts(view: View) -> list[str]:
+    run = view.run
+    return [
+        f"run {run.id}",
+        f"{run.record.time:%Y-%m-%d}",
+        "imported" if run.imported else one_line(pathless(run.plan.agents_label), 100),
+        counted(len(run.plan.cases), "case"),
+        counted(run.sealed, "trial"),
     ]
-    if not by_round and any(view.rounds(arm) < plan.repeats for arm in plan.arms):
-        notes[-1] += " An early decision widens it."
-    yield Plot(bars, plan.decision.margin, notes)

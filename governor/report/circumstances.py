@@ -1,90 +1,142 @@
 """What a reader should know about a run as a whole, whatever it decided."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from governor.analysis.rules import RULES
 from governor.decision.rows import last_rounds
-from governor.model.records import PlanRecord
+from governor.decision.soundness import soundness_faults
 from governor.model.skill_set import BUDGET_STOPS
-from governor.model.text import counted
+from governor.model.text import counted, one_line
 from governor.report.additions import named
 from governor.report.paths import pathless
-from governor.report.soundness import notes
+from governor.report.soundness import soundness_notes
+from governor.report.view import View, once_per_view
 from governor.report.wording import ISOLATION, two_rules
 from governor.state.run import Run
 
 
-def circumstances(run: Run, routine: bool = True) -> list[str]:
-    """What a reader should know about the run as a whole. `routine` adds what went as planned."""
-    plan, lines = run.plan, list[str]()
-    if not isinstance(run.record, PlanRecord):
-        lines += _of_import(run)
-    elif plan.agent.has_tools or not any(arm.skills for arm in plan.arms.values()):
-        levels = (level for level in run.isolation if routine or level == "none")
-        lines += [f"Isolation was {ISOLATION[level]}." for level in levels]
-    elif routine:
-        lines.append(
-            "The model got the skill's text as its system prompt; it did not choose to load it."
+@once_per_view
+def run_cautions(view: View) -> list[str]:
+    """Return what may have swayed the result. Every report shows these beside the decision."""
+    run = view.run
+    lines = [
+        *_origin(run),
+        *_early_close(run),
+        *_crashes(run),
+        *_machine_faults(run),
+        *soundness_notes(run),
+        *_departures(run),
+    ]
+    return [one_line(line) for line in lines]
+
+
+def routine_notes(run: Run) -> Iterator[str]:
+    """Yield what went as planned, but still limits what the result says."""
+    plan = run.plan
+    if _has_skill_as_prompt(run):
+        yield "The model got the skill's text as its system prompt; it did not choose to load it."
+    elif not run.imported:
+        levels = (level for level in run.isolation if level != "none")
+        yield from (f"Isolation was {ISOLATION[level]}." for level in levels)
+    for name in plan.treatments:
+        additions = ", ".join(named(plan.arms[name]))
+        if additions:
+            yield f'What is said of "the skill" is said of all that {name} has: {additions}.'
+    if run.close and run.close.look:
+        yield f"Stopped early, as planned, after {run.close.look} of {plan.repeats} rounds."
+    if run.extensions:
+        rounds = ", ".join(f"{part.whole_rounds:,}" for part in run.earlier)
+        extensions = counted(len(run.extensions), "time")
+        yield f"Extended {extensions}: it had stopped after round {rounds}."
+    if len(plan.treatments) > 1:
+        yield "Each arm is compared with the baseline alone; error rates are per arm."
+
+
+def _has_skill_as_prompt(run: Run) -> bool:
+    has_skill = any(arm.skills for arm in run.plan.arms.values())
+    return has_skill and not run.imported and not run.plan.agent.has_tools
+
+
+def _origin(run: Run) -> Iterator[str]:
+    if run.imported:
+        yield (
+            "These results were imported: not preregistered, not witnessed, and sealed only from "
+            "the import on."
         )
-    for name, arm in plan.arms.items() if routine else ():
-        if name != plan.decision.baseline and (words := ", ".join(named(arm))):
-            lines.append(f'What is said of "the skill" is said of all that {name} has: {words}.')
-    if plan.pilot:
-        lines.append("This run is a pilot.")
-    if routine and run.close and run.close.look:
-        lines.append(f"Stopped early, as planned, after {run.close.look} of {plan.repeats} rounds.")
-    if run.close and run.close.reason in (*BUDGET_STOPS, "abandoned"):
-        why = run.close.detail or "it was abandoned"
-        lines.append(f"Closed after {run.sealed} of {counted(run.planned, 'trial')}: {why}.")
-    if failed := sum(trial.ending == "agent_failure" for trial in run.trials.values()):
-        lines.append(
-            f"The agent crashed or timed out in {counted(failed, 'trial')}; each scores 0."
+        yield from _uneven_repeats(run)
+    elif "none" in run.isolation and not _has_skill_as_prompt(run):
+        yield f"Isolation was {ISOLATION['none']}."
+    if run.plan.pilot:
+        yield "This run is a pilot."
+
+
+def _uneven_repeats(run: Run) -> Iterator[str]:
+    rounds = last_rounds(run).values()
+    if not rounds:
+        return
+    if RULES[run.plan.rule].by_round:
+        weights = "A case that was run more often weighs more."
+    else:
+        weights = "Each case weighs the same in the effect."
+    yield (
+        f"Cases were run {min(rounds):,} to {max(rounds):,} times. This assumes that a repeat "
+        f"which no arm has was never planned, and was not dropped for its result. {weights}"
+    )
+
+
+def _early_close(run: Run) -> Iterator[str]:
+    if run.close is None or run.close.reason not in (*BUDGET_STOPS, "abandoned"):
+        return
+    why = run.close.detail or "it was abandoned"
+    if run.close.reason == "abandoned":
+        # The decision's own reason says what the fault was.
+        for slot, _ in soundness_faults(run):
+            why = f"{slot} showed that the measurement is unsound"
+            break
+    yield f"Closed after {run.sealed} of {counted(run.planned, 'trial')}: {why}."
+
+
+def _crashes(run: Run) -> Iterator[str]:
+    ended = [trial for trial in run.trials.values() if trial.ending is not None]
+    crashes = Counter(trial.slot.arm for trial in ended if trial.ending == "agent_failure")
+    if crashes:
+        by_arm = ", ".join(f"{arm} {crashes[arm]:,}" for arm in run.plan.arms)
+        yield (
+            f"The agent crashed or timed out in {crashes.total():,} of "
+            f"{counted(len(ended), 'trial')} ({by_arm}); each scores 0."
         )
-    for tries, what in ((run.trials, "trial"), (run.judging, "judge's question")):
-        if lost := [each.attempts[-1].call for each in tries.values() if each.ending == "lost"]:
+
+
+def _machine_faults(run: Run) -> Iterator[str]:
+    for subjects, noun in ((run.trials, "trial"), (run.judging, "judge's question")):
+        lost = [each.attempts[-1].call for each in subjects.values() if each.ending == "lost"]
+        if lost:
             why = pathless(lost[-1].detail).rstrip(".") if lost[-1] else ""
-            lines.append(f"Retries ran out on {counted(len(lost), what)}; the last time: {why}.")
-    lines += [*notes(run), *_extensions(run, routine)]
-    if again := {trial.id: trial.restarts for trial in run.trials.values() if trial.restarts}:
-        most = max(again, key=again.__getitem__)
-        lines.append(
-            f"Checks were cut off and started again in {counted(len(again), 'trial')}, "
-            f"most often in {most}: {counted(again[most], 'time')}."
+            yield f"Retries ran out on {counted(len(lost), noun)}; the last time: {why}."
+    trials = run.trials.values()
+    restarted = [trial for trial in trials if trial.restarts]
+    if restarted:
+        worst = max(restarted, key=lambda trial: trial.restarts)
+        yield (
+            f"Checks were cut off and started again in {counted(len(restarted), 'trial')}, "
+            f"most often in {worst.id}: {counted(worst.restarts, 'time')}."
         )
-    if bare := sum(bool(t.work) and t.work[-1].fatal and not t.after for t in run.trials.values()):
-        lines.append(f"A full disk left {counted(bare, 'trial')} without a sealed workspace.")
+    unsealed = [
+        trial for trial in trials if trial.work and trial.work[-1].fatal and not trial.after
+    ]
+    if unsealed:
+        yield f"A full disk left {counted(len(unsealed), 'trial')} without a sealed workspace."
+
+
+def _departures(run: Run) -> Iterator[str]:
+    if run.plan.rule != run.record.rule:
+        _, alpha, _ = run.plan.decision.sequential_terms
+        yield two_rules(run.record.rule, run.plan.rule, alpha)
     if run.witness_lost:
-        lines.append(
+        yield (
             "The plan's witness was lost, and the run was decided without it. "
             "Nothing rules out a second copy of the run, or calls that are not shown."
         )
     if run.unblindings:
-        lines.append("Someone looked at the arms while the review was pending.")
-    if routine and len(plan.treatments) > 1:
-        lines.append("Each arm is compared with the baseline alone; error rates are per arm.")
-    return lines
-
-
-def _of_import(run: Run) -> Iterator[str]:
-    yield (
-        "These results were imported: not preregistered, not witnessed, and sealed only from the "
-        "import on."
-    )
-    if rounds := last_rounds(run).values():
-        weights = "Each case weighs the same in the effect."
-        if RULES[run.plan.rule].by_round:
-            weights = "A case that was run more often weighs more."
-        yield (
-            f"Cases were run {min(rounds):,} to {max(rounds):,} times. This assumes that a repeat "
-            f"which no arm has was never planned, and was not dropped for its result. {weights}"
-        )
-
-
-def _extensions(run: Run, routine: bool) -> Iterator[str]:
-    if not run.extensions:
-        return
-    rounds = ", ".join(f"{past.whole_rounds:,}" for past in run.earlier)
-    if routine:
-        yield f"Extended {counted(len(run.extensions), 'time')}: it was unresolved after round {rounds}."
-    if not RULES[run.record.rule].by_round:
-        yield two_rules(run.record.rule, run.plan.rule, run.plan.decision.sequential_terms[1])
+        yield "Someone looked at the arms while the review was pending."

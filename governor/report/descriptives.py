@@ -1,4 +1,4 @@
-"""What a run's rows show beside its decision. None of it decides, and none is recomputed."""
+"""What a run's rows show beside its decision. None of it decides, and `verify` checks none of it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,17 +10,17 @@ from functools import lru_cache
 from governor.analysis.exact import decimal, mean
 from governor.analysis.proportions import wilson
 from governor.decision.measures import SCORE, reader_for
-from governor.decision.rows import Rows
-from governor.model.results import Bounds, Result
-from governor.state.run import Run
+from governor.model.results import Bounds
+from governor.report.view import View, once_per_view
 from governor.state.schedule import Slot
 
-Values = Sequence[Fraction | None]
+_Values = list[Fraction | None]
+_ValuesByCase = dict[str, _Values]
 
 
 @dataclass(frozen=True)
 class Average:
-    """`passes` and Wilson's 95% `interval` are set where every score in the run is 0 or 1."""
+    """A mean. `passes` and Wilson's 95% `interval` are set where every score is 0 or 1."""
 
     mean: Decimal | None
     known: int
@@ -31,7 +31,7 @@ class Average:
 
 @dataclass(frozen=True)
 class Stability:
-    """Of the `cases` with two known results or more, those whose results are not all the same."""
+    """Of the `cases` with two known results or more, those whose results `changed`."""
 
     cases: int
     changed: tuple[str, ...]
@@ -39,7 +39,10 @@ class Stability:
 
 @dataclass(frozen=True)
 class Trap:
-    """`handled` is whether every repeat passed: None where none failed but some are missing."""
+    """How an arm did on a trap. It is `handled` if every repeat passed.
+
+    That is None where no repeat failed, but some are missing.
+    """
 
     passes: int
     trials: int
@@ -59,7 +62,7 @@ class Activation:
 
 @dataclass(frozen=True)
 class Description:
-    """The innermost keys are arms. `cases` and `traps` are keyed by case first."""
+    """A run's descriptive figures. The innermost keys are arms."""
 
     rounds: int
     scores: dict[str, Average]
@@ -70,108 +73,132 @@ class Description:
     activation: tuple[Activation, ...]
 
 
-def rounds_read(run: Run, result: Result) -> dict[str, int]:
-    """By arm: each is read until it is decided, and the baseline serves them all."""
-    own = {name: arm.rounds for name, arm in result.arms.items()}
-    return {name: own.get(name, max(own.values(), default=run.rounds)) for name in run.plan.arms}
+@once_per_view
+def describe(view: View) -> Description:
+    """Describe the rounds that each arm's decision read.
 
-
-def describe(run: Run, rows: Rows, result: Result) -> Description:
-    """A preference gives no arm a score of its own: there, stability is that of the preference."""
-    rounds = rounds_read(run, result)
-    plan, relative = rows.plan, rows.plan.decision.score == "preference"
-    if relative:
-        results = {
-            arm: {c: [p.treatment for p in ps] for c, ps in rows.scores(arm, rounds[arm]).items()}
-            for arm in plan.treatments
-        }
+    A preference gives no arm a score of its own. Stability is then that of the preference.
+    """
+    plan = view.run.plan
+    if plan.decision.score == "preference":
+        results = {arm: _preferences(view, arm) for arm in plan.treatments}
+        scores = {}
     else:
-        results = {
-            arm: {c: [row.score for row in own] for c, own in rows.of_arm(arm, rounds[arm]).items()}
-            for arm in plan.arms
-        }
-    scores = {} if relative else results
-    pooled = {arm: [v for own in cases.values() for v in own] for arm, cases in scores.items()}
-    binary = all(v is None or v.denominator == 1 for values in pooled.values() for v in values)
+        results = {arm: _scores(view, arm) for arm in plan.arms}
+        scores = results
+    pooled = {arm: _pooled(by_case) for arm, by_case in scores.items()}
+    are_passes = all(map(_are_passes, pooled.values()))
+    cases = {}
+    traps = {}
+    for case in plan.scored_cases:
+        if scores:
+            cases[case.id] = {arm: _average(scores[arm][case.id], are_passes) for arm in scores}
+        if case.trap:
+            traps[case.id] = {arm: _trap(view, case.id, arm) for arm in plan.arms}
     return Description(
-        rounds=max(rounds.values()),
-        scores={arm: _average(values, binary) for arm, values in pooled.items()},
-        cases={
-            case.id: {arm: _average(own[case.id], binary) for arm, own in scores.items()}
-            for case in plan.scored_cases
-            if scores
-        },
-        measures=dict(_measures(rows, rounds)),
-        stability={arm: _stability(own) for arm, own in results.items() if rounds[arm] > 1},
-        traps={
-            case.id: {arm: _trap(rows, case.id, arm, rounds[arm]) for arm in plan.arms}
-            for case in plan.scored_cases
-            if case.trap
-        },
-        activation=activation_of(run, result),
+        rounds=view.rounds(plan.decision.baseline),
+        scores={arm: _average(values, are_passes) for arm, values in pooled.items()},
+        cases=cases,
+        measures=dict(_measures(view)),
+        stability={arm: _stability(results[arm]) for arm in results if view.rounds(arm) > 1},
+        traps=traps,
+        activation=_activation(view),
     )
 
 
-def activation_of(run: Run, result: Result) -> tuple[Activation, ...]:
-    """Empty where no trial said whether it loaded the skill."""
-    plan, loads = run.plan, defaultdict[tuple[str, bool], Counter[bool | None]](Counter)
-    rounds = rounds_read(run, result)
-    for trial in run.trials.values():
-        is_read = trial.ending is not None and trial.slot.repeat <= rounds[trial.slot.arm]
-        if plan.arms[trial.slot.arm].activates and is_read:
-            loads[trial.slot.arm, trial.case.should_trigger is not False][trial.loaded] += 1
-    found = tuple(
-        Activation(arm, wanted, seen[True], seen[True] + seen[False], seen[None])
-        for arm in plan.arms
-        for wanted in (True, False)
-        if (seen := loads.get((arm, wanted)))
-    )
-    return found if plan.agent.has_tools and any(each.known for each in found) else ()
+def _scores(view: View, arm: str) -> _ValuesByCase:
+    by_case = view.rows.of_arm(arm, view.rounds(arm))
+    return {case: [row.score for row in rows] for case, rows in by_case.items()}
 
 
-def _average(values: Values, binary: bool = False) -> Average:
-    if not (known := [value for value in values if value is not None]):
-        return Average(None, 0, len(values))
-    if binary:
-        return _passes(sum(map(bool, known)), len(known), len(values) - len(known))
-    return Average(decimal(mean(known)), len(known), len(values) - len(known))
+def _preferences(view: View, arm: str) -> _ValuesByCase:
+    by_case = view.rows.scores(arm, view.rounds(arm))
+    return {case: [pair.treatment for pair in pairs] for case, pairs in by_case.items()}
+
+
+def _pooled(by_case: _ValuesByCase) -> _Values:
+    return [value for values in by_case.values() for value in values]
+
+
+def _are_passes(values: _Values) -> bool:
+    return all(value is None or value.denominator == 1 for value in values)
+
+
+def _average(values: Sequence[Fraction | None], are_passes: bool = False) -> Average:
+    known = [value for value in values if value is not None]
+    missing = len(values) - len(known)
+    if not known:
+        return Average(None, 0, missing)
+    if are_passes:
+        return _pass_rate(sum(map(bool, known)), len(known), missing)
+    return Average(decimal(mean(known)), len(known), missing)
 
 
 @lru_cache(maxsize=1024)
-def _passes(passes: int, known: int, missing: int) -> Average:
+def _pass_rate(passes: int, known: int, missing: int) -> Average:
     low, high = map(decimal, wilson(passes, known))
     return Average(decimal(Fraction(passes, known)), known, missing, passes, (low, high))
 
 
-def _measures(rows: Rows, rounds: dict[str, int]) -> Iterator[tuple[str, dict[str, Average]]]:
-    plan = rows.plan
-    for name in dict.fromkeys([*plan.measures, *(m for h in plan.hypotheses for m in h.measures)]):
-        if name != SCORE:
-            read = reader_for(rows, name)
-            values = (
-                [
-                    v
-                    for case in read.cases
-                    for v in read.values(case, arm, rows.rounds_of(case.id, rounds[arm]))
-                ]
-                for arm in plan.arms
-            )
-            yield name, dict(zip(plan.arms, map(_average, values), strict=True))
+def _measures(view: View) -> Iterator[tuple[str, dict[str, Average]]]:
+    plan = view.run.plan
+    tested = (name for hypothesis in plan.hypotheses for name in hypothesis.measures)
+    for name in dict.fromkeys((*plan.measures, *tested)):
+        if name == SCORE:
+            continue
+        reader = reader_for(view.rows, name)
+        averages = {}
+        for arm in plan.arms:
+            values: _Values = []
+            for case in reader.cases:
+                values += reader.values(case, arm, view.rows.rounds_of(case.id, view.rounds(arm)))
+            averages[arm] = _average(values)
+        yield name, averages
 
 
-def _stability(results: dict[str, list[Fraction | None]]) -> Stability:
-    known = {case: [v for v in values if v is not None] for case, values in results.items()}
-    repeated = {case: values for case, values in known.items() if len(values) > 1}
-    return Stability(
-        len(repeated), tuple(c for c, vs in repeated.items() if vs.count(vs[0]) < len(vs))
-    )
+def _stability(results: _ValuesByCase) -> Stability:
+    repeated = 0
+    changed = []
+    for case, values in results.items():
+        known = [value for value in values if value is not None]
+        if len(known) > 1:
+            repeated += 1
+            if known.count(known[0]) < len(known):
+                changed.append(case)
+    return Stability(repeated, tuple(changed))
 
 
-def _trap(rows: Rows, case: str, arm: str, rounds: int) -> Trap:
+def _trap(view: View, case: str, arm: str) -> Trap:
     """A pass is a full score or, under a preference, passing the case's checks."""
-    own = [rows.row(Slot(case, arm, repeat)) for repeat in range(1, rounds + 1)]
-    values = [row.checks if rows.plan.decision.score == "preference" else row.score for row in own]
-    passes, missing = values.count(Fraction(1)), values.count(None)
+    rounds = view.rounds(arm)
+    rows = [view.rows.row(Slot(case, arm, repeat)) for repeat in range(1, rounds + 1)]
+    if view.run.plan.decision.score == "preference":
+        values = [row.checks for row in rows]
+    else:
+        values = [row.score for row in rows]
+    passes = values.count(Fraction(1))
+    missing = values.count(None)
     if passes + missing < rounds:
-        return Trap(passes, rounds, False)
-    return Trap(passes, rounds, None if missing or not rounds else True)
+        return Trap(passes, rounds, handled=False)
+    return Trap(passes, rounds, handled=None if missing or not rounds else True)
+
+
+def _activation(view: View) -> tuple[Activation, ...]:
+    """Empty where no trial said whether it loaded the skill."""
+    plan = view.run.plan
+    loads: defaultdict[tuple[str, bool], Counter[bool | None]] = defaultdict(Counter)
+    for trial in view.run.trials.values():
+        arm = trial.slot.arm
+        is_analysed = trial.ending is not None and trial.slot.repeat <= view.rounds(arm)
+        if plan.arms[arm].activates and is_analysed:
+            loads[arm, trial.case.should_trigger is not False][trial.loaded] += 1
+    activation = []
+    for arm in plan.arms:
+        for should_trigger in (True, False):
+            seen = loads[arm, should_trigger]
+            if seen:
+                known = seen[True] + seen[False]
+                activation.append(Activation(arm, should_trigger, seen[True], known, seen[None]))
+    if plan.agent.has_tools and any(each.known for each in activation):
+        return tuple(activation)
+    return ()

@@ -17,6 +17,7 @@ from governor.model.results import ArmResult
 from governor.model.text import counted, one_line
 from governor.plans.extension import More
 from governor.report import slim
+from governor.report.edit import edit_advice, edit_of
 from governor.report.offer import cost_text
 from governor.report.soundness import CAUSES
 from governor.report.view import View, once_per_view
@@ -102,10 +103,12 @@ def next_steps(view: View) -> tuple[Step, ...]:
         return (Step((), slim_advice),)
     run = view.run
     ahead = outlook(run, view.result, view.rows, view.objects)
+    edit = edit_of(view)
     steps = []
     for name in view.result.arms:
         is_proposed = ahead.proposal is not None and name in ahead.proposal.arms
-        if not is_proposed:
+        is_old_version = edit is not None and name == edit.old
+        if not (is_proposed or is_old_version):
             steps.append(Step((name,), one_line(_advice(view, name, ahead))))
     if ahead.proposal is not None:
         steps.append(_more_rounds(view, ahead.proposal, ahead.obstacle))
@@ -213,6 +216,9 @@ def _advice(view: View, name: str, ahead: Outlook) -> str:
 
 
 def _for_a_kept_arm(view: View, name: str) -> str:
+    regression_advice = edit_advice(view, name)
+    if regression_advice:
+        return regression_advice
     new_cases = view.result.arms[name].new_cases
     if RULES[view.run.plan.rule].by_round or (new_cases and new_cases[0] > 0):
         return "Keep it, and audit again when the model, the skill or the work changes."

@@ -21,7 +21,7 @@ from governor.report.offer import likely_cost, most_cost
 from governor.report.plan_summary import data_lines, design_lines, limit_lines
 from governor.report.power import power_lines
 from governor.report.rule_text import rule_lines
-from governor.report.sections.analysis import method, statement
+from governor.report.sections.hypotheses import method, statement
 from governor.report.wording import plain
 from governor.seal.digests import digest_of
 from governor.seal.keys import PublicKey

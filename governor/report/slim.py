@@ -1,20 +1,19 @@
-"""The two runs of `slim` in words: what they will do, each section's worth, and what was confirmed."""
+"""The result of `slim` in words: each section's worth, and what was confirmed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from fractions import Fraction
 
-from governor.analysis.exact import decimal, mean
-from governor.analysis.pairs import flat
+from governor.analysis.exact import decimal
 from governor.decision.blinding import revealed
 from governor.decision.slimming import Obstacle, Screened, lines_of, screened
 from governor.estimates.call_sizes import BYTES_A_TOKEN
 from governor.model.slim import FULL, SLIM
-from governor.model.text import counted
+from governor.model.text import counted, one_line
+from governor.report.costs import costs_by_arm, screening_of
 from governor.report.document import Block, Lines, Table
-from governor.report.view import View
-from governor.report.wording import explanation, plain, points, scored_pairs, span
+from governor.report.view import View, once_per_view
+from governor.report.wording import plain, points
 from governor.seal.store import Objects
 from governor.state.run import Run
 
@@ -35,7 +34,10 @@ _OBSTACLES: dict[Obstacle, str] = {
 
 @dataclass(frozen=True)
 class SectionWorth:
-    """`tokens` is a guess from its size. `worth` is exploratory, and None if it was not measured."""
+    """One section of a SKILL.md, and what the screening found of it.
+
+    `tokens` is a guess from its size. `worth` is exploratory, and None if it was not measured.
+    """
 
     heading: str
     line: int
@@ -44,102 +46,105 @@ class SectionWorth:
     kept: bool
 
 
-def worths_of(objects: Objects, screening: Run, found: Screened) -> list[SectionWorth]:
-    assert screening.plan.slim is not None
-    lines = lines_of(objects, screening.frozen.skills(FULL)[0])
-    return [
-        SectionWorth(
-            section.heading,
-            section.first,
-            round(sum(map(len, lines[section.first - 1 : section.last])) / BYTES_A_TOKEN),
-            None if worth is None else decimal(worth),
-            section not in found.cut,
-        )
-        for section, worth in zip(screening.plan.slim.sections, found.worths, strict=True)
-    ]
-
-
 def is_confirmed(view: View) -> bool:
+    """Return whether this run confirmed a slim skill."""
     return SLIM in view.result.arms and view.result.arms[SLIM].decision == "keep"
 
 
+@once_per_view
 def sections_in(view: View) -> tuple[list[SectionWorth], Obstacle | None]:
-    """For a view of either run."""
-    assert view.run.plan.slim is not None
-    screening = view.history.runs[view.run.plan.slim.screening or view.run.id]
-    found = screened(screening, view.secret if screening is view.run else revealed(screening))
-    return worths_of(view.objects, screening, found), found.obstacle
+    """Return the skill's sections, and what forbids a confirmation. Either run's view will do."""
+    screening = screening_of(view)
+    if screening is None:
+        screening = view.run
+        found = screened(screening, view.secret)
+    else:
+        found = screened(screening, revealed(screening))
+    return _worths(view.objects, screening, found), found.obstacle
 
 
-def slimming(view: View) -> Iterator[Block]:
-    """Nothing for a run that is not one of `slim`."""
+def tokens_saved(view: View) -> int | None:
+    """Return the mean saving of a confirmation's trial, over the pairs that reported tokens."""
+    tokens = costs_by_arm(view)[SLIM].get("tokens")
+    return round(tokens.baseline - tokens.treatment) if tokens else None
+
+
+def slim_blocks(view: View) -> Iterator[Block]:
+    """Yield the sections and what came of them, if this is a run of `slim`."""
     if view.run.plan.slim is None:
         return
     sections, obstacle = sections_in(view)
-    if any(each.worth is not None for each in sections):
+    if any(section.worth is not None for section in sections):
         yield _table(sections, view.run.plan.decision.margin)
     if obstacle:
         yield Lines([f"{_OBSTACLES[obstacle]} {_NOTHING}"], "No confirmation")
     elif SLIM not in view.result.arms:
-        yield Lines([f"Only the confirmation can tell whether the cut is safe. {_NOTHING}"], "Next")
+        yield Lines([f"Only a confirmation can tell whether the cut is safe. {_NOTHING}"])
     elif is_confirmed(view):
-        yield Lines(list(_confirmed(view, sections)), "Confirmed on fresh trials")
+        yield Lines(list(_savings(view, sections)), "Confirmed on fresh trials")
     else:
-        why = explanation(view.run.plan, view.result.arms[SLIM])
-        yield Lines([f"The slim skill against the full one: {why} {_NOTHING}"], "Not confirmed")
+        doubt = "The slim skill was not shown to do as well as the full one."
+        yield Lines([f"{doubt} {_NOTHING}"], "Not confirmed")
+
+
+def advice(view: View) -> str | None:
+    """Return the next step after `slim`, or None where that of any audit is right."""
+    if view.run.plan.slim is None:
+        return None
+    if SLIM not in view.result.arms:
+        return (
+            "This run only screens sections. Go by its confirmation, if `governor slim` made one."
+        )
+    if is_confirmed(view):
+        sections, _ = sections_in(view)
+        cut = (f'"{each.heading}" (line {each.line})' for each in sections if not each.kept)
+        return one_line(f"Read these sections, then delete them from SKILL.md: {', '.join(cut)}.")
+    if view.result.arms[SLIM].reason == "harms":
+        return "Keep the skill as it is: it does worse without those sections."
+    return None
+
+
+def _worths(objects: Objects, screening: Run, found: Screened) -> list[SectionWorth]:
+    assert screening.plan.slim is not None
+    lines = lines_of(objects, screening.frozen.skills(FULL)[0])
+    worths = []
+    for section, worth in zip(screening.plan.slim.sections, found.worths, strict=True):
+        size = sum(map(len, lines[section.first - 1 : section.last]))
+        worths.append(
+            SectionWorth(
+                heading=section.heading,
+                line=section.first,
+                tokens=round(size / BYTES_A_TOKEN),
+                worth=None if worth is None else decimal(worth),
+                kept=section not in found.cut,
+            )
+        )
+    return worths
 
 
 def _table(sections: Sequence[SectionWorth], margin: Decimal) -> Table:
+    rows = []
+    for section in sections:
+        verdict = "keep" if section.kept else "cut"
+        tokens = f"{section.tokens:,}"
+        rows.append((section.heading, section.line, tokens, points(section.worth), verdict))
     notes = [
         "Worth is the points of score with a section over those without it, in one round. It has "
         f"no error rate. A section stays at {plain(margin * 50)} or more. Tokens are a guess from "
         "its size.",
     ]
-    if cut := [f'"{each.heading}"' for each in sections if not each.kept]:
+    if not all(section.kept for section in sections):
         notes.append(
-            "A section that no case exercises looks worthless, whatever it does for real work. "
-            f"Read those that would be cut: {', '.join(cut)}."
+            "A section that no case exercises looks worthless, whatever it does for real work."
         )
-    return Table(
-        ("section", "line", "tokens", "worth", "screening"),
-        [
-            (s.heading, s.line, f"{s.tokens:,}", points(s.worth), "keep" if s.kept else "cut")
-            for s in sections
-        ],
-        "Sections (exploratory)",
-        notes,
-    )
+    header = ("section", "line", "tokens", "worth", "screening")
+    return Table(header, rows, "Sections (exploratory)", notes, is_whole=True)
 
 
-def _confirmed(view: View, sections: Sequence[SectionWorth]) -> Iterator[str]:
-    arm, margin = view.result.arms[SLIM], plain(view.run.plan.decision.margin * 100)
-    yield (
-        f"On these cases, the slim skill loses less than {margin} points against the full one: "
-        f"{span(arm.interval)} points, in {scored_pairs(arm)}."
-    )
-    cut = sum(each.tokens for each in sections if not each.kept)
-    yield f"It is about {counted(cut, 'token')} shorter, on each use."
-    if (saved := tokens_saved(view)) is not None:
-        way = "fewer" if saved >= 0 else "more"
-        yield f"As measured, a trial took {abs(saved):,} tokens {way} on average."
-
-
-def tokens_saved(view: View) -> int | None:
-    """For a view of the confirmation: the mean over the pairs that reported their tokens."""
-    pairs = flat(view.rows.costs(SLIM, view.result.arms[SLIM].rounds, "tokens"))
-    saved: list[Fraction] = [b - t for b, t in pairs if b is not None and t is not None]
-    return round(mean(saved)) if saved else None
-
-
-def advice(view: View) -> str | None:
-    """The next step. None where an audit's is right: for an unresolved confirmation too."""
-    if view.run.plan.slim is None:
-        return None
-    if is_confirmed(view):
-        return f"Read what was cut, then use the SKILL.md under runs/{view.run.id}/skill."
-    if SLIM in view.result.arms:
-        is_worse = view.result.arms[SLIM].reason == "harms"
-        return (
-            "Keep the skill as it is: it does worse without those sections." if is_worse else None
-        )
-    return "This run only screens sections. Go by its confirmation, if `governor slim` made one."
+def _savings(view: View, sections: Sequence[SectionWorth]) -> Iterator[str]:
+    cut = sum(section.tokens for section in sections if not section.kept)
+    yield f"The slim skill is about {counted(cut, 'token')} shorter, on each use."
+    saved = tokens_saved(view)
+    if saved is not None:
+        direction = "fewer" if saved >= 0 else "more"
+        yield f"As measured, a trial took {abs(saved):,} tokens {direction} on average."

@@ -1,19 +1,20 @@
-"""What made a measurement unsound, the one thing to change, and what stands beside a decision."""
+"""What made a measurement unsound, and what may have swayed a sound one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from governor.decision.served import answers_to
 from governor.decision.soundness import is_checked, soundness_faults
 from governor.model.plan import ANYONE, JUDGE
-from governor.model.results import ArmResult
 from governor.model.text import counted
 from governor.report.controls import REMEDY
 from governor.state.run import Run
 
 
 class Cause(NamedTuple):
+    """What made a measurement unsound, and the one thing to change."""
+
     what: str
     change: str
 
@@ -25,8 +26,8 @@ CAUSES = {
     "judge-unreliable": Cause("The judge failed its controls, so no trial was run.", REMEDY),
     "treatment-absent": Cause(
         "The agent did not get a skill of its arm, or something else of the arm failed to load.",
-        "Mend the skill's front matter so that the agent offers it, or set force_load = true; or "
-        "mend what failed.",
+        "Fix the skill's front matter so that the agent offers it, or set force_load = true; or "
+        "fix what failed.",
     ),
     "treatment-leaked": Cause(
         "The agent had a skill that is not its arm's.",
@@ -55,7 +56,7 @@ CAUSES = {
     ),
     "mostly-failed": Cause(
         "The agent crashed or timed out in most trials of both arms.",
-        "Mend what `governor show` gives for those trials, or raise call_seconds.",
+        "Fix what `governor show` gives for those trials, or raise call_seconds.",
     ),
     "saving-unknown": Cause(
         "No gain in score was shown, and unknown costs leave open whether it saves anything.",
@@ -70,7 +71,7 @@ _REPLIES = {
 
 
 def replies(run: Run) -> dict[str, dict[str, int]]:
-    """By arm, how many trials had an answer that was not whole, of each kind."""
+    """Count, by arm and kind, the trials that had an answer which was not whole."""
     counts = {arm: dict.fromkeys(_REPLIES, 0) for arm in run.plan.arms}
     for trial in run.trials.values():
         for kind in _REPLIES.keys() & {call.reply for call in trial.calls}:
@@ -79,54 +80,65 @@ def replies(run: Run) -> dict[str, dict[str, int]]:
 
 
 def other_models(run: Run) -> dict[str, dict[str, int]]:
-    """By arm, and for the judge: the calls that each model served in the planned one's place."""
-    calls = [
-        (trial.slot.arm, run.plan.agent_of(trial.slot.arm, stage), call)
-        for trial in run.trials.values()
-        for call, stage in zip(trial.counted, trial.stages, strict=False)
-    ]
-    if judge := run.plan.judge:
-        calls += [(JUDGE, judge, call) for asks in run.judging.values() for call in asks.counted]
-    counts: dict[str, Counter[str]] = {}
-    for who, agent, call in calls:
-        if agent.model and call.model and not answers_to(call.model, agent.model):
-            counts.setdefault(who, Counter())[call.model] += 1
-    return {who: dict(sorted(served.items())) for who, served in sorted(counts.items())}
+    """Count, by arm and for the judge, the calls that each model served in the planned one's place."""
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    def count(caller: str, planned: str | None, served: str | None) -> None:
+        if planned and served and not answers_to(served, planned):
+            counts[caller][served] += 1
+
+    for trial in run.trials.values():
+        for call, stage in zip(trial.counted, trial.stages, strict=False):
+            count(trial.slot.arm, run.plan.agent_of(trial.slot.arm, stage).model, call.model)
+    if run.plan.judge:
+        for question in run.judging.values():
+            for call in question.counted:
+                count(JUDGE, run.plan.judge.model, call.model)
+    return {caller: dict(sorted(served.items())) for caller, served in sorted(counts.items())}
 
 
-def notes(run: Run) -> Iterator[str]:
-    """What may have swayed the run's result without voiding it."""
+def soundness_notes(run: Run) -> Iterator[str]:
+    """Yield what may have swayed the run's result without voiding it."""
+    yield from _partial_answers(run)
+    yield from _failed_additions(run)
+    yield from _substituted_models(run)
+    yield from _unplanned_verdicts(run)
+
+
+def _partial_answers(run: Run) -> Iterator[str]:
     counts = replies(run)
-    ended = Counter(trial.slot.arm for trial in run.trials.values() if trial.calls)
+    answered = Counter(trial.slot.arm for trial in run.trials.values() if trial.calls)
     for kind, words in _REPLIES.items():
-        if any(own[kind] for own in counts.values()):
-            each = ", ".join(
-                f"{arm} {own[kind]:,} of {ended[arm]:,}" for arm, own in counts.items()
+        if any(counts[arm][kind] for arm in counts):
+            by_arm = ", ".join(
+                f"{arm} {counts[arm][kind]:,} of {answered[arm]:,}" for arm in counts
             )
-            yield f"Answers {words}, and scored as they came: {each}."
-    for slot, sign in soundness_faults(run):
-        calls = run.trials[str(slot)].counted
-        if sign == "treatment-absent" and run.plan.arms[slot.arm].additions:
-            yield from (
-                f"In {slot}, {c.detail}." for c in calls if c.treatment == "absent" and c.detail
-            )
-    for who, served in other_models(run).items():
-        planned = run.plan.agent_of(who) if who in run.plan.arms else run.plan.agents[JUDGE]
-        each = ", ".join(f"{model} served {counted(n, 'call')}" for model, n in served.items())
-        yield f"The plan names the model {planned.model}, but for {who}, {each}."
-    if is_checked(run) and run.verdicts:
-        names = sorted({verdict.reviewer for verdict in run.verdicts})
-        if run.plan.review is None:
-            yield "The plan has no review, so the verdicts that were given did not decide."
-        elif run.plan.reviewers == (ANYONE,) and len(names) > 1:
-            yield f"The plan names no reviewer. Verdicts came from: {', '.join(names)}."
+            yield f"Answers {words}, and scored as they came: {by_arm}."
 
 
-def doubts(arm: ArmResult) -> Iterator[str]:
-    if arm.mixed_pairs:
-        yield (
-            f"Different models served the two sides of {counted(arm.mixed_pairs, 'pair')}, "
-            "counted as missing."
-        )
-    if arm.absent_reviewers:
-        yield f"Planned verdicts are absent, and count as missing: {', '.join(arm.absent_reviewers)}."
+def _failed_additions(run: Run) -> Iterator[str]:
+    for slot, fault in soundness_faults(run):
+        if fault == "treatment-absent" and run.plan.arms[slot.arm].additions:
+            for call in run.trials[str(slot)].counted:
+                if call.treatment == "absent" and call.detail:
+                    yield f"In {slot}, {call.detail}."
+
+
+def _substituted_models(run: Run) -> Iterator[str]:
+    by_planned_model: defaultdict[str | None, list[str]] = defaultdict(list)
+    for caller, served in other_models(run).items():
+        agent = run.plan.agent_of(caller) if caller in run.plan.arms else run.plan.agents[JUDGE]
+        calls = ", ".join(f"{model} served {counted(n, 'call')}" for model, n in served.items())
+        by_planned_model[agent.model].append(f"for {caller}, {calls}")
+    for planned, callers in by_planned_model.items():
+        yield f"The plan names the model {planned}, but {'; '.join(callers)}."
+
+
+def _unplanned_verdicts(run: Run) -> Iterator[str]:
+    if not (is_checked(run) and run.verdicts):
+        return
+    reviewers = sorted({verdict.reviewer for verdict in run.verdicts})
+    if run.plan.review is None:
+        yield "The plan has no review, so the verdicts that were given did not decide."
+    elif run.plan.reviewers == (ANYONE,) and len(reviewers) > 1:
+        yield f"The plan names no reviewer. Verdicts came from: {', '.join(reviewers)}."

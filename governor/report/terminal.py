@@ -1,67 +1,115 @@
-"""A decision as plain text, with every table."""
+"""Renders a document as text for the terminal. It ends with what was spent and what to do next."""
 
 from collections.abc import Iterable, Iterator
 
-from governor.analysis.rules import RULES
-from governor.decision.evaluate import amended
-from governor.model.plan import Plan
-from governor.model.results import ArmResult, Result
-from governor.model.text import columns, one_line
-from governor.report.circumstances import circumstances
-from governor.report.descriptives import describe
-from governor.report.document import Table
-from governor.report.sections.analysis import activation_table, hypothesis_tables, tables_of
-from governor.report.soundness import notes
-from governor.report.summary import HEADER, rows
+from governor.model.text import columns, inert
+from governor.report.build import brief_document
+from governor.report.document import (
+    Advice,
+    Block,
+    Cautions,
+    DecisionCard,
+    Document,
+    Grid,
+    Lines,
+    Plot,
+    Table,
+)
+from governor.report.tabulate import (
+    grid_blocks,
+    plot_table,
+    row_note_lines,
+    shortened,
+    trend_table,
+)
 from governor.report.view import View
-from governor.report.wording import cautions, explanation, span, times
-from governor.state.run import Run
-
-_MOST_ROWS = 50
-
-
-def heading(run: Run, result: Result) -> str:
-    return f"{one_line(run.plan.name)}, run {run.id}: provisional decision by {result.rule}"
-
-
-def screen_status(arm: ArmResult) -> tuple[str, str]:
-    return "STATUS: PROVISIONAL SCREEN", f"CANDIDATE: {arm.decision.upper()}"
 
 
 def decision_text(view: View) -> str:
-    run, result = view.run, view.result
-    lines = [heading(run, result), ""]
-    lines += _result(run, run.plan, result)
-    lines += ["", *map(one_line, beside)] if (beside := list(notes(run))) else []
-    shown = describe(run, view.rows, result)
-    lines += _tables(tables_of(run.plan, result, shown))
-    if shown.activation:
-        lines += _tables([activation_table(run.plan, shown.activation)])
-    lines += ["", *(one_line(line) for line in circumstances(run) if line not in beside)]
-    for record in run.posthocs:
-        lines += ["", f"POST-HOC, and not the decision: {one_line(record.reason)}", ""]
-        lines += _result(run, amended(run.plan, record.amendment), record.result, posthoc=True)
-        if record.result.hypotheses != result.hypotheses:
-            lines += _tables(hypothesis_tables(run.plan, record.result.hypotheses))
-    return "\n".join(lines).rstrip()
+    """Return a run's first screen, with commands that work in the experiment's folder."""
+    return as_text(brief_document(view))
 
 
-def _result(run: Run, plan: Plan, result: Result, posthoc: bool = False) -> Iterator[str]:
-    yield from columns([HEADER, *rows(run, result, plan)])
-    for name, arm in result.arms.items():
-        yield ""
-        if RULES[result.rule].screen and not posthoc:
-            yield from screen_status(arm)
-        yield one_line(f"{name}: {arm.decision}. {explanation(plan, arm)}")
-        ratios = f"Tokens {times(arm.token_ratio)}, time {times(arm.time_ratio)}."
-        beyond = f" On new cases like these: {span(arm.new_cases)} points." if arm.new_cases else ""
-        yield from (f"  {one_line(line)}" for line in (ratios + beyond, *cautions(plan, arm)))
+def as_text(document: Document) -> str:
+    """Return the document as paragraphs of plain lines.
+
+    Anyone's text stays on its one line, so that it cannot pose as a line of ours.
+    """
+    paragraphs = [list(_header(document))]
+    for section in document.sections:
+        if not document.is_brief:
+            paragraphs.append([section.title, "-" * len(section.title)])
+        for block in section.blocks:
+            paragraphs += _paragraphs(block, document.is_brief)
+    paragraphs.append([document.spent, *_next_steps(document)])
+    texts = ("\n".join(map(_single_line, lines)) for lines in paragraphs)
+    return "\n\n".join(text for text in texts if text)
 
 
-def _tables(tables: Iterable[Table]) -> Iterator[str]:
-    for table in tables:
-        lines = columns([table.header, *table.rows[:_MOST_ROWS]])
-        if (more := len(table.rows) - _MOST_ROWS) > 0:
-            lines.append(f"and {more:,} more, which --json lists")
-        yield from ("", table.title)
-        yield from (f"  {line}" for line in (*lines, *map(one_line, table.notes)))
+def _single_line(line: str) -> str:
+    return inert(line).replace("\n", " ").rstrip()
+
+
+def _indented(lines: Iterable[object]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _header(document: Document) -> Iterator[str]:
+    yield document.heading
+    if not document.is_brief:
+        claim = f"Claim under test: {document.claim}" if document.claim else ""
+        about = (", ".join(document.facts), claim, document.trust, *document.custody)
+        yield from _indented(line for line in about if line)
+    if document.warning:
+        yield document.warning
+
+
+def _paragraphs(block: Block, is_brief: bool) -> Iterator[list[str]]:
+    match block:
+        case DecisionCard():
+            yield list(_card(block))
+            if block.trend:
+                yield from _paragraphs(trend_table(block.trend), is_brief)
+        case Cautions():
+            yield [f"Caution: {line}" for line in block.lines]
+        case Lines():
+            yield _titled(block.title, list(block.lines), is_brief)
+        case Table():
+            table = shortened(block)
+            lines = [*columns([table.header, *table.rows]), *table.notes]
+            yield _titled(table.title, lines, is_brief)
+            yield _titled("", row_note_lines(table), is_brief)
+        case Plot():
+            yield from _paragraphs(plot_table(block), is_brief)
+        case Grid():
+            for part in grid_blocks(block):
+                yield from _paragraphs(part, is_brief)
+
+
+def _titled(title: str, lines: list[str], is_brief: bool) -> list[str]:
+    """In a whole document, every block is indented under its section's title."""
+    if title:
+        lines = [title, *_indented(lines)]
+    return lines if is_brief else _indented(lines)
+
+
+def _card(card: DecisionCard) -> Iterator[str]:
+    if card.is_screen:
+        yield "STATUS: PROVISIONAL SCREEN"
+        yield f"CANDIDATE: {card.decision.upper()}"
+    yield f"{card.arm}: {card.decision}. {card.why}"
+    yield from _indented(card.figures)
+    yield from _indented(f"Caution: {line}" for line in card.cautions)
+
+
+def _next_steps(document: Document) -> Iterator[str]:
+    steps: list[Advice] = []
+    for block in document.blocks:
+        if isinstance(block, DecisionCard):
+            steps += block.steps
+        elif isinstance(block, Advice):
+            steps.append(block)
+    for step in steps:
+        yield f"{step.label}: {step.text}"
+        if step.command:
+            yield f"  {step.command}"

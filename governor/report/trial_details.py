@@ -31,7 +31,7 @@ _ABSENT = "[not in this copy of the evidence]"
 
 
 class Opened(msgspec.Struct, array_like=True, omit_defaults=True):
-    """Each number is a place in `PageData.texts`, where a text that recurs stands once.
+    """Each number is a place in `TrialData.texts`, where a text that recurs stands once.
 
     `findings` has a state and a reason for each of the case's assertions. `totals` has each
     file's whole line counts, where the diff is cut.
@@ -68,29 +68,22 @@ class ShownCase(msgspec.Struct, array_like=True):
     trials: list[Opened]
 
 
-class PageData(msgspec.Struct):
-    """In the order of the grid. `run` is None where `governor show` has no more to tell.
-
-    A sealed page finds its experiment as long as its own path ends in `sealed_as`.
-    """
+class TrialData(msgspec.Struct):
+    """In the order of the grid. `run` is None where `governor show` has no more to tell."""
 
     run: str | None
-    sealed_as: str
-    evidence: str | None
     arms: list[str]
     baseline: int
     texts: list[str]
     cases: list[ShownCase]
 
 
-def page_data(view: View, grid: Grid, evidence: str | None) -> PageData:
+def trial_data(view: View, grid: Grid) -> TrialData:
     run, quoter, arms = view.run, _Quoter(view), list(view.run.plan.arms)
     by_id = {case.id: case for case in run.plan.cases}
     cases = [quoter.case(by_id[row.case], row) for row in grid.rows]
-    return PageData(
+    return TrialData(
         None if run.imported else run.id,
-        f"/{run.decision_folder}/report.html",
-        evidence,
         arms,
         arms.index(run.plan.decision.baseline),
         list(quoter.places),

@@ -75,6 +75,11 @@ class View:
                     kinds |= excuse(self.history, record, reference.kinds)
         return sorted(kinds)
 
+    @property
+    def can_be_extended(self) -> bool:
+        """Whether `extend` can work on this copy: one that is unpacked, and withholds nothing."""
+        return self.folder.is_dir() and not self.withheld
+
     @cached_property
     def _findings(self) -> dict[Slot, list[Finding]]:
         trials = self.run.trials.values()
@@ -98,6 +103,11 @@ class View:
         if arm in self.result.arms:
             return self.result.arms[arm].rounds
         return max(treatment.rounds for treatment in self.result.arms.values())
+
+    def analysed_slots(self, arm: str) -> list[Slot]:
+        """Return the arm's trials that the decision read, or the first round's if it read none."""
+        by_case = self.rows.slots(arm, max(1, self.rounds(arm)))
+        return [slot for slots in by_case.values() for slot in slots]
 
 
 def once_per_view(function: Callable[[View], T]) -> Callable[[View], T]:

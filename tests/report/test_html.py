@@ -103,7 +103,7 @@ def test_an_import_of_many_rows_stays_small_and_has_no_answers_to_show(lab, brow
     lab.step("decide")
     assert sealed(lab).stat().st_size < 250_000
     with opened(browser, sealed(lab)) as page:
-        assert "not preregistered" in page.inner_text("#strength")
+        assert "not preregistered" in page.inner_text("#decision")
         assert "c7/skill/3" in page.inner_text("#failures")
         assert page.locator("#grid .missing").count() == 2
         trial = open_trial(page, "c99/skill/10")

@@ -104,7 +104,7 @@ def test_a_screen_is_never_called_proof(lab):
     lab.plan(cases=1, repeats=1, tables='[decision]\ncost = "none"')
     lab.audit()
     text = markdown(lab)
-    assert "PROVISIONAL SCREEN" in text and "One pair has no interval" in text
+    assert "PROVISIONAL SCREEN" in text and "no interval" in text
     assert (
         "several cases with repeats" in section(text, "Decision")
         and "skill: candidate keep" in text
@@ -165,7 +165,7 @@ def test_guesses_agreement_corrections_and_late_verdicts(lab):
     assert "ana corrected 3 items: I mixed up the sides" in blinding
     assert "after the reveal, and are post-hoc: 1" in blinding
     assert "| skill | ben | 5 | 1 | 0 |" in section(text, "Review")
-    assert "Not the decision" in section(text, "Post-hoc analyses")
+    assert "not the decision" in section(text, "Post-hoc analyses")
     assert section(text, "Decision") in (lab.exp / "runs/main/decision/decision.md").read_text()
 
 

@@ -189,9 +189,9 @@ def test_a_run_stopped_by_its_budget_says_what_ran_and_its_command_works(lab, br
     lab.plan(script, cases=4, repeats=4, case=case, tables="[budget]\nmax_calls = 8")
     lab.prepare()
     lab.run(status=3)
-    assert "+100 in 4 pairs of the 16 planned" in lab.step("decide", "--close").out
+    assert "4 pairs of the 16 planned" in lab.step("decide", "--close").out
     text = markdown(lab)
-    assert "from 4 pairs of the 16 planned" in text and "over 4 pairs: 1.00×" in text
+    assert "from 4 pairs of the 16 planned" in text and "1.00× (measured in 4 of 16 pairs)" in text
     lab.step("export", "--output", "out", "--withhold", "transcripts")
     assert "This copy: withholds nothing" in markdown(lab) and "export withholds" not in markdown(
         lab

@@ -85,6 +85,10 @@ class Firefox:
         source = {"type": device, "id": device, "actions": steps}
         self._in_tab("input.performActions", actions=[source])
 
+    def print(self):
+        """The page as a PDF."""
+        return base64.b64decode(self._in_tab("browsingContext.print")["data"])
+
     def screenshot(self, path):
         shot = self._in_tab("browsingContext.captureScreenshot", origin="document")
         path.write_bytes(base64.b64decode(shot["data"]))

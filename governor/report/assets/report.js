@@ -1,41 +1,78 @@
-const text = (place) => data.texts[place];
+// What every report does: it finds the files around it, and lets wide tables scroll.
 
-/** Every case with its rows of the grid, and its trials with their squares. */
-const cases = [...document.querySelectorAll("#grid tbody")].map((body, place) => {
-  const [id, task, order, assertions, own] = data.cases[place];
-  const marks = body.querySelectorAll("button"), self = { id, place, task, order, assertions, body };
-  self.trials = own.map(([arm, repeat, outcome, costs, answer, findings = [], notes = [], diff, artifacts = [], files = [], totals], at) => {
-    const name = `${id}/${data.arms[arm]}/${repeat}`, mark = marks[at];
-    mark.title = inert(`${name}: ${text(outcome)}`);
-    mark.setAttribute("aria-label", mark.title);
-    return { case: self, name, mark, arm, repeat, outcome, costs, answer, findings, notes, diff, artifacts, files, totals };
-  });
-  return self;
-});
-let listed = cases;
+const { whereabouts } = data;
 
+/** Quotes a word for a shell. */
 function quoted(word) {
   return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-/** The page holds no path of the machine, so it works the experiment's out from its own address. */
-function findExperiment() {
-  const way = data.evidence ?? (location.pathname.endsWith(data.sealed_as) ? "../../.." : null);
-  if (location.protocol !== "file:" || way === null) return null;
-  const { pathname } = new URL(way.split("/").map(encodeURIComponent).join("/"), location.href);
+/** Returns the address of a relative path, as seen from this page. */
+function addressBeside(path) {
+  return new URL(path.split("/").map(encodeURIComponent).join("/"), location.href);
+}
+
+/** Returns the path in an address, or null for a name that is not UTF-8. */
+function pathOf(address) {
   try {
-    return decodeURIComponent(pathname).replace(/(.)\/$/, "$1");
+    return decodeURIComponent(address.pathname);
   } catch {
-    return null; // A name that is not UTF-8.
+    return null;
   }
 }
-const experiment = findExperiment();
-const where = experiment ? "If the evidence is elsewhere, change -e." : "Run it in the experiment's folder.";
-const located = (command) => command.replace(" -e . ", () => ` -e ${quoted(experiment ?? ".")} `);
 
-for (const command of document.querySelectorAll(".command")) {
-  command.textContent = inert(located(command.textContent));
-  command.nextElementSibling.hidden = experiment !== null;
+/** Returns the evidence's folder, or null. The page works it out from its own address. */
+function findEvidence() {
+  const isWhereItWasWritten = location.pathname.endsWith(whereabouts.sealed_as);
+  if (location.protocol !== "file:" || whereabouts.evidence === null || !isWhereItWasWritten) {
+    return null;
+  }
+  return pathOf(addressBeside(whereabouts.evidence))?.replace(/(.)\/$/, "$1") ?? null;
 }
 
+const evidenceFolder = findEvidence();
+
+/** Puts the evidence's folder into a command, in place of ".". */
+function located(command) {
+  return command.replace(" -e . ", () => ` -e ${quoted(evidenceFolder ?? ".")} `);
+}
+
+/** Returns the address of the set's page: the one that linked here, or else the one it was written beside. */
+function findSetPage() {
+  const linkedFrom = new URLSearchParams(location.search).get("set");
+  if (linkedFrom?.startsWith("/")) {
+    const address = new URL(location.href);
+    address.pathname = linkedFrom; // Only the path is taken, so the link cannot leave this host.
+    address.search = "";
+    address.hash = "";
+    return address;
+  }
+  const isInItsSet = pathOf(location)?.endsWith(whereabouts.sealed_in_set_as);
+  return whereabouts.set_page !== null && isInItsSet ? addressBeside(whereabouts.set_page) : null;
+}
+
+function linkToSetPage() {
+  const address = findSetPage();
+  if (address === null) return;
+  byId("back").href = address;
+  byId("back").hidden = false;
+}
+
+/** Tells a skill's report which page it was opened from, since a sealed one cannot know. */
+function linkToSkills() {
+  for (const link of document.querySelectorAll("a.skill")) {
+    link.search = new URLSearchParams({ set: location.pathname });
+  }
+}
+
+function locateCommands() {
+  for (const command of document.querySelectorAll(".command")) {
+    command.textContent = inert(located(command.textContent));
+    command.nextElementSibling.hidden = evidenceFolder !== null;
+  }
+}
+
+linkToSetPage();
+linkToSkills();
+locateCommands();
 for (const card of document.querySelectorAll(".scrolls")) card.append(scrolling(card.firstChild));

@@ -2,69 +2,112 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from governor.model.text import counted, one_line
-from governor.report.document import AssertionRow, Block, CaseRow, Grid, Lines
+from governor.model.plan import Plan
+from governor.model.text import one_line
+from governor.report.document import AssertionRow, Block, CaseRow, Comparison, Grid, Lines
 from governor.report.view import View
+from governor.report.wording import some
 
 _LISTED = 6
 
 
-def changes(view: View, grid: Grid) -> Iterator[Block]:
+def change_blocks(view: View, grid: Grid) -> Iterator[Block]:
+    """Yield a short list of each kind of lead that the grid has."""
     plan = view.run.plan
-    arms, rows = list(plan.arms), [(row, each) for row in grid.rows for each in row.assertions]
-    base = arms.index(plan.decision.baseline)
-
-    def counts(texts: Sequence[str], names: Sequence[str]) -> str:
-        own = ", ".join(f"{name} {texts[arms.index(name)]}" for name in names)
-        compared = plan.decision.score == "preference" and texts[base] == "reference"
-        return own if compared else f"{own}, {arms[base]} {texts[base]}"
-
-    def said(row: CaseRow, each: AssertionRow, names: Sequence[str]) -> str:
-        text, why = one_line(each.text, 200), _reason([each], names)
-        return f'{row.case}, "{text}": {counts(each.counts, names)}.{why}'
-
-    def always(word: str) -> list[str]:
-        alike: dict[str, dict[str, AssertionRow]] = {}
-        for row, each in rows:
-            if each.always == word:
-                alike.setdefault(each.text, {})[row.case] = each
-        return [
-            f'"{one_line(text, 200)}" in {_some(list(own))}.{_reason(own.values(), plan.treatments)}'
-            for text, own in alike.items()
-        ]
-
-    worse = sorted((row for row in grid.rows if row.worse), key=lambda row: row.gain or 0)
-    groups = {
-        "Cases that got worse": [
-            f"{row.case}: {counts([cell.total for cell in row.cells], row.worse)}." for row in worse
-        ],
-        "Assertions that got worse": [said(row, a, a.worse) for row, a in rows if a.worse],
-        "Still failing, so the skill could say more": [
-            said(row, each, failing)
-            for row, each in rows
-            if each.always is None and (failing := [a for a in each.failing if a not in each.worse])
-        ],
-        "Always failing in every arm: is the assertion right, and does the skill cover it?": always(
-            "fails"
+    leads = {
+        "Cases that got worse": _worse_cases(plan, grid),
+        "Assertions that got worse": _worse_assertions(plan, grid),
+        "Still failing, so the skill could say more": _still_failing(plan, grid),
+        "Always failing in every arm: is the assertion right, and does the skill cover it?": (
+            _same_in_every_arm(plan, grid, "fails")
         ),
-        "Always passing in every arm, so they do not tell the arms apart": always("passes"),
+        "Always passing in every arm, so they do not tell the arms apart": (
+            _same_in_every_arm(plan, grid, "passes")
+        ),
     }
-    if not (found := {title: lines for title, lines in groups.items() if lines}):
-        if any(row.gain is not None for row in grid.rows):
-            yield Lines(["No case got worse." + (" No assertion stands out." if rows else "")])
-        return
-    for title, lines in found.items():
-        more = [f"And {len(lines) - _LISTED:,} more, under Cases."] if lines[_LISTED:] else []
-        yield Lines([*lines[:_LISTED], *more], title)
-    yield Lines(["These are leads, not findings: one case's trials can differ by chance."])
+    blocks = [_listed(title, lines) for title, lines in leads.items() if lines]
+    if blocks:
+        yield from blocks
+        yield Lines(["These are leads, not findings: one case's trials can differ by chance."])
+    elif any(row.gain is not None for row in grid.rows):
+        if any(row.assertions for row in grid.rows):
+            yield Lines(["No case got worse. No assertion stands out."])
+        else:
+            yield Lines(["No case got worse."])
 
 
-def _reason(rows: Iterable[AssertionRow], arms: Sequence[str]) -> str:
-    """The first that was given for a failure in one of these arms."""
-    reasons = (f.reason for row in rows for f in row.failures if f.slot.arm in arms and f.reason)
-    return next((f" {one_line(reason, 200)}" for reason in reasons), "")
+def _listed(title: str, lines: list[str]) -> Lines:
+    if len(lines) > _LISTED:
+        lines = [*lines[:_LISTED], f"And {len(lines) - _LISTED:,} more, under Cases."]
+    return Lines(lines, title)
 
 
-def _some(cases: Sequence[str]) -> str:
-    rest = f" and {counted(len(cases) - _LISTED, 'more case')}" if cases[_LISTED:] else ""
-    return ", ".join(cases[:_LISTED]) + rest
+def _assertions(grid: Grid) -> Iterator[tuple[CaseRow, AssertionRow]]:
+    for case in grid.rows:
+        for assertion in case.assertions:
+            yield case, assertion
+
+
+def _worse_cases(plan: Plan, grid: Grid) -> list[str]:
+    lines = []
+    for case in sorted((row for row in grid.rows if row.worse), key=lambda row: row.gain or 0):
+        totals = [cell.total for cell in case.cells]
+        lines.append(f"{case.case}: {_counts(plan, totals, case.worse)}.")
+    return lines
+
+
+def _worse_assertions(plan: Plan, grid: Grid) -> list[str]:
+    return [
+        _assertion_line(plan, case, assertion, assertion.worse)
+        for case, assertion in _assertions(grid)
+        if assertion.worse
+    ]
+
+
+def _still_failing(plan: Plan, grid: Grid) -> list[str]:
+    lines = []
+    for case, assertion in _assertions(grid):
+        worse = {comparison.arm for comparison in assertion.worse}
+        failing = [arm for arm in assertion.failing if arm not in worse]
+        if failing and assertion.always is None:
+            comparisons = [Comparison(arm, plan.decision.baseline) for arm in failing]
+            lines.append(_assertion_line(plan, case, assertion, comparisons))
+    return lines
+
+
+def _same_in_every_arm(plan: Plan, grid: Grid, outcome: str) -> list[str]:
+    """Cases that share an assertion share a line."""
+    by_text: dict[str, dict[str, AssertionRow]] = {}
+    for case, assertion in _assertions(grid):
+        if assertion.always == outcome:
+            by_text.setdefault(assertion.text, {})[case.case] = assertion
+    lines = []
+    for text, by_case in by_text.items():
+        reason = _first_reason(by_case.values(), plan.treatments)
+        lines.append(f'"{one_line(text, 200)}" in {some(list(by_case), most=_LISTED)}.{reason}')
+    return lines
+
+
+def _assertion_line(
+    plan: Plan, case: CaseRow, assertion: AssertionRow, comparisons: Sequence[Comparison]
+) -> str:
+    counts = _counts(plan, assertion.counts, comparisons)
+    reason = _first_reason([assertion], [comparison.arm for comparison in comparisons])
+    return f'{case.case}, "{one_line(assertion.text, 200)}": {counts}.{reason}'
+
+
+def _counts(plan: Plan, counts: Sequence[str], comparisons: Sequence[Comparison]) -> str:
+    """The count of each compared arm, then of each reference that has a count of its own."""
+    by_arm = dict(zip(plan.arms, counts, strict=True))
+    arms = [comparison.arm for comparison in comparisons]
+    references = [comparison.reference for comparison in comparisons]
+    named = dict.fromkeys((*arms, *references))
+    return ", ".join(f"{arm} {by_arm[arm]}" for arm in named if by_arm[arm] != "reference")
+
+
+def _first_reason(assertions: Iterable[AssertionRow], arms: Sequence[str]) -> str:
+    for assertion in assertions:
+        for slot, reason in assertion.failures:
+            if reason and slot.arm in arms:
+                return f" {one_line(reason, 200)}"
+    return ""

@@ -1,124 +1,186 @@
-"""Each arm's decision: why, the figures behind it, and what to do next."""
+"""Each arm's decision: why, the figures behind it, the cautions, and what to do next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 
-from governor.analysis.exact import decimal, mean
-from governor.analysis.pairs import Pair, flat
+from governor.analysis.cost_cap import cap_played_a_part
 from governor.analysis.rules import RULES
+from governor.model.plan import Plan
 from governor.model.results import ArmResult
 from governor.model.text import counted, one_line
-from governor.report.document import Advice, Block, DecisionCard, Figure
-from governor.report.next_step import Place, Step, next_steps, sentences
+from governor.report.cautions import cautions_by_arm, deciding_unit
+from governor.report.circumstances import run_cautions
+from governor.report.costs import Costs, costs_by_arm
+from governor.report.document import Advice, Block, Cautions, DecisionCard, Figure, Outcome
+from governor.report.edit import edit_caution
+from governor.report.next_step import Place, next_steps, sentences
+from governor.report.reasons import explanation
 from governor.report.sections.trend import trend
+from governor.report.soundness import CAUSES
 from governor.report.view import View
 from governor.report.wording import (
     UNITS,
     amount,
     cap_of,
-    cautions,
-    explanation,
     is_pass_or_fail,
     points,
+    scored_pairs,
     share,
     span,
-    times,
     unit_of,
 )
 
+ONLY_IN_THE_ORIGINAL = "This copy of the evidence cannot be extended: do that where the audit ran."
 
-def rulings(view: View) -> Iterator[Block]:
-    plan, steps = view.run.plan, next_steps(view)
-    passes, screen = is_pass_or_fail(view.run), RULES[view.result.rule].screen
-    for name, arm in view.result.arms.items():
-        own = [Step((), s.advice, s.flags, s.estimate) for s in steps if s.arms == (name,)]
-        figures = [_score(view, arm, passes), _effect(arm, screen), _cost(view, name, arm)]
+
+def decision_blocks(view: View, place: Place, with_trends: bool) -> Iterator[Block]:
+    """Yield a card for each arm, then the cautions and the steps that concern several.
+
+    Nothing is said twice: what holds for every card is said once, after them.
+    """
+    arms = view.result.arms
+    steps = _advice(view, place)
+    cautions = cautions_by_arm(view)
+    if len(arms) == 1:
+        (name,) = arms
+        cautions[name] += run_cautions(view)
+        shared_cautions = []
+        own_steps = {name: steps}
+    else:
+        first, *others = cautions.values()
+        common = [line for line in first if all(line in lines for lines in others)]
+        shared_cautions = [*common, *run_cautions(view)]
+        own_steps = {name: [step for step in steps if step.arms == (name,)] for name in arms}
+
+    for name, arm in arms.items():
         yield DecisionCard(
-            name,
-            arm.decision,
-            one_line(explanation(plan, arm)),
-            [*figures, _dollars(view, name, arm)],
-            cautions(plan, arm),
-            [_advice(view, step) for step in own],
-            trend(view, name),
-            screen,
+            arm=name,
+            decision=arm.decision,
+            why=_why(view.run.plan, arm, steps),
+            figures=list(_figures(view, name)),
+            cautions=[one_line(line) for line in cautions[name] if line not in shared_cautions],
+            steps=own_steps[name],
+            trend=trend(view, name) if with_trends else None,
+            is_screen=RULES[view.result.rule].screen,
         )
-    yield from (_advice(view, step) for step in steps if len(step.arms) != 1)
+    if shared_cautions:
+        yield Cautions(shared_cautions)
+    if len(arms) > 1:
+        yield from (step for step in steps if len(step.arms) != 1)
 
 
-def _advice(view: View, step: Step) -> Advice:
-    return Advice(sentences(step), Place(view.run.id).command(step))
+def every_caution(view: View, name: str) -> list[str]:
+    """Return all that qualifies this arm's decision, for a report that shows the arm alone."""
+    lines = (edit_caution(view, name), *cautions_by_arm(view)[name], *run_cautions(view))
+    return [one_line(line) for line in lines if line]
 
 
-def _score(view: View, arm: ArmResult, passes: bool) -> Figure:
+def arm_outcomes(view: View) -> Iterator[Outcome]:
+    """Yield each arm's decision for CI."""
+    for name, arm in view.result.arms.items():
+        details = [*map(str, _figures(view, name)), *every_caution(view, name)]
+        why = explanation(view.run.plan, arm)
+        yield Outcome(f"{name} earns its cost", arm.decision, why, details)
+
+
+def _advice(view: View, place: Place) -> list[Advice]:
+    """Arms that get the same advice share it. A run's only arm is not named."""
+    arms_by_advice: dict[Advice, list[str]] = {}
+    for step in next_steps(view):
+        advice = Advice(sentences(replace(step, arms=())), place.command(step))
+        if advice.command and not view.can_be_extended:
+            advice = Advice(f"{advice.text} {ONLY_IN_THE_ORIGINAL}")
+        arms_by_advice.setdefault(advice, []).extend(step.arms)
+    if len(view.result.arms) == 1:
+        return list(arms_by_advice)
+    return [replace(advice, arms=tuple(arms)) for advice, arms in arms_by_advice.items()]
+
+
+def _why(plan: Plan, arm: ArmResult, steps: list[Advice]) -> str:
+    cause = CAUSES.get(arm.reason)
+    if cause and any(cause.change in step.text for step in steps):
+        return cause.what
+    return one_line(explanation(plan, arm))
+
+
+def _figures(view: View, name: str) -> Iterator[Figure]:
+    plan = view.run.plan
+    arm = view.result.arms[name]
+    costs = costs_by_arm(view)[name]
+    if arm.pairs:
+        yield _score(view, arm)
+        yield _effect(plan, arm)
+    if len(view.result.arms) > 1:  # A single card has the run's caution on crashes.
+        yield from _crashes(view, name)
+    if arm.pairs or costs:
+        yield _cost(plan, arm, costs)
+    if "usd" in costs:
+        usd = costs["usd"]
+        baseline = f"baseline {amount(usd.baseline, 'usd')}{usd.gaps}"
+        yield Figure("Dollars per trial", amount(usd.treatment, "usd"), baseline)
+    yield from _price_of_a_point(plan, arm, costs)
+
+
+def _score(view: View, arm: ArmResult) -> Figure:
     rule = view.run.plan.decision
+    passes = is_pass_or_fail(view.run)
     if rule.score == "preference":
         return Figure("Preferred", share(arm.treatment, passes), "a tie counts as half")
-    baseline = f"baseline {share(arm.baseline, passes)}"
+    baseline = f"{rule.baseline} {share(arm.baseline, passes)}"
     if arm.rounds < view.rounds(rule.baseline):
         baseline += f" in the same {counted(arm.rounds, 'round')}"
     return Figure("Score", share(arm.treatment, passes), baseline)
 
 
-def _effect(arm: ArmResult, screen: bool) -> Figure:
-    effect = "unknown" if arm.effect is None else f"{points(arm.effect)} points"
-    if screen:
-        return Figure("Difference in this one pair", effect, "One pair has no interval")
+def _effect(plan: Plan, arm: ArmResult) -> Figure:
+    if arm.effect is None:
+        return Figure("Effect", "unknown")
+    effect = f"{points(arm.effect)} points"
+    if RULES[plan.rule].screen:
+        return Figure("Difference in this one pair", effect, "one pair has no interval")
+    if plan.generalizes and arm.new_cases:
+        interval = f"interval {span(arm.new_cases)} on new cases like these"
+    elif arm.interval:
+        interval = f"interval {span(arm.interval)}"
+    else:
+        interval = "no interval"
     label = "Effect on all cases" if arm.reason == "helps-on-tag" else "Effect"
-    return Figure(
-        label, effect, f"interval {span(arm.interval)}" if arm.interval else "no interval"
-    )
+    return Figure(label, effect, f"{interval}, from {scored_pairs(arm)}")
 
 
-def _cost(view: View, name: str, arm: ArmResult) -> Figure:
-    plan = view.run.plan
-    known = {"tokens": arm.token_ratio, "seconds": arm.time_ratio}
-    ratios = ", ".join(
-        f"{UNITS[unit]} {times(ratio) if ratio else _ratio(_ran(view, name, arm, unit))}"
-        for unit, ratio in known.items()
-    )
+def _crashes(view: View, name: str) -> Iterator[Figure]:
+    baseline = view.run.plan.decision.baseline
+    crashes = {}
+    for arm in (name, baseline):
+        cases = view.rows.of_arm(arm, view.rounds(name)).values()
+        crashes[arm] = sum(row.ending == "agent_failure" for rows in cases for row in rows)
+    if any(crashes.values()):
+        trials = f"{crashes[name]:,} of {counted(view.result.arms[name].pairs, 'trial')}"
+        yield Figure("Crashed or timed out", trials, f"{baseline} {crashes[baseline]:,}")
+
+
+def _cost(plan: Plan, arm: ArmResult, costs: Costs) -> Figure:
+    """Only what was measured. A caution gives the rule's own figure, where it filled a gap."""
+    unit = deciding_unit(plan, arm, costs)
+    details = [f"{UNITS[other]} {cost}" for other, cost in costs.items() if other != unit]
     if plan.decision.cost == "none":
-        return Figure("Cost", "not counted", ratios)
-    if arm.cost_ratio is None:
-        for unit in plan.decision.cost_units:
-            if (pairs := _ran(view, name, arm, unit)) and all(pair.complete for pair in pairs):
-                label = f"Cost in {UNITS[unit]}, over {counted(len(pairs), 'pair')}"
-                return Figure(label, _ratio(pairs), ratios)
-    what = "on all cases" if arm.reason == "helps-on-tag" else f"in {unit_of(plan, arm)}"
-    return Figure(f"Cost {what}, cap {cap_of(plan, arm)}", times(arm.cost_ratio), ratios)
+        return Figure("Cost", "not counted", ", ".join(details))
+    if unit not in costs:
+        return Figure(f"Cost in {unit_of(plan)}", "unknown", ", ".join(details))
+    if cap_played_a_part(plan, arm):
+        details.insert(0, f"cap {cap_of(plan, arm)}")
+    scope = ", on all cases" if arm.reason == "helps-on-tag" else ""
+    return Figure(f"Cost in {UNITS[unit]}{scope}", str(costs[unit]), ", ".join(details))
 
 
-def _dollars(view: View, name: str, arm: ArmResult) -> Figure:
-    ran = _ran(view, name, arm, "usd")
-    if not (known := [pair for pair in ran if pair.complete]):
-        return Figure("Dollars per trial", "unknown", "none were reported, or priced")
-    baseline, treatment = _means(known)
-    gaps = f", in {len(known):,} of {counted(len(ran), 'pair')}" if len(known) < len(ran) else ""
-    detail = f"baseline {amount(baseline, 'usd')}{gaps}"
-    return Figure("Dollars per trial", amount(treatment, "usd"), detail)
-
-
-def _ran(view: View, name: str, arm: ArmResult, unit: str) -> list[Pair]:
-    """The costs of the pairs whose two trials took place. A rule counts the others as unknown."""
-    rows, rounds = view.rows, max(1, arm.rounds)
-    slots = (slot for own in rows.slots(name, rounds).values() for slot in own)
-    costs = zip(slots, flat(rows.costs(name, rounds, unit)), strict=True)
-    return [
-        pair
-        for slot, pair in costs
-        if pair.complete or all(row.ending not in (None, "lost") for row in rows.sides(slot))
-    ]
-
-
-def _ratio(pairs: Sequence[Pair]) -> str:
-    if not pairs or not all(pair.complete for pair in pairs):
-        return "unknown"
-    baseline, treatment = _means(pairs)
-    return times(decimal(treatment / baseline) if baseline else None)
-
-
-def _means(pairs: Sequence[Pair]) -> tuple[Fraction, Fraction]:
-    baseline, treatment = (
-        [cost or Fraction(0) for cost in side] for side in zip(*pairs, strict=True)
-    )
-    return mean(baseline), mean(treatment)
+def _price_of_a_point(plan: Plan, arm: ArmResult, costs: Costs) -> Iterator[Figure]:
+    """Only a gain that is shown can be a divisor."""
+    unit = deciding_unit(plan, arm, costs)
+    if unit not in costs or arm.cost_ratio is None or arm.effect is None or arm.interval is None:
+        return
+    extra = costs[unit].treatment - costs[unit].baseline
+    if extra > 0 and arm.effect > 0 and arm.interval[0] > 0:
+        price = amount(extra / Fraction(arm.effect), unit)
+        noun = " tokens" if unit == "tokens" else ""
+        yield Figure("Each point gained, per 100 tasks", f"{price}{noun} more")

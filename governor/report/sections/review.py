@@ -1,84 +1,94 @@
 """What the reviewers made of each arm."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 
 from governor.analysis.exact import decimal, mean
 from governor.decision.reviews import Value, dimension, flag, recall
 from governor.model.cases import Case
-from governor.model.plan import Review
+from governor.model.plan import Plan, Review
 from governor.report.document import Block, Table
 from governor.report.view import View
 from governor.state.schedule import Slot
 
 
-def results(view: View) -> Iterator[Block]:
-    plan, review = view.run.plan, view.run.plan.review or Review()
+def review_blocks(view: View) -> Iterator[Block]:
+    """Yield the reviewers' preferences and their mean scores, if any verdict was given."""
     if not any(view.rows.reviews.readings.values()):
         return
-    if preferences := list(_preferences(view)):
+    preferences = list(_preferences(view))
+    if preferences:
         header = ("arm", "reviewer", "preferred it", "tie", "preferred the baseline")
-        notes = ["Identical outputs tie, whatever was said. Pairs with a crash were not reviewed."]
-        yield Table(header, preferences, "Preferences", notes)
-    rows = []
-    for name in review.dimensions:
-        given = _given(view, _always(dimension(name)))
-        label = f"{name}, {review.scale[0]} to {review.scale[1]}"
-        rows.append((label, *(f"{decimal(mean(own)):.2f}" if own else "unknown" for own in given)))
-    for name in review.flags:
-        given = _given(view, _always(flag(name)))
-        rows.append((f"flagged: {name}", *map(_percent, given)))
-    lines = [line for case in plan.scored_cases for line in case.questions.values()]
-    tags = dict.fromkeys(tag for line in lines for tag in line.tags)
-    for tag in (None, *tags) if lines else ():
-        given = _given(view, _recall_of(tag))
-        rows.append(("checklist recall" + (f": {tag}" if tag else ""), *map(_percent, given)))
-    if rows:
-        notes = ["Means over the outputs that were reviewed, with reviewers averaged first."]
-        yield Table(("", *plan.arms), rows, "Scores", notes)
+        note = "Identical outputs tie, whatever was said. Pairs with a crash were not reviewed."
+        yield Table(header, preferences, "Preferences", [note])
+    scores = list(_scores(view))
+    if scores:
+        note = "Means over the outputs that were reviewed, with reviewers averaged first."
+        yield Table(("", *view.run.plan.arms), scores, "Scores", [note])
 
 
 def analysed(view: View, arm: str) -> Iterator[tuple[Case, Slot]]:
+    """Yield each scored trial of the arm that its decision read, with its case."""
     for case in view.run.plan.scored_cases:
-        yield from ((case, Slot(case.id, arm, n)) for n in range(1, view.rounds(arm) + 1))
+        for repeat in range(1, view.rounds(arm) + 1):
+            yield case, Slot(case.id, arm, repeat)
 
 
 def _preferences(view: View) -> Iterator[tuple[str, ...]]:
-    plan, reviews = view.run.plan, view.rows.reviews
+    plan = view.run.plan
+    reviews = view.rows.reviews
     for arm in plan.treatments:
-        votes = defaultdict[str, Counter[int]](Counter)
+        votes: defaultdict[str, Counter[int]] = defaultdict(Counter)
         for _, slot in analysed(view, arm):
-            same = plan.decision.baseline in reviews.twins(slot)
+            is_identical = plan.decision.baseline in reviews.twins(slot)
             for reviewer, lead in reviews.preferences(slot).items():
-                votes[reviewer][0 if same else int(lead)] += 1
-        for reviewer, own in sorted(votes.items()):
-            yield arm, reviewer, *(f"{own[sign]:,}" for sign in (1, 0, -1))
+                votes[reviewer][0 if is_identical else int(lead)] += 1
+        for reviewer, leads in sorted(votes.items()):
+            yield arm, reviewer, f"{leads[1]:,}", f"{leads[0]:,}", f"{leads[-1]:,}"
 
 
-def _given(view: View, value_for: Callable[[Case], Value | None]) -> list[list[Fraction]]:
-    """For each arm, the reviewers' mean of each output that has one."""
-    return [
-        [
-            number
-            for case, slot in analysed(view, arm)
-            if (value := value_for(case))
-            and (number := view.rows.reviews.value(slot, value)) is not None
-        ]
-        for arm in view.run.plan.arms
-    ]
+def _scores(view: View) -> Iterator[tuple[str, ...]]:
+    plan = view.run.plan
+    review = plan.review or Review()
+    cases = [case.id for case in plan.scored_cases]
+    lowest, highest = review.scale
+    for name in review.dimensions:
+        arms = _answers(view, dict.fromkeys(cases, dimension(name)))
+        yield f"{name}, {lowest} to {highest}", *map(_mean, arms)
+    for name in review.flags:
+        arms = _answers(view, dict.fromkeys(cases, flag(name)))
+        yield f"flagged: {name}", *map(_percent, arms)
+    lines = [line for case in plan.scored_cases for line in case.questions.values()]
+    if lines:
+        yield "checklist recall", *map(_percent, _answers(view, _recalls(plan, None)))
+    for tag in dict.fromkeys(tag for line in lines for tag in line.tags):
+        yield f"checklist recall: {tag}", *map(_percent, _answers(view, _recalls(plan, tag)))
 
 
-def _always(value: Value) -> Callable[[Case], Value]:
-    return lambda _: value
-
-
-def _recall_of(tag: str | None) -> Callable[[Case], Value | None]:
-    def value_for(case: Case) -> Value | None:
+def _recalls(plan: Plan, tag: str | None) -> dict[str, Value]:
+    """For each case that has any, the share met of the checklist's lines with this tag, or of all."""
+    values = {}
+    for case in plan.scored_cases:
         numbers = [n for n, line in case.questions.items() if tag is None or tag in line.tags]
-        return recall(numbers) if numbers else None
+        if numbers:
+            values[case.id] = recall(numbers)
+    return values
 
-    return value_for
+
+def _answers(view: View, value_by_case: Mapping[str, Value]) -> Iterator[list[Fraction]]:
+    """For each arm, the reviewers' mean for each output that has one."""
+    for arm in view.run.plan.arms:
+        answers = (
+            view.rows.reviews.value(slot, value_by_case[case.id])
+            for case, slot in analysed(view, arm)
+            if case.id in value_by_case
+        )
+        yield [answer for answer in answers if answer is not None]
+
+
+def _mean(values: list[Fraction]) -> str:
+    return f"{decimal(mean(values)):.2f}" if values else "unknown"
 
 
 def _percent(values: list[Fraction]) -> str:

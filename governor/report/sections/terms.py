@@ -1,4 +1,4 @@
-"""The words of the trade that a report uses, in plain ones."""
+"""Explains the technical terms that a report uses."""
 
 import re
 from collections.abc import Sequence
@@ -33,11 +33,16 @@ _TERMS = {
 }
 
 
-def terms(sections: Sequence[ReportSection]) -> Table:
-    """Those that occur in these sections."""
-    blocks = [b for section in sections for b in section.blocks if not isinstance(b, Grid)]
-    text = f"{[section.title for section in sections]} {blocks}"
-    rows = [
-        row for row in _TERMS.items() if re.search(rf"\b{row[0]}s?\b(?!=)", text, re.IGNORECASE)
-    ]
-    return Table(("term", "meaning"), rows)
+def terms_section(sections: Sequence[ReportSection]) -> ReportSection:
+    """Return the meanings of the terms that occur in these sections."""
+    titles = [section.title for section in sections]
+    blocks = [block for section in sections for block in section.blocks]
+    text = repr([*titles, *(block for block in blocks if not isinstance(block, Grid))])
+    rows = [(term, meaning) for term, meaning in _TERMS.items() if _occurs(term, text)]
+    table = Table(("term", "meaning"), rows, is_whole=True)
+    return ReportSection("terms", "Terms", [table])
+
+
+def _occurs(term: str, text: str) -> bool:
+    """A word before "=" is the name of a block's field, and not a part of its text."""
+    return re.search(rf"\b{term}s?\b(?!=)", text, re.IGNORECASE) is not None

@@ -1,80 +1,38 @@
-"""A set's table as terminal text, Markdown, HTML and JUnit XML."""
+"""A set's table in each format, through the renderers that a single run uses."""
 
 from collections.abc import Callable
-from xml.etree.ElementTree import Element, SubElement
 
-from governor.model.markdown import bullets, escaped, table
-from governor.model.text import columns, one_line
-from governor.report.junit import serialized, xml_text
-from governor.report.skill_set.rows import HEADER, SkillRow, SkillTable, cells, reasons
-from governor.review.standalone import standalone
-
-_FOOTER = "This table is a view: governor verify checks the evidence itself."
-
-
-def _rows(shown: SkillTable) -> list[tuple[str, ...]]:
-    return [cells(name, row) for name, row in shown.skills.items()]
+from governor.model.skill_set import TABLES
+from governor.report.html import Whereabouts, as_html
+from governor.report.junit import as_junit
+from governor.report.markdown import as_markdown
+from governor.report.skill_set.build import set_document
+from governor.report.skill_set.rows import SkillTable
+from governor.report.terminal import as_text
 
 
-def text_lines(shown: SkillTable) -> list[str]:
-    lines = [*columns([HEADER, *_rows(shown)]), ""] if shown.skills else []
-    if why := list(reasons(shown.skills)):
-        lines += [*map(one_line, why), ""]
-    return [*lines, *shown.notes]
+def text_lines(table: SkillTable) -> list[str]:
+    """Return the brief table for the terminal."""
+    return as_text(set_document(table, is_brief=True)).splitlines()
 
 
-def markdown_table(shown: SkillTable) -> bytes:
-    parts = [
-        f"# {shown.title}: provisional decision",
-        escaped(shown.trust),
-        table(HEADER, _rows(shown)) if shown.skills else "",
-        bullets(reasons(shown.skills)),
-        *map(escaped, shown.notes),
-        _FOOTER,
-    ]
-    return ("\n\n".join(filter(None, parts)) + "\n").encode()
+def _markdown(table: SkillTable) -> bytes:
+    return as_markdown(set_document(table))
 
 
-def html_table(shown: SkillTable, base: str = "") -> bytes:
-    """`base` leads from the page to the set's folder."""
-    rows = zip(shown.skills.values(), _rows(shown), strict=True)
-    return standalone(
-        "governor.report.skill_set",
-        "skills",
-        None,
-        shown=shown,
-        header=HEADER,
-        rows=list(rows),
-        base=base,
-        footer=_FOOTER,
-    )
+def _junit(table: SkillTable) -> bytes:
+    return as_junit(set_document(table))
 
 
-def junit_table(shown: SkillTable) -> bytes:
-    root = Element("testsuites")
-    suite = SubElement(root, "testsuite", name="skills")
-    for name, row in shown.skills.items():
-        test = SubElement(suite, "testcase", classname="skills", name=f"{name} earns its cost")
-        own = cells(name, row)
-        message = xml_text(f"{own[HEADER.index('decision')]}: {row.why}")
-        if tag := _element(row):
-            SubElement(test, tag, message=message)
-        figures = (xml_text(f"{key}: {value}") for key, value in zip(HEADER, own, strict=True))
-        SubElement(test, "system-out").text = "\n".join([message, *figures])
-    SubElement(suite, "system-out").text = "\n".join(map(xml_text, shown.notes))
-    return serialized(root, suite)
-
-
-def _element(row: SkillRow) -> str | None:
-    if row.skipped == "broken":
-        return "error"
-    if row.decision in (None, "unresolved"):
-        return "skipped"
-    return None if row.decision == "keep" else "failure"
+def _sealed_page(table: SkillTable) -> bytes:
+    """The page in the set's own folder."""
+    links = {name: row.report for name, row in table.skills.items() if row.report}
+    whereabouts = Whereabouts(evidence=".", sealed_as=f"/{TABLES['html']}")
+    return as_html(set_document(table, links=links), whereabouts)
 
 
 RENDERERS: dict[str, Callable[[SkillTable], bytes]] = {
-    "markdown": markdown_table,
-    "html": html_table,
-    "junit": junit_table,
+    "markdown": _markdown,
+    "html": _sealed_page,
+    "junit": _junit,
 }

@@ -1,34 +1,48 @@
-"""A row for each skill of a set, and the words under the table."""
+"""A set's table as data: a row for each skill, and the notes under them."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import datetime
 from decimal import Decimal
 
+from governor.analysis.cost_cap import close_call
 from governor.analysis.rules import RULES
 from governor.estimates.call_sizes import BYTES_A_TOKEN
+from governor.model.calls import Call
 from governor.model.plan import Budget, Plan
 from governor.model.results import Bounds, Choice
-from governor.model.skill_set import BUDGET_STOPS, Member
+from governor.model.skill_set import BUDGET_STOPS, Limits, Member
 from governor.model.text import counted, one_line
-from governor.report.wording import dollars, explanation, plain, points, span, times
+from governor.report.cautions import deciding_unit
+from governor.report.costs import costs_by_arm
+from governor.report.edit import edit_of
+from governor.report.paths import pathless
+from governor.report.reasons import explanation
+from governor.report.sections.decision import every_caution
+from governor.report.view import View
+from governor.report.wording import dollars, plain
+from governor.report.wording import some as some
+from governor.seal.keys import PublicKey
 from governor.state.run import Run
 from governor.state.spending import Spending
 from governor.verifier.experiment import Experiment
 from governor.verifier.index import Index, Trace, read_member
 from governor.verifier.trust_basis import belief_in, trust_line
 
-HEADER = ("skill", "last", "decision", "effect", "interval", "cost", "context", "spent")
-
 _ARM = "skill"
 
 
 @dataclass(frozen=True)
 class SkillRow:
-    """`reason` is a code where there is a `decision`, and else a sentence. `why` is always one.
+    """One skill of a set.
 
+    `reason` is a code where there is a `decision`, and else a sentence. `why` is always a sentence.
     `context_tokens` is a guess at the description and at the instructions. `calls` and `usd` are
-    what this audit spent; an `unchanged` skill was decided before it. `report` starts from the set.
+    what this audit spent; an `unchanged` skill was decided before it. `report` is a path from the
+    set's folder. `cost_ratio` is the rule's, which fills gaps with the worst case, and
+    `measured_cost_ratio` has no such filling. `worse_cases` did better under an earlier version.
     """
 
     path: str
@@ -51,118 +65,160 @@ class SkillRow:
     usd: Decimal | None = None
     false_keep_chance: Decimal | None = None
     report: str | None = None
+    measured_cost_ratio: Decimal | None = None
+    close_call: bool = False
+    worse_cases: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()
 
-    def meets(self, required: tuple[str, ...]) -> bool:
-        """A skill without evals, or with no edit to gate, makes no claim. A broken suite meets nothing."""
-        return self.decision in required or self.skipped in ("no-evals", "unedited")
+    @property
+    def makes_no_claim(self) -> bool:
+        """Whether the skill has no evals, or no edit to gate. `--require` passes over it."""
+        return self.skipped in ("no-evals", "unedited")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it has a run that is not decided yet."""
+        return self.run_id is not None and self.decision is None
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who made a set, when and with what, and what this copy of its evidence lacks."""
+
+    time: datetime
+    signers: tuple[str, ...]
+    agents: tuple[str, ...]
+    trust: str
+    withheld: tuple[str, ...]
+    is_zip: bool
 
 
 @dataclass(frozen=True)
 class SkillTable:
+    """A set's rows. The first note has the totals.
+
+    `limits` are the set's own, and `out_of_budget` says that they left a skill without an answer.
+    """
+
     skills: dict[str, SkillRow]
     notes: tuple[str, ...]
-    trust: str = ""
-
-    @property
-    def title(self) -> str:
-        return counted(len(self.skills), "skill")
+    limits: Limits | None = None
+    out_of_budget: bool = False
+    origin: Origin | None = None
 
 
 def table_of(index: Index) -> SkillTable:
-    """From the ledgers as they stand. Raises EvidenceError for a dropped or swapped experiment."""
-    latest, traces = index.latest, dict[str, Trace]()
-    beginnings = index.beginnings(latest)
+    """Return the table as the ledgers stand, holding one experiment in memory at a time.
+
+    Raises EvidenceError for an experiment that was dropped or swapped.
+    """
+    limits = index.latest.limits
+    beginnings = index.beginnings(index.latest)
+    runs = index.runs
+    rows = {name: _unaudited_row(member) for name, member in index.latest.skills.items()}
+    spending = Spending(limits.budget)
     beliefs = {}
-    rows = {name: _bare(member) for name, member in latest.skills.items()}
+    agents: dict[str, None] = {}
+    withheld: set[str] = set()
+
     for name, heads in index.named().items():
         experiment = read_member(index, name, heads)
-        traces[name] = trace = Trace.of(experiment)
-        if name in index.runs:
-            run = experiment.run(index.runs[name])
+        beginning = len(experiment.heads)
+        calls = []
+        if name in beginnings:
+            beginning = experiment.heads.index(beginnings[name]) + 1
+            calls = [call for number, _, call in Trace.of(experiment).calls if number > beginning]
+            _charge(spending, calls)
+        if name in runs:
+            run = experiment.run(runs[name])
+            rows[name] = _with_run(rows[name], experiment, run, calls)
             beliefs[name] = belief_in(run)
-            rows[name] = _row(rows[name], experiment, run, trace, trace.numbers[beginnings[name]])
-        elif name in rows:
-            rows[name] = _with_last(rows[name], experiment, len(experiment.heads))
-    spending = index.spending(latest, traces)
-    notes = (*_summary(rows, spending, latest.limits.budget), *_cautions(rows))
-    return SkillTable(rows, notes, trust=trust_line(beliefs))
+            agents[pathless(run.plan.agents_label)] = None
+            if run.decision:
+                view = View.of(experiment, run)
+                rows[name] = _with_decision(rows[name], experiment, view, beginning)
+                withheld.update(view.withheld)
+        if name in rows:
+            is_audited = name in runs
+            before = beginning if is_audited else len(experiment.heads)
+            rows[name] = _with_last_decision(rows[name], experiment, before)
 
-
-def cells(name: str, row: SkillRow) -> tuple[str, ...]:
-    last: str = row.last_decision or "-"
-    if row.model and row.last_model not in (None, row.model):
-        last += f" ({row.last_model})"
-    figures = ("-", "-", "-")
-    if row.effect is not None:
-        figures = points(row.effect), span(row.interval), times(row.cost_ratio)
-    spent = counted(row.calls, "call") + (f", {dollars(row.usd)}" if row.usd else "")
-    return (
-        name,
-        last,
-        row.decision or (row.skipped or "open").replace("-", " "),
-        *figures,
-        "{:,} + {:,}".format(*row.context_tokens),
-        "unchanged" if row.unchanged else spent if row.calls else "-",
+    signers = dict.fromkeys(record.signer for record in index.sets)
+    origin = Origin(
+        time=index.latest.time,
+        signers=tuple(PublicKey(signer).fingerprint for signer in signers),
+        agents=tuple(agents),
+        trust=trust_line(beliefs),
+        withheld=tuple(sorted(withheld)),
+        is_zip=not index.folder.is_dir(),
     )
+    is_cut = any(row.out_of_budget for row in rows.values())
+    is_stalled = spending.obstacle() is not None and any(row.is_open for row in rows.values())
+    notes = tuple(_notes(rows, spending, limits))
+    return SkillTable(rows, notes, limits, is_cut or is_stalled, origin)
 
 
-def reasons(rows: Mapping[str, SkillRow]) -> Iterator[str]:
-    """Why a skill was neither kept nor retired. Those with one reason share a line."""
-    names: dict[str, list[str]] = {}
-    for name, row in rows.items():
-        if row.decision not in ("keep", "retire"):
-            names.setdefault(row.why, []).append(name)
-    return (f"{some(own)}: {why}" for why, own in names.items())
+def _charge(spending: Spending, calls: list[Call]) -> None:
+    for call in calls:
+        spending.launch()
+        spending.settle(call)
 
 
-def some(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4:,} more" if len(names) > 4 else "")
-
-
-def _bare(member: Member) -> SkillRow:
-    listed, loaded = (-(-n // BYTES_A_TOKEN) for n in (member.description_bytes, member.body_bytes))
+def _unaudited_row(member: Member) -> SkillRow:
+    description = math.ceil(member.description_bytes / BYTES_A_TOKEN)
+    instructions = math.ceil(member.body_bytes / BYTES_A_TOKEN)
     return SkillRow(
-        member.path, None, member.detail, member.detail, (listed, loaded), member.skipped
+        path=member.path,
+        decision=None,
+        reason=member.detail,
+        why=member.detail,
+        context_tokens=(description, instructions),
+        skipped=member.skipped,
     )
 
 
-def _arm_of(plan: Plan) -> str:
+def _tested_arm(plan: Plan) -> str:
     return _ARM if _ARM in plan.treatments else next(iter(plan.treatments))
 
 
-def _with_last(row: SkillRow, experiment: Experiment, beginning: int) -> SkillRow:
-    """With the last decision among that many of the experiment's records."""
-    parts = (part for run in experiment.history.runs.values() for part in run.parts)
-    for part in reversed(list(parts)):
-        if part.decision and part.decision.seq <= beginning:
-            choice = part.decision.result.arms[_arm_of(part.plan)].decision
-            return replace(row, last_decision=choice, last_model=part.plan.agent.model)
+def _with_last_decision(row: SkillRow, experiment: Experiment, records: int) -> SkillRow:
+    """Add the last decision among that many of the experiment's records."""
+    parts = [part for run in experiment.history.runs.values() for part in run.parts]
+    for part in reversed(parts):
+        if part.decision and part.decision.seq <= records:
+            decision = part.decision.result.arms[_tested_arm(part.plan)].decision
+            return replace(row, last_decision=decision, last_model=part.plan.agent.model)
     return row
 
 
-def _row(row: SkillRow, experiment: Experiment, run: Run, trace: Trace, beginning: int) -> SkillRow:
+def _with_run(row: SkillRow, experiment: Experiment, run: Run, calls: list[Call]) -> SkillRow:
     spending = Spending(Budget())
-    for number, _, call in trace.calls:
-        if number > beginning:
-            spending.launch()
-            spending.settle(call)
-    row = replace(
-        _with_last(row, experiment, beginning),
+    _charge(spending, calls)
+    why = "" if run.decision else _why_undecided(run)
+    return replace(
+        row,
+        reason=why,
+        why=why,
         experiment=str(experiment.folder),
         run_id=run.id,
         model=run.plan.agent.model,
         calls=spending.calls,
         usd=None if spending.usd.unknown_calls else Decimal(spending.usd.known),
     )
-    if run.decision is None:
-        why = _undecided(run)
-        return replace(row, reason=why, why=why)
-    plan, name = run.plan, _arm_of(run.plan)
-    arm, report = run.decision.result.arms[name], f"{run.decision_folder}/report.html"
-    is_cut = run.close is not None and run.close.reason in BUDGET_STOPS
-    is_cut = is_cut and arm.decision == "unresolved"
+
+
+def _with_decision(row: SkillRow, experiment: Experiment, view: View, beginning: int) -> SkillRow:
+    run = view.run
+    plan = run.plan
+    name = _tested_arm(plan)
+    arm = view.result.arms[name]
+    was_stopped = run.close is not None and run.close.reason in BUDGET_STOPS
+    is_cut = was_stopped and arm.decision == "unresolved"
     why = "The budget ran out before the answer was clear." if is_cut else explanation(plan, arm)
-    chance = RULES[plan.rule].false_keep_chance(plan)
+    costs = costs_by_arm(view)[name]
+    unit = deciding_unit(plan, arm, costs)
+    edit = edit_of(view)
+    report = f"{run.decision_folder}/report.html"
     return replace(
         row,
         decision=arm.decision,
@@ -171,44 +227,58 @@ def _row(row: SkillRow, experiment: Experiment, run: Run, trace: Trace, beginnin
         effect=arm.effect,
         interval=arm.interval,
         cost_ratio=None if plan.decision.cost == "none" else arm.cost_ratio,
-        unchanged=run.decision.seq <= beginning,
+        measured_cost_ratio=costs[unit].ratio if unit in costs else None,
+        close_call=close_call(plan, arm) is not None,
+        worse_cases=edit.worse if edit else (),
+        cautions=tuple(every_caution(view, name)),
+        unchanged=view.reveal is not None and view.reveal <= beginning,
         out_of_budget=is_cut,
-        false_keep_chance=chance if arm.pairs else None,
+        false_keep_chance=RULES[plan.rule].false_keep_chance(plan) if arm.pairs else None,
         report=f"{experiment.folder.name}/{report}" if experiment.files.exists(report) else None,
     )
 
 
-def _undecided(run: Run) -> str:
+def _why_undecided(run: Run) -> str:
     if run.state == "prepared":
         return "No call has been made for it."
-    each = (*run.trials.values(), *run.judging.values())
-    last = max((a for own in each for a in own.attempts), key=lambda a: a.start.seq, default=None)
+    subjects = (*run.trials.values(), *run.judging.values())
+    attempts = [attempt for subject in subjects for attempt in subject.attempts]
+    last = max(attempts, key=lambda attempt: attempt.start.seq, default=None)
     if last and last.call and not last.call.counts and last.call.detail:
         return f"Its audit is not finished; its last call failed: {one_line(last.call.detail, 300)}"
     return "Its trials await review." if run.closed else "Its audit is not finished."
 
 
-def _summary(rows: Mapping[str, SkillRow], spending: Spending, budget: Budget) -> Iterator[str]:
+def _notes(rows: Mapping[str, SkillRow], spending: Spending, limits: Limits) -> Iterator[str]:
     if not rows:
         yield "No skill was to be audited."
         return
     counts = Counter(row.decision or "without a decision" for row in rows.values())
-    spent, meter = counted(spending.calls, "call"), spending.usd
-    spent += f" of {budget.max_calls:,}" if budget.max_calls else ""
-    if meter.known or budget.max_usd:
-        spent += f", {'at least ' if meter.unknown_calls else ''}{dollars(meter.known)}"
-        spent += f" of {dollars(budget.max_usd)}" if budget.max_usd else ""
-    yield f"{', '.join(f'{n:,} {what}' for what, n in sorted(counts.items()))}. Spent: {spent}."
+    totals = ", ".join(f"{count:,} {what}" for what, count in sorted(counts.items()))
+    yield f"{totals}. Spent: {_spent(spending, limits)}."
     yield (
         "Effects are in points, and cost is against the baseline's. Context is about how many "
         "tokens the description takes in every session, plus the instructions on each use."
     )
-
-
-def _cautions(rows: Mapping[str, SkillRow]) -> Iterator[str]:
-    if chances := [row.false_keep_chance for row in rows.values() if row.false_keep_chance]:
+    chances = [row.false_keep_chance for row in rows.values() if row.false_keep_chance]
+    if chances:
         yield (
-            f"Each decision allows a false keep with a chance of up to about "
-            f"{plain(max(chances) * 100)}%. So if no skill deserved it, {counted(len(chances), 'decision')} "
-            f"would on average hold up to {plain(sum(chances))} false keeps."
+            "Each decision allows a false keep with a chance of up to about "
+            f"{plain(max(chances) * 100)}%. So if no skill deserved it, "
+            f"{counted(len(chances), 'decision')} would on average hold up to "
+            f"{plain(sum(chances))} false keeps."
         )
+
+
+def _spent(spending: Spending, limits: Limits) -> str:
+    calls = counted(spending.calls, "call")
+    if limits.max_calls:
+        calls += f" of {limits.max_calls:,}"
+    if not (spending.usd.known or limits.max_usd):
+        return calls
+    usd = dollars(spending.usd.known)
+    if spending.usd.unknown_calls:
+        usd = f"at least {usd}"
+    if limits.max_usd:
+        usd += f" of {dollars(limits.max_usd)}"
+    return f"{calls}, {usd}"

@@ -1,0 +1,164 @@
+"""An edited skill against the version that it was, as `--against` sets them up.
+
+Both versions may well beat the baseline, so their decisions do not show what the edit broke.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import permutations
+
+from governor.analysis.exact import decimal, total
+from governor.analysis.pairs import Grid
+from governor.model.results import Tally
+from governor.model.text import counted, one_line
+from governor.report.comparisons import Difference, case_gains, difference, paired_scores
+from governor.report.document import Block, Comparison, Lines
+from governor.report.view import View, once_per_view
+from governor.report.wording import is_pass_or_fail, share, some
+
+_DETAILED_CASES = 10
+
+
+@dataclass(frozen=True)
+class Edit:
+    """The arms `new` and `old` hold two versions of a skill, the old one as it was at `revision`.
+
+    Of the `cases` that both were scored on, `worse` and `better` name those whose score changed,
+    the largest change first.
+    """
+
+    new: str
+    old: str
+    revision: str
+    cases: int
+    worse: tuple[str, ...]
+    better: tuple[str, ...]
+    scores: Grid
+    difference: Difference
+
+
+@once_per_view
+def edit_of(view: View) -> Edit | None:
+    """Return the run's new version against its old one, or None if it has no such pair of arms."""
+    found = _versions(view)
+    if found is None:
+        return None
+    comparison, revision = found
+    scores = paired_scores(view, comparison)
+    gains = case_gains(scores)
+    ranked = sorted(gains, key=lambda case: -abs(gains[case]))
+    return Edit(
+        new=comparison.arm,
+        old=comparison.reference,
+        revision=revision,
+        cases=len(gains),
+        worse=tuple(case for case in ranked if gains[case] < 0),
+        better=tuple(case for case in ranked if gains[case] > 0),
+        scores=scores,
+        difference=difference(view, comparison, scores),
+    )
+
+
+def comparisons_of(view: View) -> list[Comparison]:
+    """Return the comparisons by which a case or an assertion can get worse or better.
+
+    An old version is a reference for the new one, and is not itself under test.
+    """
+    plan = view.run.plan
+    baseline = plan.decision.baseline
+    edit = edit_of(view)
+    if edit is None or edit.old == baseline:
+        return [Comparison(arm, baseline) for arm in plan.treatments]
+    tested = [arm for arm in plan.treatments if arm != edit.old]
+    return [Comparison(edit.new, edit.old), *(Comparison(arm, baseline) for arm in tested)]
+
+
+def edit_blocks(view: View) -> Iterator[Block]:
+    """Yield the new version against the old, with the cases that changed."""
+    edit = edit_of(view)
+    if edit is None:
+        return
+    lines = [_case_line(view, edit, case) for case in edit.worse[:_DETAILED_CASES]]
+    if edit.worse[_DETAILED_CASES:]:
+        lines.append(f"Also worse: {some(edit.worse[_DETAILED_CASES:], most=50)}.")
+    if edit.better:
+        lines.append(f"Better: {some(edit.better, most=_DETAILED_CASES)}.")
+    if edit.old != view.run.plan.decision.baseline:
+        lines += _overall_lines(edit)
+    yield Lines(lines, _headline(edit), is_alert=bool(edit.worse))
+
+
+def edit_caution(view: View, arm: str) -> str | None:
+    """Name the cases that got worse in one sentence, if this arm is a new version that has any."""
+    edit = edit_of(view)
+    if edit is None or edit.new != arm or not edit.worse:
+        return None
+    cases = some(edit.worse, most=_DETAILED_CASES)
+    return one_line(f"The new version did worse than the one at {edit.revision} in {cases}.")
+
+
+def edit_advice(view: View, arm: str) -> str | None:
+    """Return what to do before keeping this arm, if it is a new version that made cases worse."""
+    edit = edit_of(view)
+    if edit is None or edit.new != arm or not edit.worse:
+        return None
+    advice = "Before you keep this edit, read the trials of the cases that got worse."
+    if edit.old == view.run.plan.decision.baseline:
+        return advice
+    return f"{advice} To have the edit itself decided, audit it with --goal not-worse."
+
+
+def edit_as_data(view: View) -> dict[str, object] | None:
+    """Return the edit for JSON."""
+    edit = edit_of(view)
+    if edit is None:
+        return None
+    names = ("new", "old", "revision", "cases", "worse", "better")
+    return {name: getattr(edit, name) for name in names}
+
+
+def _versions(view: View) -> tuple[Comparison, str] | None:
+    """Find an arm with skills as they are, and another with the same skills at a revision."""
+    plan = view.run.plan
+    for new, old in permutations(plan.arms, 2):
+        current = plan.arms[new].skill_sources
+        earlier = plan.arms[old].skill_sources
+        revisions = [skill.rev for skill in earlier if skill.rev]
+        if new == plan.decision.baseline or not revisions or any(skill.rev for skill in current):
+            continue
+        if [skill.path for skill in current] == [skill.path for skill in earlier]:
+            return Comparison(new, old), revisions[0]
+    return None
+
+
+def _headline(edit: Edit) -> str:
+    subject = f"The new version against the old ({edit.revision})"
+    if not edit.cases:
+        return f"{subject}: no case has a score in both."
+    cases = counted(edit.cases, "case")
+    if not (edit.worse or edit.better):
+        return f"{subject}: the same score in {cases}."
+    worse = f"{len(edit.worse):,}" if edit.worse else "none"
+    better = f"{len(edit.better):,}" if edit.better else "none"
+    return f"{subject}: worse in {worse} of {cases}, better in {better}."
+
+
+def _case_line(view: View, edit: Edit, case: str) -> str:
+    pairs = [pair for pair in edit.scores[case] if pair.complete]
+    passes = is_pass_or_fail(view.run)
+    new = share(Tally(decimal(total(pair.treatment or 0 for pair in pairs)), len(pairs)), passes)
+    if view.run.plan.decision.score == "preference":
+        return f"Case {case} got worse: the new version was preferred {new}."
+    old = share(Tally(decimal(total(pair.baseline or 0 for pair in pairs)), len(pairs)), passes)
+    return f"Case {case} got worse: {new}, from {old}."
+
+
+def _overall_lines(edit: Edit) -> Iterator[str]:
+    """Where the old version is the baseline, its card has these figures."""
+    found = edit.difference
+    if found.pairs:
+        yield (
+            f"Over all cases: {found.effect} points; interval {found.interval}, from "
+            f"{counted(found.pairs, 'pair')}. Cost: {found.cost}."
+        )
+    yield "The decisions below compare each version with the baseline, and not with each other."
