@@ -10,6 +10,7 @@ from governor.model.skill_set import BUDGET_STOPS
 from governor.model.text import counted, one_line
 from governor.report.additions import named
 from governor.report.paths import pathless
+from governor.report.sections.blinding import blinding_caution
 from governor.report.soundness import soundness_notes
 from governor.report.view import View, once_per_view
 from governor.report.wording import ISOLATION, two_rules
@@ -28,6 +29,9 @@ def run_cautions(view: View) -> list[str]:
         *soundness_notes(run),
         *_departures(run),
     ]
+    tells = blinding_caution(view.objects, run)
+    if tells:
+        lines.append(tells)
     return [one_line(line) for line in lines]
 
 

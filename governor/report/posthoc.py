@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from governor.decision.evaluate import amended, recompute
-from governor.decision.rows import rows_of
+from governor.decision.rescoring import rescored
 from governor.model.plan import Plan
 from governor.model.records import PosthocRecord
 from governor.model.results import Result
@@ -39,7 +39,7 @@ def analyses_of(view: View) -> list[Analysis]:
         result = recompute(view.run, record)
         rows = view.rows
         if record.amendment.prices:
-            rows = rows_of(view.run, rows.reviews, record.amendment.prices)
+            rows = rescored(rows, record.amendment.prices, rescore=None)
         costs = {name: measure_costs(rows, name, arm.rounds) for name, arm in result.arms.items()}
         analyses.append(Analysis(record, amended(view.run.plan, record.amendment), result, costs))
     return analyses

@@ -161,7 +161,12 @@ def test_printing_a_decision_builds_its_rows_once(lab, monkeypatch):
     view = decided_view("exp", None)
     built = []
     build = rows.rows_of
-    monkeypatch.setattr(rows, "rows_of", lambda *given: built.append(1) or build(*given))
+
+    def counting(*given, **named):
+        built.append(given)
+        return build(*given, **named)
+
+    monkeypatch.setattr(rows, "rows_of", counting)
     as_text(brief_document(view))
     summary(view)
     assert len(built) == 1
