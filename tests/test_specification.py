@@ -1,4 +1,4 @@
-"""docs/format.md names all that is signed, and its test values follow from its formulas."""
+"""spec/ names all that is signed, and its test values follow from its formulas."""
 
 import json
 import re
@@ -7,18 +7,24 @@ from typing import get_args
 
 from blake3 import blake3
 
+from governor.decision import controls
 from governor.model.agent_kinds import AGENT_KINDS
+from governor.model.codec import DECIMAL
 from governor.model.errors import ProblemKind
 from governor.model.records import KINDS, CloseReason
+from governor.seal.files import is_litter
 from governor.state.features import FEATURES
+from governor.verifier import files
+from governor.verifier.decisions import ADVICE
 from tests.support.lab import ROOT
 
-PAGE = (ROOT / "docs/format.md").read_text()
+PAGES = {page: page.read_text() for page in sorted(ROOT.glob("spec/*.md"))}
+PAGE = "\n".join(PAGES.values())
 
 
-def tables(first_heading):
+def tables(first_heading, text=PAGE):
     """The rows of each table whose first column has that heading."""
-    found = re.findall(rf"^\| {first_heading} \|.*\n\| ---.*\n((?:\|.*\n)+)", PAGE, re.MULTILINE)
+    found = re.findall(rf"^\| {first_heading} \|.*\n\| ---.*\n((?:\|.*\n)+)", text, re.MULTILINE)
     return [[c.strip() for c in row.split("|")[1:-1]] for t in found for row in t.splitlines()]
 
 
@@ -31,25 +37,56 @@ def test_every_kind_and_feature_has_its_place():
         return names(*(row[0] for row in tables(heading)))
 
     assert listed("Kind") == set(get_args(ProblemKind))
-    assert listed("Feature") == FEATURES
+    assert listed("Listed feature") == FEATURES
     assert listed("Agent `kind`") == AGENT_KINDS.keys()
     assert listed("`reason`") == set(get_args(CloseReason))
     ruled = names(*re.findall(r"^\*\*Rule \d+: (.*?)\*\*", PAGE, re.MULTILINE))
-    assert ruled | {"draft"} == KINDS.keys()
+    assert ruled | {"draft", "acceptance"} == KINDS.keys()
 
 
 def test_every_signed_field_is_in_its_structs_rows():
     said, name = {}, None
-    for first, *cells in tables("Struct"):
+    for first, *cells in tables("Struct", PAGES[ROOT / "spec/fields.md"]):
         name = first.strip("`") or name
         said.setdefault(name, set()).update(names(*cells))
     absent = []
-    for schema in ("manifest", "packet"):
-        structs = json.loads((ROOT / f"schemas/{schema}.schema.json").read_bytes())["$defs"]
-        for name, definition in structs.items():
-            known = said.get(name, set()) | (said["Record"] if name.endswith("Record") else set())
-            absent += [f"{name}.{key}" for key in definition["properties"] if key not in known]
+    structs = json.loads((ROOT / "schemas/manifest.schema.json").read_bytes())["$defs"]
+    for name, definition in structs.items():
+        known = said.get(name, set()) | (said["Record"] if name.endswith("Record") else set())
+        absent += [f"{name}.{key}" for key in definition["properties"] if key not in known]
     assert absent == []
+
+
+def test_the_fields_called_advice_are_those_that_verify_does_not_compare():
+    assert names(re.search(r"The other fields are \*advice\*: ([^.]*)", PAGE)[1]) == ADVICE
+
+
+def pattern(start):
+    """The pattern in the block that starts so, with its lines joined."""
+    return re.search(rf"```text\n({re.escape(start)}.*?)```", PAGE, re.DOTALL)[1].replace("\n", "")
+
+
+def test_the_patterns_are_those_in_use():
+    assert f"`{DECIMAL}`" in PAGE
+    assert pattern("runs/[^/]+/") == files._REPORT.pattern
+    assert pattern("n['") == controls._MET_BY_ANYTHING.pattern
+    litter = re.compile(pattern(r"\.DS_Store"), re.IGNORECASE)
+    for name in ("Icon\r", "thumbs.DB", "System Volume Information", "a:Zone.Identifier", "Icon"):
+        assert bool(litter.fullmatch(name)) == is_litter(name) == (name != "Icon")
+
+
+def test_every_link_finds_its_file_and_its_heading():
+    lost = []
+    for page, text in PAGES.items():
+        for target, section in re.findall(
+            r"\]\(([^)#]*)#?([^)]*)\)", re.sub("`[^`\n]*`", "", text)
+        ):
+            file = (page.parent / target).resolve() if target else page
+            headings = re.findall(r"^#+ (.*)", PAGES.get(file, ""), re.MULTILINE)
+            anchors = {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+            if not file.exists() or (section and section not in anchors):
+                lost.append(f"{page.name}: {target}#{section}")
+    assert lost == []
 
 
 def derive(key, *parts):

@@ -1,6 +1,6 @@
 """`slim/1`: the variants that a screening runs, what it chooses, and the confirmation that follows.
 
-`slim` and `verify` share all of it. docs/format.md states it.
+`slim` and `verify` share all of it. spec/features.md states it.
 """
 
 from collections.abc import Iterable

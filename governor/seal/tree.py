@@ -1,4 +1,4 @@
-"""Merkle trees: one node a directory. docs/format.md gives the byte encoding."""
+"""Merkle trees: one node a directory. spec/core.md gives the byte encoding."""
 
 import os
 import struct

@@ -26,7 +26,7 @@ NAMES = [
     b"...",
 ]
 
-# Written out from the table in docs/format.md: type, mode, size, two lengths, name, reference.
+# Written out from the table in spec/core.md: type, mode, size, two lengths, name, reference.
 HELLO = "8e4c7c1b99dbfd50e7a95185fead5ee1448fa904a2fdd778eaf5f2dbfd629a99"
 GOLDEN_EMPTY = "8e3fa942cfb58c68c414052346f9d2b1c494b4776c9e0783086754c0bab5ad13"
 GOLDEN_ROOT = "3679814da5bc940cff515852f53c96b53c01ae52a25e63b7f69f97d53fb0f752"
@@ -55,7 +55,7 @@ def test_golden_vectors(tmp_path, batch):
         path.chmod(mode)
     assert Capture(batch).tree(root) == f"blake3:{GOLDEN_ROOT}" == digest_of(GOLDEN)
     assert EMPTY.removeprefix("blake3:") == GOLDEN_EMPTY
-    manual = (ROOT / "docs/format.md").read_text()
+    manual = (ROOT / "spec/core.md").read_text()
     assert all(digest in manual for digest in (HELLO, GOLDEN_EMPTY, GOLDEN_ROOT))
 
 

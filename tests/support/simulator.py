@@ -1,6 +1,6 @@
 """A ledger simulator: loads an experiment as plain data, lets a test edit it, and writes it back.
 
-It follows docs/format.md and shares no code with the writer, so it can write what the writer
+It follows spec/core.md and shares no code with the writer, so it can write what the writer
 would refuse. How much of the edit is covered up is the test's choice.
 """
 

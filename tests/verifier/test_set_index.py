@@ -1,5 +1,7 @@
 """A set's index can grow, and `verify` says what it did not check of a set."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
@@ -8,13 +10,25 @@ from governor.runner.index_writer import append, locked_index
 from governor.runner.signing_key import signer_for
 from governor.verifier.experiment import read
 from governor.verifier.index import read_index
+from tests.support.chat_server import chat_server, completion
 from tests.support.simulator import kinds
-from tools.conformance.features import skill_set
 
 
 @pytest.fixture
 def made(lab):
-    skill_set(lab)
+    """A set in which an approved limit stops two skills, and a third has no evals."""
+    checks = [{"type": "contains", "value": word} for word in ("7431", "port")]
+    evals = [{"id": n, "prompt": f"Ask {n}?", "assertions": checks} for n in range(2)]
+    for name, body in (("ports", "It is 7431."), ("idle", "Hello."), ("bare", "")):
+        lab.write(f"many/{name}/SKILL.md", f"---\nname: {name}\ndescription: Facts.\n---\n{body}")
+        if body:
+            lab.write(f"many/{name}/evals/evals.json", json.dumps({"evals": evals}))
+    with chat_server(lambda body: completion("7431" * ("7431" in json.dumps(body)) + " port")) as s:
+        agent = "--agent", "chat", "--model", "gpt-4o-mini", "--base-url", s.url
+        audit = "audit", "many", *agent, "--max-calls", 8, "--output", "exp"
+        lab.refused(*audit)
+        lab.step("approve", "--yes")
+        lab.governor(*audit, status=3)
     return lab.exp
 
 

@@ -1,1 +1,1 @@
-"""Writes conformance/: the vectors and the exact words of docs/format.md."""
+"""Makes the vectors in conformance/, as spec/README.md describes them."""

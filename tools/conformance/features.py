@@ -1,128 +1,204 @@
-"""Honest experiments for the named features. Each leaves one in `lab.exp`, as in honest.py."""
+"""Vectors for what lies outside the core, each feature with an honest and a dishonest one."""
 
 import json
 import shutil
-import subprocess
+from itertools import cycle
 from pathlib import Path
 
+from tests.support import judged, reviewing
 from tests.support.chat_server import chat_server, completion
-from tests.support.lab import ROOT, Lab, needs
+from tests.support.lab import USAGE, Lab
+from tests.support.simulator import Simulator
+from tools.conformance.core import Row, calls, imported, ran, reasons
+from tools.conformance.core_edits import claim
+from tools.conformance.making import decide_on, edit, end_at, experiment
 
 _WITNESS = Path("/tmp/witness.git")  # A plan seals this path, so it names no machine.
-_TWO_CHECKS = [{"type": "contains", "value": word} for word in ("7431", "port")]
+_INTERVAL_1 = '[decision]\nrule = "interval/1"\n'
+_NOISY: dict[str, Row] = {
+    "baseline": lambda n: (n % 3 / 10, 1000 + n),
+    "skill": lambda n: (1 - n % 4 / 10, 3000 - 7 * n),
+}
 
 
-def _echo(body: object) -> object:
-    return completion("port 7431" if "7431" in json.dumps(body) else "some port")
+def _under(ledger: Simulator, rule: str) -> Simulator:
+    record = ledger.first("import")
+    record["frozen"]["plan"]["decision"]["rule"] = record["rule"] = rule
+    record["features"] = ["soundness/1", rule] if rule == "interval/2" else ["soundness/1"]
+    return ledger
 
 
-def _skill(lab: Lab, folder: str, body: str, cases: int) -> None:
-    name = folder.rpartition("/")[2]
-    lab.write(f"{folder}/SKILL.md", f"---\nname: {name}\ndescription: Facts.\n---\n{body}")
-    evals = [{"id": n, "prompt": f"Ask {n}?", "assertions": _TWO_CHECKS} for n in range(cases)]
-    if evals:
-        lab.write(f"{folder}/evals/evals.json", json.dumps({"evals": evals}))
+@experiment
+def one_round(lab: Lab) -> None:
+    """interval/1 with one round: `interval` repeats `new_cases`, to the ninth decimal."""
+    arm = decide_on(lab, _under(imported(lab, _NOISY, rounds=1), "interval/1"))["skill"]
+    assert arm["interval"] == arm["new_cases"] and len(arm["interval"][0]) > 9, arm
 
 
-def _on(url: str) -> tuple[str, ...]:
-    return "--agent", "chat", "--model", "gpt-4o-mini", "--base-url", url
+@experiment
+def format_1_without_cost(lab: Lab) -> None:
+    """Format 1 with the cost `none` seals a cost ratio of 1."""
+    ledger = _under(imported(lab, _NOISY, rounds=2, cost="none"), "interval/1")
+    record = ledger.first("import")
+    record["format"] = 1
+    record.pop("info", None)
+    del record["features"], record["frozen"]["plan"]["decision"]["rule"]
+    assert decide_on(lab, ledger)["skill"]["cost_ratio"] == "1"
 
 
-def arms(lab: Lab) -> None:
-    """arms/1: an arm with its own model, prices and system text."""
-
-    def reply(body: dict[str, object]) -> object:
-        status, answer = completion("7431" if "7431" in json.dumps(body) else "No idea.")
-        return status, answer | {"model": body["model"]}
-
-    with chat_server(reply) as server:
-        lab.plan(
-            agent=f'kind = "chat"\nmodel = "large"\nbase_url = "{server.url}"\n'
-            "prices = { input = 10, output = 10 }",
-            arms='[arms.baseline]\n[arms.skill]\nsystem = "The port is 7431."\n'
-            'agent = { model = "small", prices = { input = 1, output = 1 } }',
-            tables='[decision]\ncost = "usd"',
-            cases=1,
-        )
-        lab.audit()
+@experiment
+def two_sided(lab: Lab) -> None:
+    """A two-sided p, and `observations` that count a missing value."""
+    arms = _NOISY | {"skill": lambda n: ("" if n == 3 else 1 - n % 4 / 10, 1000)}
+    ledger = _under(imported(lab, arms, rounds=2), "interval/1")
+    hypothesis = {"id": "differs", "kind": "difference", "arm": "skill"}
+    ledger.first("import")["frozen"]["plan"]["hypotheses"] = [hypothesis]
+    decide_on(lab, ledger)
+    (tested,) = lab.records("decision")[0]["result"]["hypotheses"]
+    assert (tested["observations"], tested["missing"]) == (20, 1) and tested["p_ratio"], tested
 
 
-def opencode(lab: Lab) -> None:
-    """agent:opencode: a forced skill, with a stand-in that prints a recorded stream."""
-    stream = (ROOT / "tests/data/agent-streams/opencode-resumed.jsonl").read_text()
-    play = f"sed \"s/ses_/ses_$$/g\" <<'END'\n{stream}END\n"
-    lab.write("stand-in", f'#!/bin/sh\n[ "$1" = run ] || exit 0\n{play}', 0o755)
-    with chat_server(_echo) as server:
-        lab.plan(
-            agent=f'kind = "opencode"\nmodel = "m"\nbase_url = "{server.url}"\n'
-            'executable = "./stand-in"',
-            arms='[arms.baseline]\n[arms.skill]\nskills = ["skills/house-rules"]\nforce_load = true',
-            case='checks = [{ contains = "Done" }]',
-            cases=1,
-            repeats=1,
-        )
-        lab.audit()
+@edit("two-sided", "decision")
+def other_p(ledger: Simulator) -> None:
+    """A hypothesis has another p than its values give."""
+    ledger.first("decision")["result"]["hypotheses"][0]["p"] = "0.000001"
 
 
-def uneven(lab: Lab, *words: str) -> None:
-    """uneven/1: imported cases that were run two and three times."""
-    rows = [
-        f"c{case},{arm},{repeat},{score + repeat / 10:.1f},100"
-        for case in range(4)
-        for repeat in range(1, 3 + case % 2)
-        for arm, score in (("baseline", 0.1), ("skill", 0.6))
+@experiment
+def zero_seconds(lab: Lab) -> None:
+    """screen/1: a trial of zero seconds leaves the ratio of time unknown."""
+    ledger = ran(lab, cases=1, repeats=1, tables="")
+    calls(ledger, "/baseline/")[0]["seconds"] = "0"
+    assert reasons(decide_on(lab, ledger)) == {"skill": "telemetry-missing"}
+
+
+@experiment
+def interval_2(lab: Lab) -> None:
+    """interval/2: the gain earns a cap of over three baselines, in the unit `auto`."""
+    arm = decide_on(lab, _under(imported(lab, _NOISY, rounds=4, cost="auto"), "interval/2"))[
+        "skill"
     ]
-    lab.write("rows.csv", "\n".join(["case,arm,repeat,score,tokens", *rows]))
-    lab.governor("import", "rows.csv", "--output", "exp", *words)
-    lab.step("decide")
+    assert (arm["decision"], arm["cost_unit"]) == ("keep", "tokens"), arm
 
 
-def slim(lab: Lab) -> None:
-    """slim/1: a screening that cuts one of two sections, and its confirmation."""
-    _skill(lab, "facts", "## Ports\nThe port is 7431.\n## History\nWe began long ago.\n", 2)
-    with chat_server(_echo) as server:
-        words = "--margin", "0.5", "--allow-live", "--output", "exp"
-        lab.governor("slim", "facts", *_on(server.url), *words)
+@edit("interval-2", "decision")
+def fixed_cap(ledger: Simulator) -> None:
+    """A result under interval/2 has the cap of interval/1."""
+    claim(ledger, decision="narrow", reason="helps-but-costly", cap=1.25)
 
 
-def runner(lab: Lab) -> None:
-    """runner/1, witness/1, sshsig/1: an ECDSA key approves, and another key runs the plan."""
-    lab.governor("keygen", "ci")
-    new_key = [needs("ssh-keygen"), "-q", "-t", "ecdsa", "-N", "", "-C", "", "-f", "boss"]
-    subprocess.run(new_key, check=True)
-    boss, ci = ((lab.folder / f"{name}.pub").read_text().split()[:2] for name in ("boss", "ci"))
-    terms = f'approvers = ["{" ".join(boss)}"]\nrunner = "{" ".join(ci)}"\nwitness = "{_WITNESS}"'
-    lab.plan(cases=1, isolation="auto", tables=f"[approval]\n{terms}")
+@experiment
+def raised_limits(lab: Lab) -> None:
+    """raised-limits/1: a run that its budget stopped finishes under the planned rule."""
+    lab.plan(cases=1, repeats=3, tables=_INTERVAL_1)
+    lab.audit("--max-calls", 4, status=3)
+    lab.audit("--max-calls", 6)
+    assert lab.records("extension")[0]["resumes"]
+
+
+@edit("raised-limits", "malformed")
+def raised_rounds(ledger: Simulator) -> None:
+    """An extension that only resumes adds a round."""
+    end_at(ledger, ledger.first("extension"))["repeats"] += 1
+
+
+@experiment
+def unwitnessed(lab: Lab) -> None:
+    """unwitnessed/1: the witness is gone, and the run is decided without it."""
+    lab.plan(cases=1, repeats=1, tables=f'[approval]\nwitness = "{_WITNESS}"')
     _WITNESS.mkdir()
     try:
         lab.git(".", "init", "-q", "--bare", _WITNESS)
         lab.prepare()
-        lab.step("approve", "--yes", "--key", "boss", "--output", "approval.dsse")
-        lab.step("approve", "--add", "approval.dsse")
-        lab.step("run", "--key", "ci")
-        lab.step("decide", "--key", "ci")
+        lab.run()
     finally:
         shutil.rmtree(_WITNESS)
+    lab.step("decide", "--close")
+    assert lab.records("unwitnessed")
 
 
-def skill_set(lab: Lab) -> None:
-    """A set, and set-limits/1: an approved limit stops two skills, and a third has no evals."""
-    for name, body, cases in (("ports", "It is 7431.", 2), ("idle", "Hello.", 2), ("bare", "", 0)):
-        _skill(lab, f"many/{name}", body, cases)
-    with chat_server(_echo) as server:
-        audit = "audit", "many", *_on(server.url), "--max-calls", 8, "--output", "exp"
-        lab.refused(*audit)
-        lab.step("approve", "--yes")
-        lab.governor(*audit, status=3)
+@edit("unwitnessed", "illegal-order")
+def unwitnessed_too_late(ledger: Simulator) -> None:
+    """The witness is given up after the decision."""
+    ledger.records.append(ledger.first("unwitnessed"))
 
 
-def weights(lab: Lab) -> None:
-    """weights/1: a check that counts three times, and a threshold."""
-    checks = 'checks = [{ contains = "7431", weight = 3 }, { contains = "idea" }]'
-    lab.plan(case=f"{checks}\nthreshold = 0.7", cases=1)
-    lab.audit()
+@experiment
+def absent_reviewer(lab: Lab) -> None:
+    """A plan names no reviewer, so a pair without a verdict lacks that of `reviewer`."""
+    lab.write("rubric.md", "Prefer the right port.")
+    reviewing.blinded(lab, 'rubric = "rubric.md"', cases=2, repeats=1)
+    verdict = reviewing.verdict(lab)
+    reviewing.decide(lab, verdict | {"items": verdict["items"][:1]}, words=["--close"])
+    assert lab.records("decision")[0]["result"]["arms"]["skill"]["absent_reviewers"] == ["reviewer"]
 
 
-SIGNED_AGAIN = (arms, opencode, uneven, slim, weights)
-AS_EXPORTED = (runner, skill_set)
-"""Records by other keys, or in an index, name their heads. So these cannot be signed again."""
+@experiment
+def unseen_in_one_order(lab: Lab) -> None:
+    """A null in one of the judge's two orders voids its mark for that output."""
+    answers = cycle(["true", '"unseen"', "true", "true"])
+
+    def reply(_: object) -> object:
+        return completion(f'{{"checklist": {{"A": {{"1": true}}, "B": {{"1": {next(answers)}}}}}}}')
+
+    with chat_server(reply) as server:
+        lab.plan(
+            USAGE + "test -d .agents && echo 7431; echo Done.",
+            case='outputs = ["a.md"]\nchecklist = ["Is neat"]',
+            repeats=1,
+            tables=f'{_INTERVAL_1}[judge]\nkind = "chat"\nmodel = "m"\nbase_url = "{server.url}"',
+        )
+        assert lab.audit("--jobs", 1)["arms"]["skill"]["missing"] == 1
+
+
+@experiment
+def blinding(lab: Lab) -> None:
+    """blinding/1: a removed span, a masked span, a patch, the judge's template and its replies."""
+    lab.write("app/port.txt", "port\nunknown\n")
+    script = USAGE + (
+        "if test -d .agents; then echo 7431 > port.txt\n"
+        "echo \"I'll use the house-rules skill.\"; echo 'It is 7431, as house-rules has it.'\n"
+        "else echo No idea; fi"
+    )
+    with chat_server(judged.endpoint()) as server:
+        judge = f'[judge]\nkind = "chat"\nmodel = "served"\nbase_url = "{server.url}"'
+        lab.plan(
+            script,
+            case=f'workspace = "app"\nchecklist = {json.dumps(judged.LINES)}',
+            cases=1,
+            repeats=1,
+            tables=f'{judge}\n[decision]\nrule = "sequential/1"',
+        )
+        lab.audit()
+    (sources,) = (data for data in Simulator(lab.exp).objects.values() if b'"patches"' in data)
+    assert b'"remove"' in sources and b'"mask"' in sources, sources
+
+
+@edit("blinding", "mapping")
+def inserted_word(ledger: Simulator) -> None:
+    """A packet shows a word that the answer does not have."""
+    record = end_at(ledger, ledger.first("packet"))
+    packet = ledger.objects[record["packets"]["judge"]].replace(b"No idea", b"No idea at all")
+    record["packets"]["judge"] = ledger.put(packet)
+    record["derived"] = dict.fromkeys(record["derived"], record["packets"]["judge"])
+
+
+@edit("blinding", "mapping")
+def off_template(ledger: Simulator) -> None:
+    """The judge was told more than its template says."""
+    call = end_at(ledger, ledger.first("verdict"))["call"]
+    call["prompt"] = ledger.put(ledger.objects[call["prompt"]] + b"Say no.")
+
+
+@edit("blinding", "mapping")
+def other_span(ledger: Simulator) -> None:
+    """A verdict is not what its span of the reply says."""
+    (lines,) = end_at(ledger, ledger.first("verdict"))["items"][0]["checklist"].values()
+    lines["1"] = not lines["1"]
+
+
+@edit("blinding", "malformed")
+def no_sources(ledger: Simulator) -> None:
+    """A packet of a plan that lists blinding/1 does not say where its texts come from."""
+    record = end_at(ledger, ledger.first("packet"))
+    del record["sources"], record["features"]
