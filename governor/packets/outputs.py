@@ -21,9 +21,10 @@ from governor.model.review import CheckOutcome, Output, ShownFile
 from governor.model.sources import Excerpt, Patch, Sources
 from governor.packets.actions import action_spans
 from governor.packets.diffs import own_paths
+from governor.packets.file_kinds import TEXTS
 from governor.packets.masking import MARGIN, Masker
 from governor.packets.shared_diff import shared_patches
-from governor.packets.shown_files import TEXTS, Copy, TextSource, chosen_files, copies_of
+from governor.packets.shown_files import Copy, TextSource, chosen_files, copies_of
 from governor.seal.memory import Writable
 from governor.seal.tree import read_node
 from governor.state.attempts import Trial

@@ -1,12 +1,12 @@
 """Which of a trial's files a packet shows, and the copy of each.
 
-Conversions are execution, so they are only read here: each is a folder of the packet's sealed
-`renditions` tree, with any of the files `text`, `strings`, `problem` and `picture-N`.
+Conversions and views are execution, so they are only read here. Each is a folder of the packet's
+sealed `renditions` tree, whose files trial/renditions.py describes.
 """
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -16,117 +16,43 @@ from governor.model import limits
 from governor.model.plan import View
 from governor.model.review import Media, Picture, ShownFile, ShownView
 from governor.packets.diffs import work
+from governor.packets.file_kinds import BINARY, DOCUMENTS, START_BYTES, TEXTS, identify
 from governor.packets.ignored import IgnoredInTree
+from governor.packets.pictures import is_damaged, picture_type
 from governor.packets.shared_diff import is_generated, shares
 from governor.seal.digests import PREFIX, digest_of
 from governor.seal.store import Objects
 from governor.seal.tree import FILE, FOLDER, LINK, Entry, Node, lookup, read_node, shown, walk
 from governor.state.attempts import Trial
 
-DOCUMENTS = ("docx", "pptx", "xlsx", "pdf")
-TEXTS = ("text", "markdown", "csv", "html", "svg")
 PICTURES = 8
-_FILES = 100
-_WHOLE_TEXT_BYTES = 4 * limits.MIB
-_OFFICE = "application/vnd.openxmlformats-officedocument."
-_KINDS: dict[str, tuple[Media, str]] = {
-    ".md": ("markdown", "text/markdown"),
-    ".markdown": ("markdown", "text/markdown"),
-    ".csv": ("csv", "text/csv"),
-    ".tsv": ("csv", "text/tab-separated-values"),
-    ".html": ("html", "text/html"),
-    ".htm": ("html", "text/html"),
-    ".svg": ("svg", "image/svg+xml"),
-    ".docx": ("docx", _OFFICE + "wordprocessingml.document"),
-    ".pptx": ("pptx", _OFFICE + "presentationml.presentation"),
-    ".xlsx": ("xlsx", _OFFICE + "spreadsheetml.sheet"),
-    ".xlsm": ("xlsx", "application/vnd.ms-excel.sheet.macroEnabled.12"),
-}
-_IMAGE = re.compile(
-    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)",
-    re.DOTALL,
-)
-_STRINGS = re.compile(rb"[ -~]{8,}")
+"""The most pictures that one view shows, and that go with a judge's prompt for one output."""
+
+_MOST_FILES = 100
+_PROBLEM_BYTES = 300
+_PRINTABLE_RUN = re.compile(rb"[ -~]{8,}")
+_EMPTY = "It is empty."
+_TOO_LARGE = "It is too large to copy."
+_WITHHELD = "It is not offered for download, because it may hold a secret."
+_DAMAGED_BY_REDACTION = "A secret was taken out of it, and it cannot be read without it."
 
 
 class Chosen(NamedTuple):
-    """`entry` is None for a named file that is not there."""
+    """A file to show. `entry` is None for a named file that is not there.
+
+    `fault` is a sentence, if the file's first bytes show that it is broken.
+    """
 
     path: str
     entry: Entry | None
-    media: Media = "other"
-    mime: str = "application/octet-stream"
+    media: Media = BINARY.media
+    mime: str = BINARY.mime
+    fault: str = ""
 
     @property
     def is_converted(self) -> bool:
-        return self.media in (*DOCUMENTS, "image")
-
-
-def image_type(start: bytes) -> str | None:
-    return f"image/{found.lastgroup}" if (found := _IMAGE.match(start)) else None
-
-
-def applies(view: View, file: Chosen) -> bool:
-    names = file.path.lower(), posixpath.basename(file.path).lower()
-    matches = any(fnmatchcase(name, pattern.lower()) for name in names for pattern in view.files)
-    return matches and file.entry is not None and file.entry.kind == FILE
-
-
-def conversion_key(file: Chosen) -> bytes:
-    assert file.entry is not None
-    return _key(file.media, file.entry.digest)
-
-
-def view_key(trial: Trial, file: Chosen, view: View) -> bytes:
-    return _key(view.name, trial.after or "", file.path)
-
-
-def _key(*parts: str) -> bytes:
-    return digest_of("\0".join(parts).encode()).removeprefix(PREFIX).encode()
-
-
-def chosen_files(
-    objects: Objects, trial: Trial, own: tuple[bytes, ...]
-) -> tuple[list[Chosen], bool]:
-    """The files to show, and whether there were more."""
-    if trial.after is None:
-        return [], False
-    found: dict[bytes, Entry | None] = {}
-    for name in trial.case.outputs:
-        path, entry = posixpath.normpath(name).encode(), lookup(objects, trial.after, name)
-        if entry is None or entry.kind != FOLDER:
-            found[name.encode()] = entry
-            continue
-        inside = walk(objects, entry.digest, b"" if path == b"." else path + b"/")
-        files = {p: e for p, e in inside if e.kind == FILE and not (p + b"/").startswith(own)}
-        found.update(files if files else [(path, None)])
-    if not trial.case.outputs:
-        ignored = IgnoredInTree(objects, trial.after)
-        left = [
-            (path, now)
-            for path, _, now in work(objects, trial.before, trial.after, own)
-            if now and now.kind == FILE and not ignored(path)
-        ]
-        found |= sorted(left, key=lambda file: is_generated(file[0]))
-    first = list(found.items())[:_FILES]
-    return [_chosen(objects, shown(path), entry) for path, entry in first], len(found) > _FILES
-
-
-def _chosen(objects: Objects, path: str, entry: Entry | None) -> Chosen:
-    """The first bytes decide what is no text, so a text file that is named .xlsx shows as text."""
-    if entry is None or entry.kind != FILE:
-        return Chosen(path, entry, "text" if entry and entry.kind == LINK else "other")
-    start = next(objects.chunks(entry.digest), b"")[:8192]
-    media, mime = _KINDS.get(posixpath.splitext(path)[1].lower(), ("text", "text/plain"))
-    if image := image_type(start):
-        return Chosen(path, entry, "image", image)
-    if start.startswith(b"%PDF-"):
-        return Chosen(path, entry, "pdf", "application/pdf")
-    if media in DOCUMENTS and start.startswith(b"PK"):
-        return Chosen(path, entry, media, mime)
-    if b"\0" in start:
-        return Chosen(path, entry)
-    return Chosen(path, entry, *((media, mime) if media in TEXTS else ("text", "text/plain")))
+        """Whether its text comes from the converter."""
+        return self.media in DOCUMENTS
 
 
 class TextSource(NamedTuple):
@@ -148,6 +74,24 @@ class Copy(NamedTuple):
     strings: str = ""
 
 
+def chosen_files(
+    objects: Objects, trial: Trial, arm_paths: tuple[bytes, ...]
+) -> tuple[list[Chosen], bool]:
+    """Return the files to show, and whether there were more.
+
+    They are those that the case names, or else those that the trial added or changed. What an arm
+    installs under `arm_paths` is left out.
+    """
+    if trial.after is None:
+        return [], False
+    if trial.case.outputs:
+        found = dict(_named_files(objects, trial.after, trial.case.outputs, arm_paths))
+    else:
+        found = dict(_changed_files(objects, trial.before, trial.after, arm_paths))
+    first = list(found.items())[:_MOST_FILES]
+    return [_chosen(objects, shown(path), entry) for path, entry in first], len(found) > _MOST_FILES
+
+
 def copies_of(
     objects: Objects,
     renditions: Node,
@@ -159,94 +103,238 @@ def copies_of(
     copy_bytes: int,
 ) -> list[Copy]:
     """Return a copy of each file. Their texts share `text_bytes`, and their data `copy_bytes`."""
-    return _Copier(objects, renditions, text_bytes, copy_bytes).copies(trial, files, views)
+    drafts = [_draft(objects, renditions, trial, file, views) for file in files]
+    texts = [text for draft in drafts for text in draft.texts()]
+    kept = shares([text.size for text in texts], text_bytes)
+    sources = {
+        text.digest: TextSource(text.digest, keep)
+        # Equal texts get the same share, which is the smallest of theirs.
+        for keep, text in sorted(zip(kept, texts, strict=True), key=lambda pair: -pair[0])
+    }
+    copier = _Copier(objects, trial, sources, copy_bytes)
+    by_need = sorted(range(len(drafts)), key=lambda index: _need_of_room(files[index]))
+    copies = {index: copier.copy(drafts[index]) for index in by_need}
+    return [copies[index] for index in range(len(drafts))]
+
+
+def applies(view: View, file: Chosen) -> bool:
+    """Whether the view is for this file: one of its patterns matches the path or the name."""
+    if file.entry is None or file.entry.kind != FILE:
+        return False
+    names = (file.path.lower(), posixpath.basename(file.path).lower())
+    return any(fnmatchcase(name, pattern.lower()) for name in names for pattern in view.files)
+
+
+def conversion_key(file: Chosen) -> bytes:
+    """Return the name of the file's conversion in the renditions tree."""
+    assert file.entry is not None
+    return _key(file.media, file.entry.digest)
+
+
+def view_key(trial: Trial, file: Chosen, view: View) -> bytes:
+    """Return the name of what the view made of the file, in the renditions tree."""
+    return _key(view.name, trial.after or "", file.path)
+
+
+def _key(*parts: str) -> bytes:
+    return digest_of("\0".join(parts).encode()).removeprefix(PREFIX).encode()
+
+
+def _named_files(
+    objects: Objects, tree: str, names: tuple[str, ...], arm_paths: tuple[bytes, ...]
+) -> Iterator[tuple[bytes, Entry | None]]:
+    """Yield each named file, and the files in each named folder. An empty folder counts as absent."""
+    for name in names:
+        entry = lookup(objects, tree, name)
+        if entry is None or entry.kind != FOLDER:
+            yield name.encode(), entry
+            continue
+        folder = posixpath.normpath(name).encode()
+        prefix = b"" if folder == b"." else folder + b"/"
+        files = [
+            (path, inner)
+            for path, inner in walk(objects, entry.digest, prefix)
+            if inner.kind == FILE and not (path + b"/").startswith(arm_paths)
+        ]
+        yield from files
+        if not files:
+            yield folder, None
+
+
+def _changed_files(
+    objects: Objects, before: str | None, after: str, arm_paths: tuple[bytes, ...]
+) -> Iterator[tuple[bytes, Entry | None]]:
+    """Yield the new and changed files that git does not ignore, with generated ones last."""
+    is_ignored = IgnoredInTree(objects, after)
+    files = [
+        (path, entry)
+        for path, _, entry in work(objects, before, after, arm_paths)
+        if entry and entry.kind == FILE and not is_ignored(path)
+    ]
+    yield from sorted(files, key=lambda file: is_generated(file[0]))
+
+
+def _chosen(objects: Objects, path: str, entry: Entry | None) -> Chosen:
+    if entry is not None and entry.kind == LINK:
+        return Chosen(path, entry, "text")
+    if entry is None or entry.kind != FILE:
+        return Chosen(path, entry)
+    start = next(objects.chunks(entry.digest), b"")[:START_BYTES]
+    kind, fault = identify(path, start)
+    return Chosen(path, entry, kind.media, kind.mime, fault)
+
+
+def _need_of_room(file: Chosen) -> tuple[bool, int]:
+    """A large file must not crowd out small ones, nor a text one that cannot be shown as text."""
+    return file.media in TEXTS, file.entry.size if file.entry else 0
+
+
+class _Draft(NamedTuple):
+    """A file, with the parts of its conversion and of each of its views."""
+
+    file: Chosen
+    conversion: Node
+    views: list[tuple[View, Node]]
+
+    def text(self) -> Entry | None:
+        entry = self.file.entry
+        if self.file.media in TEXTS and entry is not None and entry.kind == FILE:
+            return entry
+        return self.conversion.get(b"text")
+
+    def texts(self) -> Iterator[Entry]:
+        return filter(None, [self.text(), *(parts.get(b"text") for _, parts in self.views)])
+
+
+def _draft(
+    objects: Objects, renditions: Node, trial: Trial, file: Chosen, views: tuple[View, ...]
+) -> _Draft:
+    def parts(key: bytes) -> Node:
+        entry = renditions.get(key)
+        if entry is None or entry.kind != FOLDER:
+            return {}
+        node = read_node(objects, entry.digest)
+        return {name: part for name, part in node.items() if part.kind == FILE}
+
+    conversion = parts(conversion_key(file)) if file.is_converted else {}
+    made = [(view, parts(view_key(trial, file, view))) for view in views if applies(view, file)]
+    return _Draft(file, conversion, made)
 
 
 class _Copier:
-    def __init__(self, objects: Objects, renditions: Node, limit: int, room: int) -> None:
-        self._objects, self._renditions = objects, renditions
-        self._limit, self._room = limit, room
+    """Copies one trial's files, until their data have used up `room`."""
 
-    def copies(self, trial: Trial, files: list[Chosen], views: tuple[View, ...]) -> list[Copy]:
-        made = [[(v, view_key(trial, f, v)) for v in views if applies(v, f)] for f in files]
-        texts = [self._source(file) for file in files]
-        texts += [self._made(key).get(b"text") for own in made for _, key in own]
-        given = shares([text.size if text else 0 for text in texts], self._limit)
-        sources = (
-            TextSource(text.digest, share) if text and text.kind == FILE else None
-            for text, share in zip(texts, given, strict=True)
+    def __init__(
+        self, objects: Objects, trial: Trial, sources: Mapping[str, TextSource], room: int
+    ) -> None:
+        self._objects = objects
+        self._named = trial.case.outputs
+        self._redacted = {name for call in trial.calls for name in call.redacted}
+        self._sources = sources
+        self._room = room
+
+    def copy(self, draft: _Draft) -> Copy:
+        path = draft.file.path
+        entry = draft.file.entry
+        if entry is None:
+            problem = "The agent did not write this file."
+            return Copy(ShownFile(path, written=False, problem=problem))
+        file = ShownFile(path, draft.file.media, entry.size, mime=draft.file.mime)
+        if entry.kind == LINK:
+            return Copy(replace(file, text=f"link to {entry.target.decode(errors='replace')}\n"))
+        if entry.kind != FILE:
+            return Copy(replace(file, text="", problem="It is not a regular file."))
+        file = replace(file, problem=draft.file.fault, broken=bool(draft.file.fault))
+        source = self._source(draft.text())
+        if source:
+            text, is_cut = self._objects.excerpt(*source)
+            file = replace(file, text=text, cut=is_cut or b"cut" in draft.conversion)
+        if file.media in TEXTS:
+            file = self._with_text_data(file, entry)
+            strings = ""
+        else:
+            file = self._with_binary_data(file, entry, draft.conversion)
+            strings = self._strings(file.data, draft.conversion)
+        return Copy(
+            file=replace(file, views=tuple(self._view(*made) for made in draft.views)),
+            text_source=source,
+            view_sources=tuple(self._source(parts.get(b"text")) for _, parts in draft.views),
+            strings=strings,
         )
-        copies = [self._copy(file, next(sources)) for file in files]
-        for index, own in enumerate(made):
-            of_views = tuple(next(sources) for _ in own)
-            seen = (self._view(*each, at) for each, at in zip(own, of_views, strict=True))
-            file = replace(copies[index].file, views=tuple(seen))
-            copies[index] = copies[index]._replace(file=file, view_sources=of_views)
-        return copies
 
-    def _made(self, key: bytes) -> Node:
-        entry = self._renditions.get(key)
-        node = read_node(self._objects, entry.digest) if entry and entry.kind == FOLDER else {}
-        return {name: part for name, part in node.items() if part.kind == FILE}
+    def _source(self, text: Entry | None) -> TextSource | None:
+        return self._sources[text.digest] if text else None
 
-    def _source(self, file: Chosen) -> Entry | None:
-        if file.is_converted:
-            return self._made(conversion_key(file)).get(b"text")
-        return file.entry if file.media in TEXTS else None
-
-    def _text(self, source: TextSource | None) -> tuple[str, bool]:
-        return self._objects.excerpt(*source) if source else ("", False)
-
-    def _problem(self, made: Node) -> str:
-        return self._objects.excerpt(made[b"problem"].digest, 300)[0] if b"problem" in made else ""
-
-    def _bytes(self, entry: Entry | None) -> bytes | None:
-        if entry is None or entry.size > self._room:
+    def _data(self, entry: Entry) -> bytes | None:
+        """Return the whole file, if there is still room for it."""
+        if entry.size > self._room:
             return None
         self._room -= entry.size
         return self._objects.read(entry.digest, entry.size)
 
-    def _copy(self, file: Chosen, source: TextSource | None) -> Copy:
-        path, entry = file.path, file.entry
-        if entry is None:
-            problem = "The agent did not write this file."
-            return Copy(ShownFile(path, written=False, problem=problem))
-        copy = ShownFile(path, file.media, entry.size, mime=file.mime)
-        if entry.kind == LINK:
-            return Copy(replace(copy, text=f"link to {entry.target.decode(errors='replace')}\n"))
-        if entry.kind != FILE:
-            return Copy(replace(copy, text="", problem="It is not a regular file."))
-        if source:
-            text, cut = self._text(source)
-            copy = replace(copy, text=text, cut=cut)
-        if file.media in TEXTS:
-            is_offered = copy.cut and entry.size <= _WHOLE_TEXT_BYTES
-            return Copy(replace(copy, data=self._bytes(entry) if is_offered else None), source)
-        made = self._made(conversion_key(file)) if file.is_converted else {}
-        problem = self._problem(made)
-        # A document's secrets are packed, so only its conversion can tell that it is safe to copy.
-        is_unsafe = file.is_converted and bool(self._renditions) and b"copy" not in made
-        if is_unsafe or (data := self._bytes(entry)) is None:
-            return Copy(replace(copy, problem=problem or "It is too large to copy."), source)
-        copy = replace(copy, data=data, problem=problem)
-        return Copy(copy, source, strings=self._strings(made, data))
+    def _problem(self, parts: Node) -> str:
+        problem = parts.get(b"problem")
+        return self._objects.excerpt(problem.digest, _PROBLEM_BYTES)[0] if problem else ""
 
-    def _strings(self, made: Node, data: bytes) -> str:
+    def _with_text_data(self, file: ShownFile, entry: Entry) -> ShownFile:
+        """A text file needs its bytes only where its text is cut, or is not valid UTF-8."""
+        if not entry.size and file.path in self._named:
+            return replace(file, problem=_EMPTY)
+        if file.cut or "\N{REPLACEMENT CHARACTER}" in (file.text or ""):
+            return replace(file, data=self._data(entry))
+        return file
+
+    def _with_binary_data(self, file: ShownFile, entry: Entry, conversion: Node) -> ShownFile:
+        if b"broken" in conversion:
+            file = self._as_broken(file, self._problem(conversion))
+        else:
+            file = _with_problem(file, self._problem(conversion))
+        if b"withheld" in conversion:
+            return _with_problem(file, _WITHHELD)
+        data = self._data(entry)
+        if data is None:
+            return _with_problem(file, _TOO_LARGE)
+        file = replace(file, data=data)
+        if file.media == "image" and is_damaged(data):
+            # A provider refuses the whole request that holds such a picture.
+            file = replace(file, media=BINARY.media, mime=BINARY.mime)
+            return self._as_broken(file, "It is corrupt: the picture is cut short or damaged.")
+        return file
+
+    def _as_broken(self, file: ShownFile, problem: str) -> ShownFile:
+        """Blame the agent for the damage, unless redacting a secret may have done it."""
+        if f"./{file.path}" in self._redacted:
+            return _with_problem(file, _DAMAGED_BY_REDACTION)
+        return replace(_with_problem(file, problem), broken=True)
+
+    def _strings(self, data: bytes | None, conversion: Node) -> str:
+        if data is None:
+            return ""
         narrow = data.replace(b"\0", b"")  # Without its zero bytes, UTF-16 reads as ASCII.
-        found = b"\n".join([*_STRINGS.findall(narrow), *_STRINGS.findall(data)]).decode()
-        if strings := made.get(b"strings"):
-            found += "\n" + self._objects.excerpt(strings.digest, limits.TEXT_BYTES)[0]
-        return found
+        runs = b"\n".join([*_PRINTABLE_RUN.findall(narrow), *_PRINTABLE_RUN.findall(data)])
+        unpacked = conversion.get(b"strings")
+        if unpacked is None:
+            return runs.decode()
+        return f"{runs.decode()}\n{self._objects.excerpt(unpacked.digest, limits.TEXT_BYTES)[0]}"
 
-    def _view(self, view: View, key: bytes, source: TextSource | None) -> ShownView:
-        made = self._made(key)
-        text, cut = self._text(source)
-        pictures = list(self._pictures(made))
-        cut |= len(pictures) < sum(name.startswith(b"picture-") for name in made)
-        return ShownView(view.name, text, tuple(pictures), cut, self._problem(made))
-
-    def _pictures(self, made: Node) -> Iterator[Picture]:
-        entries = [entry for name, entry in made.items() if name.startswith(b"picture-")]
+    def _view(self, view: View, parts: Node) -> ShownView:
+        source = self._source(parts.get(b"text"))
+        text, is_cut = self._objects.excerpt(*source) if source else ("", False)
+        entries = [entry for name, entry in parts.items() if name.startswith(b"picture-")]
+        pictures = []
         for entry in entries[:PICTURES]:
-            if (data := self._bytes(entry)) and (mime := image_type(data)):
-                yield Picture(mime, data)
+            data = self._data(entry) or b""
+            mime = picture_type(data)
+            if mime:
+                pictures.append(Picture(mime, data))
+        return ShownView(
+            name=view.name,
+            text=text,
+            pictures=tuple(pictures),
+            cut=is_cut or b"cut" in parts or len(pictures) < len(entries),
+            problem=self._problem(parts),
+        )
+
+
+def _with_problem(file: ShownFile, problem: str) -> ShownFile:
+    return replace(file, problem=f"{file.problem} {problem}".strip())

@@ -24,15 +24,18 @@ class DocumentText:
 
     def __init__(self, objects: Objects, most_bytes: int) -> None:
         self._objects, self._most_bytes, self._spent = objects, most_bytes, 0.0
-        self._read: dict[bytes, tuple[bytes | None, str]] = {}
+        self._read: dict[bytes, dict[str, bytes]] = {}
 
     def added_to(self, copy: ShownFile, file: Chosen, limit: int) -> ShownFile:
         if (key := conversion_key(file)) not in self._read:
             self._read[key] = self._converted(file)
-        text, problem = self._read[key]
-        if text is None:
-            return replace(copy, problem=f"{copy.problem} {problem}".strip())
-        return replace(copy, text=text[:limit].decode(errors="ignore"), cut=len(text) > limit)
+        parts = self._read[key]
+        problem = f"{copy.problem} {parts.get('problem', b'').decode(errors='replace')}".strip()
+        copy = replace(copy, problem=problem, broken=copy.broken or "broken" in parts)
+        if "text" not in parts:
+            return copy
+        is_cut = len(parts["text"]) > limit or "cut" in parts
+        return replace(copy, text=parts["text"][:limit].decode(errors="ignore"), cut=is_cut)
 
     @cached_property
     def _sandbox(self) -> "Sandbox":
@@ -40,17 +43,19 @@ class DocumentText:
 
         return Sandbox(Agent(), Path(), (), ())
 
-    def _converted(self, file: Chosen) -> tuple[bytes | None, str]:
+    def _converted(self, file: Chosen) -> dict[str, bytes]:
         from governor.trial.renditions import convert
 
         if self._spent > _SECONDS:
-            return None, "Its text is not shown: this run has too many documents for one page."
+            return {
+                "problem": b"Its text is not shown: this run has too many documents for one page."
+            }
         started = time.monotonic()
         try:
             parts = convert(self._objects, self._sandbox, file)
         except (FaultError, OSError):  # A decision must not fail for the sake of its page.
-            return None, "Its text could not be read on the machine that wrote this report."
+            return {"problem": b"Its text could not be read on the machine that wrote this report."}
         finally:
             self._spent += time.monotonic() - started
-        text, problem = parts.get("text"), parts.get("problem", b"")
-        return text and text[: self._most_bytes + 1], problem.decode(errors="replace")
+        parts.pop("strings", None)
+        return {name: data[: self._most_bytes + 1] for name, data in parts.items()}

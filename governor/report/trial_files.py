@@ -6,7 +6,8 @@ from governor.model import limits
 from governor.model.plan import Review
 from governor.model.review import ShownFile
 from governor.packets.diffs import own_paths
-from governor.packets.shown_files import DOCUMENTS, TEXTS, chosen_files, conversion_key, copies_of
+from governor.packets.file_kinds import DOCUMENTS, TEXTS
+from governor.packets.shown_files import chosen_files, conversion_key, copies_of
 from governor.report.document_text import DocumentText
 from governor.report.paths import quotable
 from governor.report.view import View

@@ -7,25 +7,20 @@ from pathlib import Path
 from governor.agents.sandbox.box import passed_through
 from governor.agents.sandbox.bubblewrap import Sandbox
 from governor.model.agent import Agent
+from governor.model.plan import Plan
 from governor.runner.private_files import origin_of
 from governor.runner.signing_key import default_key
 from governor.runner.writer import Writer
 from governor.state.run import Run
 from governor.state.schedule import Slot
-from governor.trial.host import Agents
+from governor.trial.host import Agents, HostPaths
 from governor.trial.renditions import Renderer
 
 
 def seal_renditions(writer: Writer, run: Run) -> str | None:
-    """For the items that are due. A runner gives another's views nothing of its own machine."""
-    agent, places = run.plan.agent, origin_of(writer, run.id).places
-    ours = [writer.folder.resolve(), default_key().parent, *filter(None, [writer.signer.path])]
-    if run.plan.approval.runner:
-        sandbox, env = Sandbox(Agent(), Path(), (), ours, [sys.executable]), {}
-    else:
-        private, isolated = map(Path, places.private), [*ours, *map(Path, places.isolated)]
-        sandbox = Sandbox(agent, Path(places.base), private, isolated)
-        env = passed_through(name for name in agent.env if name not in agent.secrets)
+    """Store the renditions of the items that are due, and return their tree if there are any."""
+    places = origin_of(writer, run.id).places
+    sandbox, env = _surroundings(writer, run.plan, places)
     trials = [
         run.trials[str(Slot(case, arm, number))]
         for (case, number), arms in run.due.items()
@@ -35,3 +30,19 @@ def seal_renditions(writer: Writer, run: Run) -> str | None:
         tree = Renderer(batch, run.frozen, sandbox, env, agents.secrets()).tree(trials)
         batch.commit()
     return tree
+
+
+def _surroundings(writer: Writer, plan: Plan, places: HostPaths) -> tuple[Sandbox, dict[str, str]]:
+    """Return the sandbox and the variables for views, which are the agent's without its secrets.
+
+    A runner of someone else's plan gives its views nothing of its own machine.
+    """
+    hidden = [writer.folder.resolve(), default_key().parent]
+    if writer.signer.path:
+        hidden.append(writer.signer.path)
+    if plan.approval.runner:
+        return Sandbox(Agent(), Path(), (), hidden, [sys.executable]), {}
+    agent = plan.agent
+    hidden += map(Path, places.isolated)
+    sandbox = Sandbox(agent, Path(places.base), map(Path, places.private), hidden)
+    return sandbox, passed_through(name for name in agent.env if name not in agent.secrets)

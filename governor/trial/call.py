@@ -18,9 +18,9 @@ from governor.model.errors import FaultError, InputError, cause_of
 from governor.model.plan import JUDGE
 from governor.model.skill_md import SKILL_FILE, body_of
 from governor.model.text import as_text, one_line
+from governor.seal.batch import Batch
 from governor.seal.restore import restore
 from governor.seal.room import is_full, is_no_room
-from governor.seal.store import Batch
 from governor.seal.tree import EMPTY, FILE, lookup, put_node
 from governor.trial.host import Host
 from governor.trial.jobs import CallJob

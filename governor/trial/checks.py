@@ -20,8 +20,8 @@ from governor.model.calls import Call, CheckResult, Scored
 from governor.model.cases import Check
 from governor.model.errors import FaultError, InputError
 from governor.packets.diffs import is_cache
+from governor.seal.batch import Batch
 from governor.seal.digests import digest_of_file
-from governor.seal.store import Batch
 from governor.seal.tree import FILE, FOLDER, Entry, changes, graft, overlay, shown, walk
 from governor.trial.call import exact_seconds
 from governor.trial.host import Host

@@ -4,7 +4,7 @@ from governor.decision.stage_inputs import StageInputs
 from governor.freeze.additions import Added, added_by, tools_tree
 from governor.model.cases import Case
 from governor.model.frozen import Frozen
-from governor.seal.store import Batch
+from governor.seal.batch import Batch
 from governor.state.attempts import Trial
 from governor.state.run import Run
 from governor.state.schedule import seed_for

@@ -1,4 +1,9 @@
-"""Converts the files that a packet will show, and runs the plan's views, each in a box of its own."""
+"""Converts the documents that a packet will show, and runs the plan's views, each in its own box.
+
+Each result is a folder of the renditions tree. A conversion has the files that converter/__main__.py
+lists, and an empty file `withheld` if the document may hold a secret. A view has `text`, `cut`,
+`problem` and `picture-N`.
+"""
 
 import os
 import shutil
@@ -6,7 +11,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
@@ -19,32 +24,32 @@ from governor.model.errors import FaultError, InputError
 from governor.model.frozen import Frozen
 from governor.model.plan import Review, View
 from governor.packets.diffs import own_paths
+from governor.packets.pictures import picture_type, without_metadata
 from governor.packets.shown_files import (
     PICTURES,
     Chosen,
     applies,
     chosen_files,
     conversion_key,
-    image_type,
     view_key,
 )
+from governor.seal.batch import Batch
 from governor.seal.files import read_regular
 from governor.seal.restore import restore
-from governor.seal.store import Batch, Objects
-from governor.seal.tree import EMPTY, Node, folder, graft, lookup, put_node
+from governor.seal.store import Objects
+from governor.seal.tree import EMPTY, Entry, Node, folder, graft, lookup, put_node
 from governor.state.attempts import Trial
-from governor.trial.converter.images import without_metadata
 from governor.trial.sealing import Sealer
 
-_SECONDS = 60
-_FILE_BYTES = 64 * limits.MIB
-_PARTS = ("text", "copy", "strings", "problem")
+_CONVERTER_SECONDS = 60
+_CONVERTER_PARTS = ("text", "cut", "problem", "broken", "strings")
 
 Parts = dict[str, bytes]
+"""The files of one rendition, by name."""
 
 
 class Renderer:
-    """Views get the variables `env`. `secrets` are taken out of all that is made."""
+    """Makes one packet's renditions. Views get the variables `env`, and no result keeps a secret."""
 
     def __init__(
         self,
@@ -54,118 +59,156 @@ class Renderer:
         env: Mapping[str, str],
         secrets: Mapping[str, str],
     ) -> None:
-        self._batch, self._secrets, self._own = batch, secrets, own_paths(batch, frozen)
+        self._batch = batch
+        self._arm_paths = own_paths(batch, frozen)
         self._views = (frozen.plan.review or Review()).views
-        self._sandbox, self._env = sandbox, dict(env)
+        self._sandbox = sandbox
+        self._env = dict(env)
+        self._secrets = secrets
 
     def tree(self, trials: Iterable[Trial]) -> str | None:
-        """A folder for each conversion and each view. None where there is nothing to convert."""
+        """Return the renditions tree of these trials, or None if they have nothing to convert."""
         node: Node = {}
-
-        def seal(key: bytes, parts: Parts) -> None:
-            sealer = Sealer(self._batch, self._secrets)
-            own = {n.encode(): sealer.entry_of(n, len(data), [data]) for n, data in parts.items()}
-            if {"text", "strings"} & sealer.redacted.keys():  # Packed, the copy still holds it.
-                own.pop(b"copy", None)
-            node[key] = folder(put_node(self._batch, own))
-
         for trial in trials:
-            for file in chosen_files(self._batch, trial, self._own)[0]:
-                if file.is_converted and (key := conversion_key(file)) not in node:
-                    seal(key, convert(self._batch, self._sandbox, file))
+            chosen, _ = chosen_files(self._batch, trial, self._arm_paths)
+            for file in chosen:
+                if file.is_converted and conversion_key(file) not in node:
+                    node[conversion_key(file)] = self._conversion(file)
                 for view in self._views:
-                    if applies(view, file) and (key := view_key(trial, file, view)) not in node:
-                        seal(key, self._view(trial, file, view))
+                    if applies(view, file) and view_key(trial, file, view) not in node:
+                        parts, _ = self._seal(self._run_view(trial, file, view))
+                        node[view_key(trial, file, view)] = folder(put_node(self._batch, parts))
         return put_node(self._batch, node) if node else None
 
-    def _without_own(self, tree: str) -> str:
-        """A folder that only held an arm's files goes with them."""
-        tree = graft(self._batch, tree, {path[:-1]: None for path in self._own})
-        above = {
-            path[:at] for path in self._own for at, byte in enumerate(path) if byte == ord("/")
-        }
-        for path in sorted(above, reverse=True):
-            if (entry := lookup(self._batch, tree, path)) and entry.digest == EMPTY:
-                tree = graft(self._batch, tree, {path: None})
-        return tree
+    def _conversion(self, file: Chosen) -> Entry:
+        """A document is packed, so a secret in it was not redacted when its workspace was sealed."""
+        parts = convert(self._batch, self._sandbox, file)
+        node, held_secret = self._seal(parts)
+        is_unsearched = "text" in parts and "strings" not in parts and "broken" not in parts
+        if held_secret or (self._secrets and is_unsearched):
+            node |= self._seal({"withheld": b""})[0]
+        return folder(put_node(self._batch, node))
 
-    def _view(self, trial: Trial, file: Chosen, view: View) -> Parts:
-        """It runs in a copy of the workspace that lacks what any arm installs."""
+    def _seal(self, parts: Parts) -> tuple[Node, bool]:
+        """Store the parts. Return their entries, and whether a secret was taken out of any."""
+        sealer = Sealer(self._batch, self._secrets)
+        node = {
+            name.encode(): sealer.entry_of(name, len(data), [data]) for name, data in parts.items()
+        }
+        return node, bool(sealer.redacted)
+
+    def _run_view(self, trial: Trial, file: Chosen, view: View) -> Parts:
+        """Run the view in a copy of the workspace that lacks what any arm installs."""
         assert trial.after is not None
-        tree = self._without_own(trial.after)
-        with _box(self._sandbox) as (box, made):
+        tree = self._without_arm_files(trial.after)
+        with _box(self._sandbox) as (box, results):
             try:
                 restore(self._batch, tree, box.work)
             except InputError:
                 return {"problem": b"The workspace could not be copied."}
-            env = {"GOVERNOR_FILE": f"./{file.path}", "GOVERNOR_VIEW": box.seen(made)}
+            env = {"GOVERNOR_FILE": f"./{file.path}", "GOVERNOR_VIEW": box.seen(results)}
             ended = box.shell(
                 view.run, seconds=float(view.seconds), env=self._env | env, network=False
             )
-            if why := _fault(ended):
-                return {"problem": f"The view failed: {why}.".encode()}
+            failure = _failure(ended)
             text = (_read(box.stdout) or b"").replace(os.fsencode(box.seen(box.work)), b".")
-            parts, count = {"text": text}, 0
-            for path in [] if made.is_symlink() else sorted(made.glob("*"), key=_in_order):
-                if count <= PICTURES and (data := _read(path)) and image_type(data):
-                    count += 1
-                    parts[f"picture-{count}"] = without_metadata(data)
-            return parts if count or text.strip() else {"problem": b"The view made nothing."}
+            if failure:
+                return {"problem": f"The view failed: {failure}.".encode()}
+            pictures = _pictures_in(results)
+        if not pictures and not text.strip():
+            return {"problem": b"The view made nothing."}
+        return {"text": text} | pictures
 
-
-@contextmanager
-def _box(sandbox: Sandbox) -> Iterator[tuple[Box, Path]]:
-    """With the folder for what the command makes."""
-    with (
-        tempfile.TemporaryDirectory() as above,
-        Box(Path(above).resolve() / "box", sandbox, threading.Event(), limits.TEXT_BYTES) as box,
-    ):
-        (made := box.tools / "made").mkdir()
-        yield box, made
+    def _without_arm_files(self, tree: str) -> str:
+        """Remove what any arm installs, and each folder that held nothing else."""
+        paths = self._arm_paths
+        tree = graft(self._batch, tree, {path.removesuffix(b"/"): None for path in paths})
+        folders = {path[:at] for path in paths for at, byte in enumerate(path) if byte == ord("/")}
+        for path in sorted(folders, reverse=True):
+            entry = lookup(self._batch, tree, path)
+            if entry and entry.digest == EMPTY:
+                tree = graft(self._batch, tree, {path: None})
+        return tree
 
 
 def convert(objects: Objects, sandbox: Sandbox, file: Chosen) -> Parts:
+    """Run the converter on a document. Raise FaultError if this machine cannot."""
     assert file.entry is not None
-    if file.entry.size > _FILE_BYTES:
-        return {"problem": b"It is too large to convert."}
-    with _box(sandbox) as (box, made):
-        (box.work / "file").write_bytes(objects.read(file.entry.digest, _FILE_BYTES))
+    with _box(sandbox) as (box, results):
+        with (box.work / "file").open("wb") as copy:
+            copy.writelines(objects.chunks(file.entry.digest))
         shutil.copytree(Path(__file__).with_name("converter"), box.tools / "converter")
         if file.media == "pdf":
             shutil.copytree(str(files("pypdf")), box.tools / "pypdf")
         ended = box.launch(
-            [sys.executable, "-P", "-m", "converter", file.media, "file", box.seen(made)],
-            seconds=_SECONDS,
+            [sys.executable, "-P", "-m", "converter", file.media, "file", box.seen(results)],
+            seconds=_CONVERTER_SECONDS,
             env={"PYTHONPATH": box.seen(box.tools)},
             programs=[Path(sys.executable)],
             network=False,
         )
         if ended.cause == "unlaunched":
             raise FaultError(f"the converter of files could not be launched: {ended.why}")
-        if why := _fault(ended):
-            return {"problem": f"Its conversion failed: {why}.".encode()}
-        parts = {name: data for name in _PARTS if (data := _read(made / name)) is not None}
-        if (made / "strings").exists() and "strings" not in parts:
-            parts.pop("copy", None)  # What cannot be scanned is not offered.
-        return parts
+        failure = _failure(ended)
+        found = {name: _read(results / name) for name in _CONVERTER_PARTS}
+    parts = {name: data for name, data in found.items() if data is not None}
+    if failure:
+        parts["cut"] = b""
+        parts.setdefault(
+            "problem", f"The converter failed ({failure}). The file may be sound.".encode()
+        )
+    if not parts.get("text"):
+        parts.pop("text", None)
+        parts.setdefault("problem", b"It is too large for any of its text to be read in time.")
+    return parts
 
 
-def _in_order(path: Path) -> tuple[int, str]:
-    return len(path.name), path.name
+@contextmanager
+def _box(sandbox: Sandbox) -> Iterator[tuple[Box, Path]]:
+    """Give a box, and the folder in it where a command leaves its results."""
+    with (
+        tempfile.TemporaryDirectory() as above,
+        Box(Path(above).resolve() / "box", sandbox, threading.Event(), limits.TEXT_BYTES) as box,
+    ):
+        results = box.tools / "made"
+        results.mkdir()
+        yield box, results
 
 
-def _fault(ended: Exit) -> str | None:
+def _pictures_in(results: Path) -> Parts:
+    """Return a view's first pictures, and `cut` if it made more.
+
+    Their dates and comments are dropped, or equal files would not look equal.
+    """
+    if results.is_symlink():
+        return {}
+    parts: Parts = {}
+    # Shorter names come first, so that page-9 comes before page-10.
+    for path in sorted(results.glob("*"), key=lambda path: (len(path.name), path.name)):
+        data = _read(path)
+        if not data or not picture_type(data):
+            continue
+        if len(parts) == PICTURES:
+            return parts | {"cut": b""}
+        parts[f"picture-{len(parts) + 1}"] = without_metadata(data)
+    return parts
+
+
+def _failure(ended: Exit) -> str | None:
+    """Return how the command failed, if it did. Raise FaultError if this machine cut it off."""
     if ended.cause in ("full", "stopped"):
         raise FaultError("the conversion of a file was cut off; repeat the step")
     if ended.cause == "unlaunched":
         return "it could not be launched"
-    if cut := cut_short(ended):
+    cut = cut_short(ended)
+    if cut:
         return cut[1]
     return f"exit status {ended.status}" if ended.status else None
 
 
 def _read(path: Path) -> bytes | None:
-    """A link could lead out of the box."""
-    with suppress(OSError, ValueError):
+    """Return a regular file's bytes, or None. A link could lead out of the box."""
+    try:
         return None if path.is_symlink() else read_regular(path, limits.TEXT_BYTES)
-    return None
+    except (OSError, ValueError):
+        return None

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import accumulate
 from pathlib import Path
 
+from governor.seal.batch import Batch
 from governor.seal.capture import Capture
 from governor.seal.digests import CHUNK
 from governor.seal.redaction import MARK, Replacer, markers, path_parts, without_ends
-from governor.seal.store import Batch
 from governor.seal.tree import DEVICE, FILE, SOCKET, Entry, Node, shown, walk
 
 _SET_ID_BITS = stat.S_ISUID | stat.S_ISGID

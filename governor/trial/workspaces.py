@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from governor.agents.sandbox.box import Box
+from governor.seal.batch import Batch
 from governor.seal.redaction import restorer
 from governor.seal.restore import remove, restore
-from governor.seal.store import Batch, Objects
+from governor.seal.store import Objects
 from governor.seal.tree import EMPTY, changes, put_node
 from governor.trial.git_repo import Histories
 from governor.trial.git_state import REDACTED, Snapshot, restore_git, seal_git, snapshot

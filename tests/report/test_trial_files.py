@@ -12,14 +12,14 @@ from tests.support.browser import opened
 def test_a_run_that_checks_scored_shows_documents_and_whole_line_counts(lab, browser):
     table = b"cost,note\n12345," + b"a long note " * 50
     files = {"costs.xlsx": WORKING, "t.csv": table}
-    script = writing(files, {"costs.xlsx": b"PK\0damaged"}) + "seq 30000 > package-lock.json"
+    script = writing(files, {"costs.xlsx": WORKING[:99]}) + "seq 30000 > package-lock.json"
     lab.plan(script, cases=1, repeats=1)
     lab.audit(status=None)
     with opened(browser, sealed(lab), viewport={"width": 700, "height": 900}) as page:
         page.evaluate("location.hash = 'trial=c1/skill/1'")
         ours, theirs = (page.locator(".side").nth(at) for at in (0, 1))
-        assert "C1: =SUM(B1:B1)" in ours.inner_text()
-        assert "It could not be read as xlsx" in theirs.inner_text()
+        assert "=SUM(B1:B1) (not calculated)" in ours.inner_text()
+        assert theirs.locator(".tag", has_text="broken").count() == 1
         assert "package-lock.json +30000 −0, cut" in ours.inner_text()
         page.emulate_media(media="print")
         lines = """cell => {
@@ -27,7 +27,7 @@ def test_a_run_that_checks_scored_shows_documents_and_whole_line_counts(lab, bro
             range.selectNodeContents(cell);
             return range.getClientRects().length;
         }"""
-        assert ours.locator(".prose td").first.evaluate(lines) == 1
+        assert ours.locator(".prose td", has_text="12345").evaluate(lines) == 1
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def said(lab):
 def test_a_spreadsheet_with_formulas_beats_one_full_of_errors(lab):
     def judge(body):
         outputs = material(body)["outputs"].items()
-        met = {at: {"1": "C1: =SUM(B1:B1)" in o["files"]["costs.xlsx"]} for at, o in outputs}
+        met = {at: {"1": "=SUM(B1:B1)" in o["files"]["costs.xlsx"]} for at, o in outputs}
         return completion(json.dumps({"checklist": met}))
 
     with chat_server(judge) as server:
@@ -62,8 +62,8 @@ def test_a_spreadsheet_with_formulas_beats_one_full_of_errors(lab):
         judged(lab, server, script, "The total is a formula", cases=2, repeats=1)
     assert lab.state().decision.result.arms["skill"].effect == 1
     good, bad = (by_path(output)["costs.xlsx"] for output in sides(lab, "SUM"))
-    assert good["text"] == "## Sheet Costs\nA1: Rent | B1: 2 | C1: =SUM(B1:B1)\n"
-    assert bad["text"].endswith("C1: =#REF!+1 → #REF!\n")
+    assert good["text"].endswith("| 1 | Rent | 2 | =SUM(B1:B1) (not calculated) |\n")
+    assert bad["text"].endswith("| =#REF!+1 → #REF! |\n")
     assert base64.b64decode(good["data"]) == WORKING
     lab.step("export", "--output", "copy", "--withhold", "workspaces")
     lab.governor("verify", "copy")
@@ -94,7 +94,7 @@ def test_documents_and_views_are_made_in_a_sandbox_and_copies_are_whole(lab, bro
     assert ours["a.pdf"]["text"] == "## Page 1\nPort 7431\n"
     assert not any("%PDF" in output["diff"] for output in sides(lab, ""))
     assert {name: base64.b64decode(ours[name]["data"]) for name in skilled} == skilled
-    assert not theirs["a.png"]["written"] and "expands past" in ours["bomb.xlsx"]["problem"]
+    assert not theirs["a.png"]["written"] and ours["bomb.xlsx"]["broken"]
     assert theirs["a.docx"]["text"] == "Hello\n[hidden: psst]\n"
     (look,) = ours["a.png"]["views"]
     assert look["text"].split() == sorted(skilled | both) and len(look["pictures"]) == 1
@@ -132,6 +132,62 @@ def test_what_a_judge_could_not_see_is_missing(lab, takes_pictures, reply, seale
     assert said(lab) == [[sealed, sealed]] * 4
     assert lab.state().decision.result.arms["skill"].decision == "unresolved"
     assert ("could not see" in next(lab.exp.rglob("decision.md")).read_text()) == (sealed == "None")
+
+
+def test_a_broken_file_is_the_agents_failure_and_the_judge_is_told(lab):
+    sound = {"a.docx": docx("Hi"), "b.png": png(1), "c.pdf": pdf("Hi", "me"), "d.xlsx": WORKING}
+    broken = {"a.docx": docx("Hi")[:90], "b.png": png(1)[:40], "c.pdf": b"", "d.xlsx": b"a,b\n"}
+    told = []
+
+    def judge(body):
+        content = body["messages"][0]["content"]
+        if isinstance(content, list):
+            body["messages"][0]["content"] = content[0]["text"]
+        met = {}
+        for label, output in material(body)["outputs"].items():
+            paths = [file["path"] for file in output["shown"] if file.get("broken")]
+            told.append(paths)
+            met[label] = {"1": not paths}
+        return completion(json.dumps({"checklist": met}))
+
+    with chat_server(judge) as server:
+        judged(lab, server, writing(sound, broken), "All is well", cases=2, repeats=1)
+    assert [paths for paths in told if paths] == [list(broken)] * 4
+    assert said(lab) == [["False", "True"]] * 4
+    files = by_path(sides(lab, "corrupt")[0])
+    assert base64.b64decode(files["b.png"]["data"]) == broken["b.png"]
+    assert files["d.xlsx"]["text"] == "a,b\n" and all(file["problem"] for file in files.values())
+    lab.step("verify")
+
+
+def test_a_fault_of_the_converter_is_not_the_agents(lab):
+    def judge(body):
+        outputs = material(body)["outputs"]
+        assert not any(file.get("broken") for each in outputs.values() for file in each["shown"])
+        return completion(json.dumps({"checklist": {label: {"1": False} for label in outputs}}))
+
+    def nested(text):
+        return docx(f"</w:t>{'<w:x>' * 5000}{'</w:x>' * 5000}<w:t>{text}")
+
+    with chat_server(judge) as server:
+        script = writing({"a.docx": nested("a")}, {"a.docx": nested("b")})
+        judged(lab, server, script, "It is polite", cases=2, repeats=1)
+    assert said(lab) == [["None", "None"]] * 4
+
+
+def test_every_file_is_offered_as_it_is_unless_a_secret_is_packed_in_it(lab, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2-hunter2-hunter2")
+    comment = b"\x21\xfe\x0bhouse-rules\0"
+    gif = base64.b64decode("R0lGODlhAQABAIAAAP8AAAAAACwAAAAAAQABAAACAkQBADs=")
+    skilled = {"a.gif": gif[:19] + comment + gif[19:], "b.csv": "café".encode("latin-1")}
+    bare = {"a.gif": gif, "c.xlsx": xlsx("", creator="hunter2-hunter2-hunter2")}
+    agent = 'kind = "command"\ncommand = ["./agent.sh"]\nsecrets = ["TOKEN"]'
+    blinded(lab, script=writing(skilled, bare), agent=agent, **ONE)
+    ours, theirs = map(by_path, sides(lab, "b.csv"))
+    assert {name: base64.b64decode(ours[name]["data"]) for name in skilled} == skilled
+    assert base64.b64decode(theirs["a.gif"]["data"]) == gif and ours["a.gif"]["media"] == "image"
+    assert theirs["c.xlsx"]["data"] is None and not theirs["c.xlsx"]["broken"]
+    assert "Rent" in theirs["c.xlsx"]["text"]
 
 
 def test_a_preference_between_unseen_files_counts_for_nothing(lab):

@@ -1,71 +1,109 @@
-"""Usage: converter KIND FILE FOLDER. Writes `text`, `copy`, `strings` or `problem` into FOLDER."""
+"""Usage: converter KIND FILE FOLDER. It writes any of these files into FOLDER:
 
-import io
+text     the document's text, or as much of it as could be read
+cut      an empty file, if some of the text is left out
+problem  a sentence on why there is no text, or not all of it
+broken   an empty file, if the problem is the document's own fault
+strings  what a search of the unpacked document would find, such as its author
+"""
+
 import resource
+import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
-from .images import without_metadata
-from .office import READERS, Package, TooLargeError
+from . import office, pdf, workbook
+from .errors import BrokenError, TooLargeError, UnreadableError
+from .package import Package
 
-_MEMORY = 2 << 30
-_PAGES = 500
-
-Parts = Iterator[tuple[str, str | bytes]]
-
-
-def _office(kind: str, data: bytes) -> Parts:
-    package = Package(data)
-    yield "text", "\n".join(READERS[kind](package)) + "\n"
-    yield "strings", package.strings()
-    yield "copy", package.without_metadata()
+_MEMORY_BYTES = 2 << 30
+_TEXT_BYTES = 1 << 20
+_TEXT_SECONDS = 40
+_STRINGS_BYTES = 16 << 20
+_STRINGS_SECONDS = 10
+_OFFICE_READERS = {"docx": office.word_lines, "pptx": office.slide_lines, "xlsx": workbook.lines}
 
 
-def _pdf(data: bytes) -> Parts:
-    from pypdf import PdfReader, PdfWriter
-
-    reader = PdfReader(io.BytesIO(data))
-    if len(reader.pages) > _PAGES:
-        raise TooLargeError(f"it has over {_PAGES} pages")
-    pages = [page.extract_text() for page in reader.pages]
-    fields = (reader.get_fields() or {}).items()
-    filled = [f"{name}: {field.get('/V', '')}" for name, field in fields]
-    parts = [f"## Page {number}\n{text}" for number, text in enumerate(pages, 1)]
-    text = "\n".join([*parts, *(["## Form fields", *filled] if filled else [])]) + "\n"
-    if filled or any(map(str.strip, pages)):
-        yield "text", text
-    else:
-        yield "problem", "It holds no text, and may be a scan."
-    for key in ("/Metadata", "/PieceInfo"):
-        reader.root_object.pop(key, None)
-    writer, copy = PdfWriter(clone_from=reader), io.BytesIO()
-    writer.metadata = None
-    writer.write(copy)
-    notes = (str(note.get_object()) for page in reader.pages for note in page.annotations or ())
-    yield "strings", "\n".join([text, str(reader.outline), *notes])
-    yield "copy", copy.getvalue()
-
-
-def _parts(kind: str, data: bytes) -> Parts:
-    if kind == "image":
-        yield "copy", without_metadata(data)
-    else:
-        yield from _pdf(data) if kind == "pdf" else _office(kind, data)
-
-
-def main(kind: str, file: str, folder: str) -> None:
-    with suppress(ValueError, OSError):  # macOS does not take this limit.
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
+def convert(kind: str, file: Path, folder: Path) -> None:
+    """Write what can be read of the file. Text that precedes a fault or a limit is kept."""
+    signal.signal(signal.SIGALRM, _out_of_time)
     try:
-        for name, part in _parts(kind, Path(file).read_bytes()):
-            data = part.encode(errors="replace") if isinstance(part, str) else part
-            Path(folder, name).write_bytes(data)
-    except Exception as error:  # A damaged file can make a parser raise anything.
-        why = error if isinstance(error, TooLargeError) else type(error).__name__
-        Path(folder, "problem").write_text(f"It could not be read as {kind}: {why}.", "utf-8")
+        signal.alarm(_TEXT_SECONDS)
+        _write_text(_lines(kind, file), folder)
+    except (TooLargeError, MemoryError):
+        _mark_cut(folder)
+    except BrokenError as error:
+        (folder / "broken").touch()
+        (folder / "problem").write_text(str(error), "utf-8")
+    except UnreadableError as error:
+        (folder / "problem").write_text(str(error), "utf-8")
+    except Exception as error:
+        problem = f"The converter failed ({type(error).__name__}). The file may be sound."
+        _mark_cut(folder)
+        (folder / "problem").write_text(problem, "utf-8")
+    try:
+        signal.alarm(_STRINGS_SECONDS)
+        _write_strings(_strings(kind, file), folder)
+    except (TooLargeError, Exception):
+        pass  # The lack of `strings` says that the file could not be searched.
+    finally:
+        signal.alarm(0)
+
+
+def _lines(kind: str, file: Path) -> Iterator[str | None]:
+    if kind == "pdf":
+        return pdf.lines(file)
+    return _OFFICE_READERS[kind](Package(file))
+
+
+def _strings(kind: str, file: Path) -> Iterator[str]:
+    return pdf.strings(file) if kind == "pdf" else Package(file).strings()
+
+
+def _write_text(lines: Iterable[str | None], folder: Path) -> None:
+    """Write each line as it comes. A reader yields None where it has left something out."""
+    room = _TEXT_BYTES
+    with (folder / "text").open("wb") as text:
+        for line in lines:
+            if line is None:
+                (folder / "cut").touch()
+                continue
+            data = f"{line}\n".encode(errors="replace")
+            text.write(data[:room])
+            room -= len(data)
+            if room < 0:
+                raise TooLargeError
+
+
+def _mark_cut(folder: Path) -> None:
+    (folder / "cut").touch()
+    with (folder / "text").open("ab") as text:
+        if text.tell():
+            text.write(b"[cut]\n")
+
+
+def _write_strings(strings: Iterable[str], folder: Path) -> None:
+    """Write each distinct string, or nothing if there are too many."""
+    distinct: dict[bytes, None] = {}
+    room = _STRINGS_BYTES
+    for string in strings:
+        line = f"{string}\n".encode(errors="replace")
+        if line not in distinct:
+            distinct[line] = None
+            room -= len(line)
+        if room < 0:
+            raise TooLargeError
+    (folder / "strings").write_bytes(b"".join(distinct))
+
+
+def _out_of_time(*_: object) -> NoReturn:
+    raise TooLargeError
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with suppress(ValueError, OSError):  # macOS does not take this limit.
+        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
+    convert(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

@@ -1,206 +1,178 @@
-"""The text of Word, PowerPoint and Excel files, which are zips of XML."""
+"""The text of Word documents and PowerPoint slides, and of the charts in any Office file."""
 
-import io
-import posixpath
-import re
-import zipfile
-from collections.abc import Callable, Iterator
-from xml.etree.ElementTree import Element, fromstring
+from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element
 
-from .number_formats import NumberFormats
+from .errors import BrokenError
+from .package import Package, attribute, tag_of
 
-_EXPANDED_BYTES = 128 << 20
-_MEMBERS = 10_000
-_METADATA = re.compile(r"docProps/(core|app|custom)\.xml")
-_ROOT = re.compile(rb"(<([A-Za-z][\w:.-]*)[^>]*(?<!/)>).*(</\2>)", re.DOTALL)
-_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "drawing": "[picture]", "pict": "[picture]"}
-_UNSEEN = ("pPr", "del", "moveFrom", "Fallback", "rPh")
-
-
-class TooLargeError(Exception):
-    pass
-
-
-class Package:
-    def __init__(self, data: bytes) -> None:
-        self._zip = zipfile.ZipFile(io.BytesIO(data))
-        members = self._zip.infolist()
-        # zipfile reads no more of a member than the size that it states.
-        if len(members) > _MEMBERS or sum(m.file_size for m in members) > _EXPANDED_BYTES:
-            raise TooLargeError(
-                f"it expands past {_EXPANDED_BYTES >> 20} MiB or {_MEMBERS:,} parts"
-            )
-        self.names = list(dict.fromkeys(self._zip.namelist()))
-
-    def xml(self, name: str) -> Element:
-        return fromstring(self._zip.read(name))
-
-    def optional(self, name: str) -> Element:
-        return self.xml(name) if name in self.names else Element("")
-
-    def main(self, usual: str) -> str:
-        return next(iter(self.related("", "officeDocument").values()), usual)
-
-    def related(self, name: str, kind: str) -> dict[str, str]:
-        """The parts of this kind that a part refers to, by the id of the reference."""
-        folder, base = posixpath.split(name)
-        if (listing := posixpath.join(folder, "_rels", f"{base}.rels")) not in self.names:
-            return {}
-        targets = {
-            each.get("Id", ""): posixpath.normpath(
-                posixpath.join("/", folder, each.get("Target", ""))
-            )[1:]
-            for each in self.xml(listing)
-            if each.get("Type", "").endswith(f"/{kind}")
-        }
-        return {key: target for key, target in targets.items() if target in self.names}
-
-    def strings(self) -> str:
-        """All that a search of the copy could find: names, text and attributes."""
-        found = dict.fromkeys(self.names)
-        for name in self.names:
-            if name.endswith((".xml", ".rels")) and not _METADATA.fullmatch(name):
-                root = self.xml(name)
-                found["".join(root.itertext())] = None
-                for element in root.iter():
-                    found |= dict.fromkeys([element.text or "", *element.attrib.values()])
-        return "\n".join(found)
-
-    def without_metadata(self) -> bytes:
-        copy = io.BytesIO()
-        with zipfile.ZipFile(copy, "w") as written:
-            for name in self.names:
-                data = self._zip.read(name)
-                if _METADATA.fullmatch(name):
-                    data = _ROOT.sub(rb"\1\3", data, count=1)
-                written.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-        return copy.getvalue()
+_CHART_FACTS = 200
+_CHARACTERS = {
+    "tab": "\t",
+    "ptab": "\t",
+    "br": "\n",
+    "cr": "\n",
+    "noBreakHyphen": "-",
+    "sym": "[symbol]",
+    "drawing": "[picture]",
+    "pict": "[picture]",
+    "object": "[embedded object]",
+    "footnoteReference": "[footnote]",
+    "endnoteReference": "[endnote]",
+}
+# How the text inside an element is written. Without these, the fraction 1/2 would read as 12.
+_WRAPPERS = {
+    "ins": "[inserted: {}]",
+    "num": "({})/",
+    "den": "({})",
+    "sup": "^({})",
+    "sub": "_({})",
+    "rad": "√({})",
+    "d": "({})",
+    "txbxContent": "[text box: {}]",
+}
+_NOT_SHOWN = ("pPr", "del", "moveFrom", "Fallback", "rPh")
+_BLOCKS = frozenset({"p", "tr", "pic", "altChunk", *_NOT_SHOWN})
+_SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
 
 
-def _tag(element: Element) -> str:
-    return element.tag.rpartition("}")[2]
+def word_lines(package: Package) -> Iterator[str]:
+    """Yield a Word document's body, and then its headers, footers, notes and comments."""
+    main = package.main_part("document", "word/document.xml")
+    is_empty = True
+    for line in _part_lines(package, main):
+        is_empty = False
+        yield line
+    for kind in _SIDE_PARTS:
+        for part in package.related(main, kind).values():
+            lines = list(_part_lines(package, part))
+            if lines:
+                is_empty = False
+                yield f"## {kind.title()}"
+                yield from lines
+    if is_empty:
+        raise BrokenError("It is empty: the document has no text, table or picture.")
 
 
-def _attribute(element: Element | None, name: str) -> str:
-    """One that has a namespace."""
-    attributes = () if element is None else element.attrib.items()
-    return next((value for key, value in attributes if key.endswith("}" + name)), "")
+def slide_lines(package: Package) -> Iterator[str]:
+    """Yield each slide of a presentation, with its notes and comments."""
+    main = package.main_part("presentation", "ppt/presentation.xml")
+    slides = list(package.listed(main, "sldId", ["slide"], "ppt/slides/slide{}.xml"))
+    if not slides:
+        raise BrokenError("It is empty: the presentation has no slides.")
+    for number, (_, part) in enumerate(slides, 1):
+        is_hidden = package.root(part).get("show") in ("0", "false")
+        yield f"## Slide {number} (hidden)" if is_hidden else f"## Slide {number}"
+        yield from _part_lines(package, part)
+        for notes in package.related(part, "notesSlide").values():
+            yield from (f"Notes: {line}" for line in _part_lines(package, notes))
+        for comments in package.related(part, "comments").values():
+            for comment in package.elements(comments, {"text", "p"}):
+                yield f"Comment: {comment.text or text_of(comment)}"
 
 
-def _words(element: Element) -> str:
-    if (tag := _tag(element)) in _UNSEEN:
+def drawing_lines(package: Package, part: str) -> Iterator[str]:
+    """Yield the charts, pictures and text boxes that are drawn on a sheet."""
+    for drawing in package.related(part, "drawing").values():
+        yield from _part_lines(package, drawing, chart_numbers=False)
+
+
+def text_of(element: Element) -> str:
+    """Return the text inside an element, with a mark wherever its look changes its meaning."""
+    tag = tag_of(element)
+    if tag in _NOT_SHOWN:
         return ""
-    text = _MARKS.get(tag, "") + (element.text or "" if tag == "t" else "")
-    text += "".join(map(_words, element))
-    hidden = element.find("{*}rPr/{*}vanish") if tag == "r" else None
-    is_hidden = hidden is not None and _attribute(hidden, "val") not in ("0", "false")
-    if text and is_hidden:
-        return f"[hidden: {text}]"
-    return f"[inserted: {text}]" if text and tag == "ins" else text
+    if tag == "t":
+        return element.text or ""
+    separator = " " if tag == "txbxContent" else ""
+    text = _CHARACTERS.get(tag, "") + separator.join(map(text_of, element))
+    if not text:
+        return ""
+    if tag == "r":
+        return _styled(text, element.find("{*}rPr"))
+    if tag == "sdt" and element.find("{*}sdtPr/{*}showingPlcHdr") is not None:
+        return f"[placeholder: {text}]"
+    return _WRAPPERS.get(tag, "{}").format(text)
 
 
-def _blocks(element: Element) -> Iterator[str]:
-    for child in element:
-        if (tag := _tag(child)) == "p":
-            style = _attribute(child.find("{*}pPr/{*}pStyle"), "val")
-            lead = f"[{style}] " if style else ""
-            lead += "" if child.find("{*}pPr/{*}numPr") is None else "- "
-            gone = "".join(each.text or "" for each in child.iterfind(".//{*}delText"))
-            if text := _words(child) + (f" [deleted: {gone}]" if gone else ""):
-                yield lead + text
+def _styled(text: str, style: Element | None) -> str:
+    """Word keeps a run's style in child elements, and PowerPoint in attributes."""
+    if style is None:
+        return text
+    position = attribute(style.find("{*}vertAlign"), "val")
+    baseline = style.get("baseline", "0")
+    if position == "subscript" or baseline.startswith("-"):
+        text = f"_({text})"
+    elif (position == "superscript" and not text.startswith("[")) or baseline != "0":
+        text = f"^({text})"
+    if _is_on(style.find("{*}strike")) or style.get("strike", "noStrike") != "noStrike":
+        text = f"[struck out: {text}]"
+    if _is_on(style.find("{*}vanish")):
+        text = f"[hidden: {text}]"
+    return text
+
+
+def _is_on(switch: Element | None) -> bool:
+    if switch is None:
+        return False
+    return (attribute(switch, "val") or switch.get("val")) not in ("0", "false", "off")
+
+
+def _part_lines(package: Package, part: str, chart_numbers: bool = True) -> Iterator[str]:
+    yield from _block_lines(package.elements(part, _BLOCKS))
+    for diagram in package.related(part, "diagramData").values():
+        yield f"[diagram: {', '.join(_block_lines(package.elements(diagram, _BLOCKS)))}]"
+    for chart in package.related(part, "chart").values():
+        yield _chart(package.whole(chart), chart_numbers)
+
+
+def _block_lines(elements: Iterable[Element]) -> Iterator[str]:
+    """Yield a line for each paragraph, table row and picture in or under these elements."""
+    for element in elements:
+        tag = tag_of(element)
+        if tag == "p":
+            yield from _paragraph(element)
         elif tag == "tr":
-            cells = (" ".join(_blocks(cell)) for cell in child.iterfind("{*}tc"))
+            cells = (" ".join(_block_lines(cell)) for cell in _cells(element))
             yield f"| {' | '.join(cells)} |"
         elif tag == "pic":
             yield "[picture]"
-        elif tag not in _UNSEEN:
-            yield from _blocks(child)
+        elif tag == "altChunk":
+            yield "[embedded document]"
+        elif tag not in _NOT_SHOWN:
+            yield from _block_lines(element)
 
 
-def _charts(package: Package, part: str) -> Iterator[str]:
-    for name in package.related(part, "chart").values():
-        chart = package.xml(name)
-        kinds = [_tag(each) for each in chart.iterfind(".//{*}plotArea/*")]
-        facts = [kind for kind in kinds if kind.endswith("Chart")]
-        facts += (each.text for each in chart.iter() if _tag(each) in ("t", "f", "v") and each.text)
-        yield f"[chart: {', '.join(facts[:200])}]"
+def _cells(row: Element) -> Iterator[Element]:
+    """A content control may wrap a cell, so cells are found at any depth."""
+    for child in row:
+        if tag_of(child) == "tc":
+            yield child
+        else:
+            yield from _cells(child)
 
 
-def _docx(package: Package) -> Iterator[str]:
-    main = package.main("word/document.xml")
-    yield from _blocks(package.xml(main))
-    yield from _charts(package, main)
-    for kind in ("header", "footer", "footnotes", "endnotes", "comments"):
-        for name in package.related(main, kind).values():
-            if lines := list(_blocks(package.xml(name))):
-                yield from (f"## {kind.title()}", *lines)
+def _paragraph(paragraph: Element) -> Iterator[str]:
+    text = text_of(paragraph)
+    deleted = "".join(run.text or "" for run in paragraph.iterfind(".//{*}delText"))
+    if deleted:
+        text += f" [deleted: {deleted}]"
+    if not text:
+        return
+    if paragraph.find("{*}pPr/{*}numPr") is not None:
+        text = f"- {text}"
+    style = attribute(paragraph.find("{*}pPr/{*}pStyle"), "val")
+    yield f"[{style}] {text}" if style else text
 
 
-def _in_order(
-    package: Package, main: str, entry: str, kind: str, usual: str
-) -> list[tuple[Element, str]]:
-    """Sheets or slides, each with its entry in the main part, or else by their usual names."""
-    parts = package.related(main, kind)
-    entries = package.optional(main).findall(f".//{{*}}{entry}")
-    listed = [(each, parts[key]) for each in entries if (key := _attribute(each, "id")) in parts]
-    names = sorted((n for n in package.names if re.fullmatch(usual, n)), key=lambda n: (len(n), n))
-    if not (listed or names):
-        raise ValueError
-    return listed or list(zip([*entries, *(Element("") for _ in names)], names, strict=False))
-
-
-def _pptx(package: Package) -> Iterator[str]:
-    main = package.main("ppt/presentation.xml")
-    slides = _in_order(package, main, "sldId", "slide", r"ppt/slides/slide\d+\.xml")
-    for number, (_, name) in enumerate(slides, 1):
-        yield f"## Slide {number}"
-        yield from _blocks(package.xml(name))
-        yield from _charts(package, name)
-        for notes in package.related(name, "notesSlide").values():
-            yield from (f"Notes: {line}" for line in _blocks(package.xml(notes)))
-
-
-def _xlsx(package: Package) -> Iterator[str]:
-    main = package.main("xl/workbook.xml")
-    table = next(iter(package.related(main, "sharedStrings").values()), "xl/sharedStrings.xml")
-    strings = [_words(each) for each in package.optional(table)]
-    styles = next(iter(package.related(main, "styles").values()), "xl/styles.xml")
-    formats = NumberFormats(package.optional(styles), package.optional(main))
-    sheets = _in_order(package, main, "sheet", "worksheet", r"xl/worksheets/sheet\d+\.xml")
-    for number, (entry, name) in enumerate(sheets, 1):
-        state = f" ({entry.get('state')})" if entry.get("state", "visible") != "visible" else ""
-        yield f"## Sheet {entry.get('name', number)}{state}"
-        shared: dict[str, str] = {}
-        for row in package.xml(name).iterfind(".//{*}row"):
-            cells = ((c.get("r"), _cell(c, strings, shared, formats)) for c in row.iterfind("{*}c"))
-            if filled := [f"{place}: {text}" if place else text for place, text in cells if text]:
-                yield " | ".join(filled)
-        for drawing in package.related(name, "drawing").values():
-            yield from _charts(package, drawing)
-            yield from ("[picture]" for _ in package.related(drawing, "image"))
-
-
-def _cell(cell: Element, strings: list[str], shared: dict[str, str], formats: NumberFormats) -> str:
-    """A formula comes with the value that was saved for it, if any. None is calculated here."""
-    value, kind, note = cell.findtext("{*}v") or "", cell.get("t", "n"), ""
-    if kind == "n":
-        value, note = formats.read(cell.get("s", "0"), value)
-    elif kind == "s" and value:
-        value = strings[int(value)]
-    elif kind == "inlineStr":
-        value = _words(cell)
-    elif kind == "b" and value:
-        value = "TRUE" if value == "1" else "FALSE"
-    if (formula := cell.find("{*}f")) is None:
-        return f'"{value}" (text)' if value.startswith("=") else value and value + note
-    text = f"={formula.text}" if formula.text else shared.get(formula.get("si", ""), "=")
-    if formula.text and formula.get("t") == "shared":
-        shared[formula.get("si", "")] = f"(filled from {cell.get('r')}: {text})"
-    return f"{text} → {value}{note}" if value else text + note
-
-
-READERS: dict[str, Callable[[Package], Iterator[str]]] = {
-    "docx": _docx,
-    "pptx": _pptx,
-    "xlsx": _xlsx,
-}
+def _chart(chart: Element, with_numbers: bool) -> str:
+    """A workbook's chart only repeats numbers of its cells, which may never have been calculated."""
+    if not with_numbers:
+        for numbers in chart.findall(".//{*}numCache"):
+            numbers.clear()
+    plots = map(tag_of, chart.iterfind(".//{*}plotArea/*"))
+    facts = [plot for plot in plots if plot.endswith("Chart")]
+    facts += [each.text for each in chart.iter() if each.text and tag_of(each) in ("t", "f", "v")]
+    if len(facts) > _CHART_FACTS:
+        facts[_CHART_FACTS:] = [f"and {len(facts) - _CHART_FACTS:,} more"]
+    return f"[chart: {', '.join(facts)}]"

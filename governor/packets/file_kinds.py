@@ -1,0 +1,90 @@
+"""Tells what a file is from its first bytes, and whether that is what its name says."""
+
+import codecs
+import posixpath
+from typing import NamedTuple
+
+from governor.model.review import Media
+from governor.packets.pictures import picture_type
+
+START_BYTES = 8192
+"""How much of a file `identify` needs."""
+
+DOCUMENTS = ("docx", "pptx", "xlsx", "pdf")
+TEXTS = ("text", "markdown", "csv", "html", "svg")
+
+
+class FileKind(NamedTuple):
+    """How a file is shown, its MIME type, and what a sentence calls it."""
+
+    media: Media
+    mime: str
+    words: str
+
+
+TEXT = FileKind("text", "text/plain", "plain text")
+BINARY = FileKind("other", "application/octet-stream", "binary data")
+
+_OFFICE = "application/vnd.openxmlformats-officedocument."
+_BY_EXTENSION = {
+    ".md": FileKind("markdown", "text/markdown", "Markdown"),
+    ".markdown": FileKind("markdown", "text/markdown", "Markdown"),
+    ".csv": FileKind("csv", "text/csv", "a CSV table"),
+    ".tsv": FileKind("csv", "text/tab-separated-values", "a TSV table"),
+    ".html": FileKind("html", "text/html", "HTML"),
+    ".htm": FileKind("html", "text/html", "HTML"),
+    ".svg": FileKind("svg", "image/svg+xml", "an SVG picture"),
+    ".json": FileKind("text", "text/plain", "JSON"),
+    ".png": FileKind("image", "image/png", "a PNG picture"),
+    ".jpg": FileKind("image", "image/jpeg", "a JPEG picture"),
+    ".jpeg": FileKind("image", "image/jpeg", "a JPEG picture"),
+    ".gif": FileKind("image", "image/gif", "a GIF picture"),
+    ".webp": FileKind("image", "image/webp", "a WebP picture"),
+    ".pdf": FileKind("pdf", "application/pdf", "a PDF"),
+    ".docx": FileKind("docx", _OFFICE + "wordprocessingml.document", "a Word document"),
+    ".pptx": FileKind("pptx", _OFFICE + "presentationml.presentation", "a PowerPoint presentation"),
+    ".xlsx": FileKind("xlsx", _OFFICE + "spreadsheetml.sheet", "an Excel workbook"),
+    ".xlsm": FileKind(
+        "xlsx", "application/vnd.ms-excel.sheet.macroEnabled.12", "an Excel workbook"
+    ),
+}
+_BY_MIME = {kind.mime: kind for kind in _BY_EXTENSION.values()}
+_ZIP_FILE = FileKind("other", BINARY.mime, "a zip file")
+_ZIP_STARTS = (b"PK\3\4", b"PK\5\6")
+_COMPOUND_FILE_START = b"\xd0\xcf\x11\xe0"  # Office's older formats, and its encrypted files
+_UTF_16_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+def identify(path: str, start: bytes) -> tuple[FileKind, str]:
+    """Return what the file is, and a sentence if it is empty or not what its name says.
+
+    A name that promises no format, such as `__init__.py`, is never at fault.
+    """
+    named = _BY_EXTENSION.get(posixpath.splitext(path)[1].lower())
+    found = _kind_of_content(start, named or TEXT)
+    if named is None:
+        return found, ""
+    if len(start) < START_BYTES and not start.strip():
+        return found, "It is empty."
+    is_utf_16_text = named.media in TEXTS and start.startswith(_UTF_16_STARTS)
+    if found == named or is_utf_16_text:
+        return found, ""
+    return found, f"It is named as {named.words}, but it is {found.words}."
+
+
+def _kind_of_content(start: bytes, named: FileKind) -> FileKind:
+    """The name decides only between kinds that start alike."""
+    picture = picture_type(start)
+    if picture:
+        return _BY_MIME[picture]
+    # A PDF reader looks for the header in the first kilobyte.
+    if start.startswith(b"%PDF-") or (named.media == "pdf" and b"%PDF-" in start[:1024]):
+        return _BY_EXTENSION[".pdf"]
+    is_office = named.media in DOCUMENTS and named.media != "pdf"
+    if is_office and start.startswith((*_ZIP_STARTS, _COMPOUND_FILE_START)):
+        return named
+    if start.startswith(_ZIP_STARTS):
+        return _ZIP_FILE
+    if b"\0" in start:
+        return BINARY
+    return named if named.media in TEXTS else TEXT
