@@ -20,8 +20,7 @@ from governor.seal.memory import Writable
 from governor.seal.store import Objects
 from governor.seal.tree import EMPTY, graft
 
-TOOLS = "${GOVERNOR_TOOLS}"
-"""Stands for a trial's tools folder until the trial has one."""
+TOOLS = "${GOVERNOR_TOOLS}"  # Stands for a trial's tools folder until the trial has one.
 PLUGINS = ".plugins"
 
 _ROOT = re.compile(r"\$\{(CLAUDE_)?PLUGIN_ROOT\}")
@@ -31,7 +30,7 @@ _SUBAGENT_BYTES = 100_000  # They go in one argument, which Linux holds to 128 K
 
 
 class McpServer(Struct, frozen=True):
-    """`plugin` names the plugin that brings it."""
+    """An MCP server of an arm. `plugin` names the plugin that brings it, if one does."""
 
     name: str
     connection: McpConnection
@@ -39,6 +38,7 @@ class McpServer(Struct, frozen=True):
 
     @property
     def label(self) -> str:
+        """How a message names it."""
         of = f" of the plugin {self.plugin}" if self.plugin else ""
         return f"the MCP server {self.name}{of}"
 
@@ -53,10 +53,12 @@ class Added(Struct, frozen=True):
 
     @property
     def labels(self) -> set[str]:
+        """How a message names each part."""
         return {part.label for parts in msgspec.structs.astuple(self) for part in parts}
 
     @property
     def hook_events(self) -> set[str]:
+        """The events that have a hook, the arm's own or a plugin's."""
         return {hook.event for hook in self.hooks}.union(*(p.hooks for p in self.plugins))
 
     @property
@@ -66,61 +68,64 @@ class Added(Struct, frozen=True):
         return [*filter(None, commands), *(hook.command[0] for hook in self.hooks)]
 
     def placed(self, tools: str, find: Callable[[str], str]) -> "Added":
-        """With the trial's tools folder filled in. `find` gives the path of a pinned program."""
+        """Return this with the trial's tools folder filled in. `find` locates a pinned program."""
 
-        def word(text: str) -> str:
+        def fill(text: str) -> str:
             return text.replace(TOOLS, tools)
 
-        def program(text: str) -> str:
-            return word(text) if TOOLS in text else find(text)
+        def locate(program: str) -> str:
+            return fill(program) if TOOLS in program else find(program)
 
-        def server(given: McpServer) -> McpServer:
-            was = given.connection
-            now = replace(
-                was,
-                command=was.command and (word if given.plugin else program)(was.command),
-                args=tuple(map(word, was.args)),
-                env={name: word(value) for name, value in was.env.items()},
-                cwd=was.cwd and word(was.cwd),
+        def place_server(server: McpServer) -> McpServer:
+            connection = server.connection
+            command = connection.command
+            if command:
+                command = fill(command) if server.plugin else locate(command)
+            connection = replace(
+                connection,
+                command=command,
+                args=tuple(map(fill, connection.args)),
+                env={name: fill(value) for name, value in connection.env.items()},
+                cwd=fill(connection.cwd) if connection.cwd else connection.cwd,
             )
-            return replace(given, connection=now)
+            return replace(server, connection=connection)
 
-        hooks = (
-            replace(hook, command=(program(hook.command[0]), *map(word, hook.command[1:])))
-            for hook in self.hooks
-        )
-        return replace(self, servers=tuple(map(server, self.servers)), hooks=tuple(hooks))
+        def place_hook(hook: Hook) -> Hook:
+            program, *arguments = hook.command
+            return replace(hook, command=(locate(program), *map(fill, arguments)))
+
+        servers = tuple(map(place_server, self.servers))
+        return replace(self, servers=servers, hooks=tuple(map(place_hook, self.hooks)))
 
 
 def added_by(objects: Objects, frozen: Frozen, arm: str) -> Added:
-    own, tools = frozen.plan.arms[arm], frozen.arm_tools(arm)
+    """Return what this arm adds to the agent's CLI."""
+    planned = frozen.plan.arms[arm]
+    tools = frozen.arm_tools(arm)
 
-    def words(command: tuple[str, ...]) -> tuple[str, ...]:
+    def in_tools(command: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(f"{TOOLS}/{tools[w].name}" if w in tools else w for w in command)
 
     servers = []
-    for name, server in own.mcp.items():
-        program, *rest = words(server.command)
-        servers.append(
-            McpServer(name, McpConnection(command=program, args=tuple(rest), env=server.env))
-        )
-    plugins = tuple(read_plugin(objects, given.digest) for given in frozen.plugins(arm))
+    for name, server in planned.mcp.items():
+        program, *arguments = in_tools(server.command)
+        connection = McpConnection(command=program, args=tuple(arguments), env=server.env)
+        servers.append(McpServer(name, connection))
+    plugins = tuple(read_plugin(objects, plugin.digest) for plugin in frozen.plugins(arm))
     for plugin in plugins:
-        servers += [
-            McpServer(n, _rooted(c, plugin), plugin.name) for n, c in plugin.servers.items()
-        ]
-    subagents = [
-        parse_subagent(as_text(objects.read(given.digest), source), source)
-        for source, given in zip(own.subagents, frozen.subagents(arm), strict=True)
-    ]
-    for subagent in subagents:  # Its name goes into a path, and another may have frozen it.
-        require_usable(subagent)
-    hooks = (replace(hook, command=words(hook.command)) for hook in own.hooks)
-    return Added(tuple(servers), plugins, tuple(hooks), tuple(subagents))
+        for name, connection in plugin.servers.items():
+            servers.append(McpServer(name, _rooted(connection, plugin), plugin.name))
+    subagents = []
+    for source, file in zip(planned.subagents, frozen.subagents(arm), strict=True):
+        subagent = parse_subagent(as_text(objects.read(file.digest), source), source)
+        require_usable(subagent)  # Its name goes into a path, and another may have frozen it.
+        subagents.append(subagent)
+    hooks = tuple(replace(hook, command=in_tools(hook.command)) for hook in planned.hooks)
+    return Added(servers=tuple(servers), plugins=plugins, hooks=hooks, subagents=tuple(subagents))
 
 
 def tools_tree(objects: Writable, frozen: Frozen, arm: str) -> str | None:
-    """What the arm puts in a trial's tools folder."""
+    """Return the tree that the arm puts in a trial's tools folder, or None if it has none."""
     files = {given.name or "": given for given in frozen.arm_tools(arm).values()}
     files |= {f"{PLUGINS}/{given.name}": given for given in frozen.plugins(arm)}
     edits = {os.fsencode(place): entry_of(given) for place, given in files.items()}
@@ -128,9 +133,10 @@ def tools_tree(objects: Writable, frozen: Frozen, arm: str) -> str | None:
 
 
 def about_additions(objects: Objects, frozen: Frozen) -> Iterator[str]:
-    """Warnings. Raises InputError for what the arm's agent could not do, or could not price."""
+    """Yield warnings, and raise InputError for what an arm's agent could not do or price."""
     for arm in frozen.plan.arms:
-        added, agent = added_by(objects, frozen, arm), frozen.plan.agent_of(arm)
+        added = added_by(objects, frozen, arm)
+        agent = frozen.plan.agent_of(arm)
         try:
             notes = [*_about_plugins(added, agent), *_about_servers(added)]
             _check_names(added)
@@ -140,25 +146,28 @@ def about_additions(objects: Objects, frozen: Frozen) -> Iterator[str]:
         yield from (f'arm "{arm}": {note}' for note in notes)
 
 
-def _rooted(given: McpConnection, plugin: Plugin) -> McpConnection:
+def _rooted(connection: McpConnection, plugin: Plugin) -> McpConnection:
+    """Return a plugin's server with its paths leading into the plugin's place among the tools."""
     root = f"{TOOLS}/{PLUGINS}/{plugin.name}"
 
-    def filled(text: str) -> str:
+    def fill(text: str) -> str:
         return _DATA.sub(TOOLS, _ROOT.sub(root, text))
 
-    def word(text: str) -> str:
-        return f"{root}/{filled(text)}" if text == "." or text.startswith("./") else filled(text)
+    def fill_path(text: str) -> str:
+        is_relative = text == "." or text.startswith("./")
+        return f"{root}/{fill(text)}" if is_relative else fill(text)
 
-    argument = word if given.cwd == "." else filled
-    env = {name: filled(value) for name, value in given.env.items()}
+    fill_argument = fill_path if connection.cwd == "." else fill
+    env = {}
+    if connection.command:
+        env = {"CLAUDE_PLUGIN_ROOT": root, "CLAUDE_PLUGIN_DATA": TOOLS}
+        env |= {name: fill(value) for name, value in connection.env.items()}
     return replace(
-        given,
-        command=given.command and word(given.command),
-        args=tuple(map(argument, given.args)),
-        env={"CLAUDE_PLUGIN_ROOT": root, "CLAUDE_PLUGIN_DATA": TOOLS} | env
-        if given.command
-        else {},
-        cwd=given.cwd and word(given.cwd),
+        connection,
+        command=fill_path(connection.command) if connection.command else connection.command,
+        args=tuple(map(fill_argument, connection.args)),
+        env=env,
+        cwd=fill_path(connection.cwd) if connection.cwd else connection.cwd,
     )
 
 
@@ -191,7 +200,8 @@ def _check_names(added: Added) -> None:
         ("plugins", [plugin.name for plugin in added.plugins]),
         ("subagents", [subagent.name for subagent in added.subagents]),
     ):
-        if twice := [name for name in names if names.count(name) > 1]:
+        twice = [name for name in names if names.count(name) > 1]
+        if twice:
             raise InputError(f'two of its {what} are named "{twice[0]}"')
 
 
@@ -200,14 +210,16 @@ def _check_subagents(added: Added, agent: Agent) -> None:
         raise InputError(f"its subagents are over the limit of {_SUBAGENT_BYTES:,} bytes")
     for subagent in added.subagents:
         for key in subagent.settings:
-            if key not in agent.traits.subagent_keys and (key != "model" or subagent.model):
+            inherits_model = key == "model" and not subagent.model
+            if key not in agent.traits.subagent_keys and not inherits_model:
                 raise InputError(
                     f'{subagent.label} sets "{key}", which {agent.kind} would not get in a trial; '
                     "take it out"
                 )
     models = {subagent.name: subagent.model for subagent in added.subagents}
     if "agents" not in agent.traits.plugin_skips:
-        models |= {name: model for p in added.plugins for name, model in p.agents.items()}
+        for plugin in added.plugins:
+            models |= plugin.agents
     for name, model in models.items():
         if agent.prices and model not in (None, agent.model):
             raise InputError(

@@ -26,9 +26,11 @@ _PRIVATE_KEY = re.compile(
     rb"(?:[A-Za-z-]+: [^\n]*\s+)*[A-Za-z0-9+/=]{4}"
 )
 _NPM_LOGIN = re.compile(rb"_(?:authToken|auth|password)\s*=\s*(?!\$\{)\S")
-_OVERLAP = 4096
-_BLOCK = 2 << 20
-_LEAD = 64  # bytes of a text, by which most blocks are ruled out
+_OVERLAP_BYTES = 4096  # So much of a chunk is searched again with the next one.
+_BLOCK_BYTES = 2 << 20
+_LEAD_BYTES = 64  # The start of a sought text is enough to rule out most blocks.
+
+Block = list[tuple[bytes, bytes]]  # Pieces of files, each with its path.
 
 
 class Findings(NamedTuple):
@@ -45,19 +47,20 @@ class Scan:
     """
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._secrets = {
-            value: name for name in secrets for value in markers({name: secrets[name]})
-        }
-        self._overlap = max([_OVERLAP, *map(len, self._secrets)])
         self.sought: set[bytes] = set()
+        self._secrets: dict[bytes, str] = {}
+        for name, value in secrets.items():
+            self._secrets |= dict.fromkeys(markers({name: value}), name)
+        self._overlap = max([_OVERLAP_BYTES, *map(len, self._secrets)])
         self._suspects: set[bytes] = set()
         self._found: dict[bytes, bytes] = {}
-        self._block: list[tuple[bytes, bytes]] = []
+        self._block: Block = []
         self._size = 0
-        self._helper = ThreadPoolExecutor(1)
+        self._thread = ThreadPoolExecutor(1)
         self._searching: Future[None] | None = None
 
     def refuse_secrets(self, data: bytes, where: bytes) -> None:
+        """Raise InputError if the data holds a known secret, in any spelling."""
         for value, name in self._secrets.items():
             if value in data:
                 raise InputError(
@@ -65,47 +68,60 @@ class Scan:
                 )
 
     def watch(self, path: bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        if _NAMES.search(b"/" + b"/".join(path.rsplit(b"/", 2)[-2:])):
+        """Pass a file's chunks on, and scan each one first."""
+        if _has_suspect_name(path):
             self._suspects.add(path)
+        is_npmrc = path.endswith(b".npmrc")
         data = b""
         for chunk in chunks:
             data = data[-self._overlap :] + chunk
             self.refuse_secrets(data, path)
-            if path.endswith(b".npmrc") and _NPM_LOGIN.search(data):
+            if is_npmrc and _NPM_LOGIN.search(data):
                 self._suspects.add(path)
             self._block.append((path, data))
             self._size += len(data)
-            if self._size >= _BLOCK:
-                self._searching = self._helper.submit(self._search, self._take())
+            if self._size >= _BLOCK_BYTES:
+                self._searching = self._thread.submit(self._search, self._take_block())
             yield chunk
 
     @cached_property
     def findings(self) -> Findings:
-        """Ends the scan."""
-        self._search(self._take())
-        self._helper.shutdown()
+        """What the scan found. Asking for it ends the scan."""
+        self._search(self._take_block())
+        self._thread.shutdown()
         return Findings(sorted(self._suspects), self._found)
 
-    def _take(self) -> list[tuple[bytes, bytes]]:
-        """The next block, once the one before it has been searched."""
+    def _take_block(self) -> Block:
+        """Return the next block, once the one before it has been searched."""
         if self._searching is not None:
             self._searching.result()
-        block, self._block, self._size = self._block, [], 0
+        block = self._block
+        self._block = []
+        self._size = 0
         return block
 
-    def _search(self, block: list[tuple[bytes, bytes]]) -> None:
+    def _search(self, block: Block) -> None:
         whole = b"".join(data for _, data in block)
         if _may_hold(whole, _KEY_HINT):
-            hinted = ((path, data) for path, data in block if _may_hold(data, _KEY_HINT))
-            self._suspects.update(path for path, data in hinted if _PRIVATE_KEY.search(data))
+            for path, data in block:
+                if _may_hold(data, _KEY_HINT) and _PRIVATE_KEY.search(data):
+                    self._suspects.add(path)
         for text in sorted(self.sought - self._found.keys()):
-            if _may_hold(whole, text) and (paths := [path for path, data in block if text in data]):
+            if not _may_hold(whole, text):
+                continue
+            paths = [path for path, data in block if text in data]
+            if paths:
                 self._found[text] = paths[0]
 
 
+def _has_suspect_name(path: bytes) -> bool:
+    last_two_names = path.rsplit(b"/", 2)[-2:]
+    return _NAMES.search(b"/" + b"/".join(last_two_names)) is not None
+
+
 def _may_hold(data: bytes, text: bytes) -> bool:
-    """Unlike `in`, this search lets other threads run."""
-    return _literal(text[:_LEAD]).search(data, concurrent=True) is not None
+    """Return whether the data holds the text's start. Unlike `in`, this lets other threads run."""
+    return _literal(text[:_LEAD_BYTES]).search(data, concurrent=True) is not None
 
 
 @cache

@@ -13,9 +13,12 @@ if TYPE_CHECKING:
 
 
 class Patterns:
+    """Lines of a .gitignore file, or of a plan's `exclude` or `allow`."""
+
     def __init__(self, lines: Iterable[str]) -> None:
         self._spec: GitIgnoreSpec | None = None
-        if lines := list(lines):
+        lines = list(lines)
+        if lines:
             import pathspec
 
             try:
@@ -24,7 +27,7 @@ class Patterns:
                 raise InputError(str(error)) from None
 
     def matches(self, path: bytes, is_folder: bool = False) -> bool | None:
-        """True if matched, False if a `!` pattern takes it back, None if no pattern speaks."""
+        """Return True for a match, False if a `!` pattern takes it back, and otherwise None."""
         if self._spec is None:
             return None
         return self._spec.check_file(os.fsdecode(path) + ("/" if is_folder else "")).include
@@ -38,39 +41,55 @@ class Ignored:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        # For each folder, the nearest first: how much of a path leads to a file's folder, and the file.
         self._inner: dict[bytes, list[tuple[int, Patterns]]] = {}
-        self._outer: list[tuple[bytes, Patterns]] = []
-        if (top := root_of(folder)) is None:
-            return
-        here = folder.resolve()
-        files = [(p, p / ".gitignore") for p in here.parents if p.is_relative_to(top)]
-        for base, file in (*files, (top, top / ".git/info/exclude")):
-            lead = b"" if base == here else os.fsencode(here.relative_to(base)) + b"/"
-            patterns = _read(file)
-            # A folder that the plan names is wanted, even where its checkout ignores it whole.
-            if patterns and not (
-                lead and (patterns.matches(lead) or patterns.matches(lead + b"\1"))
-            ):
-                self._outer.append((lead, patterns))
+        self._outer = _patterns_above(folder)
 
     def __call__(self, path: bytes, is_folder: bool) -> bool:
         for skip, patterns in self._inner[path.rpartition(b"/")[0]]:
-            if (matched := patterns.matches(path[skip:], is_folder)) is not None:
+            matched = patterns.matches(path[skip:], is_folder)
+            if matched is not None:
                 return matched
-        for lead, patterns in self._outer:
-            if (matched := patterns.matches(lead + path, is_folder)) is not None:
+        for prefix, patterns in self._outer:
+            matched = patterns.matches(prefix + path, is_folder)
+            if matched is not None:
                 return matched
         return False
 
     def enter(self, folder: bytes, names: Collection[bytes]) -> None:
-        """Comes before any question about the folder's names, and after its parent's."""
-        above = self._inner[folder.rpartition(b"/")[0]] if folder else []
-        own = b".gitignore" in names and _read(self._folder / os.fsdecode(folder) / ".gitignore")
-        self._inner[folder] = [(len(folder) + bool(folder), own), *above] if own else above
+        """Read a folder's .gitignore. Call this after its parent's, and before asking of its names."""
+        applying = self._inner[folder.rpartition(b"/")[0]] if folder else []
+        if b".gitignore" in names:
+            patterns = _read(self._folder / os.fsdecode(folder) / ".gitignore")
+            if patterns:
+                skip = len(folder + b"/") if folder else 0
+                applying = [(skip, patterns), *applying]
+        self._inner[folder] = applying
+
+
+def _patterns_above(folder: Path) -> list[tuple[bytes, Patterns]]:
+    """Return the checkout's ignore files above the folder, each with the path from it to there."""
+    top = root_of(folder)
+    if top is None:
+        return []
+    here = folder.resolve()
+    files = [(base, base / ".gitignore") for base in here.parents if base.is_relative_to(top)]
+    files.append((top, top / ".git/info/exclude"))
+    found = []
+    for base, file in files:
+        patterns = _read(file)
+        if patterns is None:
+            continue
+        prefix = b"" if base == here else os.fsencode(here.relative_to(base)) + b"/"
+        # A folder that the plan names is wanted, even where its checkout ignores it whole.
+        ignores_all = prefix and (patterns.matches(prefix) or patterns.matches(prefix + b"\1"))
+        if not ignores_all:
+            found.append((prefix, patterns))
+    return found
 
 
 def _read(file: Path) -> Patterns | None:
-    """git passes over a line that is no pattern, such as a lone "!" or a final backslash."""
+    """Read an ignore file. As in git, a lone "!" or a line that ends in a backslash is no pattern."""
     if file.is_symlink() or not file.is_file():
         return None
     text = file.read_text("utf-8-sig", "surrogateescape")

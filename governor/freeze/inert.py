@@ -91,112 +91,149 @@ _EFFORT = dict.fromkeys(("effortLevel", "env.CLAUDE_CODE_EFFORT_LEVEL"), _FROM_P
 
 
 def refuse_inert(objects: Objects, frozen: Frozen) -> None:
-    """A file that every arm has alike is no part of what is compared, so it may stay."""
+    """Raise InputError for a file of an arm that the CLI would ignore.
+
+    A file that every arm has alike is no part of what is compared, so it may stay.
+    """
     plan = frozen.plan
+    if plan.agent.kind not in _RULES:
+        return
     if plan.agent.kind == "opencode":
         refuse_opencode_plugins(objects, frozen)
-    for arm in plan.arms if plan.agent.kind in _RULES else ():
-        for path, entry in _files(objects, frozen, arm):
-            if why := _why_inert(objects, frozen, arm, path, entry):
-                starts = (frozen.start(plan.cases[0].id, other) for other in plan.arms)
-                if any(lookup(objects, start, path) != entry for start in starts):
-                    raise InputError(f'arm "{arm}": {path} would have no effect: {why}')
+    for name in plan.arms:
+        arm = _ArmFiles(objects, frozen, name)
+        for path, entry in arm.files():
+            why = arm.why_inert(path, entry)
+            if why and any(lookup(objects, start, path) != entry for start in arm.every_arms_start):
+                raise InputError(f'arm "{name}": {path} would have no effect: {why}')
 
 
-def _files(objects: Objects, frozen: Frozen, arm: str) -> Iterator[tuple[str, Entry]]:
-    start = frozen.start(frozen.plan.cases[0].id, arm)
-    for place in frozen.plan.arms[arm].files:
-        if (entry := lookup(objects, start, place)) and entry.kind != FOLDER:
-            yield place, entry
-        elif entry:
-            inner = walk(objects, entry.digest)
-            yield from ((f"{place}/{shown(path)}", e) for path, e in inner if e.kind != FOLDER)
+class _ArmFiles:
+    """One arm's starting trees, as its CLI reads them."""
 
+    def __init__(self, objects: Objects, frozen: Frozen, arm: str) -> None:
+        plan = frozen.plan
+        self.every_arms_start = [frozen.start(plan.cases[0].id, name) for name in plan.arms]
+        self._objects = objects
+        self._agent = plan.agent
+        self._sets_reasoning = bool(plan.agent_of(arm).reasoning)
+        self._places = plan.arms[arm].files
+        self._starts = list(dict.fromkeys(frozen.start(case.id, arm) for case in plan.cases))
 
-def _why_inert(objects: Objects, frozen: Frozen, arm: str, path: str, entry: Entry) -> str | None:
-    plan, kind = frozen.plan, frozen.plan.agent.kind
-    starts = list(dict.fromkeys(frozen.start(case.id, arm) for case in plan.cases))
-    folder, _, name = path.rpartition("/")
-    if name == SKILL_FILE and folder.rpartition("/")[0] == plan.agent.skills_folder:
-        skill = lookup(objects, starts[0], folder)
-        if skill and is_manual(objects, kind, skill.digest):
+    def files(self) -> Iterator[tuple[str, Entry]]:
+        """Yield each file that the arm's `files` put in the workspace."""
+        for place in self._places:
+            entry = self._lookup(place)
+            if entry is None:
+                continue
+            if entry.kind != FOLDER:
+                yield place, entry
+                continue
+            for path, inner in walk(self._objects, entry.digest):
+                if inner.kind != FOLDER:
+                    yield f"{place}/{shown(path)}", inner
+
+    def why_inert(self, path: str, entry: Entry) -> str | None:
+        """Return why the CLI would ignore the file, or None if it may act on it."""
+        kind = self._agent.kind
+        folder, _, name = path.rpartition("/")
+        if name == SKILL_FILE and self._is_manual_skill(folder):
             return f"the model is not offered this skill; {_AS_SKILL}, and it is invoked"
-    if kind == "claude" and _is_too_deep(objects, starts[0], path):
-        return f"Claude Code looks only one folder deep for skills; {_AS_SKILL}"
-    if (kind, folder) == ("claude", ".claude/agents") and _is_started(objects, starts[0], name):
-        return None
-    if (kind, path) == ("claude", _SETTINGS) and entry.kind == FILE:
-        inert = _INERT_SETTINGS | (_EFFORT if plan.agent_of(arm).reasoning else {})
-        others = [frozen.start(plan.cases[0].id, other) for other in plan.arms]
-        return _about_settings(objects, entry, others, inert)
-    if path == "AGENTS.md":
-        hiders = [_hider(objects, start, kind, entry) for start in starts]
-        return f"{hiders[0]} is read in its place; put the text there" if all(hiders) else None
-    if (kind, path) == ("opencode", "CLAUDE.md"):
-        read = [lookup(objects, start, "AGENTS.md") for start in starts]
-        if all(each and not _leads_to(objects, each, path, entry) for each in read):
-            return "AGENTS.md is read in its place; put the text there"
+        if kind == "claude":
+            if self._is_nested_skill(path):
+                return f"Claude Code looks only one folder deep for skills; {_AS_SKILL}"
+            if folder == ".claude/agents" and self._is_started(name):
+                return None
+            if path == _SETTINGS and entry.kind == FILE:
+                inert = _INERT_SETTINGS | (_EFFORT if self._sets_reasoning else {})
+                return _about_settings(self._objects, entry, self.every_arms_start, inert)
+        if path == "AGENTS.md":
+            return self._why_outranked(path, entry, by=_OUTRANKS_AGENTS_MD[kind])
+        if kind == "opencode" and path == "CLAUDE.md":
+            return self._why_outranked(path, entry, by=("AGENTS.md",))
+        why = _reason_by_rule(kind, path)
+        return why if why and not self._is_included(path, entry) else None
+
+    def _lookup(self, path: str) -> Entry | None:
+        return lookup(self._objects, self._starts[0], path)
+
+    def _is_manual_skill(self, folder: str) -> bool:
+        if folder.rpartition("/")[0] != self._agent.skills_folder:
+            return False
+        skill = self._lookup(folder)
+        return skill is not None and is_manual(self._objects, self._agent.kind, skill.digest)
+
+    def _is_nested_skill(self, path: str) -> bool:
+        match = re.fullmatch(rf"(\.claude/skills/[^/]+)/.+/{SKILL_FILE}", path)
+        return match is not None and self._lookup(f"{match[1]}/{SKILL_FILE}") is None
+
+    def _is_started(self, file: str) -> bool:
+        """Return whether the settings or a skill's front matter name this agent, so that it runs."""
+        naming = re.compile(rf"""\bagent["']? *: *["']?{re.escape(file.removesuffix(".md"))}\b""")
+        folder = self._lookup(".claude")
+        if folder is None:
+            return False
+        for path, entry in walk(self._objects, folder.digest):
+            may_name = entry.kind == FILE and shown(path).endswith((SKILL_FILE, "settings.json"))
+            if may_name and naming.search(self._text(entry)):
+                return True
+        return False
+
+    def _why_outranked(self, path: str, entry: Entry, *, by: tuple[str, ...]) -> str | None:
+        """Return a reason if, in every case, the CLI reads one of `by` in this file's place."""
+        readers = [self._present(start, by) for start in self._starts]
+        for files in readers:
+            if not files or any(self._leads_to(file, path, entry) for file in files.values()):
+                return None
+        return f"{next(iter(readers[0]))} is read in its place; put the text there"
+
+    def _is_included(self, path: str, entry: Entry) -> bool:
+        """Return whether the instructions that the CLI does read lead to this page."""
+        if not path.endswith(".md"):
+            return False
+        names = ("AGENTS.md", *_OUTRANKS_AGENTS_MD[self._agent.kind])
+        files = self._present(self._starts[0], names).values()
+        return any(self._leads_to(file, path, entry) for file in files)
+
+    def _present(self, start: str, names: tuple[str, ...]) -> dict[str, Entry]:
+        entries = {name: lookup(self._objects, start, name) for name in names}
+        return {name: entry for name, entry in entries.items() if entry}
+
+    def _leads_to(self, file: Entry, path: str, entry: Entry) -> bool:
+        """Return whether `file` is a copy of the entry at this path, a link to it, or names it."""
+        if file.kind != FILE:
+            return path in shown(file.target)
+        return file.digest == entry.digest or path in self._text(file)
+
+    def _text(self, entry: Entry) -> str:
+        return self._objects.excerpt(entry.digest, limits.MIB)[0]
+
+
+def _reason_by_rule(kind: str, path: str) -> str | None:
     for patterns, why in _RULES[kind]:
+        # The CLI reads only an exact name, but a file in another letter case was meant as one too.
         spellings = (path, path.lower()) if why else (path,)
-        if any(fnmatchcase(spelt, pattern) for spelt in spellings for pattern in patterns):
-            return None if _is_read_elsewhere(objects, starts[0], kind, path, entry) else why
+        if any(fnmatchcase(spelling, pattern) for spelling in spellings for pattern in patterns):
+            return why
     return None
-
-
-def _is_too_deep(objects: Objects, start: str, path: str) -> bool:
-    found = re.fullmatch(rf"(\.claude/skills/[^/]+)/.+/{SKILL_FILE}", path)
-    return found is not None and lookup(objects, start, f"{found[1]}/{SKILL_FILE}") is None
-
-
-def _is_started(objects: Objects, start: str, file: str) -> bool:
-    """An agent does run where the settings, or a skill's front matter, name it."""
-    naming = re.compile(rf"""\bagent["']? *: *["']?{re.escape(file.removesuffix(".md"))}\b""")
-    own = lookup(objects, start, ".claude")
-    return any(
-        naming.search(objects.excerpt(entry.digest, limits.MIB)[0])
-        for path, entry in (walk(objects, own.digest) if own else ())
-        if entry.kind == FILE and shown(path).endswith((SKILL_FILE, "settings.json"))
-    )
-
-
-def _instructions(objects: Objects, start: str, names: tuple[str, ...]) -> dict[str, Entry]:
-    return {name: entry for name in names if (entry := lookup(objects, start, name))}
-
-
-def _leads_to(objects: Objects, read: Entry, path: str, entry: Entry) -> bool:
-    """Whether a file that the CLI reads is a copy of this one, a link to it, or names it."""
-    if read.kind != FILE:
-        return path in shown(read.target)
-    return read.digest == entry.digest or path in objects.excerpt(read.digest, limits.MIB)[0]
-
-
-def _hider(objects: Objects, start: str, kind: str, entry: Entry) -> str | None:
-    above = _instructions(objects, start, _OUTRANKS_AGENTS_MD[kind])
-    if any(_leads_to(objects, read, "AGENTS.md", entry) for read in above.values()):
-        return None
-    return next(iter(above), None)
-
-
-def _is_read_elsewhere(objects: Objects, start: str, kind: str, path: str, entry: Entry) -> bool:
-    read = _instructions(objects, start, ("AGENTS.md", *_OUTRANKS_AGENTS_MD[kind]))
-    return path.endswith(".md") and any(_leads_to(objects, r, path, entry) for r in read.values())
 
 
 def _about_settings(
     objects: Objects, entry: Entry, starts: list[str], inert: dict[str, str]
 ) -> str | None:
-    """Only a setting in which the arms differ."""
-    if (own := _settings(objects, entry)) is None:
+    """Return a reason if the arms differ in a setting that has no effect."""
+    settings = _settings(objects, entry)
+    if settings is None:
         return "it is not a JSON object, and Claude Code would skip it without a word"
     others = [_settings(objects, lookup(objects, start, _SETTINGS)) or {} for start in starts]
     for key in inert:
-        if key in own and any(other.get(key) != own[key] for other in others):
+        if key in settings and any(other.get(key) != settings[key] for other in others):
             return f'it sets "{key}", and {inert[key]}'
     return None
 
 
 def _settings(objects: Objects, entry: Entry | None) -> dict[str, object] | None:
-    """Those of the first two levels, by dotted name."""
+    """Return the settings of the first two levels by dotted name, or None for a bad file."""
     if entry is None or entry.kind != FILE or not entry.size:
         return {}
     try:
@@ -205,5 +242,8 @@ def _settings(objects: Objects, entry: Entry | None) -> dict[str, object] | None
         return None
     if not isinstance(top, dict):
         return None
-    tables = {name: table for name, table in top.items() if isinstance(table, dict)}
-    return top | {f"{name}.{key}": v for name, table in tables.items() for key, v in table.items()}
+    settings = dict(top)
+    for name, table in top.items():
+        if isinstance(table, dict):
+            settings |= {f"{name}.{key}": value for key, value in table.items()}
+    return settings

@@ -2,6 +2,8 @@
 
 import os
 import re
+from contextlib import suppress
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -15,29 +17,32 @@ from governor.seal.tree import FOLDER, Entry, walk
 _SWAP = re.compile(rb"\..+\.sw[op]|\.#.+|.+\.\w+~")
 
 
+@lru_cache(maxsize=4096)
 def is_litter(name: bytes) -> bool:
+    """Return whether a program leaves files or folders of this name, unasked."""
     if name == b".hidden":  # A file manager reads this one, but a person writes it.
         return False
     return name in CACHES or bool(_SWAP.fullmatch(name)) or files.is_litter(os.fsdecode(name))
 
 
 def but_for_litter(today: Frozen, objects: Objects, sealed: Frozen, store: Objects) -> Frozen:
-    """Today's inputs, with the sealed one in the place of each that differs only by litter.
+    """Return today's inputs, with the sealed one in the place of each that differs only by litter.
 
     A run of format 1 froze litter with the rest.
     """
     inputs = dict(today.inputs)
-    for key, now in today.inputs.items():
-        if (was := sealed.inputs.get(key)) and was.tree and now.tree and was.digest != now.digest:
-            try:
-                if _listing(store, was.digest) == _listing(objects, now.digest):
-                    inputs[key] = was
-            except EvidenceError:  # An export may withhold the tree.
-                continue
+    for key, new in today.inputs.items():
+        old = sealed.inputs.get(key)
+        if old is None or not (old.tree and new.tree) or old.digest == new.digest:
+            continue
+        with suppress(EvidenceError):  # An export may withhold the tree.
+            if _listing(store, old.digest) == _listing(objects, new.digest):
+                inputs[key] = old
     return replace(today, inputs=inputs)
 
 
 def _listing(objects: Objects, tree: str) -> dict[bytes, Entry]:
+    """Return a tree's entries without its litter, and without the digests that litter changes."""
     return {
         path: entry._replace(digest="") if entry.kind == FOLDER else entry
         for path, entry in walk(objects, tree)

@@ -1,6 +1,7 @@
 """Skills that a CLI keeps from its model until the user invokes them."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -22,79 +23,95 @@ _NAME = re.compile(r"""^name *: *["']?([a-z0-9_-]+)["']? *$""", _FLAGS)
 
 
 class _Switch(NamedTuple):
-    """A CLI's `setting`, whether a skill has it, and whether typing its name then loads it."""
+    """How one CLI marks such a skill.
+
+    `is_set` tells whether a skill's tree has the `setting`, and `loads_by_name` whether typing the
+    skill's name then loads it.
+    """
 
     setting: str
-    is_set: Callable[[Objects, str], object]
-    has_name: Callable[[Objects, Input], bool]
-    drops_bom: bool = False
+    is_set: Callable[[Objects, str], bool]
+    loads_by_name: Callable[[Objects, Input], bool]
 
 
-def _is_own_name(objects: Objects, skill: Input) -> bool:
-    """Codex goes by the front matter's name, which has no dot."""
-    named = _NAME.search(_front(objects, skill.digest))
-    return named is not None and named[1] == skill.name
+def _claude_is_set(objects: Objects, tree: str) -> bool:
+    return bool(_MANUAL.search(_front_matter(objects, tree)))
+
+
+def _claude_loads_by_name(objects: Objects, skill: Input) -> bool:
+    return not _NOT_TYPED.search(_front_matter(objects, skill.digest))
+
+
+def _codex_is_set(objects: Objects, tree: str) -> bool:
+    return bool(_NOT_IMPLICIT.search(_text(objects, tree, "agents/openai.yaml")))
+
+
+def _codex_loads_by_name(objects: Objects, skill: Input) -> bool:
+    # Codex goes by the front matter's name, which may have no dot.
+    match = _NAME.search(_front_matter(objects, skill.digest))
+    return match is not None and match[1] == skill.name
 
 
 _SWITCHES = {
-    "claude": _Switch(
-        "disable-model-invocation",
-        lambda objects, skill: _MANUAL.search(_front(objects, skill)),
-        lambda objects, skill: not _NOT_TYPED.search(_front(objects, skill.digest)),
-    ),
-    "codex": _Switch(
-        "allow_implicit_invocation: false",
-        lambda objects, skill: _NOT_IMPLICIT.search(_text(objects, skill, "agents/openai.yaml")),
-        _is_own_name,
-        drops_bom=True,
-    ),
+    "claude": _Switch("disable-model-invocation", _claude_is_set, _claude_loads_by_name),
+    "codex": _Switch("allow_implicit_invocation: false", _codex_is_set, _codex_loads_by_name),
 }
 
 
-def is_manual(objects: Objects, kind: str, skill: str) -> bool:
-    return kind in _SWITCHES and bool(_SWITCHES[kind].is_set(objects, skill))
+def is_manual(objects: Objects, kind: str, tree: str) -> bool:
+    """Return whether this kind of agent keeps the skill in that tree from its model."""
+    return kind in _SWITCHES and _SWITCHES[kind].is_set(objects, tree)
 
 
 def with_invocations(objects: Objects, frozen: Frozen) -> Frozen:
-    """Marks each such skill with the way that a prompt will invoke it."""
-    if (switch := _SWITCHES.get(frozen.plan.agent.kind)) is None:
+    """Return the inputs, with each such skill marked with the way that a prompt will invoke it."""
+    switch = _SWITCHES.get(frozen.plan.agent.kind)
+    if switch is None:
         return frozen
-    marked = {
-        key: replace(skill, invoked="by-name" if switch.has_name(objects, skill) else "quoted")
-        for key, skill in frozen.inputs.items()
-        if key.startswith("skill:") and switch.is_set(objects, skill.digest)
-    }
-    return replace(frozen, inputs=frozen.inputs | marked)
+    inputs = dict(frozen.inputs)
+    for key, skill in frozen.inputs.items():
+        if key.startswith("skill:") and switch.is_set(objects, skill.digest):
+            by_name = switch.loads_by_name(objects, skill)
+            inputs[key] = replace(skill, invoked="by-name" if by_name else "quoted")
+    return replace(frozen, inputs=inputs)
 
 
 def about_offers(objects: Objects, frozen: Frozen) -> Iterator[str]:
-    """What to tell, before spending, of each skill that the model will not be offered."""
+    """Yield a warning for each skill that the model will not be offered."""
     agent = frozen.plan.agent
-    if (switch := _SWITCHES.get(agent.kind)) is None:
+    switch = _SWITCHES.get(agent.kind)
+    if switch is None:
         return
-    chosen = (name for name, arm in frozen.plan.arms.items() if not arm.force_load)
-    for skill in dict.fromkeys(skill for arm in chosen for skill in frozen.skills(arm)):
+    unforced = [name for name, arm in frozen.plan.arms.items() if not arm.force_load]
+    for skill in dict.fromkeys(skill for arm in unforced for skill in frozen.skills(arm)):
         if skill.invoked:
-            named = f"invoke it as {agent.traits.mention}{skill.name}"
+            how = "quote it"
+            if skill.invoked == "by-name":
+                how = f"invoke it as {agent.traits.mention}{skill.name}"
             yield (
                 f"skill {skill.name}: with {switch.setting} the model cannot choose it, so "
-                f"its arm's prompts {named if skill.invoked == 'by-name' else 'quote it'}"
+                f"its arm's prompts {how}"
             )
-        entry = lookup(objects, skill.digest, SKILL_FILE)
-        if switch.drops_bom and entry and objects.read(entry.digest)[:3] == "\ufeff".encode():
+        if agent.kind == "codex" and _starts_with_bom(objects, skill.digest):
             yield (
                 f"skill {skill.name}: Codex drops a {SKILL_FILE} that starts with a byte order "
                 "mark; save it as plain UTF-8"
             )
 
 
-def _front(objects: Objects, skill: str) -> str:
-    found = FRONT_MATTER.match(_text(objects, skill, SKILL_FILE))
-    return found[1] if found else ""
+def _starts_with_bom(objects: Objects, tree: str) -> bool:
+    entry = lookup(objects, tree, SKILL_FILE)
+    return entry is not None and objects.read(entry.digest).startswith(BOM_UTF8)
 
 
-def _text(objects: Objects, skill: str, path: str) -> str:
-    entry = lookup(objects, skill, path)
+def _front_matter(objects: Objects, tree: str) -> str:
+    match = FRONT_MATTER.match(_text(objects, tree, SKILL_FILE))
+    return match[1] if match else ""
+
+
+def _text(objects: Objects, tree: str, path: str) -> str:
+    entry = lookup(objects, tree, path)
     if entry is None or entry.kind != FILE:
         return ""
-    return as_text(objects.excerpt(entry.digest, limits.TEXT_BYTES)[0].encode(), path)
+    text, _ = objects.excerpt(entry.digest, limits.TEXT_BYTES)
+    return as_text(text.encode(), path)

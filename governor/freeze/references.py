@@ -3,12 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 from governor.decision.prompts import task_of
 from governor.formats.mentions import Mention, links, mentions, without_code
 from governor.model import limits
+from governor.model.cases import Case
 from governor.model.frozen import Frozen, Input
 from governor.model.skill_md import SKILL_FILE, SKILL_PARTS
 from governor.seal.store import Objects
@@ -22,99 +24,145 @@ _DATA = (".csv", ".tsv", ".xlsx", ".xls", ".pdf", ".docx", ".pptx", ".txt", ".lo
 _LISTED = 5
 
 
-def lacking(objects: Objects, frozen: Frozen, place: Callable[[str], Path]) -> Iterator[str]:
-    """One warning each. `place` gives where a path of the plan's lies on this machine."""
-    arms, homes = frozen.plan.arms, [place(".")]
-    for skill, arm in {s: name for name, own in arms.items() for s in own.skill_sources}.items():
-        path, given = place(skill.path), frozen.input("skill", skill.label)
-        homes.append(path if path.is_dir() else path.parent)
-        for note in _of_skill(objects, frozen, arm, given, homes[-1]):
-            yield f"skill {given.called(skill.label)}: {note}"
-    yield from _of_prompts(objects, frozen, homes)
-
-
-def _of_skill(
-    objects: Objects, frozen: Frozen, arm: str, skill: Input, home: Path
+def missing_references(
+    objects: Objects, frozen: Frozen, place: Callable[[str], Path]
 ) -> Iterator[str]:
-    """Follows SKILL.md, and the pages of the skill that it leads to. `home` is where it lies."""
-    starts = {frozen.start(case.id, arm) for case in frozen.plan.cases}
-    pages, absent = [SKILL_FILE], dict[str, str]()
-
-    def held(path: str) -> bool:
-        return not path.startswith(("/", "..")) and bool(lookup(objects, skill.digest, path))
-
-    for page in pages:
-        entry = lookup(objects, skill.digest, page)
-        text = objects.excerpt(entry.digest, limits.MIB)[0] if entry and entry.size else ""
-        linked = set(links(text))
-        for written in sorted(linked | {m.path for m in mentions(text) if "/" in m.path}):
-            path = _OWN_FOLDER.sub("", written)
-            places = [
-                os.path.normpath(os.path.join(at, path)) for at in (os.path.dirname(page), "")
-            ]
-            places = [place.removeprefix(f"../{skill.name}/") for place in places]
-            if found := next(filter(held, places), None):
-                pages += [found] if found.endswith(".md") and found not in pages else []
-                continue
-            if any(lookup(objects, start, path) for start in starts):
-                continue
-            is_file = Mention(path, "").is_file and not _PLACEHOLDER.search(path)
-            left_behind = not path.startswith("/") and any(
-                os.path.isfile(home / place) or (written in linked and os.path.isdir(home / place))
-                for place in places
-            )
-            _, own, inner = path.partition(f"skills/{skill.name}/")
-            own_link = written in linked and path.partition("/")[0] in ("..", *SKILL_PARTS)
-            if (
-                left_behind
-                or _PLUGIN_ROOT.match(path)
-                or (own and inner and held(inner))
-                or (
-                    is_file
-                    and (own_link or (page == SKILL_FILE and path.startswith("references/")))
-                )
-            ):
-                absent.setdefault(written, page)
-    for written, page in list(absent.items())[:_LISTED]:
-        yield f"{page} refers to {written}, which no trial will find there"
-    if len(absent) > _LISTED:
-        yield f"{len(absent) - _LISTED} more paths that it refers to reach no trial"
+    """Yield a warning for each such file. `place` gives where a plan's path is on this machine."""
+    homes = [place(".")]
+    arm_of = {skill: name for name, arm in frozen.plan.arms.items() for skill in arm.skill_sources}
+    for skill, arm in arm_of.items():
+        path = place(skill.path)
+        home = path if path.is_dir() else path.parent
+        homes.append(home)
+        frozen_skill = frozen.input("skill", skill.label)
+        starts = {frozen.start(case.id, arm) for case in frozen.plan.cases}
+        for note in _SkillPages(objects, frozen_skill, home, starts).notes():
+            yield f"skill {frozen_skill.called(skill.label)}: {note}"
+    prompts = _Prompts(objects, frozen, homes)
+    for case in frozen.plan.cases:
+        if not case.setup:  # A setup command may make any file.
+            yield from prompts.notes(case)
 
 
-def _of_prompts(objects: Objects, frozen: Frozen, homes: list[Path]) -> Iterator[str]:
-    """A case with a setup command is passed over, since that may make any file."""
-    plan = frozen.plan
+@dataclass(frozen=True)
+class _SkillPages:
+    """SKILL.md and the pages that it leads to. `home` is the skill's folder on this machine."""
 
-    @lru_cache(maxsize=limits.ARMS)
-    def paths(tree: str) -> str:
-        return "".join(f"/{shown(path)}\0" for path, _ in walk(objects, tree))
+    objects: Objects
+    skill: Input
+    home: Path
+    starts: set[str]
 
-    for case in plan.cases:
-        if case.setup:
-            continue
-        named = [m for m in mentions(without_code(task_of(objects, frozen, case))) if m.is_file]
-        made = {m.path for m in named if m.is_output} | set(case.outputs)
+    def notes(self) -> Iterator[str]:
+        missing = self._missing()
+        for written, page in list(missing.items())[:_LISTED]:
+            yield f"{page} refers to {written}, which no trial will find there"
+        if len(missing) > _LISTED:
+            yield f"{len(missing) - _LISTED} more paths that it refers to reach no trial"
+
+    def _missing(self) -> dict[str, str]:
+        """Map each missing path, as it is written, to the first page that names it."""
+        missing: dict[str, str] = {}
+        pages = [SKILL_FILE]
+        for page in pages:  # The list grows as pages are found.
+            text = self._text(page)
+            linked = set(links(text))
+            named = {mention.path for mention in mentions(text) if "/" in mention.path}
+            for written in sorted(linked | named):
+                path = _OWN_FOLDER.sub("", written)
+                found = next(filter(self._holds, self._readings(page, path)), None)
+                if found is None:
+                    if self._is_missing(page, path, is_link=written in linked):
+                        missing.setdefault(written, page)
+                elif found.endswith(".md") and found not in pages:
+                    pages.append(found)
+        return missing
+
+    def _is_missing(self, page: str, path: str, *, is_link: bool) -> bool:
+        """Return whether a path that the skill lacks is meant as a file that a trial will need."""
+        if any(lookup(self.objects, start, path) for start in self.starts):
+            return False
+        if self._was_left_behind(page, path, is_link=is_link) or _PLUGIN_ROOT.match(path):
+            return True
+        # The skill has the file, but a trial will not install the skill at that path.
+        after_install_path = path.partition(f"skills/{self.skill.name}/")[2]
+        if after_install_path and self._holds(after_install_path):
+            return True
+        if not Mention(path, "").is_file or _PLACEHOLDER.search(path):
+            return False
+        if is_link and path.partition("/")[0] in ("..", *SKILL_PARTS):
+            return True
+        return page == SKILL_FILE and path.startswith("references/")
+
+    def _was_left_behind(self, page: str, path: str, *, is_link: bool) -> bool:
+        """Return whether the path leads somewhere on this machine, though it was not frozen."""
+        if path.startswith("/"):
+            return False
+        places = [self.home / reading for reading in self._readings(page, path)]
+        return any(map(os.path.isfile, places)) or (is_link and any(map(os.path.isdir, places)))
+
+    def _readings(self, page: str, path: str) -> list[str]:
+        """Return the path as seen from the page's folder, and as seen from the skill's."""
+        readings = (os.path.join(os.path.dirname(page), path), path)
+        back_inside = f"../{self.skill.name}/"
+        return [os.path.normpath(each).removeprefix(back_inside) for each in readings]
+
+    def _holds(self, path: str) -> bool:
+        if path.startswith(("/", "..")):
+            return False
+        return lookup(self.objects, self.skill.digest, path) is not None
+
+    def _text(self, page: str) -> str:
+        entry = lookup(self.objects, self.skill.digest, page)
+        return self.objects.excerpt(entry.digest, limits.MIB)[0] if entry and entry.size else ""
+
+
+class _Prompts:
+    """The prompts of a plan. `homes` are the folders of the plan and its skills on this machine."""
+
+    def __init__(self, objects: Objects, frozen: Frozen, homes: list[Path]) -> None:
+        self._objects = objects
+        self._frozen = frozen
+        self._homes = homes
+        self._listing = lru_cache(maxsize=limits.ARMS)(self._list_paths)
+
+    def notes(self, case: Case) -> Iterator[str]:
+        prompt = without_code(task_of(self._objects, self._frozen, case))
+        named = [mention for mention in mentions(prompt) if mention.is_file]
+        passed_over = {mention.path for mention in named if mention.is_output} | set(case.outputs)
         for mention in named:
-            path, name = mention.path, os.path.basename(mention.path)
-            if path in made or _NO_FILE.search(path) or _PLACEHOLDER.search(path):
+            path = mention.path
+            if path in passed_over or _NO_FILE.search(path) or _PLACEHOLDER.search(path):
                 continue
-            starts = [frozen.start(case.id, arm) for arm in plan.arms]
-            if any(
-                (path[0] != "/" and lookup(objects, at, path)) or f"/{path}\0" in paths(at)
-                for at in starts
-            ):
+            if self._is_in_trial(case, path):
                 continue
-            given = (*case.files, *case.texts)
-            elsewhere = next((each for each in given if os.path.basename(each) == name), None)
-            unlisted = not path.startswith(("/", "~")) and any(
-                os.path.isfile(home / folder / path)
-                for home in homes
-                for folder in ("evals", "evals/files")
-            )
-            expected = mention.is_input and (
-                name.lower().endswith(_DATA) or ("/" in path and plan.agent.has_tools)
-            )
-            if elsewhere or unlisted or expected:
-                made.add(path)
-                where = f"; the trial has it as {elsewhere}" if elsewhere else ""
-                yield f'case "{case.id}": its prompt names {path}, which is not there{where}'
+            name = os.path.basename(path)
+            namesakes = [p for p in (*case.files, *case.texts) if os.path.basename(p) == name]
+            if namesakes or self._is_beside_evals(path) or self._is_expected(mention):
+                passed_over.add(path)
+                hint = f"; the trial has it as {namesakes[0]}" if namesakes else ""
+                yield f'case "{case.id}": its prompt names {path}, which is not there{hint}'
+
+    def _is_in_trial(self, case: Case, path: str) -> bool:
+        """Return whether any arm starts with this path, at its top or in some folder."""
+        for arm in self._frozen.plan.arms:
+            start = self._frozen.start(case.id, arm)
+            if not path.startswith("/") and lookup(self._objects, start, path):
+                return True
+            if f"/{path}\0" in self._listing(start):
+                return True
+        return False
+
+    def _is_beside_evals(self, path: str) -> bool:
+        if path.startswith(("/", "~")):
+            return False
+        folders = [home / inner for home in self._homes for inner in ("evals", "evals/files")]
+        return any(os.path.isfile(folder / path) for folder in folders)
+
+    def _is_expected(self, mention: Mention) -> bool:
+        is_data = mention.path.lower().endswith(_DATA)
+        is_project_file = "/" in mention.path and self._frozen.plan.agent.has_tools
+        return mention.is_input and (is_data or is_project_file)
+
+    def _list_paths(self, tree: str) -> str:
+        return "".join(f"/{shown(path)}\0" for path, _ in walk(self._objects, tree))

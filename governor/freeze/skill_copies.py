@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from governor.decision.prompts import task_of
 from governor.decision.starts import entry_of
@@ -14,60 +15,50 @@ from governor.seal.store import Objects
 from governor.seal.tree import Entry, lookup, read_node, shown, walk
 
 _PROSE = (b".md", b".mdc", b".mdx", b".markdown", b".txt", b".rst", b".bak", b".orig")
-_OWN_PARTS = (b"references/", b"scripts/")
+_SKILL_FILES = (b"references/", b"scripts/")
+
+
+class _Tested(NamedTuple):
+    """A skill under test, with its tree and the digest and text of its SKILL.md."""
+
+    name: str | None
+    tree: str
+    digest: str
+    text: str
 
 
 class SkillCopies:
     """The skills that some arm has and the baseline has not, and where else they turn up."""
 
     def __init__(self, objects: Objects, frozen: Frozen) -> None:
-        self._objects, self._frozen, plan = objects, frozen, frozen.plan
-        shared = frozen.skills(plan.decision.baseline)
-        self._shared_names = {skill.name for skill in shared}
-        bodies = {body_of(self._text(self._main(skill))) for skill in shared}
-        tested = {
-            skill: text
-            for arm in plan.treatments
-            for skill in frozen.skills(arm)
-            if body_of(text := self._text(self._main(skill))) not in bodies
-        }
-        self._tested = [(skill.name, self._main(skill).digest, t) for skill, t in tested.items()]
-        self._top_names = {shown(name) for s in tested for name in read_node(objects, s.digest)}
-        had = {entry.digest for skill in shared for _, entry in walk(objects, skill.digest)}
-        self._parts = {
-            entry.digest: f"{shown(path)} of the skill {skill.name}"
-            for skill in tested
-            for path, entry in walk(objects, skill.digest)
-            if entry.size and path.startswith(_OWN_PARTS) and entry.digest not in had
-        }
+        self._objects = objects
+        self._frozen = frozen
+        self._shared = frozen.skills(frozen.plan.decision.baseline)
+        self._tested = self._tested_skills()
 
     def in_workspace(self, tree: str) -> list[bytes]:
-        """What to leave out: copies of a skill or of its SKILL.md, and skill-creator's results."""
+        """Return what to leave out: copies of a skill or its SKILL.md, and skill-creator's results."""
         if not self._tested:
             return []
-        names = {name for name, _, _ in self._tested} - self._shared_names
-        bodies = {tuple(body_of(text).split()): text for _, _, text in self._tested}
+        names = {skill.name for skill in self._tested} - {skill.name for skill in self._shared}
         results = {f"{name}-workspace".encode() for name in names}
+        by_words = {_words(skill.text): skill.text for skill in self._tested}
         entries = list(walk(self._objects, tree))
         found = [path for path, _ in entries if path.rpartition(b"/")[2] in results]
         for path, entry in self._candidates(entries):
             parent, _, name = path.rpartition(b"/")
-            text, is_main = self._text(entry), name.upper() == SKILL_FILE.upper().encode()
-            copied = (own := bodies.get(tuple(body_of(text).split()))) and holds_skill(text, own)
-            if copied or (is_main and parse_skill(text, shown(parent)).name in names):
-                found.append(parent if is_main and self._is_home(tree, parent, names) else path)
-        return [p for p in found if not any(p.startswith(other + b"/") for other in found)]
-
-    def _is_home(self, tree: str, folder: bytes, names: set[str | None]) -> bool:
-        """Whether this folder is a skill's own, and not one of the task's with a stray SKILL.md."""
-        if not folder or (entry := lookup(self._objects, tree, folder)) is None:
-            return False
-        held = set(map(shown, read_node(self._objects, entry.digest)))
-        own = {*SKILL_PARTS, "evals", *self._top_names}
-        return held <= own or not {"skills", *names}.isdisjoint(shown(folder).split("/")[-2:])
+            text = self._text(entry)
+            original = by_words.get(_words(text))
+            is_copy = original is not None and holds_skill(text, original)
+            is_skill_file = name.upper() == SKILL_FILE.upper().encode()
+            if is_copy or (is_skill_file and parse_skill(text, shown(parent)).name in names):
+                is_whole_skill = is_skill_file and self._is_skill_folder(tree, parent, names)
+                found.append(parent if is_whole_skill else path)
+        folders = tuple(path + b"/" for path in found)
+        return [path for path in found if not path.startswith(folders)]
 
     def refuse(self) -> Iterator[str]:
-        """Raises if a case hands the baseline a skill. Yields warnings of what may be harmless."""
+        """Raise InputError if a case hands the baseline a skill, and yield warnings of the like."""
         frozen = self._frozen
         if not self._tested:
             return
@@ -75,62 +66,112 @@ class SkillCopies:
             task = task_of(self._objects, frozen, case)
             for place, text in [("its prompt", task), *case.texts.items()]:
                 self._refuse_text(f'case "{case.id}": {place}', text, "take it out of the case")
-        for key, given in frozen.inputs.items():
+        skill_files = self._files_of_tested()
+        for key, each in frozen.inputs.items():
             role, _, source = key.partition(":")
             if role in ("case-file", "workspace"):
-                yield from self._of_input(role, source, given)
+                yield from self._check_input(role, source, each, skill_files)
         for source in frozen.plan.arms[frozen.plan.decision.baseline].files.values():
-            given = frozen.input("file", source)
-            text = "" if given.tree else self._text(entry_of(given))
-            for name in (name for name, _, skill in self._tested if holds_skill(text, skill)):
+            file = frozen.input("file", source)
+            text = "" if file.tree else self._text(entry_of(file))
+            for name in self._skills_in(text):
                 yield f"the baseline gets the text of the skill {name}, as its own file {source}"
 
-    def _of_input(self, role: str, source: str, given: Input) -> Iterator[str]:
-        mend = "list it under exclude" if role == "workspace" else "take it out of the case's files"
-        if given.tree:
-            entries = list(walk(self._objects, given.digest))
-            files = [(f"{source}/{shown(p)}", e) for p, e in entries if e.digest in self._parts]
-            prose = [(f"{source}/{shown(p)}", e) for p, e in self._candidates(entries)]
+    def _tested_skills(self) -> list[_Tested]:
+        frozen = self._frozen
+        shared_bodies = {body_of(self._text(self._skill_file(skill))) for skill in self._shared}
+        skills = [skill for arm in frozen.plan.treatments for skill in frozen.skills(arm)]
+        tested = []
+        for skill in dict.fromkeys(skills):
+            entry = self._skill_file(skill)
+            text = self._text(entry)
+            if body_of(text) not in shared_bodies:
+                tested.append(_Tested(skill.name, skill.digest, entry.digest, text))
+        return tested
+
+    def _files_of_tested(self) -> dict[str, str]:
+        """Map the digest of each reference and script that the baseline lacks to its description."""
+        objects = self._objects
+        shared = {entry.digest for each in self._shared for _, entry in walk(objects, each.digest)}
+        files = {}
+        for skill in self._tested:
+            for path, entry in walk(objects, skill.tree):
+                if entry.size and path.startswith(_SKILL_FILES) and entry.digest not in shared:
+                    files[entry.digest] = f"{shown(path)} of the skill {skill.name}"
+        return files
+
+    def _is_skill_folder(self, tree: str, folder: bytes, names: set[str | None]) -> bool:
+        """Return whether a folder is a skill's own, and not the task's with a stray SKILL.md."""
+        entry = lookup(self._objects, tree, folder) if folder else None
+        if entry is None:
+            return False
+        if not {"skills", *names}.isdisjoint(shown(folder).split("/")[-2:]):
+            return True
+        usual = {*SKILL_PARTS, "evals"}
+        for skill in self._tested:
+            usual.update(map(shown, read_node(self._objects, skill.tree)))
+        return usual.issuperset(map(shown, read_node(self._objects, entry.digest)))
+
+    def _check_input(
+        self, role: str, source: str, frozen: Input, skill_files: dict[str, str]
+    ) -> Iterator[str]:
+        fix = "list it under exclude" if role == "workspace" else "take it out of the case's files"
+        if frozen.tree:
+            entries = list(walk(self._objects, frozen.digest))
+            texts = [(f"{source}/{shown(p)}", e) for p, e in self._candidates(entries)]
+            files = [(f"{source}/{shown(p)}", e) for p, e in entries if e.digest in skill_files]
         else:
-            files = prose = [(source, entry_of(given))]
-        for path, entry in prose:
-            self._refuse_text(path, self._text(entry), mend)
-        homes = [
+            texts = files = [(source, entry_of(frozen))]
+        for path, entry in texts:
+            self._refuse_text(path, self._text(entry), fix)
+        for path, entry in files:
+            original = skill_files.get(entry.digest)
+            if original is None:
+                continue
+            if role == "case-file" and self._lies_in_a_skill(path):
+                raise InputError(f"the baseline would get {original}, as {path}; {fix}")
+            yield f"the baseline gets {path}, which is the same as {original}"
+
+    def _lies_in_a_skill(self, path: str) -> bool:
+        """Return whether a path of the plan's is among some skill's references or scripts."""
+        folders = tuple(
             os.path.normpath(os.path.join(skill.path, os.fsdecode(part))) + "/"
             for arm in self._frozen.plan.arms.values()
             for skill in arm.skill_sources
-            for part in _OWN_PARTS
-        ]
-        for path, entry in files:
-            if part := self._parts.get(entry.digest):
-                if role == "case-file" and os.path.normpath(path).startswith(tuple(homes)):
-                    raise InputError(f"the baseline would get {part}, as {path}; {mend}")
-                yield f"the baseline gets {path}, which is the same as {part}"
+            for part in _SKILL_FILES
+        )
+        return os.path.normpath(path).startswith(folders)
 
-    def _refuse_text(self, where: str, text: str, mend: str) -> None:
-        for name, _, skill in self._tested:
-            if holds_skill(text, skill):
-                raise InputError(
-                    f"{where} holds the skill {name}, so the baseline would get it too; {mend}"
-                )
+    def _refuse_text(self, where: str, text: str, fix: str) -> None:
+        names = self._skills_in(text)
+        if names:
+            raise InputError(
+                f"{where} holds the skill {names[0]}, so the baseline would get it too; {fix}"
+            )
+
+    def _skills_in(self, text: str) -> list[str | None]:
+        return [skill.name for skill in self._tested if holds_skill(text, skill.text)]
 
     def _candidates(self, entries: list[tuple[bytes, Entry]]) -> Iterator[tuple[bytes, Entry]]:
-        """Files of prose, and exact copies under any other name."""
-        digests = {digest for _, digest, _ in self._tested}
+        """Yield the files of prose, and exact copies of a SKILL.md under any other name."""
+        digests = {skill.digest for skill in self._tested}
         for path, entry in entries:
+            if not entry.size:
+                continue
             name = path.rpartition(b"/")[2].lower()
-            prose = name.endswith(_PROSE) or (b"." not in name[1:] and entry.size < limits.MIB)
-            if entry.size and (prose or entry.digest in digests):
+            may_be_prose = name.rfind(b".") <= 0 and entry.size < limits.MIB
+            if may_be_prose or name.endswith(_PROSE) or entry.digest in digests:
                 yield path, entry
 
-    def _main(self, skill: Input) -> Entry:
+    def _skill_file(self, skill: Input) -> Entry:
         entry = lookup(self._objects, skill.digest, SKILL_FILE)
         assert entry is not None
         return entry
 
     def _text(self, entry: Entry) -> str:
-        return (
-            self._objects.excerpt(entry.digest, limits.MIB)[0]
-            .removeprefix("\ufeff")
-            .replace("\r\n", "\n")
-        )
+        text, _ = self._objects.excerpt(entry.digest, limits.MIB)
+        return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _words(skill_text: str) -> tuple[str, ...]:
+    return tuple(body_of(skill_text).split())

@@ -1,6 +1,6 @@
 """Builds the starting tree of each case in each arm, within the limits of a tree."""
 
-from collections.abc import Mapping
+import os
 
 from msgspec.structs import replace
 
@@ -10,48 +10,49 @@ from governor.model.errors import EvidenceError, InputError
 from governor.model.frozen import Frozen
 from governor.seal.batch import Batch
 from governor.seal.capture import require_depth
-from governor.seal.tree import (
-    EMPTY,
-    LINK,
-    Entry,
-    Survey,
-    lookup,
-    shown,
-)
+from governor.seal.tree import EMPTY, LINK, Survey, lookup, shown
 
 
 def with_starts(batch: Batch, frozen: Frozen, survey: Survey) -> Frozen:
-    """With the starting trees, which depend on where the plan's agent looks for skills."""
-    plan, built, starts = frozen.plan, {}, {}
-    for name in plan.arms:
-        for case in plan.cases:
-            recipe = recipe_of(batch, frozen, case, name)
+    """Return the inputs with their starting trees, which depend on where the agent finds skills."""
+    built = {}
+    starts = {}
+    for arm in frozen.plan.arms:
+        for case in frozen.plan.cases:
+            recipe = recipe_of(batch, frozen, case, arm)
             if recipe not in built:
-                edits = dict(recipe.edits)
-                for path in edits:
+                for path, _ in recipe.edits:
                     require_depth(path)
-                _refuse_links_above(batch, recipe.root, edits)
+                    _refuse_links_above(batch, recipe.root, path)
                 try:
                     built[recipe] = recipe.build(batch)
                     survey.measure(built[recipe])
                 except EvidenceError as error:
                     if error.kind != "limit":
                         raise
-                    raise InputError(
-                        f'case "{case.id}" with the files of arm "{name}" is over the limit of '
-                        f"{limits.TREE_ENTRIES:,} files, {limits.TREE_BYTES:,} bytes or "
-                        f"{limits.TREE_DEPTH} folders deep"
-                    ) from None
-            starts[f"{case.id}/{name}"] = built[recipe]
+                    raise _over_limit(case.id, arm) from None
+            starts[f"{case.id}/{arm}"] = built[recipe]
     return replace(frozen, starts=starts)
 
 
-def _refuse_links_above(batch: Batch, root: str, edits: Mapping[bytes, Entry]) -> None:
-    """Putting a folder in a link's place would take the link's files from that arm alone."""
-    for path in edits if root != EMPTY else ():
-        while path := path.rpartition(b"/")[0]:
-            if (found := lookup(batch, root, path)) and found.kind == LINK:
-                raise InputError(
-                    f"{shown(path)} is a link in the workspace, so nothing can be installed under "
-                    "it; list it under the workspace's exclude"
-                )
+def _refuse_links_above(batch: Batch, root: str, path: bytes) -> None:
+    """Refuse a path below a link: a folder in its place would hide its files from one arm alone."""
+    if root == EMPTY:
+        return
+    parent = os.path.dirname(path)
+    while parent.strip(b"/"):
+        entry = lookup(batch, root, parent)
+        if entry and entry.kind == LINK:
+            raise InputError(
+                f"{shown(parent)} is a link in the workspace, so nothing can be installed under "
+                "it; list it under the workspace's exclude"
+            )
+        parent = os.path.dirname(parent)
+
+
+def _over_limit(case: str, arm: str) -> InputError:
+    return InputError(
+        f'case "{case}" with the files of arm "{arm}" is over the limit of '
+        f"{limits.TREE_ENTRIES:,} files, {limits.TREE_BYTES:,} bytes or "
+        f"{limits.TREE_DEPTH} folders deep"
+    )

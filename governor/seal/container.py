@@ -25,15 +25,17 @@ class Reader(ABC):
     size: int
 
     @abstractmethod
-    def read(self, offset: int, size: int) -> bytes: ...
+    def read(self, offset: int, size: int) -> bytes:
+        """Return up to `size` bytes from that offset."""
 
     def chunks(self, offset: int, size: int) -> Iterator[bytes]:
+        """Yield the same bytes in pieces."""
         for at in range(offset, offset + size, CHUNK):
             yield self.read(at, min(CHUNK, offset + size - at))
 
 
 class FileReader(Reader):
-    """Stays open for as long as anyone holds it."""
+    """A file on disk, which stays open for as long as anyone holds it."""
 
     def __init__(self, path: str | Path) -> None:
         self._descriptor, self.size = open_descriptor(path)
@@ -44,15 +46,17 @@ class FileReader(Reader):
 
 
 class Container(ABC):
+    """A folder of evidence."""
+
     path: Path
 
     @abstractmethod
     def below(self, folder: str) -> "Container":
-        """One of its folders. An absent one is empty."""
+        """Return one of its folders. An absent one is empty."""
 
     @abstractmethod
     def listing(self) -> list[str]:
-        """Every name at its top, in any order."""
+        """Return every name at its top, in any order."""
 
     @abstractmethod
     def exists(self, path: str) -> bool: ...
@@ -64,19 +68,24 @@ class Container(ABC):
     def open(self, path: str) -> Reader: ...
 
     def read(self, path: str, limit: int) -> bytes:
-        if (file := self.open(path)).size > limit:
+        """Return a whole file, unless it is over the limit."""
+        file = self.open(path)
+        if file.size > limit:
             raise OSError(0, f"larger than the limit of {limit:,} bytes", path)
         return file.read(0, file.size)
 
     def names(self) -> list[str]:
+        """Return the names at its top in order, without dot files and litter."""
         return visible(self.listing())
 
     def beside(self) -> list[str]:
-        """The files that travel with the evidence, but lie outside its folder."""
+        """Return the files that travel with the evidence, but lie outside its folder."""
         return []
 
 
 class Folder(Container):
+    """A folder on disk."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._prefix = f"{path}/"
@@ -103,7 +112,7 @@ class Folder(Container):
         return read_regular(self._place(path), limit)
 
     def _place(self, path: str) -> str | Path:
-        """Opening refuses a link in the last step, so a bare name needs no look beforehand."""
+        # Opening refuses a link in the last step, so a bare name needs no look beforehand.
         return inside(self.path, path) if "/" in path else self._prefix + path
 
 
@@ -127,7 +136,7 @@ def _kinds_in(files: Container, folder: str) -> Iterator[str]:
 
 
 def is_zip(path: Path) -> bool:
-    """By its name, or by its first bytes where a download lost the name."""
+    """Return whether a file is a zip: by its name, or by its first bytes where a download lost the name."""
     if not os.path.isfile(path):
         return False
     try:
@@ -137,7 +146,7 @@ def is_zip(path: Path) -> bool:
 
 
 def open_container(path: Path) -> Container:
-    """Raises EvidenceError for a zip that is damaged, ambiguous or past a limit."""
+    """Open a folder or a zip. One that is damaged, ambiguous or too large raises EvidenceError."""
     if not is_zip(path):
         return Folder(path)
     from governor.seal.archive import open_archive  # A folder need not load `zipfile`.

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from governor.model import limits
 from governor.model.errors import EvidenceError, InputError
-from governor.seal.batch import Batch
 from governor.seal.digests import PREFIX, digest_of
 from governor.seal.memory import Writable
 from governor.seal.store import Objects
@@ -25,11 +24,13 @@ KIND_NAMES = {
 _MAGIC = b"governor-tree/1\n"
 _ENTRY = struct.Struct(">BHQHH")
 EMPTY = digest_of(_MAGIC)
-_CACHED_NODES, _CACHED_WIDTH = 8192, 64  # bounds the memory that decoded nodes take
+# These two bound the memory that decoded nodes take.
+_CACHED_NODES = 8192
+_CACHED_WIDTH = 64
 
 
 class Entry(NamedTuple):
-    """A file or folder has a digest, a link has a target, and only a file has a size."""
+    """One name in a folder. A file or folder has a digest, a link a target, and a file a size."""
 
     kind: str
     mode: int
@@ -42,15 +43,17 @@ Node = dict[bytes, Entry]
 
 
 def folder(digest: str, mode: int = 0o755) -> Entry:
+    """Return the entry of a folder."""
     return Entry(FOLDER, mode, 0, digest)
 
 
 def shown(path: bytes) -> str:
-    """A path as text, with any byte that is not UTF-8 spelled out."""
+    """Return a path as text, with any byte that is not UTF-8 spelled out."""
     return path.decode(errors="backslashreplace")
 
 
 def encode_node(node: Node) -> bytes:
+    """Return the bytes that stand for a folder."""
     parts = [_MAGIC]
     for name, (kind, mode, size, digest, target) in sorted(node.items()):
         ref = bytes.fromhex(digest[len(PREFIX) :]) if digest else target
@@ -59,50 +62,62 @@ def encode_node(node: Node) -> bytes:
 
 
 def decode_node(data: bytes) -> Node:
-    """Accepts only what `encode_node` can write, so each directory has one encoding."""
+    """Read a node. Only what `encode_node` can write is accepted, so a folder has one encoding."""
     if not data.startswith(_MAGIC):
         raise ValueError("not a tree node")
     node: Node = {}
-    at, last = len(_MAGIC), b""
+    at = len(_MAGIC)
+    previous = b""
     while at < len(data):
-        if at + _ENTRY.size > len(data):
+        name_at = at + _ENTRY.size
+        if name_at > len(data):
             raise ValueError("cut short")
         code, mode, size, name_size, ref_size = _ENTRY.unpack_from(data, at)
-        start = at + _ENTRY.size
-        at = start + name_size + ref_size
-        kind, name, ref = chr(code), data[start : start + name_size], data[start + name_size : at]
-        if name <= last or name in (b".", b"..") or b"/" in name or b"\0" in name:
+        kind = chr(code)
+        ref_at = name_at + name_size
+        at = ref_at + ref_size
+        name = data[name_at:ref_at]
+        ref = data[ref_at:at]
+        if name <= previous or name in (b".", b"..") or b"/" in name or b"\0" in name:
             raise ValueError(f"the name {shown(name)!r} is unsafe or out of order")
         if at > len(data) or mode > 0o7777 or (size and kind != FILE):
             raise ValueError(f"bad entry {shown(name)!r}")
         if kind in (FILE, FOLDER) and ref_size == 32:
             node[name] = Entry(kind, mode, size, PREFIX + ref.hex())
-        elif (kind == LINK and ref and b"\0" not in ref) or (
-            kind in (FIFO, SOCKET, DEVICE) and not ref
-        ):
+        elif kind == LINK and ref and b"\0" not in ref:
             node[name] = Entry(kind, mode, target=ref)
+        elif kind in (FIFO, SOCKET, DEVICE) and not ref:
+            node[name] = Entry(kind, mode)
         else:
             raise ValueError(f"bad entry {shown(name)!r}")
-        last = name
+        previous = name
     return node
 
 
 def read_node(objects: Objects, digest: str) -> Node:
-    """The caller's own copy."""
-    if (node := objects.nodes.get(digest)) is None or digest not in objects:
+    """Return a folder's entries in order, as a dict that the caller may change."""
+    node = objects.nodes.get(digest)
+    if node is None or digest not in objects:
         try:
             node = decode_node(objects.read(digest))
         except ValueError as error:
             raise EvidenceError("malformed", f"store: tree {digest}: {error}") from None
-        if len(objects.nodes) >= _CACHED_NODES:
-            objects.nodes.clear()
-        if len(node) <= _CACHED_WIDTH:
-            objects.nodes[digest] = node
+        cache_node(objects, digest, node)
     return dict(node)
 
 
+def cache_node(objects: Objects, digest: str, node: Node) -> None:
+    """Keep a node for `read_node`. It must be valid, in order, and never changed again."""
+    if len(objects.nodes) >= _CACHED_NODES:
+        objects.nodes.clear()
+    if len(node) <= _CACHED_WIDTH:
+        objects.nodes[digest] = node
+
+
 def put_node(batch: Writable, node: Node) -> str:
-    if len(data := encode_node(node)) > limits.TEXT_BYTES:
+    """Store a node, and return its digest."""
+    data = encode_node(node)
+    if len(data) > limits.TEXT_BYTES:
         raise InputError(
             f"a folder's list of {len(node):,} names is over the limit of {limits.TEXT_BYTES:,} bytes"
         )
@@ -110,32 +125,41 @@ def put_node(batch: Writable, node: Node) -> str:
 
 
 def walk(objects: Objects, tree: str, prefix: bytes = b"") -> Iterator[tuple[bytes, Entry]]:
-    """Every path with its entry, each folder before what it holds."""
-    _require_depth(prefix)
-    for name, entry in read_node(objects, tree).items():
-        yield prefix + name, entry
-        if entry.kind == FOLDER:
-            yield from walk(objects, entry.digest, prefix + name + b"/")
+    """Yield every path with its entry, each folder before what it holds."""
+    open_folders = [(prefix, iter(read_node(objects, tree).items()))]
+    while open_folders:
+        prefix, entries = open_folders[-1]
+        for name, entry in entries:
+            path = prefix + name
+            yield path, entry
+            if entry.kind == FOLDER:
+                _require_depth(path + b"/")
+                open_folders.append((path + b"/", iter(read_node(objects, entry.digest).items())))
+                break
+        else:
+            open_folders.pop()
 
 
 def changes(
     objects: Objects, before: str | None, after: str | None, prefix: bytes = b""
 ) -> Iterator[tuple[bytes, Entry | None, Entry | None]]:
-    """Each path whose own entry differs. Equal subtrees are not read."""
+    """Yield each path whose own entry differs, with both entries. Equal subtrees are not read."""
     if before == after:
         return
     _require_depth(prefix)
-    old, new = (read_node(objects, tree) if tree else {} for tree in (before, after))
-    for name in sorted(old.keys() | new.keys()):
-        was, now = old.get(name), new.get(name)
-        below = [entry.digest if entry and entry.kind == FOLDER else None for entry in (was, now)]
-        if was != now and not (was and now and all(below) and was.mode == now.mode):
-            yield prefix + name, was, now
-        yield from changes(objects, below[0], below[1], prefix + name + b"/")
+    old_node = read_node(objects, before) if before else {}
+    new_node = read_node(objects, after) if after else {}
+    for name in sorted(old_node.keys() | new_node.keys()):
+        old = old_node.get(name)
+        new = new_node.get(name)
+        is_same_folder = old and new and old.kind == new.kind == FOLDER and old.mode == new.mode
+        if old != new and not is_same_folder:
+            yield prefix + name, old, new
+        yield from changes(objects, _subtree(old), _subtree(new), prefix + name + b"/")
 
 
 def lookup(objects: Objects, tree: str, path: str | bytes) -> Entry | None:
-    """Links on the way are not followed."""
+    """Return the entry at a path, or None. Links on the way are not followed."""
     entry: Entry | None = folder(tree)
     for name in _parts(path):
         if entry is None or entry.kind != FOLDER:
@@ -145,7 +169,7 @@ def lookup(objects: Objects, tree: str, path: str | bytes) -> Entry | None:
 
 
 def graft(batch: Writable, tree: str, edits: Mapping[bytes, Entry | None]) -> str:
-    """The tree with an entry put at each path, or with None removed from it."""
+    """Return the tree with an entry put at each path. An entry of None removes the path."""
     node = {} if tree == EMPTY else read_node(batch, tree)
     deeper: dict[bytes, dict[bytes, Entry | None]] = {}
     for path, entry in edits.items():
@@ -166,8 +190,8 @@ def graft(batch: Writable, tree: str, edits: Mapping[bytes, Entry | None]) -> st
     return put_node(batch, node)
 
 
-def overlay(batch: Batch, tree: str, top: str) -> str:
-    """Both trees in one. Folders merge, and otherwise the top one wins."""
+def overlay(batch: Writable, tree: str, top: str) -> str:
+    """Return both trees in one. Folders merge, and otherwise the top one wins."""
     node = read_node(batch, tree)
     for name, entry in read_node(batch, top).items():
         under = node.get(name)
@@ -178,6 +202,8 @@ def overlay(batch: Batch, tree: str, top: str) -> str:
 
 
 class Extent(NamedTuple):
+    """How large a tree is once it is expanded."""
+
     entries: int
     files: int
     size: int
@@ -197,29 +223,34 @@ class Survey:
         self._faults: dict[str, EvidenceError] = {}
 
     def measure(self, tree: str, level: int = 0) -> Extent:
+        """Return a tree's extent, or raise EvidenceError if it is over a limit."""
         if level > limits.TREE_DEPTH:
             raise _too_deep()
-        if (known := self.nodes.get(tree)) is not None:
-            return known
-        if (fault := self._faults.get(tree)) is not None:
-            raise fault.with_traceback(None)
+        if tree in self.nodes:
+            return self.nodes[tree]
+        if tree in self._faults:
+            raise self._faults[tree].with_traceback(None)
         try:
-            return self.note(tree, read_node(self._objects, tree), level)
+            return self.measure_node(tree, read_node(self._objects, tree), level)
         except EvidenceError as problem:
             self._faults[tree] = EvidenceError(problem.kind, problem.message)
             raise
 
-    def note(self, tree: str, node: Node, level: int = 0) -> Extent:
-        """Measures a tree whose top node is at hand."""
-        entries, files, size, depth = len(node), 0, 0, 0
+    def measure_node(self, tree: str, node: Node, level: int = 0) -> Extent:
+        """Measure a tree whose top node is at hand."""
+        entries = len(node)
+        files = size = depth = 0
         for entry in node.values():
             if entry.kind == FILE:
                 self.blobs.add((entry.digest, entry.size))
-                files, size = files + 1, size + entry.size
+                files += 1
+                size += entry.size
             elif entry.kind == FOLDER:
                 below = self.measure(entry.digest, level + 1)
-                entries, depth = entries + below.entries, max(depth, below.depth + 1)
-                files, size = files + below.files, size + below.size
+                entries += below.entries
+                files += below.files
+                size += below.size
+                depth = max(depth, below.depth + 1)
         if depth > limits.TREE_DEPTH:
             raise _too_deep()
         if entries > limits.TREE_ENTRIES or size > limits.TREE_BYTES:
@@ -230,6 +261,10 @@ class Survey:
             )
         self.nodes[tree] = Extent(entries, files, size, depth)
         return self.nodes[tree]
+
+
+def _subtree(entry: Entry | None) -> str | None:
+    return entry.digest if entry and entry.kind == FOLDER else None
 
 
 def _parts(path: str | bytes) -> list[bytes]:
