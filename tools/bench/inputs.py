@@ -20,14 +20,14 @@ command = ["./{name}.sh"]
 [arms.skill]
 skills = ["notes"]
 [decision]
-stop_early = false
+{decision}
 [budget]
 max_calls = 100_000
 """
 
 
 def make_tree(tree: Path, wheel: Path) -> None:
-    """Django unpacked, and this Python's standard library without its test keys."""
+    """Unpack Django, and copy this Python's standard library without its test keys."""
     library = Path(sysconfig.get_path("stdlib"))
     left_out = shutil.ignore_patterns("site-packages", "dist-packages", "__pycache__")
     shutil.copytree(library, tree / "stdlib", symlinks=True, ignore=left_out)
@@ -39,14 +39,15 @@ def make_tree(tree: Path, wheel: Path) -> None:
 
 
 def extent(folder: Path) -> tuple[int, int]:
-    """The number of files, and their bytes."""
+    """Return the number of files, and their bytes."""
     sizes = [path.lstat().st_size for path in folder.rglob("*") if path.is_file()]
     return len(sizes), sum(sizes)
 
 
 def write_peer_key(file: Path) -> None:
-    """P-256, which both in-toto and model-signing take."""
-    key, plain = ec.generate_private_key(ec.SECP256R1()), serialization.NoEncryption()
+    """Write a P-256 key, which both in-toto and model-signing take."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    plain = serialization.NoEncryption()
     file.write_bytes(
         key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, plain)
     )
@@ -61,8 +62,9 @@ def write_plan(
     repeats: int = 1,
     workspace: str | None = None,
     check: str = 'contains = "all-clear"',
+    decision: str = "stop_early = false",
 ) -> None:
-    """NAME.toml, with two arms and a shell script for an agent."""
+    """Write NAME.toml, with two arms and a shell script for an agent."""
     (folder / "notes").mkdir(exist_ok=True)
     (folder / "notes/SKILL.md").write_text(_SKILL)
     (folder / f"{name}.sh").write_text(f"#!/bin/sh\n{_USAGE}{script}\necho all-clear\n")
@@ -72,4 +74,5 @@ def write_plan(
         f'[[cases]]\nid = "c{number}"\nprompt = "Task {number}."\n{place}checks = [{{ {check} }}]\n'
         for number in range(cases)
     )
-    (folder / f"{name}.toml").write_text(_PLAN.format(name=name, repeats=repeats) + "".join(tables))
+    top = _PLAN.format(name=name, repeats=repeats, decision=decision)
+    (folder / f"{name}.toml").write_text(top + "".join(tables))

@@ -47,14 +47,10 @@ class Figure:
     def verdict(self) -> str:
         if self.at_most is None:
             return ""
-        met = (
-            "not measured"
-            if self.value is None
-            else "met"
-            if self.value <= self.at_most
-            else "MISSED"
-        )
-        return f"{met}: at most {self.at_most:g} {self.unit}"
+        target = f"at most {self.at_most:g} {self.unit}"
+        if self.value is None:
+            return f"not measured: {target}"
+        return f"met: {target}" if self.value <= self.at_most else f"MISSED: {target}"
 
 
 @dataclass(frozen=True)
@@ -66,6 +62,7 @@ class Bench:
     repeats: int
 
     def run(self, line: str) -> Sample:
+        """Run a shell command, and measure it."""
         env = {"PATH": self.path, "HOME": str(self.folder), "LANG": "C.UTF-8"}
         env |= {"TMPDIR": str(self.folder / "tmp"), "RESTIC_PASSWORD": "bench"}
         with tempfile.TemporaryFile() as errors:
@@ -89,7 +86,7 @@ class Bench:
         return Sample(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e6)
 
     def race(self, commands: Mapping[str, Command], repeats: int = 0) -> dict[str, list[Sample]]:
-        """The commands take turns, so that a change in load falls on all alike.
+        """Run the commands in rotation, so that a change in load falls on all alike.
 
         One whose program is absent gets no samples. What one wrote is flushed before the next starts.
         """
@@ -104,17 +101,25 @@ class Bench:
 
 
 def median(samples: list[Sample], per: int = 1) -> float | None:
+    """Return the median time in seconds, divided by `per`."""
     return statistics.median(sample.seconds for sample in samples) / per if samples else None
 
 
+def median_cpu(samples: list[Sample]) -> float:
+    """Return the median CPU time, in seconds."""
+    return statistics.median(sample.cpu for sample in samples)
+
+
 def timed(what: str, samples: list[Sample], per: int = 1) -> Figure:
+    """Return the median time as a figure, divided by `per`."""
     if not samples:
         return Figure(what, None, "s", note="not installed")
     seconds = [sample.seconds / per for sample in samples]
-    cpu = statistics.median(sample.cpu for sample in samples) / per
+    cpu = median_cpu(samples) / per
     spread = f"{min(seconds):.3f} to {max(seconds):.3f}" if len(samples) > 1 else "once"
     return Figure(what, median(samples, per), "s", note=f"{spread}; CPU {cpu:.3f}")
 
 
 def ratio(what: str, ours: float | None, theirs: float | None, at_most: float | None) -> Figure:
+    """Return one measure divided by the other, as a figure."""
     return Figure(what, ours / theirs if ours and theirs else None, "×", at_most)

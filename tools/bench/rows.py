@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tools.bench.inputs import extent, write_peer_key, write_plan
-from tools.bench.measure import Bench, Command, Figure, median, ratio, timed
-from tools.bench.skill_set import folder
+from tools.bench.measure import Bench, Command, Figure, median, median_cpu, ratio, timed
+from tools.bench.skill_set import folder, large_set
 
 _B3SUM = "find {} -type f -print0 | xargs -0 b3sum"
 _EDITED = "django/db/models/query.py"
@@ -47,13 +47,14 @@ def _fresh(name: str) -> str:
 
 
 def _trials(name: str, jobs: int = 1) -> Command:
-    """An agent that fails is quick, and is no error to `run`. Here it is one."""
+    """Return a fresh run of the plan, which fails if any trial does: a failed one is too quick."""
     run = f"governor run -e {name} --allow-live --jobs {jobs} --json >ran.json"
     checks = (f"grep -q '\"{count}\": 0,' ran.json" for count in ("failed", "lost"))
     return Command("; ".join([run, *checks]), _fresh(name))
 
 
 def prepare(bench: Bench) -> Iterator[Figure]:
+    """Time the freezing of the tree beside other tools that store or sign it."""
     write_plan(bench.folder, "sealed", _EDIT, repeats=5, workspace="tree")
     write_peer_key(bench.folder / "peer.pem")
     (bench.folder / "bare.py").write_text(_ZIP_LOOP)
@@ -84,6 +85,7 @@ def prepare(bench: Bench) -> Iterator[Figure]:
 
 
 def verify(bench: Bench) -> Iterator[Figure]:
+    """Time the verifying of the frozen tree beside hashing it."""
     write_plan(bench.folder, "sealed", _EDIT, repeats=5, workspace="tree")
     bench.run(_fresh("sealed"))
     samples = bench.race(
@@ -99,14 +101,16 @@ def verify(bench: Bench) -> Iterator[Figure]:
 
 
 def _decided(bench: Bench, trials: int) -> str:
-    """An experiment in which each trial has an answer of its own, and so a pack of its own."""
-    name, script = f"own{trials}", 'echo "$GOVERNOR_SEED"; [ "$((GOVERNOR_SEED % 3))" = 0 ] && exit'
+    """Make an experiment in which each trial has its own answer and pack, and return its name."""
+    name = f"own{trials}"
+    script = 'echo "$GOVERNOR_SEED"; [ "$((GOVERNOR_SEED % 3))" = 0 ] && exit'
     write_plan(bench.folder, name, script, cases=trials // 10, repeats=5)
     bench.run(f"{_fresh(name)}; {_trials(name, jobs=4).line}; governor decide -e {name}")
     return name
 
 
 def verify_speed(bench: Bench) -> Iterator[Figure]:
+    """Time the verifying of a long ledger beside checking its signatures alone."""
     name = _decided(bench, 2_000)
     (bench.folder / "signatures.py").write_text(_SIGNATURE_LOOP)
     samples = bench.race(
@@ -122,6 +126,7 @@ def verify_speed(bench: Bench) -> Iterator[Figure]:
 
 
 def verify_memory(bench: Bench) -> Iterator[Figure]:
+    """Measure the memory of verifying a long ledger, as a folder and as a zip."""
     name = _decided(bench, 10_000)
     bench.run(f"governor export -e {name} --output {name}.zip")
     for what, path in (("its folder", name), ("its exported zip", f"{name}.zip")):
@@ -131,6 +136,7 @@ def verify_memory(bench: Bench) -> Iterator[Figure]:
 
 
 def trial(bench: Bench) -> Iterator[Figure]:
+    """Time a trial on the tree beside copying, hashing and removing it."""
     write_plan(bench.folder, "edit", _EDIT, repeats=5, workspace="tree")
     write_plan(bench.folder, "test", _EDIT, repeats=5, workspace="tree", check='run = "true"')
     copy = f"cp -a tree tmp/copy; {_B3SUM.format('tmp/copy')}; rm -rf tmp/copy"
@@ -149,6 +155,7 @@ def trial(bench: Bench) -> Iterator[Figure]:
 
 
 def storage(bench: Bench) -> Iterator[Figure]:
+    """Measure what a trial that edits one file adds to the store."""
     write_plan(bench.folder, "edit", _EDIT, repeats=5, workspace="tree")
     bench.run(_fresh("edit"))
     before = extent(bench.folder / "edit")[1]
@@ -159,6 +166,7 @@ def storage(bench: Bench) -> Iterator[Figure]:
 
 
 def memory(bench: Bench) -> Iterator[Figure]:
+    """Measure the memory that a huge file and a huge output take."""
     (bench.folder / "large").mkdir()
     with (bench.folder / "large/file").open("wb") as file:
         file.writelines(os.urandom(1 << 20) for _ in range(1024))
@@ -179,7 +187,9 @@ def memory(bench: Bench) -> Iterator[Figure]:
 
 
 def scale(bench: Bench) -> Iterator[Figure]:
-    sizes, commands = (1_000, 10_000), {}
+    """Time each step at two sizes, to show that it grows in proportion."""
+    sizes = (1_000, 10_000)
+    commands = {}
     for size in sizes:
         name = f"many{size}"
         script = '[ "$((GOVERNOR_SEED % 3))" = 0 ] && exit'
@@ -200,7 +210,8 @@ def scale(bench: Bench) -> Iterator[Figure]:
 
 
 def _opening(page: Path, repeats: int) -> Figure:
-    what, seconds = "opening it in Chromium", []
+    what = "opening it in Chromium"
+    seconds = []
     try:
         from playwright.sync_api import Error, sync_playwright
     except ImportError:
@@ -211,7 +222,8 @@ def _opening(page: Path, repeats: int) -> Figure:
         except Error:
             return Figure(what, None, "s", note="Chromium is not installed")
         for _ in range(repeats):
-            tab, began = browser.new_page(), time.perf_counter()
+            tab = browser.new_page()
+            began = time.perf_counter()
             tab.goto(page.as_uri())
             tab.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
             seconds.append(time.perf_counter() - began)
@@ -221,6 +233,7 @@ def _opening(page: Path, repeats: int) -> Figure:
 
 
 def parallel(bench: Bench) -> Iterator[Figure]:
+    """Time many trials at once beside the ideal."""
     write_plan(bench.folder, "sleep", "sleep 1", cases=8, repeats=4)
     (samples,) = bench.race({"run": _trials("sleep", jobs=16)}).values()
     yield timed("64 trials that sleep 1 s, --jobs 16", samples)
@@ -228,7 +241,7 @@ def parallel(bench: Bench) -> Iterator[Figure]:
 
 
 def witness(bench: Bench) -> Iterator[Figure]:
-    """The slow witness stands for a remote one: its hook holds each push for half a second."""
+    """Time a run with a witness. The slow one holds each push for 0.5 s, as a remote one might."""
     hook = "slow.git/hooks/pre-receive"
     bench.run("rm -rf near.git slow.git; git init -q --bare near.git; git init -q --bare slow.git")
     bench.run(f"printf '#!/bin/sh\\nsleep 0.5\\n' > {hook}; chmod +x {hook}")
@@ -242,7 +255,30 @@ def witness(bench: Bench) -> Iterator[Figure]:
             yield timed(f"32 tiny trials, --jobs {jobs}, witness: {name}", each)
 
 
+def extend(bench: Bench, count: int = 50) -> Iterator[Figure]:
+    """Compare the CPU time of a run's last extension with its first. Each adds one round.
+
+    The arms tie and the margin is narrow, so that the run stays unresolved.
+    """
+    rule = 'rule = "sequential/1"\nmargin = 0.01'
+    write_plan(bench.folder, "tied", ":", cases=2, decision=rule)
+    step = "governor extend -e {} --rounds 1 --allow-live"
+    bench.run("governor audit tied.toml -o tied --allow-live; cp -a tied first")
+    for _ in range(count - 1):
+        bench.run(step.format("tied"))
+    bench.run("cp -a tied last")
+    commands = {
+        "the first extend": Command(step.format("tied"), "rm -rf tied; cp -a first tied"),
+        f"extend number {count}": Command(step.format("tied"), "rm -rf tied; cp -a last tied"),
+    }
+    samples = bench.race(commands)
+    yield from (timed(name, each) for name, each in samples.items())
+    first, last = map(median_cpu, samples.values())
+    yield ratio(f"extend number {count} against the first, in CPU", last, first, 2)
+
+
 def startup(bench: Bench) -> Iterator[Figure]:
+    """Time --help beside importing click alone."""
     lines = ("governor --help", 'python -c "import click"')
     samples = bench.race({line: Command(line) for line in lines}, 5 * bench.repeats)
     yield from (timed(name, each) for name, each in samples.items())
@@ -252,5 +288,5 @@ def startup(bench: Bench) -> Iterator[Figure]:
 
 Row = Callable[[Bench], Iterator[Figure]]
 ON_THE_TREE: tuple[Row, ...] = (prepare, verify, trial, storage)
-_AT_SCALE: tuple[Row, ...] = (memory, scale, verify_speed, verify_memory)
+_AT_SCALE: tuple[Row, ...] = (extend, large_set, memory, scale, verify_speed, verify_memory)
 ROWS = {row.__name__: row for row in (startup, parallel, witness, folder, *ON_THE_TREE, *_AT_SCALE)}
