@@ -35,7 +35,7 @@ class Model:
     """A scripted endpoint that counts what is paid for, and at which the release can be killed."""
 
     def __init__(self, lab, server):
-        self.lab, self.server, self.hangs_at = lab, server, None
+        self.lab, self.server, self.hangs_at, self.kills = lab, server, None, 0
         self.table = f'kind = "chat"\nmodel = "gpt-4o-mini"\nbase_url = "{server.url}"'
         self.flags = ("--agent", "chat", "--model", "gpt-4o-mini", "--base-url", server.url)
 
@@ -48,6 +48,7 @@ class Model:
             assert process.poll() is None, process.communicate()
             process.kill()
         self.hangs_at = None
+        self.kills += 1
 
 
 def answer(body):
@@ -109,13 +110,13 @@ def finishing(release, model, *, run_count=1):
     assert [run.state for run in runs()] == ["decided"] * run_count
     assert len(model.server.requests) - paid == sum(map(len, attempts())) - calls
     repeated = Counter(each.call.outcome for tries in attempts() for each in tries[:-1])
-    assert repeated in ({}, {"interrupted": 1})
+    assert repeated == Counter(interrupted=model.kills)
     found = governor.verify("exp")
     assert found.ok, found.problems
-    problems = release.problems("exp")
-    if release.format == 1:  # A run goes on in its format, so that its first verifier reads it.
-        assert ({run.format for run in runs()}, problems) == ({1}, [set()])
-    assert problems in ([set()], [{"newer-format"}])
+    assert {run.format for run in runs()} == {release.format}
+    # The release reads what it began, unless a record that was added needs a new feature.
+    is_newer = not features_in(Path("exp")) <= release.features
+    assert release.problems("exp") == [{"newer-format"} if is_newer else set()]
 
 
 def finish_each_way(lab, release, model, command, *other_ways, run_count=1):
@@ -287,8 +288,7 @@ def test_the_release_answers_a_new_feature_with_newer_format_alone(
     vectors = {entry["file"] for entry in index if not entry["problems"]}
     honest = [ROOT / "conformance" / name for name in sorted(vectors) if name.endswith(".zip")]
     honest += map(Path, ("default", "judged", "exp"))
-    script = "from governor.state.features import FEATURES; print(*FEATURES)"
-    known = set(release.python(script).split())
+    known = release.features
     expected = {
         path.name: set() if features_in(path) <= known else {"newer-format"} for path in honest
     }

@@ -13,6 +13,14 @@ RELEASES = {
     1: "f59906109bcf83dcae0f4faa2f0243ea5d0f6363",
     2: "89f791e8e065aa620bc85133c7979debce554417",
 }
+_ABOUT = """
+import json, governor
+try:
+    from governor.state.features import FEATURES
+except ImportError:  # Format 1 has none.
+    FEATURES = ()
+print(json.dumps([governor.__file__, *FEATURES]))
+"""
 _PROBLEMS = """
 import json, sys, governor
 print(json.dumps([[p.kind for p in governor.verify(path).problems] for path in sys.argv[1:]]))
@@ -37,7 +45,9 @@ class Release:
         self.format = format
         self.env = os.environ | {"PYTHONPATH": str(source)}
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
-        assert self.python("import governor; print(governor.__file__)").startswith(str(source))
+        file, *features = json.loads(self.python(_ABOUT))
+        assert file.startswith(str(source))
+        self.features = set(features)
 
     def run(self, *words, status=0):
         done = subprocess.run([*GOVERNOR, *words], env=self.env, capture_output=True, text=True)
