@@ -88,6 +88,8 @@ def plan_task(
             preflight.require_ready(inputs)
             present_offer([task.pending(writer)], options)
             options.warn(registration.warnings_of(run))
+        elif task is None:  # They may say why an edit was no change.
+            options.warn(inputs.warnings)
         return run, task
     reason = request.reason or registration.reason_for_new_run(writer, batch, inputs)
     run_id = request.run_id or registration.unused_run_id(writer, stem)

@@ -131,8 +131,8 @@ def decided(experiment: Experiment, run: Run, view: View | None = None) -> Decid
 
 def plan_file_of(experiment: Experiment, run: Run) -> str | None:
     """Return the path that the run's plan was read from, unless flags changed that plan."""
-    source = origin_of(experiment, run.id).recipe
-    return source.path if source is not None and source.choices == PlanFlags() else None
+    source = origin_of(experiment, run.id).source
+    return source.path if source is not None and source.flags == PlanFlags() else None
 
 
 def _require_reviewed(writer: Writer, run: Run) -> None:

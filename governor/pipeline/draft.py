@@ -22,10 +22,10 @@ from governor.model.layout import AnyPath
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import counted
 from governor.pipeline.init import Written, new_plan_file, write_plan
+from governor.plans.defaults import with_defaults
 from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import starter_for
 from governor.plans.load import LoadedPlan
-from governor.plans.plan_toml import with_defaults
 from governor.plans.price_list import with_list_prices
 from governor.plans.subjects import Subject, subject_at
 from governor.report.wording import dollars

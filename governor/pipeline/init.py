@@ -10,12 +10,13 @@ from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, AnyPath
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import nearest
+from governor.plans.defaults import with_defaults
 from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import is_starter, plan_for
 from governor.plans.load import plan_file_at
 from governor.plans.overrides import with_flags
 from governor.plans.plan_search import PLAN_FILE, find_plan
-from governor.plans.plan_toml import read_written_plan, with_defaults
+from governor.plans.plan_toml import read_written_plan
 from governor.plans.print_toml import as_toml
 from governor.plans.subjects import Subject, subject_at
 from governor.plans.written import WrittenPlan

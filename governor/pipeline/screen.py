@@ -17,9 +17,9 @@ from governor.model.plan import Budget, Plan
 from governor.model.records import DraftRecord
 from governor.pipeline.dry_run import DryRun, launches_of
 from governor.plans.agent_flags import gateway
+from governor.plans.defaults import completed
 from governor.plans.differences import differences
 from governor.plans.load import LoadedPlan
-from governor.plans.plan_toml import completed
 from governor.runner.freezing import FrozenInputs, freeze_inputs
 from governor.runner.options import RunOptions
 from governor.runner.private_files import Origin, keep_origin, origin_of

@@ -124,7 +124,7 @@ def _staleness(
         return None, ["the run was imported, so it names no skill, prompts or model"]
     if run.plan.slim and run.plan.slim.screening:
         run = experiment.run(run.plan.slim.screening)
-    source = origin_of(experiment, run.id).recipe
+    source = origin_of(experiment, run.id).source
     try:
         if named is not None:
             loaded = _load_named(run, Path(named), source)
@@ -142,7 +142,7 @@ def _staleness(
 
 def _load(run: Run, source: PlanSource) -> LoadedPlan:
     if not earlier_versions(run.plan):  # A skill that was new then may have been merged since.
-        source = replace(source, choices=replace(source.choices, against=None))
+        source = replace(source, flags=replace(source.flags, against=None))
     if run.plan.slim:
         return load_for_slim(source, attended=True)
     return load(source, attended=True)
@@ -207,15 +207,20 @@ def _next_steps(experiment: Experiment, run: Run) -> list[str]:
 
 
 def _after_decision(experiment: Experiment, run: Run) -> list[str]:
-    """Only an unresolved arm leaves something to do."""
-    view, lines = View.of(experiment, run), []
+    """Return the next steps for the unresolved arms. The others leave nothing to do."""
+    view = View.of(experiment, run)
     unresolved = {name for name, arm in view.result.arms.items() if arm.decision == "unresolved"}
+    if not unresolved:
+        return []
+    lines = []
     place = place_of(run, experiment.folder, plan_file_of(experiment, run))
-    for step in next_steps(view) if unresolved else ():
+    for step in next_steps(view):
         if unresolved.intersection(step.arms):
             lines.append(sentences(step))
         if step.flags and is_zip(experiment.folder):
             lines.append(f"{how_to_write(experiment.folder)}; there:")
             place = place_of(run, ".", None)
-        lines += filter(None, [place.command(step)])
+        command = place.command(step)
+        if command:
+            lines.append(command)
     return lines

@@ -23,8 +23,9 @@ from governor.model.plan import Plan, Rule
 from governor.model.records import ImportedRow
 from governor.model.study import Analysis, Hypothesis, Measure
 from governor.model.text import counted, nearest, one_line, plain_name, require_label
+from governor.plans.defaults import as_screen_if_one_pair, with_rule_checked
 from governor.plans.flags import PlanFlags
-from governor.plans.plan_toml import as_screen_if_one_pair, read_toml, with_rule_checked
+from governor.plans.plan_toml import read_toml
 from governor.plans.validate_decision import check_decidable
 from governor.plans.written import overridden_decision, with_default_rule
 

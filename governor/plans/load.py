@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import field
 from msgspec.structs import replace
 
 from governor.model.codec import Struct
@@ -12,36 +13,36 @@ from governor.model.errors import InputError
 from governor.model.layout import AnyPath
 from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
+from governor.plans.defaults import DEFAULT_MODEL, with_defaults
 from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import is_starter, plan_for
 from governor.plans.overrides import with_flags
-from governor.plans.plan_search import PLAN_FILE, find_plan
-from governor.plans.plan_toml import DEFAULT_MODEL, read_written_plan, with_defaults
+from governor.plans.plan_search import PLAN_FILE, describe_plan, find_plan
+from governor.plans.plan_toml import read_written_plan
 from governor.plans.subjects import Subject, subject_at
-from governor.plans.suite_cases import relative_to
 from governor.plans.written import WrittenPlan
 from governor.seal.git_witness import fixed_address
 from governor.suites.find import find_suite
 
 
 class PlanSource(Struct, frozen=True):
-    """What the user named, and the flags that override its plan."""
+    """What the user named, and the flags that override its plan. A run's private facts keep it."""
 
     path: str
-    choices: PlanFlags = PlanFlags()
+    flags: PlanFlags = field(default=PlanFlags(), name="choices")
 
 
 class LoadedPlan(NamedTuple):
     """A checked plan, whose relative paths start from `base`.
 
-    `file` is None for a plan that was built from a skill's evals. `recipe` loads it again, from any
+    `file` is None for a plan that was built from a skill's evals. `source` loads it again, from any
     folder. `stated` are the keys that the user gave, in the file or as flags: the rest are defaults.
     """
 
     plan: Plan
     base: Path
     file: Path | None = None
-    recipe: PlanSource | None = None
+    source: PlanSource | None = None
     warnings: tuple[str, ...] = ()
     aliases: Mapping[str, Path] | None = None
     stated: frozenset[str] | None = None
@@ -55,7 +56,7 @@ def load(given: AnyPath | PlanSource, attended: bool = False) -> LoadedPlan:
     """
     source = given if isinstance(given, PlanSource) else PlanSource(str(given))
     path = Path(source.path)
-    flags = source.choices
+    flags = source.flags
     if flags.evals is not None:
         flags = replace(flags, evals=str(Path(flags.evals).absolute()))
     subject = subject_at(path)
@@ -73,7 +74,7 @@ def load(given: AnyPath | PlanSource, attended: bool = False) -> LoadedPlan:
     return LoadedPlan(
         plan,
         base=subject.folder.absolute(),
-        recipe=PlanSource(str(path.absolute()), flags),
+        source=PlanSource(str(path.absolute()), flags),
         warnings=written.warnings,
         stated=_stated_keys(written, flags),
     )
@@ -90,21 +91,16 @@ def plan_file_at(path: Path) -> Path:
 
 def _load_own_plan(subject: Subject, file: Path, flags: PlanFlags, attended: bool) -> LoadedPlan:
     """Load the plan that a skill has, and say so where its evals might be expected to run."""
-    label = relative_to(subject.folder, file)
     evals = None
     if flags.evals is None and subject.kind != "instructions":
         evals = find_suite(subject.folder).path
     if evals is not None and is_starter(read_written_plan(file).plan):
         flags = replace(flags, evals=str(evals.absolute()))
     loaded = _load_file(file, flags, attended)
+    notice = f"{describe_plan(file, subject)} is used"
     if evals is not None and flags.evals is None:
-        notice = (
-            f"the plan and its cases come from {label}; to take the cases from "
-            f"{relative_to(subject.folder, evals)}, name that with --evals"
-        )
-    elif label != PLAN_FILE or subject.kind == "instructions":
-        notice = f"the plan comes from {label}"
-    else:
+        notice += ", with its own copy of the cases; to run the evals instead, add --evals FILE"
+    elif file.parent == subject.path:
         return loaded
     return loaded._replace(warnings=(notice, *loaded.warnings))
 
@@ -122,7 +118,7 @@ def _load_file(file: Path, flags: PlanFlags, attended: bool) -> LoadedPlan:
         _with_fixed_witness(plan, file.parent),
         base=file.parent.absolute(),
         file=file,
-        recipe=PlanSource(str(file.absolute()), flags),
+        source=PlanSource(str(file.absolute()), flags),
         warnings=written.warnings,
         stated=in_file.keys | _stated_keys(written, flags),
     )

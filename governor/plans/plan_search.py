@@ -11,7 +11,6 @@ from governor.model.plan import Plan
 from governor.plans.flags import PlanFlags
 from governor.plans.plan_toml import read_toml, read_written_plan
 from governor.plans.subjects import Subject, tested_paths
-from governor.plans.suite_cases import relative_to
 from governor.seal.files import read_text
 
 PLAN_FILE = "plan.toml"
@@ -45,10 +44,20 @@ def find_plan(subject: Subject, flags: PlanFlags) -> PlanSearch:
             return PlanSearch(Path(os.path.relpath(file)))
         if real in tested:
             warnings.append(
-                f"{relative_to(subject.folder, file)} also tests {subject.name}, and is not used; "
-                "to use it, audit that file"
+                f"{describe_plan(file, subject)} tests it too, and is not used; to use it, audit "
+                "that file"
             )
     return PlanSearch(None, tuple(warnings))
+
+
+def describe_plan(file: Path, subject: Subject) -> str:
+    """Say where a plan was found. Warnings are sealed, so this holds no path of this machine."""
+    folder = file.parent.resolve()
+    if folder == subject.path.resolve():
+        return f"the {PLAN_FILE} in {subject.name}"
+    if folder == subject.path.resolve().parent:
+        return f"the {PLAN_FILE} beside {subject.name}"
+    return f"the working directory's {PLAN_FILE} for {subject.name}"
 
 
 def _is_for_another_tool(file: Path) -> bool:

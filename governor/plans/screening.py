@@ -16,8 +16,8 @@ from governor.model.skill_md import SKILL_FILE
 from governor.model.slim import FULL, MOST_SECTIONS, Section, Slim
 from governor.model.study import Analysis
 from governor.model.text import as_text, counted
+from governor.plans.defaults import completed
 from governor.plans.load import LoadedPlan, PlanSource, load
-from governor.plans.plan_toml import completed
 from governor.seal.batch import Batch
 from governor.seal.tree import lookup, walk
 
@@ -27,12 +27,12 @@ def load_for_slim(source: PlanSource, attended: bool) -> LoadedPlan:
 
     Freezing the ordinary audit first keeps every copy of the skill from the variants.
     """
-    flags = source.choices
+    flags = source.flags
     if flags.against is not None:
         raise InputError("slim compares with the skill as it is now, so it takes no --against")
     if flags.goal not in (None, "not-worse") or flags.rule not in (None, SEQUENTIAL):
         raise InputError(f"slim confirms by {SEQUENTIAL} with the goal not-worse, and no other")
-    loaded = load(replace(source, choices=replace(flags, goal=None)), attended)
+    loaded = load(replace(source, flags=replace(flags, goal=None)), attended)
     plan = loaded.plan
     _require_slimmable(plan, loaded.file or Path(source.path))
     if plan.decision.sequential or flags.repeats is not None:

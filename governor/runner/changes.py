@@ -102,7 +102,7 @@ def _stated_for(run: Run, experiment: Experiment, has_plan_file: bool) -> frozen
         return origin.stated
     plan = run.frozen.plan
     stated = _keys_with_values(plan) - _released_defaults(plan, has_plan_file)
-    return stated.union(origin.recipe.choices.by_key if origin.recipe else ())
+    return stated.union(origin.source.flags.by_key if origin.source else ())
 
 
 def _keys_with_values(plan: Plan) -> frozenset[str]:

@@ -15,7 +15,7 @@ from governor.model.agent import Agent
 from governor.model.allowed import Allowed
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
-from governor.plans.plan_toml import DEFAULT_MODEL
+from governor.plans.defaults import DEFAULT_MODEL
 from governor.seal.store import Objects
 from governor.trial.host import HostPaths, commands_of, installed_programs, launches
 

@@ -57,7 +57,7 @@ def freeze_inputs(batch: Batch, loaded: LoadedPlan, experiment: Path) -> FrozenI
         private=tuple(sorted(private)),
         isolated=tuple(sorted(map(str, freezer.isolated))),
     )
-    origin = Origin(places, loaded.recipe, loaded.stated)
+    origin = Origin(places, loaded.source, loaded.stated)
     return FrozenInputs(frozen, origin, warnings=(*loaded.warnings, *freezer.warnings))
 
 

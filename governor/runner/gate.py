@@ -15,7 +15,7 @@ UNEDITED = "The skill is as it was at that revision, so there is nothing to comp
 
 def is_unedited(loaded: LoadedPlan, experiment: Path) -> bool:
     """Return whether a gate would give both arms the same skill, which no trial could tell apart."""
-    has_against = loaded.recipe is not None and loaded.recipe.choices.against is not None
+    has_against = loaded.source is not None and loaded.source.flags.against is not None
     if not has_against or not is_gate(loaded.plan):
         return False
     with scratch_batch() as batch:

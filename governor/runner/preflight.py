@@ -19,8 +19,8 @@ from governor.model.cases import Case
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
 from governor.model.plan import Plan
+from governor.plans.defaults import DEFAULT_MODEL
 from governor.plans.from_skill import starter_text_in
-from governor.plans.plan_toml import DEFAULT_MODEL
 from governor.report.power import power_warnings
 from governor.report.wording import UNITS, plain
 from governor.runner.freezing import FrozenInputs

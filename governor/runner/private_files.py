@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import field
+
 from governor.decision.blinding import revealed
 from governor.model import limits
 from governor.model.codec import Struct, decode, encode
@@ -31,7 +33,7 @@ class Origin(Struct, frozen=True):
     """
 
     places: HostPaths = HostPaths()
-    recipe: PlanSource | None = None
+    source: PlanSource | None = field(default=None, name="recipe")
     stated: frozenset[str] | None = None
 
 

@@ -9,7 +9,7 @@ import pytest
 from governor.agents.local import Local
 from governor.agents.local_engine import noise
 from governor.model.agent import Agent
-from governor.plans.plan_toml import DEFAULT_MODEL
+from governor.plans.defaults import DEFAULT_MODEL
 
 pytest.importorskip("mistralrs")
 

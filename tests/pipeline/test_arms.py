@@ -13,7 +13,7 @@ from governor.model.allowed import Allowed
 from governor.model.errors import InputError
 from governor.packets.added_terms import terms_of
 from governor.packets.masking import CaseWords, Masker, MaskPatterns
-from governor.plans.plan_toml import DEFAULT_MODEL
+from governor.plans.defaults import DEFAULT_MODEL
 from governor.report.frozen_files import files_section
 from governor.runner.confinement import confined
 from governor.seal.tree import walk

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 import governor
-from governor.plans import from_skill, plan_toml
+from governor.plans import defaults, from_skill
 from governor.plans.flags import parse_flags
 from governor.plans.load import PlanSource, load
 from governor.runner.changes import changes_since
@@ -91,13 +91,13 @@ def test_a_number_in_another_spelling_is_no_change(lab, skill):
 
 def test_a_later_default_is_no_change(lab, skill, monkeypatch):
     governor.prepare(source(skill, CHAT | {"rule": "interval/2"}), "exp")
-    completed = plan_toml.completed
+    completed = defaults.completed
 
     def with_later_defaults(plan):
         budget = replace(plan.budget, call_seconds=Decimal(7))
         return completed(replace(plan, budget=budget, agent=replace(plan.agent, max_tokens=9)))
 
-    monkeypatch.setattr(plan_toml, "completed", with_later_defaults)
+    monkeypatch.setattr(defaults, "completed", with_later_defaults)
     monkeypatch.setattr(from_skill, "_FIXED_ROUNDS", 4)
     assert changed(skill, **CHAT, rule="interval/2") == []
     assert lab.step("status", "--json").json["stale"] is False

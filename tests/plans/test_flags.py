@@ -206,7 +206,7 @@ def test_another_study_of_the_skill_is_named_and_gives_way_to_a_chosen_agent(lab
     assert plan("skills/house-rules", max_usd=5).agent.kind == "command"
     skill(lab, folder="skills/house-rules")
     found = loaded("skills/house-rules", **CHAT)
-    assert found.file is None and "../../plan.toml" in found.warnings[0]
+    assert found.file is None and "not used" in found.warnings[0]
     skill(lab, folder="unrelated")
     assert not loaded("unrelated").warnings
 

@@ -91,7 +91,7 @@ def estimate_set(
 
     def pending_runs() -> Iterator[PendingRun]:
         for name, loaded in list(audit.planned.plans.items()):
-            with audit.planned.excusing(name):
+            with audit.planned.errors_as_row(name):
                 for pending in audit.preview(name, loaded):
                     skills[name] = SkillEstimate(
                         "to-audit", estimate=make_offer([pending]).estimate
@@ -153,7 +153,7 @@ class _SetAudit:
         self._folder = _set_folder(request)
         source = request.source
         self.planned = plan_skills(
-            Path(source.path), self._folder, source.choices, since, index, attended
+            Path(source.path), self._folder, source.flags, since, index, attended
         )
         self.run_ids: dict[str, str] = {}
         self.warnings: dict[str, list[str]] = {}
@@ -173,7 +173,7 @@ class _SetAudit:
         """Find or register the skill's run. What is wrong with the skill becomes its row."""
         folder = self._folder / name
         with (
-            self.planned.excusing(name),
+            self.planned.errors_as_row(name),
             create_experiment(folder, options) as writer,
             writer.store.batch() as batch,
         ):

@@ -24,7 +24,10 @@ from governor.verifier.index import Index
 
 @dataclass
 class Planned:
-    """A skill is in `plans` if it can be audited, and in `members` once it has a run or a reason."""
+    """The skills that were found, and the limits that were asked for the whole set.
+
+    A skill is in `plans` if it can be audited, and in `members` once it has a run or a reason.
+    """
 
     asked: Limits
     found: dict[str, FoundSkill]
@@ -32,13 +35,14 @@ class Planned:
     members: dict[str, Member] = field(default_factory=dict)
 
     def enter(self, name: str, **facts: object) -> None:
+        """Give a skill its row. `facts` are fields of `Member`."""
         skill = self.found[name]
-        sizes = skill.description_bytes, skill.body_bytes
-        self.members[name] = replace(Member(skill.path, *sizes, skipped="broken"), **facts)
+        member = Member(skill.path, skill.description_bytes, skill.body_bytes, skipped="broken")
+        self.members[name] = replace(member, **facts)
 
     @contextmanager
-    def excusing(self, name: str) -> Iterator[None]:
-        """What is wrong with one skill becomes its row."""
+    def errors_as_row(self, name: str) -> Iterator[None]:
+        """Mark the skill as broken if the block finds bad input, so that the others can go on."""
         try:
             yield
         except InputError as error:
@@ -49,32 +53,27 @@ class Planned:
 def plan_skills(
     folder: Path,
     output: Path,
-    choices: PlanFlags,
+    flags: PlanFlags,
     since: str | None,
     index: Index | None,
     attended: bool,
 ) -> Planned:
-    """The limits are the set's, so no skill's plan holds them, and a new budget changes no plan."""
-    if choices.evals is not None:
+    """Return a plan for each skill under the folder, or for those that changed `since` a revision.
+
+    The limits among the flags are the whole set's, so no skill's plan gets them.
+    """
+    if flags.evals is not None:
         raise InputError("--evals names one skill's cases, so it goes with that skill's folder")
+    found = _find(folder, output, index)
+    if since is not None:
+        found = changed_since(found, folder, since)
     try:
-        asked = Limits(choices.max_usd, choices.max_calls)
+        planned = Planned(Limits(flags.max_usd, flags.max_calls), found)
     except ValueError as error:
         raise InputError(str(error)) from None
-    known = (
-        {name: own.path for name, own in index.latest.skills.items()}
-        if index and index.sets
-        else {}
-    )
-    if not (found := find_skills(folder, known)):
-        raise InputError(f"there is no {SKILL_FILE} in or under {folder}")
-    for skill in found.values():
-        if output.resolve().is_relative_to(skill.folder.resolve()) and skill.path != ".":
-            raise InputError(f"{output} is inside {skill.folder}; choose an --output outside it")
-    planned = Planned(asked, found if since is None else changed_since(found, folder, since))
-    flags = replace(choices, max_usd=None, max_calls=None)
-    for name, skill in planned.found.items():
-        with planned.excusing(name):
+    flags = replace(flags, max_usd=None, max_calls=None)
+    for name, skill in found.items():
+        with planned.errors_as_row(name):
             reason = why_no_audit(skill.folder, flags)
             if reason is not None:
                 if flags.against is not None:
@@ -83,7 +82,7 @@ def plan_skills(
                 continue
             loaded = load(PlanSource(str(skill.folder), flags), attended)
             require_able_judge(loaded)
-            require_prices(loaded.plan, asked)
+            require_prices(loaded.plan, planned.asked)
             if is_unedited(loaded, output / name):
                 planned.enter(name, skipped="unedited", detail=UNEDITED)
             else:
@@ -91,11 +90,25 @@ def plan_skills(
     return planned
 
 
+def _find(folder: Path, output: Path, index: Index | None) -> dict[str, FoundSkill]:
+    """Return the skills under the folder, by the names that the set's last audit gave them."""
+    known = {}
+    if index and index.sets:
+        known = {name: member.path for name, member in index.latest.skills.items()}
+    found = find_skills(folder, known)
+    if not found:
+        raise InputError(f"there is no {SKILL_FILE} in or under {folder}")
+    for skill in found.values():
+        if output.resolve().is_relative_to(skill.folder.resolve()) and skill.path != ".":
+            raise InputError(f"{output} is inside {skill.folder}; choose an --output outside it")
+    return found
+
+
 def _shown(reason: str) -> str:
     return one_line(pathless(reason), 600)
 
 
 def require_prices(plan: Plan, limits: Limits) -> None:
-    """A limit in dollars cannot be kept for an agent whose calls have no price."""
+    """Refuse a limit in dollars for an agent whose calls have no price."""
     if limits.max_usd is not None:
         with_list_prices(replace(plan, budget=limits.budget))
