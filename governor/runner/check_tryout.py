@@ -9,7 +9,6 @@ from governor.model.calls import CheckResult
 from governor.model.cases import Case
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
-from governor.model.plan import Plan
 from governor.seal.batch import Batch
 from governor.seal.tree import EMPTY, FOLDER, overlay, walk
 from governor.trial.call import set_up
@@ -19,11 +18,6 @@ from governor.trial.jobs import CallJob, Checkout
 from governor.trial.next_job import checks_job
 
 _MOST_SECONDS = Decimal(60)
-
-
-def has_run_checks(plan: Plan) -> bool:
-    """Tell whether any check of the plan runs a command."""
-    return any(check.run for case in plan.cases for check in case.checks)
 
 
 def check_warnings(host: Host, batch: Batch, frozen: Frozen) -> Iterator[str]:

@@ -14,7 +14,6 @@ from governor.model.text import one_line
 from governor.plans.extension import More, extension_of
 from governor.report.soundness import CAUSES
 from governor.runner.approvals import is_expired
-from governor.runner.judging import unasked
 from governor.runner.private_files import keep_secret, secret_name
 from governor.runner.writer import Writer
 from governor.state.extension import extended, obstacle_to_extending, open_arms
@@ -22,7 +21,6 @@ from governor.state.features import RAISED_LIMITS, features_of
 from governor.state.run import Run
 from governor.state.spending import LIMITS, RESERVES, lower_limits
 from governor.verifier.experiment import Experiment, require_sound
-from governor.verifier.recompute import check_decisions
 
 
 def extension_by(run: Run, more: More, reason: str) -> ExtensionRecord:
@@ -72,6 +70,8 @@ def would_go_on(experiment: Experiment, run: Run, extension: ExtensionRecord) ->
 
 def was_stopped_by_budget(experiment: Experiment, run: Run) -> bool:
     """Return whether a budget kept a decided run from trials, verdicts or its confirmation."""
+    from governor.runner.judging import unasked  # Slow to load.
+
     if run.close is None or run.close.reason in ("abandoned", "controls"):
         return False
     if run.close.reason in BUDGET_STOPS:
@@ -83,6 +83,8 @@ def was_stopped_by_budget(experiment: Experiment, run: Run) -> bool:
 
 def seal_extension(writer: Writer, run: Run, extension: ExtensionRecord) -> None:
     """Open the decided run again, with a new blinding secret."""
+    from governor.verifier.recompute import check_decisions  # Slow to load.
+
     writer.require_signer_of(run)
     writer.require_inputs_of(run)
     require_sound(check_decisions(writer))

@@ -22,15 +22,12 @@ from governor.plans.price_list import with_list_prices
 from governor.report.preregistration import preregistration
 from governor.runner import preflight
 from governor.runner.changes import changes_since
-from governor.runner.check_tryout import check_warnings, has_run_checks
 from governor.runner.confinement import refusals_ahead
-from governor.runner.executors import local_host
 from governor.runner.freezing import FrozenInputs, pins_of
 from governor.runner.private_files import is_unreported, keep_origin, keep_secret
-from governor.runner.witness import register_run
 from governor.runner.writer import Writer
+from governor.seal.batch import Batch
 from governor.seal.keys import PublicKey
-from governor.seal.store import Batch
 from governor.state.features import BLINDING, features_of
 from governor.state.run import Run
 from governor.state.schedule import schedule
@@ -151,12 +148,8 @@ def register(
     warnings = _inspect(writer, batch, frozen, inputs)
     estimate = make_offer([pending]).estimate
     batch.commit()
-    if try_checks and has_run_checks(frozen.plan):
-        with (
-            local_host(writer, frozen, inputs.origin.places) as host,
-            writer.store.batch() as spare,
-        ):
-            warnings += check_warnings(host, spare, frozen)
+    if try_checks and any(check.run for case in frozen.plan.cases for check in case.checks):
+        warnings += _try_checks(writer, frozen, inputs)
 
     keep_origin(writer, run_id, inputs.origin)
     commitment = None
@@ -182,6 +175,10 @@ def register(
     page = preregistration(writer.store, record)
     writer.append(record, {preregistration_path(run_id): page})
     run = writer.run(run_id)
+    if frozen.plan.approval.witness is None:
+        return run, list(record.warnings)
+    from governor.runner.witness import register_run  # Slow to load.
+
     return run, [*record.warnings, *register_run(writer, run)]
 
 
@@ -192,6 +189,15 @@ def preregistration_path(run_id: str) -> str:
 def warnings_of(run: Run) -> list[str]:
     """Return the warnings that were signed with the run's plan."""
     return list(run.record.warnings) if isinstance(run.record, PlanRecord) else []
+
+
+def _try_checks(writer: Writer, frozen: Frozen, inputs: FrozenInputs) -> list[str]:
+    """Run the setup commands and checks on the untouched workspace, and return the warnings."""
+    from governor.runner.check_tryout import check_warnings  # Slow to load.
+    from governor.runner.executors import local_host
+
+    with local_host(writer, frozen, inputs.origin.places) as host, writer.store.batch() as spare:
+        return list(check_warnings(host, spare, frozen))
 
 
 def _inspect(writer: Writer, batch: Batch, frozen: Frozen, inputs: FrozenInputs) -> list[str]:

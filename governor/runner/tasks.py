@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -17,12 +18,14 @@ from governor.runner import extensions
 from governor.runner.approvals import has_calls_left
 from governor.runner.constraints import Constraints, ExtraBudget, Halt
 from governor.runner.options import RunOptions
-from governor.runner.steps import Outcome, run_to_decision
 from governor.runner.writer import Writer, open_experiment
 from governor.state.extension import extended
 from governor.state.run import Run
 from governor.state.spending import lower_limits
 from governor.verifier.experiment import Experiment
+
+if TYPE_CHECKING:
+    from governor.runner.steps import Outcome
 
 
 @dataclass(frozen=True)
@@ -96,8 +99,10 @@ def task_under(name: str, experiment: Experiment, run: Run, plan: Plan) -> Task 
     return task
 
 
-def run_task(task: Task, writer: Writer, run: Run, constraints: Constraints) -> Outcome:
+def run_task(task: Task, writer: Writer, run: Run, constraints: Constraints) -> "Outcome":
     """Take the task's run as far as it can go."""
+    from governor.runner.steps import run_to_decision  # Slow to load.
+
     outcome = run_to_decision(writer, run, _with_limits_of(task, run, constraints))
     extension = task.extension
     if extension is None or not extensions.allows_more(run, extension):
