@@ -19,11 +19,12 @@ from governor.state.run import Run
 from governor.state.schedule import Slot
 
 _PHRASE_WORDS = 5
+_PHRASE_CHARS = 1_000_000
 _WORD = re.compile(r"\w+")
 _PATH = re.compile(r"[\w./-]+")
 _FILE_NAME = re.compile(r".+\.[A-Za-z]{1,5}")
 _ABOUT_A_SKILL = re.compile(
-    rf"\b(?:the|this|my|an?|no|any) (?:[\w`*\"'-]+ )?skill\b|[./]skills/|(?!skill){SKILL_WORD}",
+    r"\b(?:the|this|my|an?|no|any) (?:[\w`*\"'-]+ )?skill\b|/skills/|\bSKILL\.md\b",
     re.IGNORECASE,
 )
 _MCP_TOOL = re.compile(r"\bmcp__[\w-]+")
@@ -118,11 +119,13 @@ class LeakScan:
         """
         text = texts[arm]
         yield from self._own_names(arm, case, texts)
-        yield from self._borrowed_phrases(arm, case.task, text)
-        yield from set(_MCP_TOOL.findall(text))
-        yield from (term for term in self._asked if term.lower() in text.lower())
+        yield from self._borrowed_phrases(arm, case.task, text[:_PHRASE_CHARS])
+        lowered = text.lower()
+        if "mcp__" in text:
+            yield from set(_MCP_TOOL.findall(text))
+        yield from (term for term in self._asked if term.lower() in lowered)
         # "No skill covers this" tells the baseline as surely as "the skill says" tells the other.
-        if self._has_skills and not re.search(SKILL_WORD, case.text, re.IGNORECASE):
+        if self._has_skills and "skill" in lowered and "skill" not in case.text.lower():
             yield from {found[0] for found in _ABOUT_A_SKILL.finditer(text)}
         for path in added:
             places = {path, posixpath.dirname(path) + "/"} - {"/"}

@@ -80,6 +80,13 @@ class MaskPatterns:
         ]
         self.names = _compiled([f"{_WORD_START}(?:{name}){_WORD_END}" for name in names])
         self.asked = _compiled([rf"(?<![^\W_]){re.escape(term)}(?![^\W_])" for term in asked])
+        terms = (*skills, *helpers, *titles, *installed, *models, *asked)
+        self._words = {"skill", "mcp__", *(max(name_parts(t.lower()), key=len) for t in terms)}
+
+    def may_be_in(self, text: str) -> bool:
+        """Return whether any name may be in the text. This is far quicker than the patterns."""
+        lowered = text.lower()
+        return any(word in lowered for word in self._words)
 
 
 class Masker:
@@ -109,12 +116,17 @@ class Masker:
         return self._spans(text, found, start, size, keep)
 
     def _paths(self, text: str) -> Iterator[_Found]:
+        lowered = text.lower()
+        if "skill" not in lowered and "plugins" not in lowered:
+            return
         for path in self.patterns.paths.finditer(text):
             if path[0] not in self.patterns.case.text:
                 yield _Found(*path.span(), "mask")
 
     def _in_prose(self, text: str) -> Iterator[_Found]:
         patterns = self.patterns
+        if not patterns.may_be_in(text):
+            return
         references = list(patterns.references.finditer(text))
         names = list(patterns.names.finditer(text))
         asked = list(patterns.asked.finditer(text))

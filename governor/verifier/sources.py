@@ -43,6 +43,8 @@ _PARTS = {"answer", "diff", "files", "actions"}
 _MOST_READ = 4 * limits.PACKET_BYTES  # A short list of sources can name one large object often.
 
 _Checks = tuple[tuple[str, str], ...]
+_Results = dict[bytes, Spans]
+"""The bytes that each excerpt gives, with its spans."""
 _Changes = dict[str, list[tuple[Entry | None, Entry | None]]]
 """The old and the new entry of each changed path. Two paths that are not UTF-8 may read alike."""
 
@@ -251,16 +253,25 @@ class SourceCheck:
             raise ValueError("it speaks of a file that it does not show")
         if not files:
             return
-        excerpts = defaultdict[str, list[Spans]](list)
+        at_paths = [self._entries(trial, file.path) for file in files]
+        blobs = {entry.digest for entries in at_paths for entry in entries if entry.kind == FILE}
+        by_source = defaultdict[str, _Results](dict)
+        converted: _Results = {}
         for excerpt in self._sources[trial.id].texts:
-            excerpts[excerpt.source].append(excerpt.spans)
-        converted = self._results(excerpts, self._renditions)
-        for file in files:
-            at_path = self._entries(trial, file.path)
-            blobs = {entry.digest for entry in at_path if entry.kind == FILE}
-            links = [content_of(self._objects, entry) for entry in at_path if entry.kind == LINK]
-            direct = self._results(excerpts, blobs) | dict.fromkeys(links, ())
-            self._check_file(trial, file, blobs, direct, converted)
+            if excerpt.source not in blobs and excerpt.source not in self._renditions:
+                raise ValueError("a text's source is neither a shown file nor a rendition")
+            result = rules.apply_spans(self._kept(excerpt.source, excerpt.spans), excerpt.spans)
+            by_source[excerpt.source][result] = excerpt.spans
+            if excerpt.source in self._renditions:
+                converted[result] = excerpt.spans
+        for file, entries in zip(files, at_paths, strict=True):
+            direct: _Results = {}
+            for entry in entries:
+                if entry.kind == LINK:
+                    direct[content_of(self._objects, entry)] = ()
+                elif entry.kind == FILE:
+                    direct |= by_source[entry.digest]
+            self._check_file(trial, file, {entry.digest for entry in entries}, direct, converted)
 
     def _entries(self, trial: Trial, path: str) -> list[Entry]:
         """Return the entries with this path. There is none for a named file that was not left."""
@@ -274,23 +285,15 @@ class SourceCheck:
             raise ValueError(f"the trial has no file {path}")
         return found
 
-    def _results(self, excerpts: dict[str, list[Spans]], sources: set[str]) -> dict[bytes, Spans]:
-        """Return the bytes that each excerpt of these sources gives, with its spans."""
-        return {
-            rules.apply_spans(self._kept(source, spans), spans): spans
-            for source in sources & excerpts.keys()
-            for spans in excerpts[source]
-        }
-
     def _check_file(
         self,
         trial: Trial,
         file: ShownFile,
         blobs: set[str],
-        direct: dict[bytes, Spans],
-        converted: dict[bytes, Spans],
+        direct: _Results,
+        converted: _Results,
     ) -> None:
-        """`direct` has the texts that come from the file itself, and `converted` the renditions."""
+        """Check one file's texts and copies. `direct` come from it, `converted` from renditions."""
         direct_texts = {data.decode(errors="replace"): spans for data, spans in direct.items()}
         other_texts = {data.decode(errors="replace"): spans for data, spans in converted.items()}
         for text in filter(None, [file.text, *(view.text for view in file.views)]):
