@@ -181,3 +181,23 @@ def test_looking_at_a_trial_during_review_needs_unblind_and_is_recorded(lab):
     assert "looked at the arms" in " ".join(decide(lab, verdict(lab)).json["notes"])
     lab.step("show", "c1/skill/1")
     assert len(lab.records("unblind")) == 1
+
+
+def test_odd_files_and_long_texts_are_accounted_for(lab):
+    for name in ("gone", "mode", "to-folder", "to-link", "crlf"):
+        lab.write(f"app/{name}", "old\r\nend")
+    script = r"""
+        own=.agents/skills/house-rules
+        rm gone to-folder to-link; mkdir to-folder; touch to-folder/empty; chmod +x mode
+        ln -s "$(printf 'a\377')/$own" to-link; mkfifo pipe; printf 'new\r\nend\377' > crlf
+        echo 1 > "$(printf 'a\377')"; echo 2 > 'a\xff'; echo 3 > "$(printf 'two\nlines')"
+        yes "合 $own/x.py" | head -n 12000 | tee long.txt twin.txt; printf '\377'
+        head -c 300000 /dev/zero | tr '\0' x > line.min.js
+    """
+    blinded(lab, script=script, case='workspace = "app"', cases=1, repeats=1)
+    output = packet(lab)["items"][0]["outputs"]["A"]
+    assert output["answer"].startswith("合 [masked]/x.py\n") and output["answer"].endswith("[cut]")
+    assert "house-rules" in output["answer"] and "\ufffd" not in output["answer"]
+    assert {"answer", "diff", "long.txt"} <= set(output["cut"])
+    decide(lab, verdict(lab))
+    assert "bytes cut" in lab.step("verify").out
