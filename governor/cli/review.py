@@ -28,8 +28,8 @@ def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_
     from governor.pipeline.blind import blind
 
     done = blind(experiment, run_id=run_id, close=close, key=key)
-    if done.flagged:
-        warn([f"phrases and paths left in the outputs that may tell the arm: {done.flagged:,}"])
+    if done.caution:
+        warn([done.caution])
     for name, telling in done.telling.items():
         warn([f"items for {name} that may give an arm away: {', '.join(telling)}"])
     warn(done.problems[:_PROBLEMS_SHOWN])

@@ -11,9 +11,10 @@ from governor.analysis.rules import RULES
 from governor.decision.blinding import subjects
 from governor.decision.prompts import rubric_of, task_of
 from governor.model.cases import Case
+from governor.model.packet import Item, Output, Packet
 from governor.model.plan import JUDGE, Review
 from governor.model.records import JudgeTemplate
-from governor.model.review import Item, Output, Packet, asked_by
+from governor.model.review import asked_by
 from governor.seal.store import Objects
 from governor.state.controls import controls_of, expected_of
 from governor.state.run import Run

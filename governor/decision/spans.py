@@ -3,7 +3,7 @@
 import msgspec
 
 from governor.model.errors import EvidenceError
-from governor.model.review import CUT, MASK
+from governor.model.packet import CUT, MASK
 from governor.model.sources import Spans
 from governor.seal.store import Objects
 from governor.state.attempts import Trial

@@ -1,135 +1,24 @@
-"""What a reviewer gets, and what a reviewer gives back."""
+"""What a reviewer gives back."""
 
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from msgspec import UNSET, UnsetType
-
-from governor.model.calls import CheckState
 from governor.model.codec import Digest, Struct, require_number
 from governor.model.plan import ScoreKind
 from governor.model.versions import SINCE_2
 
-MASK = "[masked]"
-CUT = "[cut]"
 ReviewerKind = Literal["person", "model", "unstated"]
-Media = Literal[
-    "text", "markdown", "csv", "html", "svg", "image", "docx", "pptx", "xlsx", "pdf", "other"
-]
-
-
-class Artifact(Struct, frozen=True):
-    """`added` and `removed` count the lines of a file that was compared as text."""
-
-    path: str
-    change: Literal["added", "changed", "removed"]
-    kind: str
-    added: Annotated[int | UnsetType, SINCE_2] = UNSET
-    removed: Annotated[int | UnsetType, SINCE_2] = UNSET
-
-
-class CheckOutcome(Struct, frozen=True):
-    name: str
-    result: CheckState
-    notes: tuple[str, ...] = ()
-
-
-class Picture(Struct, frozen=True):
-    """`mime` is image/png, image/jpeg, image/gif or image/webp. JSON holds `data` as base64."""
-
-    mime: str
-    data: bytes
-
-
-class ShownView(Struct, frozen=True):
-    """What one of the plan's `views` made of a file. `problem` says why it made nothing, or less."""
-
-    name: str
-    text: str = ""
-    pictures: tuple[Picture, ...] = ()
-    cut: bool = False
-    problem: str = ""
-
-
-class ShownFile(Struct, frozen=True):
-    """A copy of one file that a trial left. All of it is untrusted.
-
-    `written` is false for a file that the case names and the agent did not leave. `size` is that
-    of the whole file, in bytes. `broken` marks a file that is corrupt, empty or not what its name
-    says.
-
-    `text` is the source of text, markdown, csv, html and svg, or the text that was drawn from docx,
-    pptx, xlsx and pdf. It is null where there is none. With `cut`, it is only the start.
-
-    `data` is the whole of a file that is cut or not text. A page shows it as `mime` if `media` is
-    "image", and else offers it for download. JSON holds it as base64. `problem` says why the file
-    is broken, or why `text` or `data` is absent.
-    """
-
-    path: str
-    media: Media = "other"
-    size: int = 0
-    written: bool = True
-    text: str | None = None
-    cut: bool = False
-    mime: str = "application/octet-stream"
-    data: bytes | None = None
-    problem: str = ""
-    views: tuple[ShownView, ...] = ()
-    broken: bool = False
-
-
-class Output(Struct, frozen=True):
-    """One trial's work, with nothing that tells its arm. `cut` names the parts shortened.
-
-    `shown` has the files that the case names, or else each new or changed one that is not ignored.
-    `files` repeats the named ones that are text. `actions` has the agent's tool calls in
-    order, such as "Bash: git log", without the loading of any skill.
-
-    A packet of format 1 lacks the keys `shown` and `actions`. `actions` is also absent where the
-    agent does not tell what it did. In Python, read them as `output.shown or ()`.
-    """
-
-    answer: str
-    diff: str = ""
-    files: dict[str, str] = {}
-    artifacts: tuple[Artifact, ...] = ()
-    checks: tuple[CheckOutcome, ...] = ()
-    cut: tuple[str, ...] = ()
-    shown: Annotated[tuple[ShownFile, ...] | UnsetType, SINCE_2] = UNSET
-    actions: Annotated[tuple[str, ...] | UnsetType, SINCE_2] = UNSET
-
-
-class Item(Struct, frozen=True):
-    """One case in one round, with the output of every arm under a label: A, B, C and so on."""
-
-    id: str
-    task: str
-    outputs: dict[str, Output]
-    checklist: dict[str, str] = {}
-    guidance: str = ""
-
-
-class Packet(Struct, frozen=True):
-    """packet.json. `asks` is what every item needs; the rest of a verdict is optional."""
-
-    format: Literal[1]
-    reviewer: str
-    asks: Literal["preference", "rubric", "checklist"]
-    screen: bool
-    rubric: str
-    dimensions: tuple[str, ...]
-    scale: tuple[int, int]
-    flags: tuple[str, ...]
-    items: tuple[Item, ...]
 
 
 def asked_by(score: ScoreKind | None) -> Literal["preference", "rubric", "checklist"]:
+    """Return what reviewers are asked for under this kind of score."""
     return score if score == "rubric" or score == "checklist" else "preference"
 
 
 class Judgement(Struct, frozen=True):
-    """One reviewer on one item. `scores`, `flags` and `checklist` are keyed by output label.
+    """One reviewer's answers on one item.
+
+    `scores`, `flags` and `checklist` are keyed by output label.
 
     `winner` is a label, "tie", or a ranking such as "B>A=C". Once sealed it is always a ranking.
     `reasons` holds the judge's reason for each line of the checklist.
@@ -170,12 +59,3 @@ class Verdict(Struct, frozen=True):
     reviewer: str = ""
     reviewer_kind: ReviewerKind = "unstated"
     withdrawn: tuple[str, ...] = ()
-
-
-class Leak(Struct, frozen=True):
-    """Text in a trial's output that could tell its arm: removed, masked, or only flagged."""
-
-    trial: str
-    action: Literal["masked", "flagged", "removed"]
-    text: str
-    count: int

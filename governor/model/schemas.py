@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from governor.model.codec import DECIMAL, encode
+from governor.model.packet import Packet
 from governor.model.plan import PlanFile
 from governor.model.records import AnyRecord
-from governor.model.review import Packet, Verdict
+from governor.model.review import Verdict
 from governor.model.skill_set import OutcomeRecord, SetRecord
 from governor.model.versions import FORMAT
 

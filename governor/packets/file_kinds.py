@@ -4,7 +4,7 @@ import codecs
 import posixpath
 from typing import NamedTuple
 
-from governor.model.review import Media
+from governor.model.packet import Media
 from governor.packets.pictures import picture_type
 
 START_BYTES = 8192

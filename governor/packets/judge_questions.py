@@ -7,10 +7,10 @@ import msgspec
 
 from governor.analysis.rules import RULES
 from governor.decision.questions import JudgeQuestion, fill_template
-from governor.decision.questions import questions_of as questions_of
+from governor.model.packet import CUT, MASK
 from governor.model.plan import Plan, Review
 from governor.model.records import JudgeTemplate, TemplateLine
-from governor.model.review import CUT, MASK, asked_by
+from governor.model.review import asked_by
 from governor.packets.judge_sight import Sight, all_given, material_of, may_not_see
 
 _UNRELATED = "Bananas are picked green, and turn yellow as their starch becomes sugar."

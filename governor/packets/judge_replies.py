@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from governor.decision.judgement import read_judgement
 from governor.decision.questions import JudgeQuestion
 from governor.decision.replies import compare_verdict
 from governor.model.codec import require_unique
 from governor.model.review import Judgement
 from governor.model.text import one_line, plain_name
 from governor.packets.judge_sight import Sight, may_not_see, with_unseen_missing
+from governor.packets.judgement import read_judgement
 from governor.packets.loose_json import Found, repaired_objects, strict_objects
 
 _REASON_CHARS = 500

@@ -10,7 +10,8 @@ from msgspec.structs import asdict, replace
 
 from governor.model import limits
 from governor.model.agent import Agent
-from governor.model.review import CUT, Item, Judgement, Output, ShownFile
+from governor.model.packet import CUT, Item, Output, ShownFile
+from governor.model.review import Judgement
 from governor.packets.file_kinds import DOCUMENTS, TEXTS
 from governor.packets.shown_files import PICTURES
 from governor.seal.memory import Writable

@@ -10,7 +10,7 @@ import msgspec
 
 from governor.model import limits
 from governor.model.frozen import Frozen
-from governor.model.review import Leak
+from governor.model.packet import Leak
 from governor.packets.added_terms import ArmTerms, any_spelling, name_parts
 from governor.packets.masking import SKILL_WORD, CaseWords
 from governor.seal.store import Objects

@@ -16,8 +16,8 @@ from governor.decision.spans import (
 )
 from governor.model import limits
 from governor.model.calls import CheckResult
+from governor.model.packet import CheckOutcome, Output, ShownFile
 from governor.model.plan import Review
-from governor.model.review import CheckOutcome, Output, ShownFile
 from governor.model.sources import Excerpt, Patch, Sources
 from governor.packets.actions import action_spans
 from governor.packets.diffs import own_paths

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from governor.decision.blinding import layout
 from governor.decision.questions import empty_item, empty_packet
+from governor.model.packet import Item, Leak, Output, Packet
 from governor.model.plan import Review
-from governor.model.review import Item, Leak, Output, Packet
 from governor.model.sources import SOURCES_FILE
 from governor.model.text import one_line
 from governor.packets.added_terms import terms_of

@@ -9,7 +9,7 @@ from msgspec import UNSET
 from governor.decision.patches import change_of
 from governor.decision.spans import shown_patch
 from governor.model import limits
-from governor.model.review import Artifact
+from governor.model.packet import Artifact
 from governor.model.sources import Span
 from governor.packets.diffs import COMPARED_BYTES, FilePatch, file_patch, is_folder, work
 from governor.packets.ignored import IgnoredInTree

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from governor.model import limits
+from governor.model.packet import Media, Picture, ShownFile, ShownView
 from governor.model.plan import View
-from governor.model.review import Media, Picture, ShownFile, ShownView
 from governor.packets.diffs import work
 from governor.packets.file_kinds import BINARY, DOCUMENTS, START_BYTES, TEXTS, identify
 from governor.packets.ignored import IgnoredInTree

@@ -7,8 +7,8 @@ from governor.decision.blinding import key_of_packet, layout
 from governor.model import limits
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
+from governor.model.packet import Packet
 from governor.model.records import PacketRecord
-from governor.model.review import Packet
 from governor.model.text import one_line
 from governor.packets.leaks import leaks_of
 from governor.report.sections.blinding import blinding_caution

@@ -8,8 +8,8 @@ from governor.model import limits
 from governor.model.codec import decode
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
+from governor.model.packet import Packet
 from governor.model.plan import JUDGE
-from governor.model.review import Packet
 from governor.review.page import review_page
 from governor.seal.digests import PREFIX, digest_of
 from governor.seal.files import read_bytes

@@ -13,8 +13,8 @@ from governor.decision.reviews import Reviews
 from governor.model.calls import Call, CheckResult
 from governor.model.errors import InputError, ReviewPendingError
 from governor.model.layout import AnyPath
+from governor.model.packet import Artifact
 from governor.model.records import UnblindRecord
-from governor.model.review import Artifact
 from governor.model.text import nearest
 from governor.packets.shared_diff import shared_diff
 from governor.report.assertions import Finding, State, findings_of

@@ -11,9 +11,10 @@ from governor.decision.soundness import is_checked
 from governor.model import limits
 from governor.model.errors import FaultError, InputError
 from governor.model.layout import AnyPath
+from governor.model.packet import Packet
 from governor.model.plan import ANYONE, JUDGE
 from governor.model.records import CorrectionRecord, VerdictRecord
-from governor.model.review import Packet, Verdict
+from governor.model.review import Verdict
 from governor.model.text import counted, one_line
 from governor.pipeline.blind import restore_templates
 from governor.review.changes import VerdictChanges, changes_of, describe_changes

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from governor.model.agent import Agent
 from governor.model.errors import FaultError
-from governor.model.review import ShownFile
+from governor.model.packet import ShownFile
 from governor.packets.shown_files import Chosen, conversion_key
 from governor.seal.store import Objects
 

@@ -10,7 +10,7 @@ import msgspec
 from governor.decision.prompts import task_of
 from governor.model.cases import Case
 from governor.model.errors import EvidenceError
-from governor.model.review import Artifact
+from governor.model.packet import Artifact
 from governor.model.text import one_line
 from governor.packets.shared_diff import shared_diff
 from governor.report.document import CaseRow, Grid, Mark

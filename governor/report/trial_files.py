@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from governor.model import limits
+from governor.model.packet import ShownFile
 from governor.model.plan import Review
-from governor.model.review import ShownFile
 from governor.packets.diffs import own_paths
 from governor.packets.file_kinds import DOCUMENTS, TEXTS
 from governor.packets.shown_files import chosen_files, conversion_key, copies_of

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from governor.model.review import ShownFile
+from governor.model.packet import ShownFile
 
 if TYPE_CHECKING:
     from markdown_it.tree import SyntaxTreeNode

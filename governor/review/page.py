@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from governor.model.packet import MASK, Item, Packet
 from governor.model.plan import ANYONE
-from governor.model.review import MASK, Item, Packet
 from governor.review.drawing import drawn
 from governor.review.standalone import standalone
 

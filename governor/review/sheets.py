@@ -4,12 +4,12 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
-from governor.decision.verdict_fields import blank_item, instructions
 from governor.model import markdown as syntax
 from governor.model.codec import encode
+from governor.model.packet import MASK, Item, Output, Packet, ShownFile
 from governor.model.plan import ANYONE
-from governor.model.review import MASK, Item, Output, Packet, ShownFile
 from governor.model.text import counted
+from governor.packets.verdict_fields import blank_item, instructions
 from governor.review.unseen import spelled_out
 
 

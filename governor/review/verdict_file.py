@@ -5,12 +5,13 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from governor.decision.judgement import by_name, read_judgement
 from governor.formats.csv_table import CsvRow, read_table
 from governor.model.codec import require_unique
 from governor.model.errors import InputError
-from governor.model.review import Judgement, Packet, ReviewerKind, Verdict
+from governor.model.packet import Packet
+from governor.model.review import Judgement, ReviewerKind, Verdict
 from governor.model.text import as_text, plain_name, yes_or_no
+from governor.packets.judgement import by_name, read_judgement
 from governor.packets.loose_json import DECODER
 
 _DIGEST_CELL = re.compile(r"[,;\t|]\W?(blake3:)?[0-9a-f]{64}", re.IGNORECASE)

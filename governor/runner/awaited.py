@@ -2,9 +2,9 @@
 
 import shlex
 
+from governor.decision.questions import questions_of
 from governor.model.plan import JUDGE
 from governor.model.text import counted
-from governor.packets.judge_questions import questions_of
 from governor.runner.judging import folder_of
 from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round

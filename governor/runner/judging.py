@@ -14,6 +14,7 @@ from governor.model import limits
 from governor.model.calls import Call
 from governor.model.codec import encode
 from governor.model.errors import InputError
+from governor.model.packet import Packet
 from governor.model.plan import JUDGE
 from governor.model.records import (
     ControlRecord,
@@ -22,7 +23,6 @@ from governor.model.records import (
     StartRecord,
     VerdictRecord,
 )
-from governor.model.review import Packet
 from governor.model.text import one_line
 from governor.packets.judge_questions import prompt_for, schema_for, template_for
 from governor.packets.judge_replies import read_reply

@@ -21,7 +21,7 @@ from governor.state.fold import History, parse
 from governor.state.run import Run
 
 if TYPE_CHECKING:
-    from governor.model.review import Packet
+    from governor.model.packet import Packet
 
 _MARKS = ("ledger", INDEX)
 
@@ -125,7 +125,7 @@ def read(given: AnyPath) -> Experiment:
 
 def packet_of(experiment: Experiment, digest: str) -> "Packet":
     """Read a sealed packet from the store."""
-    from governor.model.review import Packet
+    from governor.model.packet import Packet
 
     try:
         return decode(experiment.store.read(digest, limits.PACKET_BYTES), Packet)

@@ -17,9 +17,9 @@ from governor.model import limits
 from governor.model.calls import Call
 from governor.model.codec import decode
 from governor.model.errors import EvidenceError
+from governor.model.packet import Item, Output
 from governor.model.plan import JUDGE
 from governor.model.records import ControlRecord, JudgeTemplate, VerdictRecord
-from governor.model.review import Item, Output
 from governor.seal.digests import digest_of
 from governor.seal.store import Objects
 from governor.seal.tree import FOLDER, shown, walk

@@ -12,7 +12,7 @@ from governor.decision.questions import empty_item, empty_packet
 from governor.model import limits
 from governor.model.codec import encode
 from governor.model.errors import EvidenceError
-from governor.model.review import Item, Output, Packet
+from governor.model.packet import Item, Output, Packet
 from governor.seal.store import Objects
 from governor.state.attempts import Trial
 from governor.state.packets import SealedPacket

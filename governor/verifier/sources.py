@@ -18,8 +18,8 @@ from governor.decision.patches import (
 )
 from governor.model import limits
 from governor.model.codec import decode
+from governor.model.packet import Output, ShownFile
 from governor.model.records import PacketRecord
-from governor.model.review import Output, ShownFile
 from governor.model.sources import SOURCES_FILE, Patch, Sources, Spans
 from governor.model.text import counted
 from governor.seal.digests import digest_of

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from governor.decision.questions import JudgeQuestion
 from governor.decision.replies import compare_verdict
-from governor.model.review import Item, Output, Packet
+from governor.model.packet import Item, Output, Packet
 from governor.packets.judge_replies import read_reply
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from governor.model.review import ShownFile
+from governor.model.packet import ShownFile
 from governor.review.drawing import drawn
 from tests.report.test_html import sealed
 from tests.review.test_files import WORKING, writing

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from governor.model.review import Item, Output, Packet, Picture, ShownFile, ShownView
+from governor.model.packet import Item, Output, Packet, Picture, ShownFile, ShownView
 from governor.review import sheets
 from governor.review.page import review_page
 from tests.support.browser import HOSTILE, opened, overflows

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import governor
-from governor.model.review import MASK
+from governor.model.packet import MASK
 from governor.seal.tree import FILE, Entry, decode_node
 from tests.support.chat_server import chat_server, completion
 from tests.support.judged import material

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from governor.model.codec import require_unique
 from governor.model.numbers import number
-from governor.model.review import Item, Judgement, Packet
+from governor.model.packet import Item, Packet
+from governor.model.review import Judgement
 from governor.model.text import nearest, plain_name, yes_or_no
 
 T = TypeVar("T")

@@ -1,6 +1,6 @@
 """The fields of a verdict, as a person's forms describe them and leave them blank."""
 
-from governor.model.review import Item, Packet
+from governor.model.packet import Item, Packet
 
 
 def instructions(packet: Packet) -> list[str]:
