@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options, skill_set
+from governor.cli import options
 from governor.cli.output import ask, emit, quoted, say
 
 if TYPE_CHECKING:
@@ -46,18 +46,19 @@ def approve(
     from governor.pipeline.skill_set.approve import add_approvals, approve_set
     from governor.report.plain_text import plain_text
     from governor.runner import approval_page
+    from governor.verifier.index import is_set
 
-    is_set = skill_set.is_set(experiment)
+    of_a_set = is_set(experiment)
 
     def confirm(page: str) -> bool:
         say(plain_text(page), err=as_json)
-        return yes or ask("Approve all these runs?" if is_set else "Approve this run?")
+        return yes or ask("Approve all these runs?" if of_a_set else "Approve this run?")
 
     if add is not None and output is not None:
         raise click.UsageError("--add records an approval and --output writes one; choose one")
     if sum(given is not None for given in (add, unpack, against or rev)) > 1 or (unpack and output):
         raise click.UsageError("--add, --unpack and --against are separate steps; choose one")
-    if is_set:
+    if of_a_set:
         options.refuse_for_a_set(run_id=run_id, unpack=unpack)
         with _showing_mismatch(as_json):
             each = (

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options, skill_set
+from governor.cli import options
 from governor.cli.output import emit, quoted
 
 if TYPE_CHECKING:
@@ -115,8 +115,9 @@ def export(
     """Write a zip or a folder that a stranger can verify."""
     from governor.pipeline.export import export
     from governor.pipeline.skill_set.export import export_set
+    from governor.verifier.index import is_set
 
-    step = export_set if skill_set.is_set(experiment) else export
+    step = export_set if is_set(experiment) else export
     done = step(experiment, output, withhold=withhold, unblind=unblind, key=key)
     lines = [f"wrote {done.folder}: {done.files:,} files, {done.bytes:,} bytes"]
     if done.withheld:

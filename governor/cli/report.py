@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options, skill_set
+from governor.cli import options
 from governor.cli.output import emit
 
 if TYPE_CHECKING:
@@ -32,18 +32,19 @@ def report(
     """Write the report as HTML, Markdown, JUnit XML or CSV."""
     from governor.pipeline.report import decided_view, render, write_report
     from governor.pipeline.skill_set.report import report_of_set, write_report_of_set
+    from governor.verifier.index import is_set
 
     if output == "-" and as_json:
         raise click.UsageError("--json and --output - both want stdout; choose one")
-    is_set = skill_set.is_set(experiment)
-    if is_set:
+    of_a_set = is_set(experiment)
+    if of_a_set:
         options.refuse_for_a_set(run_id=run_id)
 
-    if output == "-" and is_set:
+    if output == "-" and of_a_set:
         click.echo(report_of_set(experiment, format or "html"), nl=False)
     elif output == "-":
         click.echo(render(decided_view(experiment, run_id), format or "html"), nl=False)
-    elif is_set:
+    elif of_a_set:
         path = write_report_of_set(experiment, output, format)
         emit({"report": path}, as_json, f"report: {path}")
     else:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options, skill_set
+from governor.cli import options
 from governor.cli.output import emit, warn
 from governor.cli.progress import progress_bar
 from governor.cli.results import Printing, print_set
@@ -53,7 +53,9 @@ def run(
     **codex: str | None,
 ) -> int:
     """Run the trials. Run it again to resume."""
-    if skill_set.is_set(experiment):
+    from governor.verifier.index import is_set
+
+    if is_set(experiment):
         own = {"run_id": run_id, "scheduler": scheduler, "dry_run": dry_run, "reason": reason}
         options.refuse_for_a_set(**own, model=model, **codex)
         return _run_set(experiment, allow_live, jobs or 1, allow, Printing(as_json, False, (), key))

@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options, skill_set
+from governor.cli import options
 from governor.cli.output import emit, say
-from governor.cli.results import Printing, check_required
+from governor.cli.results import check_required, meets
 from governor.cli.run import describe
-from governor.model.text import one_line
+from governor.model.text import columns, one_line
 
 if TYPE_CHECKING:
-    from governor.pipeline.show import Shown
+    from governor.model.agent import Usage
+    from governor.pipeline.show import Shown, ShownAttempt
+    from governor.pipeline.status import Status
 
 _LISTED = 40
+_CHANGES_A_SKILL = 3
+_USUAL_STATES = ("finished", "pending", "not-run")
 _CAPTURES = ("system", "prompt", "answer", "commands", "stdout", "stderr")
 
 
@@ -23,9 +27,11 @@ _CAPTURES = ("system", "prompt", "answer", "commands", "stdout", "stderr")
 @options.evidence_or_path()
 @options.run_id
 @click.option(
-    "--plan", metavar="PLAN|DIR", help="Compare with this.  [default: the run's own source]"
+    "--plan",
+    metavar="PLAN|DIR",
+    help="Compare the run with this plan or skill.  [default: the one that it came from]",
 )
-@click.option("--trials", "every", is_flag=True, help="List every trial, however many.")
+@click.option("--trials", "all_trials", is_flag=True, help="List every trial, however many.")
 @click.option("--model", help="The model in use today, to compare with the run's.")
 @click.option(
     "--require-fresh", is_flag=True, help="Exit 1 unless the inputs are known to be unchanged."
@@ -36,45 +42,86 @@ def status(
     experiment: str,
     run_id: str | None,
     plan: str | None,
-    every: bool,
+    all_trials: bool,
     model: str | None,
     require_fresh: bool,
     require: tuple[str, ...],
     as_json: bool,
 ) -> int:
     """Show where each run stands, and whether it is stale."""
-    from governor.model.text import columns
     from governor.pipeline.status import status
+    from governor.verifier.index import is_set
+
+    if is_set(experiment):
+        options.refuse_for_a_set(run_id=run_id, plan=plan, trials=all_trials)
+        is_fresh, is_met = _print_set(experiment, model, require, as_json)
+    else:
+        found = status(experiment, run_id=run_id, plan=plan, model=model)
+        emit(found, as_json, *_status_lines(found, all_trials), head=found.head)
+        is_fresh = found.stale is False
+        is_met = check_required(found.decision or {f"run {found.run_id}": "undecided"}, require)
+    return 0 if is_met and (is_fresh or not require_fresh) else 1
+
+
+def _status_lines(found: "Status", all_trials: bool) -> Iterator[str]:
     from governor.report.wording import ISOLATION
 
-    if skill_set.is_set(experiment):
-        options.refuse_for_a_set(run_id=run_id, plan=plan, trials=every)
-        how = Printing(as_json, False, require, None)
-        return skill_set.status(experiment, model, require_fresh, how)
-    now = status(experiment, run_id=run_id, plan=plan, model=model)
-    rows = [(name, trial.state, str(trial.retries)) for name, trial in now.trials.items()]
-    if len(rows) > _LISTED and not every:
-        rows = [
-            row for row in rows if row[1] not in ("finished", "pending", "not-run") or int(row[2])
-        ]
-        rows = [*rows[:_LISTED], ("(--trials lists all)", "", "")]
-    lines = [*map(describe, now.runs.values()), ""]
-    lines += (
-        [*columns([(f"trials of {now.run_id}", "state", "retries"), *rows]), ""] if rows else []
-    )
-    lines += [f"isolation was {ISOLATION[level]}" for level in now.isolation]
-    lines += [f"decision: {arm}: {choice}" for arm, choice in (now.decision or {}).items()]
-    what = "the decision" if now.decision else "the plan"
-    if now.stale is None:
-        lines.append(f"not compared with today's inputs: {now.changes[0]}")
-    elif now.stale:
-        lines += [f"{what} is STALE; since it was frozen:", *(f"  {line}" for line in now.changes)]
+    yield from map(describe, found.runs.values())
+    yield ""
+    yield from _trial_table(found, all_trials)
+    for level in found.isolation:
+        yield f"isolation was {ISOLATION[level]}"
+    for arm, decision in (found.decision or {}).items():
+        yield f"decision: {arm}: {decision}"
+    what = "the decision" if found.decision else "the plan"
+    if found.stale is None:
+        yield f"not compared with today's inputs: {found.changes[0]}"
+    elif found.stale:
+        yield f"{what} is STALE; since it was frozen:"
+        yield from (f"  {change}" for change in found.changes)
     else:
-        lines.append(f"{what} is current: nothing that it names has changed")
-    emit(now, as_json, *lines, *(f"next: {step}" for step in now.next), head=now.head)
-    if not check_required(now.decision or {f"run {now.run_id}": "undecided"}, require):
-        return 1
-    return 1 if require_fresh and now.stale is not False else 0
+        yield f"{what} is current: nothing that it names has changed"
+    yield from (f"next: {step}" for step in found.next)
+
+
+def _trial_table(found: "Status", all_trials: bool) -> list[str]:
+    """Return the table of trials. Of a long one, it has only those that had some trouble."""
+    trials = list(found.trials.items())
+    if not trials:
+        return []
+    is_shortened = len(trials) > _LISTED and not all_trials
+    if is_shortened:
+        trials = [(name, t) for name, t in trials if t.retries or t.state not in _USUAL_STATES]
+        trials = trials[:_LISTED]
+    rows = [(name, trial.state, str(trial.retries)) for name, trial in trials]
+    if is_shortened:
+        rows.append(("(--trials lists all)", "", ""))
+    return [*columns([(f"trials of {found.run_id}", "state", "retries"), *rows]), ""]
+
+
+def _print_set(
+    folder: str, model: str | None, require: tuple[str, ...], as_json: bool
+) -> tuple[bool, bool]:
+    """Print a set's status. Return whether every skill is current, and whether all meet `require`."""
+    from governor.estimates.skill_set import folded
+    from governor.pipeline.skill_set.status import status_of_set
+    from governor.report.skill_set.formats import text_lines
+    from governor.report.skill_set.rows import SkillTable
+
+    found = status_of_set(folder, model=model)
+    changes = {}
+    for name, stale in found.stale.items():
+        label = "STALE" if stale else "not compared"
+        changes[name] = [f"{label}: {line}" for line in found.changes[name][:_CHANGES_A_SKILL]]
+    current = sum(stale is False for stale in found.stale.values())
+    lines = [
+        *text_lines(SkillTable(found.skills, found.notes)),
+        "",
+        *folded(changes),
+        f"{current:,} of {len(found.stale):,} are known to be current",
+    ]
+    emit(found, as_json, *lines, head=found.head)
+    return current == len(found.stale), meets(found.skills, require)
 
 
 @click.command()
@@ -100,7 +147,7 @@ def show(
 
     if raw is None:
         shown = show(experiment, trial, run_id=run_id, unblind=unblind, key=key)
-        emit(shown, as_json, *_lines(shown))
+        emit(shown, as_json, *_trial_lines(shown))
         return
     for chunk in capture(experiment, trial, raw, run_id=run_id, unblind=unblind, key=key):
         if sys.stdout.isatty():
@@ -135,55 +182,65 @@ def checkout(
     emit({"path": path}, as_json, f"wrote {path}")
 
 
-def _lines(shown: "Shown") -> Iterator[str]:
-    def block(title: str, text: str) -> Iterator[str]:
-        """Every line is marked, so that an agent's text cannot pose as ours."""
-        if text:
-            yield f"  {title}:"
-            yield from (f"  | {line}" for line in text.splitlines())
-
+def _trial_lines(shown: "Shown") -> Iterator[str]:
     yield f"trial {shown.trial}: {shown.ending or 'not finished'}"
     for attempt in shown.attempts:
-        call = attempt.call
-        yield f"\nstage {attempt.stage}, attempt {attempt.attempt}: {call.outcome if call else 'in flight'}"
-        if call is None:
-            continue
-        usage = call.usage and ", ".join(
-            f"{getattr(call.usage, name)} {name.removesuffix('_tokens').replace('_', ' ')}"
-            for name in call.usage.__struct_fields__
-        )
-        facts = {
-            "detail": call.detail or None,
-            "seconds": call.seconds,
-            "tokens": usage or "unknown",
-            "dollars": None if call.usd is None else f"{call.usd.normalize():f}",
-            "skill loaded": call.loaded,
-            "isolation": call.isolation,
-            "worker": attempt.worker,
-            "conversation": call.conversation,
-            "redacted": ", ".join(call.redacted) or None,
-        }
-        yield from (f"  {name}: {value}" for name, value in facts.items() if value is not None)
-        for name, text in attempt.texts.items():
-            if name != "stdout" or call.stdout != call.answer:
-                yield from block(name, text)
+        yield from _attempt_lines(attempt)
     for check in shown.checks:
         result = check.result
-        yield f"\ncheck {check.name}: {result.state}" + (
-            f" ({result.detail})" if result.detail else ""
-        )
-        yield from block("protected files that the agent had changed", "\n".join(result.tampered))
-        yield from block("the agent's files that the check changed", "\n".join(result.altered))
-        yield from block("output", check.output)
+        detail = f" ({result.detail})" if result.detail else ""
+        yield f"\ncheck {check.name}: {result.state}{detail}"
+        yield from _block("protected files that the agent had changed", "\n".join(result.tampered))
+        yield from _block("the agent's files that the check changed", "\n".join(result.altered))
+        yield from _block("output", check.output)
     for line in shown.checklist:
         yield f"\nassertion {one_line(line.text)}: {line.state}"
-        yield from block("why", "\n".join(line.reasons))
+        yield from _block("why", "\n".join(line.reasons))
     if shown.artifacts:
+        changes = (f"{each.change} {each.kind} {each.path}" for each in shown.artifacts)
         yield "\nworkspace"
-        yield from block(
-            "changes", "\n".join(f"{a.change} {a.kind} {a.path}" for a in shown.artifacts)
-        )
-        yield from block("diff", shown.diff)
+        yield from _block("changes", "\n".join(changes))
+        yield from _block("diff", shown.diff)
+
+
+def _attempt_lines(attempt: "ShownAttempt") -> Iterator[str]:
+    call = attempt.call
+    outcome = call.outcome if call else "in flight"
+    yield f"\nstage {attempt.stage}, attempt {attempt.attempt}: {outcome}"
+    if call is None:
+        return
+    facts = {
+        "detail": call.detail or None,
+        "seconds": call.seconds,
+        "tokens": _tokens(call.usage) if call.usage else "unknown",
+        "dollars": None if call.usd is None else f"{call.usd.normalize():f}",
+        "skill loaded": call.loaded,
+        "isolation": call.isolation,
+        "worker": attempt.worker,
+        "conversation": call.conversation,
+        "redacted": ", ".join(call.redacted) or None,
+    }
+    yield from (f"  {name}: {value}" for name, value in facts.items() if value is not None)
+    for name, text in attempt.texts.items():
+        repeats_the_answer = name == "stdout" and call.stdout == call.answer
+        if not repeats_the_answer:
+            yield from _block(name, text)
+
+
+def _tokens(usage: "Usage") -> str:
+    """Return the tokens by category, as in "90 input, 10 output, 0 cache read"."""
+    counts = []
+    for field in usage.__struct_fields__:
+        category = field.removesuffix("_tokens").replace("_", " ")
+        counts.append(f"{getattr(usage, field)} {category}")
+    return ", ".join(counts)
+
+
+def _block(title: str, text: str) -> Iterator[str]:
+    """Yield a text under its title. Every line is marked, so that an agent's cannot pose as ours."""
+    if text:
+        yield f"  {title}:"
+        yield from (f"  | {line}" for line in text.splitlines())
 
 
 COMMANDS = (status, show, checkout)
