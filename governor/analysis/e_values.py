@@ -17,7 +17,8 @@ MOST_SHOWN = 1_000_000
 
 _DECIMALS = Context(prec=57, Emax=MAX_EMAX, Emin=MIN_EMIN)
 # Each value adds a relative error under 1e-55, so this covers far more values than a plan has.
-_UNDER, _OVER = Decimal("0." + "9" * 45), Decimal("1." + "0" * 44 + "1")
+_JUST_UNDER_ONE = Decimal("0." + "9" * 45)
+_JUST_OVER_ONE = Decimal("1." + "0" * 44 + "1")
 
 _Ratio = tuple[int, int]
 
@@ -37,24 +38,26 @@ class Evidence:
         self._products = list(map(_DECIMALS.multiply, self._products, _factors(ratio)))
 
     def reaches(self, theta: Fraction, bar: Fraction) -> bool:
-        near, mark = self._near(theta), _rounded(bar.as_integer_ratio())
-        if _DECIMALS.multiply(near, _OVER) < mark:
+        """Return whether the e-value for a mean above `theta` is at least the bar."""
+        estimate = self._approximate(theta)
+        rounded_bar = _rounded(bar.as_integer_ratio())
+        if _DECIMALS.multiply(estimate, _JUST_OVER_ONE) < rounded_bar:
             return False
-        if _DECIMALS.multiply(near, _UNDER) > mark:
+        if _DECIMALS.multiply(estimate, _JUST_UNDER_ONE) > rounded_bar:
             return True
-        above, below = self._exact(theta)
-        return above * bar.denominator >= bar.numerator * below
+        numerator, denominator = self._exact(theta)
+        return numerator * bar.denominator >= bar.numerator * denominator
 
     def shown(self, theta: Fraction) -> Fraction:
-        """The e-value, rounded down to 0.001, and at most `MOST_SHOWN`."""
-        near = min(self._near(theta), Decimal(MOST_SHOWN))
-        nearest = round(_DECIMALS.multiply(near, 1000))
-        if nearest and not self.reaches(theta, Fraction(nearest, 1000)):
-            nearest -= 1
-        return Fraction(nearest, 1000)
+        """Return the e-value, rounded down to 0.001, and at most `MOST_SHOWN`."""
+        estimate = min(self._approximate(theta), Decimal(MOST_SHOWN))
+        thousandths = round(_DECIMALS.multiply(estimate, 1000))
+        if thousandths and not self.reaches(theta, Fraction(thousandths, 1000)):
+            thousandths -= 1
+        return Fraction(thousandths, 1000)
 
     def lower_bound(self, bar: Fraction) -> Fraction:
-        """The greatest multiple of 0.001 that the true mean is shown to exceed, or -1."""
+        """Return the greatest multiple of 0.001 that the true mean is shown to exceed, or -1."""
         steps = range(-999, 1001)
         shown = bisect_left(steps, True, key=lambda at: not self.reaches(Fraction(at, 1000), bar))
         return Fraction(shown - 1000, 1000)
@@ -67,7 +70,7 @@ class Evidence:
             for product, discount, weight in zip(self._products, discounts, WEIGHTS, strict=True)
         ]
 
-    def _near(self, theta: Fraction) -> Decimal:
+    def _approximate(self, theta: Fraction) -> Decimal:
         total = Decimal(0)
         discounts = _discounts(theta.as_integer_ratio(), self._size)
         for product, discount in zip(self._products, discounts, strict=True):
@@ -75,21 +78,24 @@ class Evidence:
         return total
 
     def _exact(self, theta: Fraction) -> _Ratio:
-        """A numerator and a denominator, not reduced: that would take longer than the product."""
-        above, below = 0, 1
+        """Return the e-value unreduced, because reducing takes longer than the product."""
+        numerator = 0
+        denominator = 1
         for bet, weight in zip(BETS, WEIGHTS, strict=True):
-            factors = [
-                ((1 + bet * Fraction(*ratio)) / (1 + bet * theta), count)
-                for ratio, count in self._counts.items()
-            ]
-            top = weight.numerator * _product([f.numerator**count for f, count in factors])
-            bottom = weight.denominator * _product([f.denominator**count for f, count in factors])
-            above, below = above * bottom + top * below, below * bottom
-        return above, below
+            tops = [weight.numerator]
+            bottoms = [weight.denominator]
+            for ratio, count in self._counts.items():
+                factor = (1 + bet * Fraction(*ratio)) / (1 + bet * theta)
+                tops.append(factor.numerator**count)
+                bottoms.append(factor.denominator**count)
+            bottom = _product(bottoms)
+            numerator = numerator * bottom + _product(tops) * denominator
+            denominator *= bottom
+        return numerator, denominator
 
 
 def _product(numbers: list[int]) -> int:
-    """By halves, because long numbers multiply fastest with others as long."""
+    """Multiply by halves, because long numbers multiply fastest with others as long."""
     if len(numbers) <= 8:
         return math.prod(numbers)
     middle = len(numbers) // 2
@@ -103,7 +109,7 @@ def _rounded(ratio: _Ratio) -> Decimal:
 
 @lru_cache(maxsize=4096)
 def _factors(ratio: _Ratio) -> list[Decimal]:
-    """1 + λ·x for each bet λ."""
+    """Return 1 + λ·x for each bet λ."""
     top, bottom = ratio
     return [
         _DECIMALS.divide(bet.denominator * bottom + bet.numerator * top, bet.denominator * bottom)
@@ -113,4 +119,5 @@ def _factors(ratio: _Ratio) -> list[Decimal]:
 
 @lru_cache(maxsize=64)
 def _discounts(theta: _Ratio, size: int) -> list[Decimal]:
+    """Return 1 / (1 + λ·θ)^n for each bet λ."""
     return [_DECIMALS.power(factor, -size) for factor in _factors(theta)]

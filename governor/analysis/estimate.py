@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
-from governor.analysis.exact import mean, root_up, t_quantile, total
+from governor.analysis.exact import mean, total
+from governor.analysis.student import root_up, t_quantile
 from governor.analysis.pairs import ONE, ZERO, Grid, Ratio, flat
 from governor.analysis.pairs import Interval as Interval
 

@@ -1,4 +1,4 @@
-"""What `interval/1` can tell from a number of cases and rounds, before any is run.
+"""What the interval rules can tell from a number of cases and rounds, before any is run.
 
 These are approximations for a reader, and no decision depends on them, so they use floats.
 """
@@ -8,14 +8,14 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from governor.analysis.estimate import PRIOR, TAIL
-from governor.analysis.exact import t_quantile
+from governor.analysis.student import t_quantile
 
 _Z_80 = 0.8416
 _MOST_DEGREES = 200  # Beyond this the quantile moves by under 1%, and takes longer to find.
 
 
 class Size(NamedTuple):
-    """`preference` is for differences of ±1, which vary twice as much as those of two passes."""
+    """The size of a plan. A `preference` varies twice as much as a difference of two passes."""
 
     cases: int
     rounds: int
@@ -23,22 +23,26 @@ class Size(NamedTuple):
     preference: bool = False
 
     def half_width(self, variance: float = 0, tail: Fraction = TAIL) -> float:
-        """The interval's, for differences of that variance. At 0 it is as narrow as it gets."""
-        count, degrees = self.cases * self.rounds, self.cases * (self.rounds - 1)
+        """Return the interval's half-width for gains of that variance. At 0 it is the narrowest."""
         if self.generalize or self.rounds == 1:
-            count, degrees, variance = self.cases, self.cases - 1, variance / self.rounds
+            count = self.cases
+            degrees = self.cases - 1
+            variance /= self.rounds
+        else:
+            count = self.cases * self.rounds
+            degrees = self.cases * (self.rounds - 1)
         if degrees < 1:
             return math.inf
         quantile = t_quantile(tail, min(degrees, _MOST_DEGREES))
         return float(quantile) * math.sqrt((variance + PRIOR / degrees) / count)
 
     def detects(self, points: int) -> bool:
-        """Whether L > 0 in about four runs of five, where scores vary as much as they can."""
+        """Return whether four runs in five would show that gain, on the noisiest scores."""
         effect = points / 100
         variance = (1 - effect**2) / (1 if self.preference else 2)
         error = math.sqrt(variance / (self.cases * self.rounds))
         return effect - _Z_80 * error > self.half_width(variance)
 
     def detectable(self) -> int | None:
-        """The smallest such effect, in points."""
+        """Return the smallest gain that it detects, in points."""
         return next(filter(self.detects, range(1, 101)), None)

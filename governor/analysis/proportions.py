@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
-from governor.analysis.exact import root_up
+from governor.analysis.student import root_up
 from governor.analysis.pairs import ONE, ZERO, Interval
 
 _Z_SQUARED = Fraction("1.959963985") ** 2
@@ -12,7 +12,7 @@ _Z_SQUARED = Fraction("1.959963985") ** 2
 
 @lru_cache(maxsize=1024)
 def wilson(passes: int, trials: int) -> Interval:
-    """At 95%."""
+    """Return the 95% interval for the rate of passes."""
     centre = passes + _Z_SQUARED / 2
     half = root_up(_Z_SQUARED * (Fraction(passes * (trials - passes), trials) + _Z_SQUARED / 4))
     size = trials + _Z_SQUARED
@@ -20,8 +20,11 @@ def wilson(passes: int, trials: int) -> Interval:
 
 
 def holm(p_values: Sequence[Fraction]) -> list[Fraction]:
-    """The adjusted p-values, in the order given."""
-    adjusted, highest = list(p_values), ZERO
-    for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        highest = adjusted[at] = min(ONE, max(highest, (len(p_values) - rank) * p_values[at]))
+    """Return the adjusted p-values, in the order given."""
+    adjusted = list(p_values)
+    highest = ZERO
+    ascending = sorted(range(len(p_values)), key=lambda index: p_values[index])
+    for rank, index in enumerate(ascending):
+        highest = max(highest, (len(p_values) - rank) * p_values[index])
+        adjusted[index] = min(ONE, highest)
     return adjusted

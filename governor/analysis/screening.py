@@ -16,28 +16,30 @@ _GENERATORS = (
 
 
 def design(factors: int) -> list[tuple[bool, ...]]:
-    """Which factors each variant has. The first has all, and any two factors are balanced."""
-    signs = next(signs for signs in _GENERATORS if len(signs) >= factors)
-    rotations = (signs[start:] + signs[:start] for start in range(len(signs)))
+    """Return which factors each variant has. The first has all, and any two are balanced."""
+    generator = next(signs for signs in _GENERATORS if len(signs) >= factors)
+    rotations = [generator[start:] + generator[:start] for start in range(len(generator))]
     return [tuple(sign == "+" for sign in row[:factors]) for row in ("+" * factors, *rotations)]
 
 
 def effects(factors: int, cases: Iterable[Sequence[Fraction | None]]) -> list[Fraction | None]:
-    """For each factor, the mean score with it less that without, averaged over the cases.
+    """Return for each factor the mean score with it less that without, averaged over the cases.
 
     A case has a score for each variant. It counts for a factor if both sides have a known one.
     """
-    rows, gains = design(factors), [list[Fraction]() for _ in range(factors)]
+    variants = design(factors)
+    gains_by_factor: list[list[Fraction]] = [[] for _ in range(factors)]
     for scores in cases:
-        known = [(row, score) for row, score in zip(rows, scores, strict=True) if score is not None]
-        for factor, own in enumerate(gains):
-            having = [score for row, score in known if row[factor]]
-            lacking = [score for row, score in known if not row[factor]]
-            if having and lacking:
-                own.append(mean(having) - mean(lacking))
-    return [mean(own) if own else None for own in gains]
+        scored = zip(variants, scores, strict=True)
+        known = [(variant, score) for variant, score in scored if score is not None]
+        for factor, gains in enumerate(gains_by_factor):
+            with_it = [score for variant, score in known if variant[factor]]
+            without_it = [score for variant, score in known if not variant[factor]]
+            if with_it and without_it:
+                gains.append(mean(with_it) - mean(without_it))
+    return [mean(gains) if gains else None for gains in gains_by_factor]
 
 
 def is_kept(effect: Fraction | None, margin: Fraction) -> bool:
-    """What was not measured stays."""
+    """Return whether a section stays: it is worth half the margin, or was not measured."""
     return effect is None or effect >= margin / 2

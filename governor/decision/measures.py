@@ -1,6 +1,5 @@
 """A measure by its name: the cases that have it, its scale, and its value in each trial."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -17,14 +16,16 @@ SHARE = Interval(ZERO, ONE)
 
 
 def measure_named(plan: Plan, name: str) -> Measure | None:
-    """None for the score. Telemetry needs no declaration."""
-    return plan.measures.get(name) or (
-        Measure("telemetry", key=name) if name in TELEMETRY else None
-    )
+    """Return the measure of that name, or None for the score. Telemetry needs no declaration."""
+    if name in plan.measures:
+        return plan.measures[name]
+    return Measure("telemetry", key=name) if name in TELEMETRY else None
 
 
 def scale_of(plan: Plan, name: str) -> Interval | None:
-    if (measure := measure_named(plan, name)) is None:
+    """Return the lowest and the highest value that the measure can have, where that is known."""
+    measure = measure_named(plan, name)
+    if measure is None:
         return SHARE
     if measure.scale is not None:
         return Interval(*map(Fraction, measure.scale))
@@ -34,68 +35,93 @@ def scale_of(plan: Plan, name: str) -> Interval | None:
         if measure.key in plan.review.dimensions:
             return Interval(*map(Fraction, plan.review.scale))
         return SHARE
-    loaded = (measure.source, measure.key) == ("telemetry", "loaded")
-    return SHARE if loaded or measure.source == "junit" else None
+    is_load = measure.source == "telemetry" and measure.key == "loaded"
+    return SHARE if is_load or measure.source == "junit" else None
 
 
 def cases_of(plan: Plan, name: str, imported: bool) -> list[Case]:
-    """Known from the plan alone, so that no result can choose its own cases."""
-    measure, cases = measure_named(plan, name), plan.scored_cases
+    """Return the cases that have the measure. The plan alone says, so no result picks its own."""
+    measure = measure_named(plan, name)
+    cases = plan.scored_cases
     if imported or measure is None or measure.source == "telemetry":
         return cases
     if measure.source != "review":
-        return [c for c in cases if any(k.run and k.name == measure.check for k in c.checks)]
+        return [case for case in cases if _runs_check(case, measure.check)]
     if plan.review is None:
         return []
     if measure.key in plan.review.dimensions + plan.review.flags:
         return [case for case in cases if is_reviewed(plan, case)]
-    return [case for case in cases if _lines(case, measure.key)]
+    return [case for case in cases if _lines_tagged(case, measure.key)]
 
 
 @dataclass(frozen=True)
 class MeasureReader:
+    """Reads one measure from a run's rows. `measure` is None for the score."""
+
+    rows: Rows
+    name: str
+    measure: Measure | None
     cases: list[Case]
     scale: Interval | None
-    source: Callable[[Case, Slot], Fraction | None]
 
     def values(self, case: Case, arm: str, rounds: int) -> list[Fraction | None]:
-        """None is missing, as is a value off the scale."""
-        values = [self.source(case, Slot(case.id, arm, n)) for n in range(1, rounds + 1)]
-        if (scale := self.scale) is None:
-            return values
-        return [v if v is not None and scale.low <= v <= scale.high else None for v in values]
+        """Return the value in each round. One that is missing or off the scale is None."""
+        values = []
+        for repeat in range(1, rounds + 1):
+            value = self._value(case, Slot(case.id, arm, repeat))
+            if value is not None and self.scale and not self.scale.low <= value <= self.scale.high:
+                value = None
+            values.append(value)
+        return values
+
+    def _value(self, case: Case, slot: Slot) -> Fraction | None:
+        row = self.rows.row(slot)
+        measure = self.measure
+        if measure is None:
+            return row.score if self.name == SCORE else None
+        if measure.source == "review" and not self.rows.imported:
+            return _reviewed_value(self.rows, case, slot, measure.key or "")
+        if measure.source == "junit" and row.ending == "agent_failure":
+            return ZERO
+        if measure.source == "telemetry":
+            value = getattr(row, measure.key) if measure.key in TELEMETRY else None
+        else:
+            value = row.scored.measures.get(self.name)
+        return None if value is None else Fraction(value)
 
 
 def reader_for(rows: Rows, name: str) -> MeasureReader:
-    plan, measure = rows.plan, measure_named(rows.plan, name)
-
-    def source(case: Case, slot: Slot) -> Fraction | None:
-        row = rows.row(slot)
-        if measure is None:
-            return row.score if name == SCORE else None
-        if measure.source == "telemetry":
-            value = getattr(row, measure.key) if measure.key in TELEMETRY else None
-            return None if value is None else Fraction(value)
-        if measure.source == "review" and not rows.imported:
-            return _reviewed(rows, case, slot, measure.key or "")
-        if measure.source == "junit" and row.ending == "agent_failure":
-            return ZERO
-        return None if (value := row.scored.measures.get(name)) is None else Fraction(value)
-
-    return MeasureReader(cases_of(plan, name, rows.imported), scale_of(plan, name), source)
+    """Return a reader of the measure of that name."""
+    return MeasureReader(
+        rows=rows,
+        name=name,
+        measure=measure_named(rows.plan, name),
+        cases=cases_of(rows.plan, name, rows.imported),
+        scale=scale_of(rows.plan, name),
+    )
 
 
-def _reviewed(rows: Rows, case: Case, slot: Slot, key: str) -> Fraction | None:
-    """An agent's failure gets the lowest mark, but nobody can say what flags it would have had."""
-    review, ending = rows.plan.review or Review(), rows.row(slot).ending
+def _reviewed_value(rows: Rows, case: Case, slot: Slot, key: str) -> Fraction | None:
+    """Return the reviewers' mean for a dimension, a flag or a checklist tag.
+
+    An agent's failure gets the lowest mark, but nobody can say what flags it would have had.
+    """
+    review = rows.plan.review or Review()
+    ending = rows.row(slot).ending
     if ending == "agent_failure" and key not in review.flags:
         return Fraction(review.scale[0]) if key in review.dimensions else ZERO
     if ending != "finished":
         return None
-    if key in review.dimensions + review.flags:
-        return rows.reviews.value(slot, flag(key) if key in review.flags else dimension(key))
-    return rows.reviews.value(slot, recall(_lines(case, key)))
+    if key in review.flags:
+        return rows.reviews.value(slot, flag(key))
+    if key in review.dimensions:
+        return rows.reviews.value(slot, dimension(key))
+    return rows.reviews.value(slot, recall(_lines_tagged(case, key)))
 
 
-def _lines(case: Case, tag: str | None) -> list[str]:
+def _runs_check(case: Case, name: str | None) -> bool:
+    return any(check.run and check.name == name for check in case.checks)
+
+
+def _lines_tagged(case: Case, tag: str | None) -> list[str]:
     return [number for number, line in case.questions.items() if tag in line.tags]

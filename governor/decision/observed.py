@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from governor.analysis.pairs import Grid, Pair
 from governor.analysis.rules.protocol import FirstPair, Opinion
-from governor.decision.rows import Rows
+from governor.decision.rows import Rows, cache_of
 from governor.state.schedule import Slot
 
 
@@ -14,6 +14,10 @@ class ObservedArm:
 
     rows: Rows
     arm: str
+
+    @property
+    def memo(self) -> list[object]:
+        return cache_of(self.rows.run).memos.setdefault(self.arm, [])
 
     def scores(self, rounds: int) -> Grid:
         return self.rows.scores(self.arm, rounds)

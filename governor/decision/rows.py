@@ -148,11 +148,11 @@ class Rows:
 
 
 @dataclass
-class _Cache:
+class Cache:
     """What was computed from a run, which all of its parts share.
 
-    A settled trial never changes, so its row holds for good. The verdicts and the table are kept
-    beside all that they were made from, and are used again only for the same inputs.
+    A settled trial never changes, so its row holds for good. All else is kept beside the
+    inputs that it was made from, and is used again only for the same inputs.
     """
 
     settled: dict[Slot, Row] = field(default_factory=dict)
@@ -160,12 +160,14 @@ class _Cache:
     verdict_inputs: object = None
     table: Table | None = None
     table_inputs: object = None
+    memos: dict[str, list[object]] = field(default_factory=dict)
 
 
-def _cache_of(run: Run) -> _Cache:
+def cache_of(run: Run) -> Cache:
+    """Return the cache of the run, which its first part holds."""
     first = run.parts[0]
-    if not isinstance(first.imported_rows, _Cache):
-        first.imported_rows = _Cache()
+    if not isinstance(first.imported_rows, Cache):
+        first.imported_rows = Cache()
     return first.imported_rows
 
 
@@ -179,7 +181,7 @@ def rows_of(
     run: Run, secret: bytes | None, before: int | None = None, corrections: bool = True
 ) -> Rows:
     """Return the run's rows, with the verdicts that were sealed before the record `before`."""
-    cache = _cache_of(run)
+    cache = cache_of(run)
     verdicts = verdicts_of(run, secret, before, corrections)
     if isinstance(run.record, ImportRecord):
         from governor.decision.imported_rows import imported_rows
@@ -213,7 +215,7 @@ def verdicts_of(
         return None
     from governor.decision.reviews import Reviews
 
-    cache = _cache_of(run)
+    cache = cache_of(run)
     counted = [
         verdict.seq
         for verdict in run.verdicts
@@ -251,7 +253,7 @@ def with_reviewed_scores(rows: Rows, cases: Iterable[Case]) -> Rows:
 
 
 def _unreviewed_rows(run: Run, trials: Iterable[Trial]) -> dict[Slot, Row]:
-    settled = _cache_of(run).settled
+    settled = cache_of(run).settled
     rows = {}
     for trial in trials:
         is_settled = trial.settled

@@ -5,7 +5,8 @@ from fractions import Fraction
 import pytest
 from scipy import stats
 
-from governor.analysis.exact import decimal, root_up, t_quantile
+from governor.analysis.exact import decimal
+from governor.analysis.student import root_up, t_quantile
 from governor.analysis.pairs import Pair
 from governor.analysis.rules.interval_1 import Comparison, looks
 from tests.support.lab import ROOT

@@ -41,6 +41,10 @@ class FirstPair(NamedTuple):
 class Observed(Protocol):
     """One arm beside the baseline, over its first `rounds` rounds."""
 
+    @property
+    def memo(self) -> list[object]:
+        """Where a rule may leave its work for its next decision on this arm."""
+
     def scores(self, rounds: int) -> Grid: ...
 
     def costs(self, rounds: int, unit: str) -> Grid: ...

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from governor.analysis.e_values import Evidence
 from governor.analysis.exact import mean
@@ -124,6 +124,7 @@ class Tallies:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
+        self.rounds = 0
         self.pairs = 0
         self.gain = Evidence()
         self.loss = Evidence()
@@ -259,17 +260,41 @@ class Tallies:
         return self._costs[-1], None
 
 
+class _Inputs(NamedTuple):
+    """All that an arm's tallies are made from, round by round."""
+
+    terms: Terms
+    scores: Grid
+    costs: list[Grid]
+    activations: list[int | None]
+
+    @classmethod
+    def read(cls, terms: Terms, arm: Observed, rounds: int) -> "_Inputs":
+        costs = _costs_in_play(arm, rounds, terms.units)
+        terms = replace(terms, units=list(costs))
+        return cls(terms, arm.scores(rounds), [*costs.values()], arm.activations_by_round(rounds))
+
+    def up_to(self, rounds: int) -> "_Inputs":
+        costs = [first_rounds(grid, rounds) for grid in self.costs]
+        scores = first_rounds(self.scores, rounds)
+        return _Inputs(self.terms, scores, costs, self.activations[:rounds])
+
+    def add_round(self, tallies: Tallies) -> None:
+        """Add the next round to the tallies."""
+        index = tallies.rounds
+        for case, pairs in self.scores.items():
+            if index < len(pairs):
+                tallies.add(pairs[index], [grid[case][index] for grid in self.costs])
+        tallies.add_activations(self.activations[index])
+        tallies.rounds += 1
+
+
 def tally_by_round(terms: Terms, arm: Observed, rounds: int) -> Iterator[Tallies]:
     """Yield the arm's tallies after each round. It is one object, which goes on growing."""
-    scores = arm.scores(rounds)
-    activations = arm.activations_by_round(rounds)
-    costs = _costs_in_play(arm, rounds, terms.units)
-    tallies = Tallies(replace(terms, units=list(costs)))
-    for index in range(rounds):
-        for case, pairs in scores.items():
-            if index < len(pairs):
-                tallies.add(pairs[index], [grid[case][index] for grid in costs.values()])
-        tallies.add_activations(activations[index])
+    inputs = _Inputs.read(terms, arm, rounds)
+    tallies = Tallies(inputs.terms)
+    for _ in range(rounds):
+        inputs.add_round(tallies)
         yield tallies
 
 
@@ -287,23 +312,37 @@ def _costs_in_play(arm: Observed, rounds: int, units: Sequence[str]) -> dict[str
 
 
 def decide(
-    terms: Terms, arm: Observed, taken: Sequence[int], most_rounds: int, hypothesis: str | None
+    terms: Terms,
+    arm: Observed,
+    taken: Sequence[int],
+    most_rounds: int,
+    hypothesis: str | None,
+    memo: list[object] | None = None,
 ) -> Ruling:
-    """Decide an arm on these terms. The first look that stops it stands."""
+    """Decide an arm on these terms. The first look that stops it stands.
+
+    `memo` keeps the tallies for the next call, which goes on from them if its rows begin with the
+    same rounds. So each extension of a run adds only its own.
+    """
     if not taken:
         return Ruling("unresolved", "no-look", rounds=0, stops=False, cap=Tallies(terms).cap)
-    last = taken[-1]
-    looks = set(taken)
-    for rounds, tallies in enumerate(tally_by_round(terms, arm, last), start=1):
-        if rounds in looks:
-            decision, reason = tallies.decide()
-            stops = tallies.stops(decision, reason)
-            if stops:
-                break
+    inputs = _Inputs.read(terms, arm, taken[-1])
+    tallies = Tallies(inputs.terms)
+    if memo:
+        earlier, its_inputs = cast(tuple[Tallies, _Inputs], memo.pop())
+        if earlier.rounds <= taken[0] and its_inputs == inputs.up_to(earlier.rounds):
+            tallies = earlier
+    for rounds in taken:
+        while tallies.rounds < rounds:
+            inputs.add_round(tallies)
+        decision, reason = tallies.decide()
+        stops = tallies.stops(decision, reason)
+        if stops:
+            break
 
-    scores = first_rounds(arm.scores(last), rounds)
-    gains = [pair.worst for pair in flat(scores) if pair.complete]
-    return Ruling(
+    inputs = inputs.up_to(rounds)
+    gains = [pair.worst for pair in flat(inputs.scores) if pair.complete]
+    ruling = Ruling(
         decision="revise" if decision == "retire" and hypothesis else decision,
         reason=reason,
         rounds=rounds,
@@ -316,8 +355,11 @@ def decide(
         hypothesis=hypothesis,
         e_values=tallies.e_values,
     )
+    if memo is not None:
+        memo.append((tallies, inputs))
+    return ruling
 
 
 def decide_arm(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str | None) -> Ruling:
     """Decide an arm on the plan's terms."""
-    return decide(Terms.of(plan.decision), arm, taken, plan.repeats, hypothesis)
+    return decide(Terms.of(plan.decision), arm, taken, plan.repeats, hypothesis, arm.memo)
