@@ -41,5 +41,3 @@ def _decimal(numerator: int, denominator: int) -> Decimal:
 def decimal_up(p: Fraction) -> Decimal:
     """Round up to twelve places, so that a p-value is never understated and never 0."""
     return Decimal(math.ceil(p * 10**12)).scaleb(-12).normalize()
-
-

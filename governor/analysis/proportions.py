@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
-from governor.analysis.student import root_up
 from governor.analysis.pairs import ONE, ZERO, Interval
+from governor.analysis.student import root_up
 
 _Z_SQUARED = Fraction("1.959963985") ** 2
 

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from governor.analysis.exact import decimal
-from governor.analysis.student import root_up, t_quantile
 from governor.analysis.pairs import Pair
 from governor.analysis.rules.interval_1 import Comparison, looks
+from governor.analysis.student import root_up, t_quantile
 from tests.support.lab import ROOT
 
 VECTORS = json.loads((ROOT / "tests/data/decision-vectors.json").read_text(), parse_float=Fraction)
