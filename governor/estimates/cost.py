@@ -77,8 +77,9 @@ class Estimate(Struct, frozen=True):
     """What a run will cost, for the agent and the judge together. None is unknown.
 
     `calls`, `tokens` and `usd` range from the fewest rounds that could decide to the most that are
-    allowed. `per_round` is the likely cost of a round, `rounds` how many it will probably take
-    within its limits, and `likely` their cost in all. `most` is what it cannot pass.
+    allowed. `per_round` is the likely cost of a round, and `rounds` how many it will probably take.
+    The limits pay for `rounds_bought` of those, which will probably cost `likely` in all. `most` is
+    what it cannot pass.
     """
 
     calls: tuple[int, int]
@@ -87,6 +88,7 @@ class Estimate(Struct, frozen=True):
     basis: Basis
     per_round: Figures | None = None
     rounds: int | None = None
+    rounds_bought: int | None = None
     likely: Figures | None = None
     most: Ceiling | None = None
 
@@ -100,14 +102,16 @@ class Forecast:
     """The unrounded figures behind an estimate, for one run or for several.
 
     `least` is the fewest rounds that could decide, with cheap calls. `likely` is the likely number
-    of `rounds`, and `whole` every round that is allowed. `one_round` is the mean over the runs.
+    of `rounds`, as far as they are bought, and `whole` is every round that is allowed. `one_round`
+    is the mean over the runs.
     """
 
     least: Amount
     likely: Amount
     whole: CostRange
     one_round: Amount
-    rounds: Decimal
+    rounds: int
+    rounds_bought: Decimal
     ceiling: Ceiling
     basis: Basis
 
@@ -125,7 +129,8 @@ class Forecast:
             likely=summed(each.likely for each in forecasts),
             whole=reduce(CostRange.plus, (each.whole for each in forecasts), FREE),
             one_round=summed(each.one_round for each in forecasts) * share,
-            rounds=sum((each.rounds for each in forecasts), Decimal(0)),
+            rounds=sum(each.rounds for each in forecasts),
+            rounds_bought=sum((each.rounds_bought for each in forecasts), Decimal(0)),
             ceiling=sum((each.ceiling for each in forecasts), Ceiling(0, 0, Decimal(0))),
             basis="history" if is_from_history else "size",
         )
@@ -133,21 +138,23 @@ class Forecast:
     def after(self, screening: "Forecast") -> "Forecast":
         """Add the cost of a screening. The rounds stay those of this run, its confirmation."""
         both = Forecast.total([screening, self])
-        return replace(both, one_round=self.one_round, rounds=self.rounds)
+        return replace(
+            both, one_round=self.one_round, rounds=self.rounds, rounds_bought=self.rounds_bought
+        )
 
     def within(self, limits: Sequence[Allowance], ceiling: Ceiling) -> "Forecast":
         """Return the part of the forecast that these limits have room for."""
         likely = affordable_part(self.likely, limits)
-        rounds = self.rounds
+        rounds_bought = self.rounds_bought
         if likely.calls < self.likely.calls and self.one_round.calls:
             rounds_cut = (self.likely.calls - likely.calls) / self.one_round.calls
-            rounds = max(Decimal(0), rounds - rounds_cut)
+            rounds_bought = max(Decimal(0), rounds_bought - rounds_cut)
         return replace(
             self,
             least=affordable_part(self.least, limits),
             likely=likely,
             whole=CostRange(*(affordable_part(end, limits) for end in self.whole)),
-            rounds=rounds,
+            rounds_bought=rounds_bought,
             ceiling=self.ceiling.lowered_to(ceiling),
         )
 
@@ -163,7 +170,8 @@ class Forecast:
             usd=usd,
             basis=self.basis,
             per_round=Figures.of(self.one_round),
-            rounds=math.floor(round(self.rounds, 6)),
+            rounds=self.rounds,
+            rounds_bought=math.floor(round(self.rounds_bought, 6)),
             likely=Figures(
                 calls=likely.calls,
                 tokens=_no_more_than(likely.tokens, self.ceiling.tokens),

@@ -18,7 +18,7 @@ from governor.estimates.amounts import rounded_up
 from governor.estimates.call_costs import CallCosts, call_costs
 from governor.estimates.cost import Estimate
 from governor.estimates.offer import estimate_of
-from governor.estimates.rounds import can_stop_early
+from governor.estimates.rounds import can_stop_early, likely_rounds
 from governor.estimates.workload import Workload
 from governor.model import limits
 from governor.model.errors import InputError
@@ -168,7 +168,7 @@ def _new_run(
     most = limits.TRIALS // (len(run.plan.cases) * len(run.plan.arms))
     repeats = min(most, max(run.plan.repeats, read + need.allowed, by_its_rule))
     plan = replace(run.plan, repeats=repeats)
-    estimate = estimate_of(plan, None, costs, likely_rounds=repeats)
+    estimate = estimate_of(plan, None, costs, rounds_in_all=repeats)
     return Proposal(tuple(needs), need, None, repeats, estimate, can_stop_early(plan))
 
 
@@ -186,8 +186,10 @@ def _extension(run: Run, needs: dict[str, Need], read: int, costs: CallCosts) ->
     if repeats > plan.repeats or more == More():
         more = replace(more, rounds=max(1, repeats - plan.repeats))
     plan = extended(run.plan, extension_of(run, more))
-    likely = read + (need.likely or need.allowed) if stops_early else plan.repeats
-    estimate = estimate_of(plan, run, costs, likely_rounds=likely)
+    likely = likely_rounds(plan)
+    if stops_early and need.likely is not None:
+        likely = read + need.likely
+    estimate = estimate_of(plan, run, costs, rounds_in_all=likely)
     need = need._replace(allowed=repeats - read)
     return Proposal(tuple(needs), need, more, plan.repeats, estimate, stops_early)
 

@@ -100,10 +100,10 @@ def require_affordable(offer: Offer) -> None:
         raise InputError(f"{offer.shortfall}. No call was made")
 
 
-def estimate_of(plan: Plan, run: Run | None, costs: CallCosts, *, likely_rounds: int) -> Estimate:
+def estimate_of(plan: Plan, run: Run | None, costs: CallCosts, *, rounds_in_all: int) -> Estimate:
     """Estimate the rest of one run within its plan's limits, given its likely rounds in all."""
     limits = allowances(plan.budget, run.spending if run else None)
-    forecast = _forecast(Workload(plan, run), costs, likely_rounds)
+    forecast = _forecast(Workload(plan, run), costs, rounds_in_all)
     return forecast.within(limits, _ceiling_of_plan(plan, limits)).estimate()
 
 
@@ -178,14 +178,14 @@ def _likely_rounds(pending: PendingRun) -> int:
     return max(totals)
 
 
-def _forecast(workload: Workload, costs: CallCosts, likely_in_all: int) -> Forecast:
+def _forecast(workload: Workload, costs: CallCosts, rounds_in_all: int) -> Forecast:
     """Forecast the rest of one run, whatever its budget is."""
 
     def still_to_run(rounds: int) -> int:
         return min(workload.rounds_left, max(1, rounds - workload.rounds_done))
 
     fewest = still_to_run(fewest_rounds(workload.plan))
-    likely = still_to_run(likely_in_all)
+    likely = still_to_run(rounds_in_all)
     every_call = workload.for_rounds(workload.rounds_left)
     attempts = every_call.total * (1 + workload.plan.budget.retries)
     return Forecast(
@@ -193,7 +193,8 @@ def _forecast(workload: Workload, costs: CallCosts, likely_in_all: int) -> Forec
         likely=costs.of(workload.for_rounds(likely)).likely,
         whole=costs.of(every_call),
         one_round=costs.of(workload.per_round).likely,
-        rounds=Decimal(likely),
+        rounds=likely,
+        rounds_bought=Decimal(likely),
         ceiling=Ceiling(calls=attempts),
         basis=costs.basis,
     )

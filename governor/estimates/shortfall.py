@@ -65,7 +65,8 @@ class Shortfall:
         limit = f"{whose}max_{unit} = {self.allowance.limit.normalize():f}"
         takes = counted(self.calls, "more call" if self.allowance.charged else "call")
         if unit == "usd":
-            takes += f" and about ${rounded(self.needed):,f}"
+            dollars = rounded(self.needed)
+            takes += f" and about ${dollars:,.2f}" if dollars >= 1 else f" and about ${dollars:f}"
         elif unit == "tokens":
             takes += f" and about {math.ceil(rounded(self.needed)):,} tokens"
         advice = f"Allow at least {flag} {self.least_limit:f}"

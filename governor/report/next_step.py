@@ -28,6 +28,7 @@ _STOPPED_BY = {
     "budget": "The budget stopped this run, so raise it.",
     "set-budget": "The set's budget stopped this run, so raise it.",
 }
+_RESUME_INSTEAD = "To finish it under its own rule instead, repeat the audit with a higher limit."
 _FUTILE = "More rounds will not help."
 _FAILED_UNPRICED = (
     "Calls that failed or were blocked reported no cost. Fix the cases that they were for, and run "
@@ -78,7 +79,7 @@ class Place:
         if step.flags:
             words = ["extend", "-e", self.experiment, "--run-id", self.run_id, *step.flags]
         elif step.repeats is not None and self.plan is not None:
-            words = ["audit", self.plan, "-o", self.experiment]
+            words = ["audit", self.plan, "-o", self.experiment, "--repeats", str(step.repeats)]
         else:
             return None
         return shlex.join(["governor", *words, *self.flags])
@@ -145,8 +146,8 @@ def _more_rounds(view: View, proposal: Proposal, obstacle: str | None) -> Step:
     """Return the step that pays for more rounds, in this run or in a new one."""
     if proposal.more is None:
         advice = (
-            f"This run cannot be extended: {obstacle}. A larger one may decide it: set repeats = "
-            f"{proposal.repeats} in the plan, and audit it again."
+            f"This run cannot be extended: {obstacle}. A new one with "
+            f"{counted(proposal.repeats, 'round')} may decide it."
         )
         step = Step(proposal.arms, advice, estimate=proposal.estimate, repeats=proposal.repeats)
     else:
@@ -154,6 +155,8 @@ def _more_rounds(view: View, proposal: Proposal, obstacle: str | None) -> Step:
     close = view.run.close
     if close is not None and close.reason in _STOPPED_BY:
         step = replace(step, advice=f"{_STOPPED_BY[close.reason]} {step.advice}")
+        if not RULES[view.run.plan.rule].by_round:
+            step = replace(step, advice=f"{step.advice} {_RESUME_INSTEAD}")
     if any(_lacks_a_cost(view, name) for name in proposal.arms):
         step = replace(step, advice=f"{step.advice} {_COST_IS_UNKNOWN}")
     return step

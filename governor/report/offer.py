@@ -49,7 +49,7 @@ def offer_lines(offer: Offer, verbose: bool) -> list[str]:
 
 def likely_cost(estimate: Estimate, plans: Sequence[Plan]) -> str:
     """Say what a round of these plans will probably cost, how many it will take, and their total."""
-    if estimate.per_round is None or estimate.likely is None:
+    if estimate.per_round is None or estimate.likely is None or not estimate.rounds:
         return f"{cost_text(estimate)}."
     a_round = "a round"
     in_all = "in all"
@@ -59,15 +59,13 @@ def likely_cost(estimate: Estimate, plans: Sequence[Plan]) -> str:
         a_round = "a round of the confirmation"
         in_all = "with the screening"
     each = f"{figures_text(estimate.per_round)} {a_round}"
-    if estimate.rounds:
-        rounds = counted(estimate.rounds, "round")
-        total = f"{_main_figure(estimate.likely)} {in_all}"
-        return f"{each}, and probably {rounds}: {total}{_basis(estimate)}."
-    if any(
-        plan.budget.max_usd or plan.budget.max_tokens or plan.budget.max_calls for plan in plans
-    ):
-        return f"{each}{_basis(estimate)}. The limit may not buy a whole round."
-    return f"{cost_text(estimate)}."
+    if not estimate.rounds_bought:
+        return f"{each}{_basis(estimate)}. The limit may not buy one."
+    rounds = counted(estimate.rounds, "round")
+    if estimate.rounds_bought < estimate.rounds:
+        rounds += f", of which the limit buys {estimate.rounds_bought:,}"
+    total = f"{_main_figure(estimate.likely)} {in_all}"
+    return f"{each}, and probably {rounds}: {total}{_basis(estimate)}."
 
 
 def most_cost(most: Ceiling, estimate: Estimate | None) -> str:

@@ -69,7 +69,8 @@ def test_without_a_limit_the_most_is_every_retry_and_no_dollars_are_promised(lab
 def test_the_likely_rounds_are_those_that_the_limit_buys(lab):
     prepared(lab)
     estimate = make_offer([pending(lab, max_calls=25)]).estimate
-    assert (estimate.rounds, estimate.calls, estimate.most.calls) == (2, (10, 25), 25)
+    assert (estimate.rounds, estimate.rounds_bought) == (7, 2)
+    assert (estimate.calls, estimate.most.calls) == ((10, 25), 25)
 
 
 def test_the_least_calls_that_are_named_buy_exactly_one_judged_round(lab):
@@ -92,7 +93,7 @@ def test_a_limit_under_the_cheapest_round_is_refused_and_the_one_named_is_not(la
     prepared(lab)
     least = make_offer([pending(lab, **{name: too_low})]).shortfall.least_limit
     enough = make_offer([pending(lab, **{name: type(too_low)(least)})])
-    assert enough.shortfall is None and enough.estimate.rounds == 1
+    assert enough.shortfall is None and enough.estimate.rounds_bought == 1
 
 
 def test_a_limit_that_only_the_guess_rules_out_may_start(lab):

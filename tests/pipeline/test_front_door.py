@@ -56,7 +56,7 @@ def test_one_command_runs_judges_decides_and_compares_with_an_earlier_version(au
     shown = author.governor(
         *author.words, "--against", "HEAD", "--allow-live", "--require", "keep", status=1
     )
-    assert "45 (18 of them the judge's)" in shown.err and "previous is unresolved" in shown.err
+    assert "(15 calls) a round" in shown.err and "previous is unresolved" in shown.err
     assert (
         "skill: keep." in shown.out
         and "report: .governor/house-rules/runs/main/decision/report.html" in shown.out
@@ -74,7 +74,7 @@ def test_it_shows_the_cost_and_asks_before_spending(author, answer, status, call
     os.write(ours, answer)
     _, shown = process.communicate(timeout=120)
     os.close(ours), os.close(terminal)
-    assert shown.index("worst case") < shown.index("Spend this?")
+    assert shown.index("At most") < shown.index("Spend this?")
     assert (process.returncode, len(author.server.requests)) == (status, calls)
 
 

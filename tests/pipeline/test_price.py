@@ -51,7 +51,7 @@ def test_list_prices_keep_a_budget(lab, server):
     assert len(server.requests) == 20
     calls = [attempt.call for attempt in lab.state().attempts]
     assert {call.usd for call in calls} == {(90 * Decimal("0.15") + 10 * Decimal("0.6")) / 10**6}
-    assert done.err.index("Likely cost: $") < done.err.index("After the first round")
+    assert done.err.index("Likely cost: about $") < done.err.index("After the first round")
     page = (lab.exp / "runs/main/preregistration.md").read_text()
     assert "genai-prices 0." in page and "Likely cost" in page and "e-value reaches 20" in page
     assert "96%" not in page + (lab.exp / "runs/main/decision/report.html").read_text()
@@ -79,14 +79,14 @@ def test_a_dry_run_writes_nothing_and_learns_from_the_ledger(lab, server):
 def test_a_limit_below_the_planned_calls_is_said_first(lab, server):
     skill(lab)
     shown = audit(lab, server, "--max-calls", "30", status=None).err
-    assert "Calls: 30 in the worst case, of the 100 that all its rounds would take" in shown
+    assert "At most: 30 calls" in shown and "limit buys 3" in shown
 
 
-def test_an_unchanged_audit_warns_and_if_changed_spends_nothing(lab, server):
+def test_an_unchanged_audit_spends_nothing(lab, server):
     skill(lab)
     flags = "--max-calls", "40", "--json"
     first = audit(lab, server, *flags, "--allow-live", "--if-changed").json
-    assert "pays again" in audit(lab, server, *flags, status=None).err
+    assert "--again" in audit(lab, server, *flags, status=None).err
     before = snapshot(lab.exp)
     again = audit(lab, server, *flags, "--allow-live", "--if-changed").json
     assert again["arms"] == first["arms"] and snapshot(lab.exp) == before

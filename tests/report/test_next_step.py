@@ -1,6 +1,5 @@
 """An unresolved run ends with a command that works as printed, or says that none would help."""
 
-import re
 import shlex
 
 import pytest
@@ -87,8 +86,6 @@ def test_a_run_that_cannot_be_extended_is_told_the_audit_that_would_decide(lab):
     file = lab.plan(repeats=2, tables='[decision]\nnarrow_to = ["t"]')
     file.write_text(file.read_text() + 'tags = ["t"]\n')
     (step,) = lab.audit()["next"]
-    repeats = re.search(r"repeats = \d+", step["advice"])[0]
-    file.write_text(file.read_text().replace("repeats = 2", repeats))
     assert "skill: keep" in lab.governor(*shlex.split(step["command"])[1:]).out
 
 
