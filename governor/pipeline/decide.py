@@ -11,7 +11,7 @@ from governor.model.layout import AnyPath
 from governor.model.results import Amendment, ArmResult, Result
 from governor.model.text import one_line
 from governor.pipeline.skill_set.member import updating_its_set
-from governor.pipeline.verdicts import take_verdicts, telling
+from governor.pipeline.verdicts import errors_mention_sealed, take_verdicts
 from governor.plans.flags import PlanFlags
 from governor.report.next_step import Step, next_steps
 from governor.report.view import View
@@ -98,7 +98,7 @@ def decide(
         else:
             report_decision(writer, run, close=close)
         taken = take_verdicts(writer, run, verdicts, reason)
-        with telling(taken):
+        with errors_mention_sealed(taken):
             view = None
             late = []
             if run.decision is None:

@@ -67,13 +67,15 @@ def seal_verdicts(
         run = writer.run(run_id)
         decide = f"governor decide {writer.flags(run)}"
         if run.decision is not None:
-            flags = shlex.join(word for file in files for word in ("--verdict", file))
+            flags = [word for file in files for word in ("--verdict", file)]
+            if reason:
+                flags += ["--reason", reason]
             raise InputError(
                 f"run {run.id} is decided, so a verdict cannot change it; "
-                f"to seal it as post-hoc, run `{decide} {flags}`"
+                f"to seal it as post-hoc, run `{decide} {shlex.join(flags)}`"
             )
         taken = take_verdicts(writer, run, files, reason)
-        with telling(taken):
+        with errors_mention_sealed(taken):
             waiting = tuple(awaited(writer, run))
         return Sealed(
             run_id=run.id,
@@ -86,7 +88,7 @@ def seal_verdicts(
 
 
 @contextmanager
-def telling(taken: SealedVerdicts) -> Iterator[None]:
+def errors_mention_sealed(taken: SealedVerdicts) -> Iterator[None]:
     """Make an error that follows the sealing of verdicts say first that they were sealed."""
     try:
         yield
@@ -113,7 +115,7 @@ def take_verdicts(
     for record in intake.records:
         writer.append(record)
     taken = SealedVerdicts(len(intake.records), lines)
-    with telling(taken):
+    with errors_mention_sealed(taken):
         restore_templates(writer, run)
     return taken
 
