@@ -183,7 +183,8 @@ def _warn_if_stopped(why: str | None, decided: "Decided | None" = None) -> None:
 
 def _waiting_lines(audited: "Audited") -> list[str]:
     if audited.awaits:
-        return ["The trials are sealed, and the plan needs a person.", *audited.awaits]
+        lines = ["The trials are sealed, and the plan needs a person.", *audited.awaits]
+        return [*lines, f"Caution: {audited.caution}"] if audited.caution else lines
     if audited.out_of_budget:
         return ["To go on from these trials, repeat the command with a higher limit."]
     if audited.stopped and "governor " in audited.stopped:  # The warning has its own command.

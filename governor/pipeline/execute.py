@@ -6,6 +6,7 @@ from pathlib import Path
 from governor.model.errors import EvidenceError
 from governor.model.skill_set import BUDGET_STOPS
 from governor.pipeline.decide import Decided, decided
+from governor.report.sections.blinding import blinding_caution
 from governor.runner.consent import obtain_consent, seal_extensions
 from governor.runner.constraints import Constraints
 from governor.runner.extensions import was_stopped_by_budget
@@ -41,6 +42,9 @@ class Audited:
     out_of_budget: bool = False
     """A limit stopped it, so only a higher limit goes on."""
 
+    caution: str | None = None
+    """While it `awaits` people: how many outputs may give their arm away."""
+
 
 def execute(writer: Writer, run: Run, task: Task | None) -> Audited:
     """Do the task, verify the evidence, and return the result. With no task, the decision stands."""
@@ -69,6 +73,7 @@ def audited(experiment: Experiment, run: Run, outcome: Outcome, *, unchanged: bo
         stopped = halt.detail
     elif run.closed:
         stopped = why_closed_early(run) or (run.spending.obstacle() if is_cut else None)
+    caution = blinding_caution(experiment.store, run, by_arm=False) if outcome.awaits else None
     return Audited(
         experiment=experiment.folder,
         run_id=run.id,
@@ -78,6 +83,7 @@ def audited(experiment: Experiment, run: Run, outcome: Outcome, *, unchanged: bo
         awaits=outcome.awaits,
         unchanged=unchanged,
         out_of_budget=is_cut or (halt is not None and halt.kind in (*BUDGET_STOPS, "limit")),
+        caution=caution,
     )
 
 

@@ -8,18 +8,18 @@ from governor.analysis.pairs import ONE, ZERO
 from governor.decision.reviews import Reviews, recall
 from governor.model.cases import Case
 from governor.model.text import one_line
-from governor.report.paths import pathless_together, quotable
+from governor.report.paths import pathless, pathless_together, quotable
 from governor.state.attempts import Trial
 
 State = Literal["passed", "failed", "split", "broken", "unknown"]
 
-_CRASHED = "The agent crashed or timed out."
-_NO_CHECK, _NO_VERDICT = "The check did not run.", "No verdict was given."
-
 
 @dataclass(frozen=True)
 class Finding:
-    """`met` is the share of reviewers who said yes, or a check's 0 or 1. None is unknown."""
+    """How one trial met one assertion.
+
+    `met` is a check's 0 or 1, or the share of reviewers who said yes. None is unknown.
+    """
 
     met: Fraction | None
     reasons: tuple[str, ...] = ()
@@ -29,48 +29,61 @@ class Finding:
     def state(self) -> State:
         if self.met is None:
             return "broken" if self.broken else "unknown"
-        return "passed" if self.met == 1 else "split" if self.met else "failed"
+        if self.met == 1:
+            return "passed"
+        return "split" if self.met else "failed"
 
 
-_MET = Finding(ONE)
+_PASSED = Finding(ONE)
+_CRASHED = Finding(ZERO, ("The agent crashed or timed out.",))
+_NOT_CHECKED = Finding(None, ("The check did not run.",))
+_NOT_JUDGED = Finding(None, ("No verdict was given.",))
 
 
 def assertions_of(case: Case) -> list[str]:
+    """Return the text of each of the case's assertions, without the paths of this machine."""
     commands = iter(pathless_together([check.label for check in case.checks if check.run]))
-    labels = [next(commands) if check.run else quotable(check.label) for check in case.checks]
-    return [one_line(text, 500) for text in (*labels, *(q.text for q in case.questions.values()))]
+    texts = [next(commands) if check.run else quotable(check.label) for check in case.checks]
+    texts += (line.text for line in case.questions.values())
+    return [one_line(text, 500) for text in texts]
 
 
 def findings_of(trial: Trial, reviews: Reviews) -> list[Finding]:
-    """One for each assertion, or none for a trial that gave no result. A crash meets none."""
+    """Return a finding for each assertion, or none for a trial that gave no result."""
     case = trial.case
-    if (ending := trial.ending) == "agent_failure":
-        return [Finding(ZERO, (_CRASHED,))] * (len(case.checks) + len(case.checklist))
+    ending = trial.ending
+    if ending == "agent_failure":
+        return [_CRASHED] * (len(case.checks) + len(case.checklist))
     if ending != "finished":
         return []
-    checks = [
-        _MET
-        if result.passed
-        else Finding(
-            None if result.passed is None else ZERO,
-            tuple(one_line(text, 300) for text in pathless_together([result.detail]) if text),
-            broken=result.passed is None,
-        )
-        for result in (trial.scored.checks if trial.scored else ())
-    ]
-    checks += [Finding(None, (_NO_CHECK,))] * (len(case.checks) - len(checks))
-    return checks + [judged(trial, reviews, str(n)) for n in range(1, len(case.checklist) + 1)]
+    results = trial.scored.checks if trial.scored else ()
+    findings = [_checked(result.passed, result.detail) for result in results]
+    findings += [_NOT_CHECKED] * (len(case.checks) - len(results))
+    findings += (_judged(trial, reviews, str(n)) for n in range(1, len(case.checklist) + 1))
+    return findings
 
 
-def judged(trial: Trial, reviews: Reviews, number: str) -> Finding:
-    """One line of the checklist. Where it was not met, a yes gives no reason."""
-    met, reasons = reviews.value(trial.slot, recall([number])), dict[str, str]()
+def _checked(passed: bool | None, detail: str) -> Finding:
+    if passed:
+        return _PASSED
+    reasons = (one_line(pathless(detail), 300),) if detail else ()
+    if passed is None:
+        return Finding(None, reasons, broken=True)
+    return Finding(ZERO, reasons)
+
+
+def _judged(trial: Trial, reviews: Reviews, number: str) -> Finding:
+    """One line of the checklist. Unless all agree that it was met, only a no gives its reason."""
+    met = reviews.value(trial.slot, recall([number]))
+    twins = reviews.twins(trial.slot)
+    reasons: dict[str, str] = {}
     for reviewer, readings in reviews.of(trial.slot).items():
-        for said, labels in readings:
-            for label in filter(None, map(labels.get, reviews.twins(trial.slot))):
-                agrees = met == 1 or not said.checklist.get(label, {}).get(number)
-                if agrees and (reason := said.reasons.get(label, {}).get(number)):
+        for judgement, labels in readings:
+            for label in (labels[arm] for arm in twins if arm in labels):
+                said_yes = judgement.checklist.get(label, {}).get(number)
+                reason = judgement.reasons.get(label, {}).get(number)
+                if reason and (met == 1 or not said_yes):
                     reasons.setdefault(reviewer, f"{reviewer}: {one_line(quotable(reason), 600)}")
     if met is None and not reasons:
-        return Finding(None, (_NO_VERDICT,))
+        return _NOT_JUDGED
     return Finding(met, tuple(reasons.values()))

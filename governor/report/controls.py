@@ -10,22 +10,28 @@ REMEDY = (
 )
 
 
-def grades_of(run: Run, found: Calibration) -> str:
-    if run.plan.decision.score == "checklist":
-        verb, noun = "passed", "checklist lines"
-    else:
-        verb, noun = "won", "comparisons"
-    graded = {"an unrelated answer": found.unrelated, "the expected answer": found.expected}
+def grades_of(run: Run, calibration: Calibration) -> str:
+    """Say how the judge graded the unrelated and the expected answers."""
+    is_checklist = run.plan.decision.score == "checklist"
+    verb = "passed" if is_checklist else "won"
+    noun = "checklist lines" if is_checklist else "comparisons"
+    answers = {
+        "an unrelated answer": calibration.unrelated,
+        "the expected answer": calibration.expected,
+    }
     counts = [
-        f"{name} {verb} {g.passed} of {g.asked} {noun}" for name, g in graded.items() if g.asked
+        f"{answer} {verb} {grades.passed} of {grades.asked} {noun}"
+        for answer, grades in answers.items()
+        if grades.asked
     ]
     return ", and ".join(counts) or "any answer could meet every line, so they showed nothing"
 
 
-def failure_of(run: Run, found: Calibration) -> str:
-    if found.fault == "unreadable":
-        calls = [record.call for record in run.controls if not record.call.counts]
-        why = f"it answered {found.answered} of {found.planned} ({calls[-1].detail})"
+def failure_of(run: Run, calibration: Calibration) -> str:
+    """Say why the judge failed its controls, and what to do about it."""
+    if calibration.fault == "unreadable":
+        failed = [record.call for record in run.controls if not record.call.counts]
+        why = f"it answered {calibration.answered} of {calibration.planned} ({failed[-1].detail})"
     else:
-        why = grades_of(run, found)
+        why = grades_of(run, calibration)
     return f"the judge failed its controls: {why}. {REMEDY}"

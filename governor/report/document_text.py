@@ -16,20 +16,29 @@ from governor.seal.store import Objects
 if TYPE_CHECKING:
     from governor.agents.sandbox.bubblewrap import Sandbox
 
-_SECONDS = 20
+_MOST_SECONDS = 20
+_TOO_MANY = b"Its text is not shown: this run has too many documents for one page."
+_UNREADABLE = b"Its text could not be read on the machine that wrote this report."
 
 
 class DocumentText:
-    """Runs governor's own converter, and nothing of the plan's. None starts after `_SECONDS`."""
+    """Converts documents with governor's own converter, and runs nothing of the plan's.
+
+    No conversion starts once `_MOST_SECONDS` have been spent.
+    """
 
     def __init__(self, objects: Objects, most_bytes: int) -> None:
-        self._objects, self._most_bytes, self._spent = objects, most_bytes, 0.0
-        self._read: dict[bytes, dict[str, bytes]] = {}
+        self._objects = objects
+        self._most_bytes = most_bytes
+        self._seconds_spent = 0.0
+        self._conversions: dict[bytes, dict[str, bytes]] = {}
 
     def added_to(self, copy: ShownFile, file: Chosen, limit: int) -> ShownFile:
-        if (key := conversion_key(file)) not in self._read:
-            self._read[key] = self._converted(file)
-        parts = self._read[key]
+        """Return the copy with up to `limit` bytes of the document's text, or with why it has none."""
+        key = conversion_key(file)
+        if key not in self._conversions:
+            self._conversions[key] = self._convert(file)
+        parts = self._conversions[key]
         problem = f"{copy.problem} {parts.get('problem', b'').decode(errors='replace')}".strip()
         copy = replace(copy, problem=problem, broken=copy.broken or "broken" in parts)
         if "text" not in parts:
@@ -43,19 +52,17 @@ class DocumentText:
 
         return Sandbox(Agent(), Path(), (), ())
 
-    def _converted(self, file: Chosen) -> dict[str, bytes]:
+    def _convert(self, file: Chosen) -> dict[str, bytes]:
         from governor.trial.renditions import convert
 
-        if self._spent > _SECONDS:
-            return {
-                "problem": b"Its text is not shown: this run has too many documents for one page."
-            }
+        if self._seconds_spent > _MOST_SECONDS:
+            return {"problem": _TOO_MANY}
         started = time.monotonic()
         try:
             parts = convert(self._objects, self._sandbox, file)
         except (FaultError, OSError):  # A decision must not fail for the sake of its page.
-            return {"problem": b"Its text could not be read on the machine that wrote this report."}
+            return {"problem": _UNREADABLE}
         finally:
-            self._spent += time.monotonic() - started
+            self._seconds_spent += time.monotonic() - started
         parts.pop("strings", None)
         return {name: data[: self._most_bytes + 1] for name, data in parts.items()}

@@ -4,10 +4,13 @@ from governor.seal.store import Objects
 
 
 def both_ends(objects: Objects, digest: str, limit: int) -> str:
-    """The object as text: whole, or about `limit` of its bytes."""
-    if (size := objects.size(digest)) <= limit:
+    """Return the object as text: all of it, or else about `limit` bytes from its two ends."""
+    size = objects.size(digest)
+    if size <= limit:
         return objects.read(digest, limit).decode(errors="replace")
-    half, start, end = limit // 2, b"", b""
+    half = limit // 2
+    start = b""
+    end = b""
     for chunk in objects.chunks(digest):
         start += chunk[: half - len(start)]
         end = (end + chunk[-half:])[-half:]
@@ -15,10 +18,18 @@ def both_ends(objects: Objects, digest: str, limit: int) -> str:
 
 
 def shortened(text: str, limit: int) -> str:
-    data, half = text.encode(errors="replace"), limit // 2
-    return text if len(data) <= limit else _joined(data[:half], data[-half:], len(data))
+    """Return all of the text, or else about `limit` bytes from its two ends."""
+    data = text.encode(errors="replace")
+    if len(data) <= limit:
+        return text
+    half = limit // 2
+    return _joined(data[:half], data[-half:], len(data))
 
 
 def _joined(start: bytes, end: bytes, size: int) -> str:
-    first, last = (part.decode(errors="replace").strip("\ufffd") for part in (start, end))
-    return f"{first}\n[cut: {size:,} bytes in all]\n{last}"
+    return f"{_decoded(start)}\n[cut: {size:,} bytes in all]\n{_decoded(end)}"
+
+
+def _decoded(part: bytes) -> str:
+    """A cut may fall inside a character, whose remains are dropped."""
+    return part.decode(errors="replace").strip("\ufffd")

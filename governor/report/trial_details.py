@@ -3,7 +3,8 @@
 The output of a check is never quoted, since it can hold lines of the hidden tests.
 """
 
-from functools import cache
+from collections.abc import Iterator
+from fractions import Fraction
 
 import msgspec
 
@@ -13,7 +14,7 @@ from governor.model.errors import EvidenceError
 from governor.model.packet import Artifact
 from governor.model.text import one_line
 from governor.packets.shared_diff import shared_diff
-from governor.report.document import CaseRow, Grid, Mark
+from governor.report.document import AssertionRow, CaseRow, Grid, Mark
 from governor.report.excerpts import both_ends, shortened
 from governor.report.paths import pathless, quotable
 from governor.report.trial_files import TrialFiles
@@ -22,16 +23,17 @@ from governor.report.wording import UNITS, amount
 from governor.review.drawing import DrawnFile
 from governor.state.attempts import Trial
 
-_QUOTED_BYTES = 1_200_000  # for all the answers together, and again for the diffs and the tasks
+# All the answers share this much, and so do the diffs, the tasks and the reasons.
+_SHARED_BYTES = 1_200_000
 _MOST_BYTES = 8000
-_LEAST_BYTES = 40
-_LEAST_DIFF_BYTES = 1000
-_ARTIFACTS = 20
+_FEWEST_BYTES = 40
+_FEWEST_USEFUL_BYTES = 1000
+_MOST_ARTIFACTS = 20
 _ABSENT = "[not in this copy of the evidence]"
 
 
-class Opened(msgspec.Struct, array_like=True, omit_defaults=True):
-    """Each number is a place in `TrialData.texts`, where a text that recurs stands once.
+class ShownTrial(msgspec.Struct, array_like=True, omit_defaults=True):
+    """One trial. Its texts are given as places in `TrialData.texts`.
 
     `findings` has a state and a reason for each of the case's assertions. `totals` has each
     file's whole line counts, where the diff is cut.
@@ -50,7 +52,7 @@ class Opened(msgspec.Struct, array_like=True, omit_defaults=True):
     totals: list[Artifact] = []
 
 
-class Counted(msgspec.Struct, array_like=True):
+class ShownAssertion(msgspec.Struct, array_like=True):
     """An assertion, with its count in each arm."""
 
     text: int
@@ -59,17 +61,20 @@ class Counted(msgspec.Struct, array_like=True):
 
 
 class ShownCase(msgspec.Struct, array_like=True):
-    """`order` is what the page sorts by: the least gain, and then each arm's mean."""
+    """One case. `order` is what the page sorts by: the least gain, and then each arm's mean."""
 
     id: str
     task: int
     order: list[float | None]
-    assertions: list[Counted]
-    trials: list[Opened]
+    assertions: list[ShownAssertion]
+    trials: list[ShownTrial]
 
 
 class TrialData(msgspec.Struct):
-    """In the order of the grid. `run` is None where `governor show` has no more to tell."""
+    """The cases in the order of the grid, and their texts, each stored once.
+
+    `run` is None where `governor show` has no more to tell.
+    """
 
     run: str | None
     arms: list[str]
@@ -79,122 +84,151 @@ class TrialData(msgspec.Struct):
 
 
 def trial_data(view: View, grid: Grid) -> TrialData:
-    run, quoter, arms = view.run, _Quoter(view), list(view.run.plan.arms)
-    by_id = {case.id: case for case in run.plan.cases}
-    cases = [quoter.case(by_id[row.case], row) for row in grid.rows]
+    """Return what the page's script needs to open each square of the grid."""
+    run = view.run
+    arms = list(run.plan.arms)
+    quoter = _Quoter(view)
+    cases = {case.id: case for case in run.plan.cases}
+    shown = [quoter.case(cases[row.case], row) for row in grid.rows]
     return TrialData(
-        None if run.imported else run.id,
-        arms,
-        arms.index(run.plan.decision.baseline),
-        list(quoter.places),
-        cases,
+        run=None if run.imported else run.id,
+        arms=arms,
+        baseline=arms.index(run.plan.decision.baseline),
+        texts=quoter.texts,
+        cases=shown,
     )
 
 
-def _share_of(texts: int) -> int:
-    return max(_LEAST_BYTES, min(_MOST_BYTES, _QUOTED_BYTES // max(texts, 1)))
+def _bytes_for_each(texts: int) -> int:
+    return max(_FEWEST_BYTES, min(_MOST_BYTES, _SHARED_BYTES // max(texts, 1)))
+
+
+def _sort_key(value: Fraction | None) -> float | None:
+    return None if value is None else round(float(value), 4)
 
 
 class _Quoter:
+    """Quotes a run's trials within the page's limits, and collects their texts."""
+
     def __init__(self, view: View) -> None:
-        trials = view.run.trials.values()
-        self.places = {"": 0}
-        self._view, self._files = view, TrialFiles(view)
-        self._answer_bytes = _share_of(len({trial.answer for trial in trials}))
-        self._diff_bytes = _share_of(sum(trial.before != trial.after for trial in trials))
-        self._answer = cache(self._read_answer)
+        self._view = view
         self._arms = list(view.run.plan.arms)
-        reasons = {f.reasons for trial in trials for f in view.findings(trial.slot)}
-        self._reason_length = _share_of(len(reasons))
+        self._files = TrialFiles(view)
+        self._places = {"": 0}
+        self._answers: dict[str, int] = {}
+
+        trials = view.run.trials.values()
+        reasons = {finding.reasons for trial in trials for finding in view.findings(trial.slot)}
+        self._task_bytes = _bytes_for_each(len(view.run.plan.cases))
+        self._answer_bytes = _bytes_for_each(len({trial.answer for trial in trials}))
+        self._diff_bytes = _bytes_for_each(sum(trial.before != trial.after for trial in trials))
+        self._reason_length = _bytes_for_each(len(reasons))
+
+    @property
+    def texts(self) -> list[str]:
+        return list(self._places)
 
     def case(self, case: Case, row: CaseRow) -> ShownCase:
+        """Return the case with its assertions and its trials."""
         run = self._view.run
         task = "" if run.imported else task_of(self._view.objects, run.frozen, case)
-        order = (row.gain, *(cell.mean for cell in row.cells))
         return ShownCase(
-            case.id,
-            self._quote(shortened(task, _share_of(len(run.plan.cases)))),
-            [None if value is None else round(float(value), 4) for value in order],
-            [
-                Counted(self._place(a.text), self._place(a.remark), [*map(self._place, a.counts)])
-                for a in row.assertions
-            ],
-            [self._opened(mark) for cell in row.cells for mark in cell.marks],
+            id=case.id,
+            task=self._quote(shortened(task, self._task_bytes)),
+            order=[_sort_key(row.gain), *(_sort_key(cell.mean) for cell in row.cells)],
+            assertions=[self._assertion(assertion) for assertion in row.assertions],
+            trials=[self._trial(mark) for cell in row.cells for mark in cell.marks],
         )
-
-    def _opened(self, mark: Mark) -> Opened:
-        slot, row = mark.slot, self._view.rows.row(mark.slot)
-        costs = [(unit, row.cost(unit)) for unit in UNITS]
-        opened = Opened(
-            self._arms.index(slot.arm),
-            slot.repeat,
-            self._place(mark.outcome + (", not analysed" if not mark.analysed else "")),
-            "|".join("" if cost is None else amount(cost, unit) for unit, cost in costs),
-        )
-        if trial := self._view.run.trials.get(str(slot)):
-            opened.answer = self._answer(trial.answer) if trial.answer else None
-            opened.findings = [
-                (
-                    self._place(f.state),
-                    self._place(one_line(" ".join(f.reasons), self._reason_length)),
-                )
-                for f in self._view.findings(slot)
-            ]
-            notes = self._notes(trial) + self._add_changes(opened, trial)
-            opened.notes = [self._place(one_line(note, 300)) for note in notes]
-        return opened
 
     def _place(self, text: str) -> int:
-        return self.places.setdefault(text, len(self.places))
+        return self._places.setdefault(text, len(self._places))
 
     def _quote(self, text: str) -> int:
         return self._place(quotable(text))
 
-    def _read_answer(self, digest: str) -> int:
-        if digest not in self._view.objects:
-            return self._place(_ABSENT)
-        return self._quote(both_ends(self._view.objects, digest, self._answer_bytes))
+    def _assertion(self, assertion: AssertionRow) -> ShownAssertion:
+        counts = [self._place(count) for count in assertion.counts]
+        return ShownAssertion(self._place(assertion.text), self._place(assertion.remark), counts)
 
-    def _notes(self, trial: Trial) -> list[str]:
-        notes = [
-            f"Attempt {attempt.start.attempt} ended as {call.outcome.replace('_', ' ')}"
-            + (f": {pathless(call.detail)}" if call.detail else "")
-            for attempt in trial.attempts
-            if (call := attempt.call) and call.outcome != "finished"
-        ]
+    def _trial(self, mark: Mark) -> ShownTrial:
+        row = self._view.rows.row(mark.slot)
+        costs = {unit: row.cost(unit) for unit in UNITS}
+        amounts = ("" if cost is None else amount(cost, unit) for unit, cost in costs.items())
+        shown = ShownTrial(
+            arm=self._arms.index(mark.slot.arm),
+            repeat=mark.slot.repeat,
+            outcome=self._place(mark.outcome if mark.analysed else f"{mark.outcome}, not analysed"),
+            costs="|".join(amounts),
+        )
+        trial = self._view.run.trials.get(str(mark.slot))
+        if trial is None:
+            return shown
+        if trial.answer:
+            shown.answer = self._answer(trial.answer)
+        for finding in self._view.findings(mark.slot):
+            reason = one_line(" ".join(finding.reasons), self._reason_length)
+            shown.findings.append((self._place(finding.state), self._place(reason)))
+        notes = [*self._notes(trial), *self._reviewers_notes(trial)]
+        left_out = self._add_changes(shown, trial)
+        if left_out:
+            notes.append(left_out)
+        shown.notes = [self._place(one_line(note, 300)) for note in notes]
+        return shown
+
+    def _answer(self, digest: str) -> int:
+        objects = self._view.objects
+        if digest not in self._answers:
+            text = both_ends(objects, digest, self._answer_bytes) if digest in objects else _ABSENT
+            self._answers[digest] = self._quote(text)
+        return self._answers[digest]
+
+    def _notes(self, trial: Trial) -> Iterator[str]:
+        for attempt in trial.attempts:
+            call = attempt.call
+            if call and call.outcome != "finished":
+                ending = (
+                    f"Attempt {attempt.start.attempt} ended as {call.outcome.replace('_', ' ')}"
+                )
+                yield f"{ending}: {pathless(call.detail)}" if call.detail else ending
         arm = self._view.run.plan.arms[trial.slot.arm]
-        if arm.additions and trial.loaded is not None:
-            notes.append(f"What the arm adds was {'' if trial.loaded else 'not '}used.")
-        elif arm.skills and trial.loaded is not None:
-            notes.append(f"The skill was {'' if trial.loaded else 'not '}loaded.")
-        if any(check.tampered for check in (trial.scored.checks if trial.scored else ())):
-            notes.append("The agent edited protected files, which were restored for the checks.")
-        for reviewer, readings in self._view.rows.reviews.of(trial.slot).items():
-            notes += [
-                f"{reviewer}, who saw this as {label}: {quotable(reading.judgement.notes)}"
-                for reading in readings[:1]
-                if reading.judgement.notes and (label := reading.labels.get(trial.slot.arm))
-                if self._answer_bytes >= _LEAST_DIFF_BYTES
-            ]
-        return notes
+        was = "was" if trial.loaded else "was not"
+        if trial.loaded is not None and arm.additions:
+            yield f"What the arm adds {was} used."
+        elif trial.loaded is not None and arm.skills:
+            yield f"The skill {was} loaded."
+        if trial.scored and any(check.tampered for check in trial.scored.checks):
+            yield "The agent edited protected files, which were restored for the checks."
 
-    def _add_changes(self, opened: Opened, trial: Trial) -> list[str]:
-        """Returns a note on what could not be shown."""
-        if trial.before == trial.after and not trial.case.outputs:
-            return []
-        if self._diff_bytes < _LEAST_DIFF_BYTES:
+    def _reviewers_notes(self, trial: Trial) -> Iterator[str]:
+        if self._answer_bytes < _FEWEST_USEFUL_BYTES:
+            return
+        for reviewer, readings in self._view.rows.reviews.of(trial.slot).items():
+            for reading in readings[:1]:
+                label = reading.labels.get(trial.slot.arm)
+                if label and reading.judgement.notes:
+                    yield f"{reviewer}, who saw this as {label}: {quotable(reading.judgement.notes)}"
+
+    def _add_changes(self, shown: ShownTrial, trial: Trial) -> str | None:
+        """Add the trial's diff and files, and return a note on anything that is left out."""
+        has_changed = trial.before != trial.after
+        if not (has_changed or trial.case.outputs):
+            return None
+        if self._diff_bytes < _FEWEST_USEFUL_BYTES:
             too_many = "The workspace changed. This run has too many diffs for one page."
-            return [] if trial.before == trial.after else [too_many]
+            return too_many if has_changed else None
+        objects = self._view.objects
         try:
-            diff, artifacts, cut = shared_diff(
-                self._view.objects, trial.before, trial.after, (), self._diff_bytes, most=_ARTIFACTS
+            diff, artifacts, is_cut = shared_diff(
+                objects, trial.before, trial.after, (), self._diff_bytes, most=_MOST_ARTIFACTS
             )
-            opened.files = self._files.of(trial)
+            shown.files = self._files.of(trial)
         except EvidenceError as problem:
             if problem.kind != "missing-object":
                 raise
-            return ["The workspace is not in this copy of the evidence."]
-        opened.diff = self._quote(diff)
-        opened.artifacts = [(self._place(a.change), self._place(a.path)) for a in artifacts]
-        opened.totals = list(artifacts) if cut else []
-        return ["The changes are shortened."] if cut else []
+            return "The workspace is not in this copy of the evidence."
+        shown.diff = self._quote(diff)
+        shown.artifacts = [(self._place(each.change), self._place(each.path)) for each in artifacts]
+        if not is_cut:
+            return None
+        shown.totals = list(artifacts)
+        return "The changes are shortened."

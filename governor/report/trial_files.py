@@ -1,5 +1,7 @@
 """The files that the report draws beside a trial's diff. The more trials, the less each gets."""
 
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from governor.model import limits
@@ -22,43 +24,58 @@ _MOST_FILES = 20
 
 
 class TrialFiles:
+    """Copies the files that a run's trials left, within the page's limits."""
+
     def __init__(self, view: View) -> None:
-        self._objects, self._run = view.objects, view.run
-        self._count = (
-            sum(t.before != t.after or bool(t.case.outputs) for t in view.run.trials.values()) or 1
-        )
-        self._own: tuple[bytes, ...] | None = None
-        self._renditions: Node = {}
+        self._objects = view.objects
+        self._run = view.run
         self._documents = DocumentText(view.objects, _MOST_TEXT_BYTES)
+        trials = view.run.trials.values()
+        with_files = sum(
+            trial.before != trial.after or bool(trial.case.outputs) for trial in trials
+        )
+        self._text_bytes = min(_MOST_TEXT_BYTES, _TEXT_BYTES // max(with_files, 1))
+        self._copy_bytes = _COPY_BYTES // max(with_files, 1)
+        self._renditions: Node = {}
         for sealed in view.run.packets:
-            if (tree := sealed.record.renditions) and tree in view.objects:
+            tree = sealed.record.renditions
+            if tree and tree in view.objects:
                 self._renditions |= read_node(view.objects, tree)
 
     def of(self, trial: Trial) -> list[DrawnFile]:
-        """Plain text that the case does not name is left to the diff."""
-        if self._own is None:
-            self._own = own_paths(self._objects, self._run.frozen)
-        chosen = chosen_files(self._objects, trial, self._own)[0]
-        chosen = [file for file in chosen if trial.case.outputs or file.media != "text"][
-            :_MOST_FILES
-        ]
-        limit, room = min(_MOST_TEXT_BYTES, _TEXT_BYTES // self._count), _COPY_BYTES // self._count
-        views = (self._run.plan.review or Review()).views
-        made = copies_of(
-            self._objects, self._renditions, trial, chosen, views, text_bytes=limit, copy_bytes=room
+        """Return the trial's files. Plain text that the case does not name is left to the diff."""
+        chosen, _ = chosen_files(self._objects, trial, self._arms_paths)
+        if not trial.case.outputs:
+            chosen = [file for file in chosen if file.media != "text"]
+        chosen = chosen[:_MOST_FILES]
+        copies = copies_of(
+            self._objects,
+            self._renditions,
+            trial,
+            chosen,
+            (self._run.plan.review or Review()).views,
+            text_bytes=self._text_bytes,
+            copy_bytes=self._copy_bytes,
         )
-        copies = [copy.file for copy in made]
-        unread = [
-            at
-            for at, file in enumerate(chosen)
+        files = [copy.file for copy in copies]
+        unconverted = [
+            place
+            for place, file in enumerate(chosen)
             if file.media in DOCUMENTS and conversion_key(file) not in self._renditions
         ]
-        for at in unread:
-            copies[at] = self._documents.added_to(copies[at], chosen[at], limit // len(unread))
-        return [drawn(_quoted(copy)) for copy in copies]
+        for place in unconverted:
+            limit = self._text_bytes // len(unconverted)
+            files[place] = self._documents.added_to(files[place], chosen[place], limit)
+        return [drawn(_quotable_file(file)) for file in files]
+
+    @cached_property
+    def _arms_paths(self) -> tuple[bytes, ...]:
+        """Where the arms' own skills and files were put. An import has no such thing to read."""
+        return own_paths(self._objects, self._run.frozen)
 
 
-def _quoted(file: ShownFile) -> ShownFile:
+def _quotable_file(file: ShownFile) -> ShownFile:
+    """The file without its empty views, and without the path of its trial's folder."""
     views = (view for view in file.views if view.text or view.pictures or view.problem)
     return replace(
         file,

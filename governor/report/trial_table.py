@@ -3,82 +3,85 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 
 from governor.analysis.exact import decimal
 from governor.model.text import one_line
-from governor.report.assertions import assertions_of
+from governor.report.assertions import Finding, assertions_of
 from governor.report.document import Mark
 from governor.report.sections.cases import marks_of
 from governor.report.view import View
 from governor.report.wording import UNITS
 
-_HEADER = (
-    *("run", "case", "arm", "repeat", "outcome", "analysed", "score", *UNITS, "loaded"),
-    *("assertions", "passed", "failed", "reasons", "tags"),
-)
+_TRIAL_COLUMNS = ("run", "case", "arm", "repeat", "outcome", "analysed", "score", *UNITS, "loaded")
+_ASSERTION_COLUMNS = ("assertions", "passed", "failed", "reasons")
+_MOST_CHARACTERS = 20_000
 # Where the list separator is a semicolon, a spreadsheet starts a new cell there.
 _FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
-_OUTCOMES = {
-    "finished": "finished",
-    "agent_failure": "agent_failure",
-    "lost": "lost",
-    None: "not_run",
-}
 
 
 def csv_report(view: View) -> bytes:
-    plan, text = view.run.plan, io.StringIO()
-    measures = list(
-        dict.fromkeys(m for row in view.rows.by_slot.values() for m in row.scored.measures)
-    )
+    """Return the run's trials as CSV. An empty cell is unknown, and never zero."""
+    plan = view.run.plan
+    rows = view.rows.by_slot.values()
+    measures = list(dict.fromkeys(name for row in rows for name in row.scored.measures))
+    text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*_HEADER, *(_text(f"measure {name}") for name in measures)])
+    measure_columns = [_text(f"measure {name}") for name in measures]
+    writer.writerow([*_TRIAL_COLUMNS, *_ASSERTION_COLUMNS, "tags", *measure_columns])
     for case in plan.cases:
-        assertions, tags = assertions_of(case), _text(" | ".join(case.tags))
-        for mark in (mark for arm in plan.arms for mark in marks_of(view, case, arm)):
-            given = view.rows.row(mark.slot).scored.measures
-            values = (
-                "" if (value := given.get(name)) is None else f"{value:f}" for name in measures
-            )
-            writer.writerow(
-                [*_trial(view, mark), *_assertions(view, mark, assertions), tags, *values]
-            )
+        assertions = assertions_of(case)
+        tags = _text(" | ".join(case.tags))
+        for arm in plan.arms:
+            for mark in marks_of(view, case, arm):
+                checked = _assertion_cells(assertions, view.findings(mark.slot))
+                measured = _measure_cells(view, mark, measures)
+                writer.writerow([*_trial_cells(view, mark), *checked, tags, *measured])
     return text.getvalue().encode("utf-8-sig")
 
 
-def _trial(view: View, mark: Mark) -> list[object]:
-    slot, row = mark.slot, view.rows.row(mark.slot)
+def _trial_cells(view: View, mark: Mark) -> list[object]:
+    slot = mark.slot
+    row = view.rows.row(slot)
     return [
-        *map(_text, (view.run.id, slot.case, slot.arm)),
+        _text(view.run.id),
+        _text(slot.case),
+        _text(slot.arm),
         slot.repeat,
-        _OUTCOMES[row.ending],
-        _truth(mark.analysed),
-        *map(_number, (mark.score, *map(row.cost, UNITS))),
-        _truth(row.loaded),
+        row.ending or "not_run",
+        _boolean(mark.analysed),
+        _number(mark.score),
+        *(_number(row.cost(unit)) for unit in UNITS),
+        _boolean(row.loaded),
     ]
 
 
-def _assertions(view: View, mark: Mark, texts: list[str]) -> list[object]:
-    if not (found := list(zip(texts, view.findings(mark.slot), strict=False))):
-        return [""] * 4
-    failed = [(text, each) for text, each in found if each.met is not None and each.met < 1]
-    return [
-        len(found),
-        sum(each.met == 1 for _, each in found),
-        _text(" | ".join(text for text, _ in failed)),
-        _text(" | ".join(f"{text}: {why}" for text, each in failed for why in each.reasons)),
-    ]
+def _assertion_cells(assertions: Sequence[str], findings: Sequence[Finding]) -> list[object]:
+    if not findings:
+        return [""] * len(_ASSERTION_COLUMNS)
+    failed = []
+    reasons: list[str] = []
+    for assertion, finding in zip(assertions, findings, strict=False):
+        if finding.met is not None and finding.met < 1:
+            failed.append(assertion)
+            reasons += (f"{assertion}: {reason}" for reason in finding.reasons)
+    passed = sum(finding.met == 1 for finding in findings)
+    return [len(findings), passed, _text(" | ".join(failed)), _text(" | ".join(reasons))]
+
+
+def _measure_cells(view: View, mark: Mark, names: Sequence[str]) -> list[str]:
+    values = map(view.rows.row(mark.slot).scored.measures.get, names)
+    return ["" if value is None else f"{value:f}" for value in values]
 
 
 def _text(text: str) -> str:
-    return _FORMULA.sub(r"\1'", one_line(text, 20_000))
+    return _FORMULA.sub(r"\1'", one_line(text, _MOST_CHARACTERS))
 
 
 def _number(value: Fraction | None) -> str:
-    """Empty is unknown, and never zero."""
     return "" if value is None else f"{decimal(value).normalize():f}"
 
 
-def _truth(value: bool | None) -> str:
+def _boolean(value: bool | None) -> str:
     return "" if value is None else str(value).lower()
