@@ -8,8 +8,7 @@ from governor.estimates.cost import Estimate
 from governor.model.results import Bounds
 from governor.model.skill_set import Limits
 from governor.model.text import counted
-from governor.report.skill_set.rows import some
-from governor.report.wording import dollars
+from governor.report.wording import dollars, some
 from governor.state.spending import Spending
 
 _PARTICULARS = re.compile(r'"[^"]*"|\S*[/\d]\S*')

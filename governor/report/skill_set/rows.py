@@ -23,7 +23,6 @@ from governor.report.reasons import explanation
 from governor.report.sections.decision import every_caution
 from governor.report.view import View
 from governor.report.wording import dollars, plain
-from governor.report.wording import some as some
 from governor.seal.keys import PublicKey
 from governor.state.run import Run
 from governor.state.spending import Spending
