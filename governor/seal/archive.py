@@ -1,33 +1,45 @@
 """Evidence in a zip, read where it lies.
 
 A zip that two programs could unpack differently, or that is unsafe to unpack, is refused whole.
+`zipfile` is not used, because it needs 800 bytes for each member, and a set has 250,000 of them.
 """
 
 import errno
-import io
 import os
 import stat
 import struct
-import zipfile
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from governor.model import limits
 from governor.model.errors import EvidenceError, InputError, cause_of
 from governor.model.layout import INDEX
 from governor.seal.container import Container, FileReader, Reader, holds_evidence
 from governor.seal.files import is_litter
-from governor.seal.inflate import Blocks, Inflated
 
-_LOCAL = struct.Struct("<4s4xH16x2H")  # signature, method, and the sizes of name and extra field
-_PACKED = struct.Struct("<3Q?")  # an _Entry in a third of the memory
-_ENCRYPTED, _UTF8 = 0x1, 0x800
+if TYPE_CHECKING:
+    from governor.seal.inflate import Blocks, Inflated
+
+_END = struct.Struct("<12x2L2x")  # The directory's size and offset.
+_END_64 = struct.Struct("<4s36x2Q4s16x")  # The same, between its signature and its locator's.
+# A signature, flags, a method, two sizes, the lengths of three texts, attributes and an offset.
+_LISTED = struct.Struct("<4s4x2H8x2L3H4x2L")
+_LOCAL = struct.Struct("<4s4xH16x2H")  # A signature, a method, and the lengths of two texts.
+_PACKED = struct.Struct("<3Q?")  # An _Entry in a third of the memory.
+_ENCRYPTED = 0x1
+_UTF8 = 0x800
+_STORED = 0
+_DEFLATED = 8
+_IN_ZIP64 = 0xFFFFFFFF
 _DESCRIPTOR_BYTES = 24  # A zip that was streamed repeats a member's sizes after it.
 
 
 class _Entry(NamedTuple):
+    """Where a member's data lies, with its size there and its own size."""
+
     offset: int
     stored: int
     size: int
@@ -36,76 +48,112 @@ class _Entry(NamedTuple):
 
 class _Slice(Reader):
     def __init__(self, whole: Reader, offset: int, size: int) -> None:
-        self._whole, self._offset, self.size = whole, offset, size
+        self._whole = whole
+        self._offset = offset
+        self.size = size
 
     def read(self, offset: int, size: int) -> bytes:
         return self._whole.read(self._offset + offset, max(0, min(size, self.size - offset)))
 
 
-class _Stream(io.RawIOBase):
-    """What `zipfile` reads the list of members from. It asks for that list in one piece."""
+def _directory(file: Reader) -> tuple[int, bytes]:
+    """Return the offset and the bytes of the zip's list of members."""
+    tail_start = max(0, file.size - 0xFFFF - _END.size)
+    tail = file.read(tail_start, file.size - tail_start)
+    found = tail.rfind(b"PK\5\6")
+    if found < 0:
+        raise ValueError("it is cut short, or is no zip file")
+    size, offset = _END.unpack_from(tail, found)
+    end = tail_start + found
+    if end >= _END_64.size:
+        signature, *wide, locator = _END_64.unpack(file.read(end - _END_64.size, _END_64.size))
+        if (signature, locator) == (b"PK\6\6", b"PK\6\7"):
+            size, offset = wide
+            end -= _END_64.size
+    if size > limits.ZIP_DIRECTORY_BYTES:
+        raise EvidenceError("limit", f"its list is over {limits.ZIP_DIRECTORY_BYTES:,} bytes")
+    if offset + size != end:
+        raise ValueError("its list is not where its end says")
+    return offset, file.read(offset, size)
 
-    def __init__(self, file: Reader) -> None:
-        self._file, self._at = file, 0
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        if (at := offset + (0, self._at, self._file.size)[whence]) < 0:
-            raise OSError(errno.EINVAL, "it is cut short")
-        self._at = at
-        return at
+def _members(file: Reader, directory: bytes) -> Iterator[tuple[str, int, _Entry]]:
+    """Yield each member's name, the offset of its local header, and its entry."""
+    position = 0
+    while position < len(directory):
+        fields = _LISTED.unpack_from(directory, position)
+        signature, flags, method, stored, size, *lengths, attributes, start = fields
+        name_at = position + _LISTED.size
+        extra_at = name_at + lengths[0]
+        position = name_at + sum(lengths)
+        if signature != b"PK\1\2" or position > len(directory):
+            raise ValueError("its list is damaged")
+        if _IN_ZIP64 in (size, stored, start):
+            extra = directory[extra_at : extra_at + lengths[1]]
+            size, stored, start = _widened([size, stored, start], extra)
+        spelled = directory[name_at:extra_at]
+        name = spelled.decode("utf-8" if flags & _UTF8 else "cp437")
+        if flags & _ENCRYPTED:
+            raise ValueError(f"{name} is encrypted")
+        if stat.S_IFMT(attributes >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+            raise ValueError(f"{name} is a link, or another special file")
+        if method not in (_STORED, _DEFLATED):
+            raise ValueError(f"{name} is neither stored nor deflated; unpack the zip")
+        if method == _STORED and stored != size:
+            raise ValueError(f"{name} has two sizes")
+        header = file.read(start, _LOCAL.size + len(spelled))
+        *local, extra_length = _LOCAL.unpack_from(header)
+        if local != [b"PK\3\4", method, len(spelled)] or header[_LOCAL.size :] != spelled:
+            raise ValueError(f"{name} is not where its list says")
+        offset = start + len(header) + extra_length
+        yield name, start, _Entry(offset, stored, size, is_deflated=method == _DEFLATED)
 
-    def read(self, size: int = -1) -> bytes:
-        if size > limits.ZIP_DIRECTORY_BYTES:
-            raise EvidenceError("limit", f"its list is over {limits.ZIP_DIRECTORY_BYTES:,} bytes")
-        data = self._file.read(self._at, self._file.size - self._at if size < 0 else size)
-        self._at += len(data)
-        return data
+
+def _widened(numbers: list[int], extra: bytes) -> list[int]:
+    """Replace each number that did not fit in 32 bits with its value in the zip64 extra field."""
+    tag, length = struct.unpack_from("<2H", extra)
+    while tag != 1:
+        extra = extra[4 + length :]
+        tag, length = struct.unpack_from("<2H", extra)
+    wide = list(struct.unpack_from(f"<{numbers.count(_IN_ZIP64)}Q", extra[4 : 4 + length]))
+    return [wide.pop(0) if number == _IN_ZIP64 else number for number in numbers]
 
 
 class _Zip:
-    """`folders` has each folder, as "a/b/", with its names: a file's packed entry, or else None."""
+    """A zip whose list has been checked.
+
+    `folders` has each folder, as "a/b/", with its names: a file's packed entry, or else None.
+    """
 
     def __init__(self, file: Reader, most_bytes: int) -> None:
         self._file = file
         self.folders: dict[str, dict[str, bytes | None]] = {"": {}}
-        with zipfile.ZipFile(_Stream(file)) as listed:
-            members, directory = listed.infolist(), listed.start_dir
-        if (total := sum(member.file_size for member in members)) > most_bytes:
+        self._blocks: Blocks | None = None
+        self._inflated: dict[str, Inflated] = {}
+        self._deflated_bytes = 0
+        directory_at, directory = _directory(file)
+        extents = [(directory_at, directory_at)]
+        total = 0
+        for name, start, entry in _members(file, directory):
+            self._add(name, entry)
+            extents.append((start, entry.offset + entry.stored))
+            total += entry.size
+            self._deflated_bytes += entry.size if entry.is_deflated else 0
+        if total > most_bytes:
             raise EvidenceError(
                 "limit",
                 f"it expands to {total:,} bytes, over the limit of {most_bytes:,} for a zip of its "
                 "size; `governor export --output FILE.zip` writes one that is not compressed",
             )
-        end = 0
-        for member in sorted(members, key=lambda member: member.header_offset):
-            _require_next(end, member.header_offset)
-            entry = self._located(member)
-            self._enter(member, entry)
-            end = entry.offset + entry.stored
-        _require_next(end, directory)
-        self._blocks = Blocks(sum(member.file_size for member in members if member.compress_type))
-        self._inflated: dict[str, Inflated] = {}
+        # Overlaps make a small zip vast, and a gap could hold a member that only some programs see.
+        last_end = 0
+        for start, end in sorted(extents):
+            if not 0 <= start - last_end <= _DESCRIPTOR_BYTES or end > directory_at:
+                raise ValueError("its members overlap, or do not fill it")
+            last_end = end
 
-    def _located(self, member: zipfile.ZipInfo) -> _Entry:
-        name, method = member.orig_filename, member.compress_type
-        if member.flag_bits & _ENCRYPTED:
-            raise ValueError(f"{name} is encrypted")
-        if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
-            raise ValueError(f"{name} is a link, or another special file")
-        if method not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ValueError(f"{name} is neither stored nor deflated; unpack the zip")
-        if method == zipfile.ZIP_STORED and member.compress_size != member.file_size:
-            raise ValueError(f"{name} has two sizes")
-        spelled = name.encode("utf-8" if member.flag_bits & _UTF8 else "cp437")
-        header = self._file.read(member.header_offset, _LOCAL.size + len(spelled))
-        *found, extra = _LOCAL.unpack_from(header)
-        if found != [b"PK\3\4", method, len(spelled)] or not header.endswith(spelled):
-            raise ValueError(f"{name} is not where its list says")
-        offset = member.header_offset + len(header) + extra
-        return _Entry(offset, member.compress_size, member.file_size, bool(method))
-
-    def _enter(self, member: zipfile.ZipInfo, entry: _Entry) -> None:
-        name = member.orig_filename.replace("\\", "/")  # Windows PowerShell writes backslashes.
+    def _add(self, name: str, entry: _Entry) -> None:
+        name = name.replace("\\", "/")  # Windows PowerShell writes backslashes.
         parts = [part for part in name.split("/") if part not in ("", ".")]
         if ".." in parts or name.startswith("/") or name[1:3] == ":/" or "\0" in name:
             raise ValueError(f"the name {name} leads out of it")
@@ -113,12 +161,14 @@ class _Zip:
             raise EvidenceError("limit", f"the name {name[:80]}… is too long or too deep")
         folder = ""
         for depth, part in enumerate(parts, 1):
-            names, is_file = self.folders[folder], depth == len(parts) and not name.endswith("/")
+            names = self.folders[folder]
+            is_file = depth == len(parts) and not name.endswith("/")
             if names.get(part) or (is_file and part in names):
                 raise ValueError(f"it holds {folder}{part} twice")
-            names[part] = _PACKED.pack(*entry) if is_file else None
+            names[sys.intern(part)] = _PACKED.pack(*entry) if is_file else None
             if not is_file:
-                self.folders.setdefault(folder := f"{folder}{part}/", {})
+                folder = f"{folder}{part}/"
+                self.folders.setdefault(folder, {})
         if len(self.folders) > limits.ZIP_FOLDERS:
             raise EvidenceError("limit", f"it holds over {limits.ZIP_FOLDERS:,} folders")
 
@@ -132,27 +182,28 @@ class _Zip:
         return _Entry(*_PACKED.unpack(packed)) if packed else None
 
     def open(self, path: str) -> Reader:
-        if (entry := self.entry(path)) is None:
+        entry = self.entry(path)
+        if entry is None:
             code = errno.EISDIR if f"{path}/" in self.folders else errno.ENOENT
             raise OSError(code, os.strerror(code), path)
         stored = _Slice(self._file, entry.offset, entry.stored)
-        if not entry.is_deflated:
+        if not entry.is_deflated:  # As in every zip that `export` writes.
             return stored
+        from governor.seal.inflate import Blocks, Inflated
+
+        self._blocks = self._blocks or Blocks(self._deflated_bytes)
         file = Inflated(stored, entry.size, self._blocks)
         return self._inflated.setdefault(path, file) if entry.size > self._blocks.size else file
-
-
-def _require_next(end: int, start: int) -> None:
-    """Overlaps make a small zip vast, and a gap could hold a member that only some programs see."""
-    if not 0 <= start - end <= _DESCRIPTOR_BYTES:
-        raise ValueError("its members overlap, or do not fill it")
 
 
 class Archive(Container):
     """The folder of a zip whose paths begin with `prefix`."""
 
     def __init__(self, path: Path, whole: _Zip, prefix: str, is_top: bool = True) -> None:
-        self.path, self._zip, self._prefix, self._is_top = path, whole, prefix, is_top
+        self.path = path
+        self._zip = whole
+        self._prefix = prefix
+        self._is_top = is_top
 
     def below(self, folder: str) -> "Archive":
         if self._zip.entry(self._prefix + folder):
@@ -180,7 +231,7 @@ class Archive(Container):
 
 
 def open_archive(path: Path) -> Archive:
-    """The experiment in a zip: at its top, in an enclosing folder, or in the one zip that it holds."""
+    """Return the evidence in a zip: at its top, in a folder, or in the one zip that it holds."""
     try:
         file = FileReader(path.resolve())
         most_bytes = limits.ZIP_FREE_BYTES + limits.ZIP_RATIO * file.size
@@ -190,16 +241,10 @@ def open_archive(path: Path) -> Archive:
             whole = _Zip(whole.open(held[0]), most_bytes)
     except EvidenceError as problem:
         raise EvidenceError(problem.kind, f"{path}: {problem}") from None
-    except (
-        OSError,
-        ValueError,
-        OverflowError,
-        NotImplementedError,
-        struct.error,
-        zipfile.BadZipFile,
-    ) as error:
-        cause = cause_of(error)
-        raise EvidenceError("bad-zip", f"{path}: damaged or unsafe zip: {cause}") from None
+    except (OSError, ValueError, OverflowError, struct.error) as error:
+        raise EvidenceError(
+            "bad-zip", f"{path}: damaged or unsafe zip: {cause_of(error)}"
+        ) from None
     return Archive(path, whole, _root(path, whole))
 
 
@@ -207,9 +252,7 @@ def _root(path: Path, whole: _Zip) -> str:
     """Return the outermost folder with evidence. Damaged evidence is known by its names alone."""
     folders = sorted(folder for folder in whole.folders if not _in_litter(folder))
     roots = [folder for folder in folders if holds_evidence(Archive(path, whole, folder))]
-    roots = roots or [
-        f for f in folders if not whole.folders[f].keys().isdisjoint(("ledger", INDEX))
-    ]
+    roots = roots or [f for f in folders if whole.folders[f].keys() & {"ledger", INDEX}]
     if not roots:
         raise InputError(f"{path}: no experiment is in this zip")
     others = [root for root in roots if not root.startswith(roots[0])]

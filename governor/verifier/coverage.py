@@ -31,7 +31,10 @@ class Gap(Enum):
 
 
 def unless_withheld(compute: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | Gap:
-    """Step 2 fails for any absent object that no export withheld."""
+    """Return what `compute` gives, or a gap if it needs an absent object.
+
+    Step 2 fails for any absent object that no export withheld.
+    """
     try:
         return compute(*args, **kwargs)
     except EvidenceError as problem:
@@ -41,7 +44,7 @@ def unless_withheld(compute: Callable[P, T], *args: P.args, **kwargs: P.kwargs) 
 
 
 class Coverage:
-    """Each `noun` is singular, as in "prompt"."""
+    """The counts of what was checked and what was not, and `notes` on what was found."""
 
     def __init__(self) -> None:
         self._checked = Counter[str]()
@@ -49,13 +52,14 @@ class Coverage:
         self.notes: list[str] = []
 
     def count(self, noun: str, gap: Gap | None = None) -> None:
-        """One thing that was checked, or that the gap kept from being checked."""
+        """Count one thing, such as a "prompt", as checked, or as kept from that by the gap."""
         if gap is None:
             self._checked[noun] += 1
         else:
             self._skipped[noun, gap] += 1
 
     def texts(self) -> list[str]:
+        """Return the notes, and then the counts in words."""
         checked = [counted(number, noun) for noun, number in self._checked.items()]
         skipped = [f"{counted(n, noun)} ({gap.value})" for (noun, gap), n in self._skipped.items()]
         parts = {"checked": checked, "not checked": skipped}

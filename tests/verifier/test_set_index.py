@@ -1,5 +1,6 @@
 """A set's index can grow, and `verify` says what it did not check of a set."""
 
+import gc
 import json
 
 import pytest
@@ -8,9 +9,12 @@ from msgspec.structs import replace
 import governor
 from governor.runner.index_writer import append, locked_index
 from governor.runner.signing_key import signer_for
+from governor.state.attempts import Trial
+from governor.verifier import skill_set
 from governor.verifier.experiment import read
-from governor.verifier.index import read_index
+from governor.verifier.index import read_index, read_traces
 from tests.support.chat_server import chat_server, completion
+from tests.support.lab import ROOT
 from tests.support.simulator import kinds
 
 
@@ -68,3 +72,15 @@ def test_description_is_ignored_and_an_unknown_feature_is_a_newer_format(made):
     add(made, features=("telepathy/1",))
     assert kinds(made) == {"newer-format"}
     assert governor.verify(made).lines["experiments"].status == "not checked"
+
+
+def test_no_experiment_of_a_set_is_kept_once_it_was_read(monkeypatch):
+    def trials():
+        gc.collect()
+        return sum(type(each) is Trial for each in gc.get_objects())
+
+    path, before, at_the_end = ROOT / "tests/data/format-2/set.zip", trials(), []
+    traces = read_traces(read_index(path))
+    assert all(trace.calls for trace in traces.values()) and trials() == before
+    monkeypatch.setattr(skill_set, "check_tables", lambda _: at_the_end.append(trials()) or [])
+    assert governor.verify(path).ok and at_the_end == [before]

@@ -214,3 +214,13 @@ def test_other_things_named_ledger_are_not_taken_for_evidence(lab):
     assert governor.verify("project").ok
     shutil.copytree(WHOLE, "downloads/ledger")
     assert "downloads/ledger" in lab.refused("verify", "downloads")
+
+
+def test_zip64_is_read(lab, monkeypatch):
+    subprocess.run([needs("zip"), "-qr", "-fz", lab.folder / "a.zip", "."], cwd=WHOLE, check=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(zipfile, "ZIP64_LIMIT", 100)
+        zipped(name="b.zip")
+    for name in ("a.zip", "b.zip"):
+        assert b"PK\6\6" in Path(name).read_bytes()[-200:]
+        assert governor.verify(name) == governor.verify(WHOLE)
