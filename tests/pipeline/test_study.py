@@ -67,7 +67,11 @@ def test_the_published_figures_come_out_through_the_command_line(lab):
     assert adjusted == [0.0007] * 3 + [0.2208, 0.3033, 0.982, 0.982]
     assert "not a number from 0 to 1" in lab.refused("holm", "3/2")
 
-    lab.governor("import", rows, "--baseline", "A", "--output", "plain")
+    lab.governor("import", rows, "--baseline", "A", "--output", "default")
+    decided = lab.governor("decide", "-e", "default", "--json").json
+    assert decided["rule"] == "interval/2"
+    assert [arm["decision"] for arm in decided["arms"].values()] == ["keep", "keep"]
+    lab.governor("import", rows, "--baseline", "A", "--rule", "interval/1", "--output", "plain")
     arms = lab.governor("decide", "-e", "plain", "--json").json["arms"]
     assert [(a["decision"], a["reason"]) for a in arms.values()] == [
         ("narrow", "helps-but-costly"),
