@@ -178,7 +178,8 @@ class Rounds:
             return
         secret = secret_of(self._writer, run) if self._judged_by_round else None
         going = [arm for arm in run.plan.treatments if arm not in run.stopped]
-        stopping = self._looks.stopping_at(look, secret)
+        # A resumed run takes its last look again, and has recorded the arms that it stopped.
+        stopping = [arm for arm in self._looks.stopping_at(look, secret) if arm in going]
         if stopping == going:
             self._resolve(look)
         elif stopping:

@@ -185,6 +185,28 @@ def test_a_set_shows_each_skills_cautions_in_every_format(lab, chat):
     assert "provisional decision" in said.splitlines()[0] and "for wordy: Answers cut off" in said
 
 
+def test_a_set_names_the_cases_that_an_edit_broke(lab, chat):
+    write_skill(lab, "skills/trees")
+    write_skill(lab, "skills/other")
+    lab.commit(".")
+    write_skill(lab, "skills/trees", facts=FACTS[2:])
+    flags = ("--against", "HEAD", "--rule", "sequential/1", "--json")
+    skills = lab.governor("audit", "skills", *chat, *flags).json["skills"]
+    assert (skills["trees"]["worse_cases"], skills["other"]["worse_cases"]) == (
+        ["ash", "birch"],
+        [],
+    )
+    assert "ash, birch" in (lab.exp / "index.md").read_text()
+
+
+def test_a_pending_review_says_how_many_outputs_may_give_their_arm_away(lab):
+    script = USAGE + 'test -d .agents && echo "As house-rules has it, 7431." || echo "No idea."'
+    lab.plan(script, case="", tables='[review]\nreviewers = ["ana"]')
+    said = lab.governor("audit", "plan.toml", "--output", "exp", "--allow-live", status=3).out
+    assert "arm away: 4 of 8." in said
+    assert "baseline 0 of 4, skill 4 of 4" in lab.step("decide", "--close").out
+
+
 def test_a_sets_table_lets_go_of_each_experiment(lab, chat, monkeypatch):
     for name in "abcde":
         write_skill(lab, f"skills/{name}", cases=FACTS[:2])
