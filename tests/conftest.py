@@ -31,6 +31,7 @@ _QUICK = (
     "tests/analysis/",
     "tests/freeze/",
     "tests/model/",
+    "tests/packets/",
     "tests/pipeline/test_approval.py",
     "tests/pipeline/test_audit.py",
     "tests/pipeline/test_import.py",

@@ -75,7 +75,7 @@ def work_shown(output: Output, has_sources: bool) -> WorkShown:
 
 
 class Losses:
-    """By arm, the bytes under each kind of span, and the changed files that were not listed."""
+    """By arm, the bytes under each kind of span, and the changed files that have no patch."""
 
     def __init__(self) -> None:
         self.by_arm = defaultdict[str, Counter[str]](Counter)
@@ -96,8 +96,8 @@ class Losses:
 def _loss_text(lost: Counter[str]) -> str:
     words = {"remove": "removed", "mask": "masked", "cut": "cut"}
     parts = [f"{counted(lost[kind], 'byte')} {word}" for kind, word in words.items() if lost[kind]]
-    if lost["unlisted"]:
-        parts.append(f"{counted(lost['unlisted'], 'changed file')} not listed")
+    if lost["unpatched"]:
+        parts.append(f"{counted(lost['unpatched'], 'changed file')} left out of the diff")
     return ", ".join(parts) or "nothing"
 
 
@@ -187,7 +187,7 @@ class SourceCheck:
         return found
 
     def _diff(self, trial: Trial, patches: tuple[Patch, ...]) -> str:
-        changed = self._changes(trial) if patches else {}
+        changed = self._changes(trial)
         parts = []
         for patch in patches:
             if patch.source not in self._files or not changed.get(patch.path):
@@ -195,6 +195,10 @@ class SourceCheck:
             self._check_patch(trial, patch, changed[patch.path])
             parts.append(rules.shown_patch(self._kept(patch.source, patch.spans), patch.spans))
             self._losses.add(trial, patch.spans)
+        unpatched = (entries for left in changed.values() for entries in left)
+        self._losses.by_arm[trial.slot.arm]["unpatched"] += sum(
+            any(entry and entry.kind != FOLDER for entry in entries) for entries in unpatched
+        )
         return "".join(parts)
 
     def _check_patch(
@@ -234,12 +238,6 @@ class SourceCheck:
             is_miscounted = len(entries) == 1 and (artifact.added, artifact.removed) != counts
             if (artifact.change, artifact.kind) not in kinds or is_miscounted:
                 raise ValueError(f"the trial did not change {artifact.path} as it says")
-        unlisted = changed.keys() - {artifact.path for artifact in output.artifacts}
-        self._losses.by_arm[trial.slot.arm]["unlisted"] += sum(
-            _kind_of(new or old) != KIND_NAMES[FOLDER]
-            for path in unlisted
-            for old, new in changed[path]
-        )
         results = trial.scored.checks if trial.scored else ()
         for check, result in zip(output.checks, results, strict=True):
             if check.notes and not (result.tampered or result.altered):

@@ -128,9 +128,9 @@ def test_after_an_outage_only_the_judging_is_resumed(lab):
 
 def test_the_judge_is_budgeted_with_the_agent(lab):
     with chat_server(fair) as server:
-        plan(lab, server, "max_calls = 15")
+        plan(lab, server, "max_calls = 18")
         arm = lab.audit(status=3)["arms"]["skill"]
-    assert (len(server.requests), arm["missing"]) == (3, 5)
+    assert (len(server.requests), arm["missing"]) == (6, 3)
 
 
 def test_text_in_an_answer_cannot_pose_as_instructions_or_as_the_verdict(lab):

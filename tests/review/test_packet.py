@@ -201,3 +201,17 @@ def test_odd_files_and_long_texts_are_accounted_for(lab):
     assert {"answer", "diff", "long.txt"} <= set(output["cut"])
     decide(lab, verdict(lab))
     assert "bytes cut" in lab.step("verify").out
+
+
+def test_audit_counts_what_may_give_an_arm_away_and_names_the_arm_only_after_review(lab):
+    script = USAGE + "test -d .agents && echo 7431 is in the house-rules skill. || echo No idea."
+    lab.plan(script, case="", cases=2, repeats=1, tables="[review]")
+    for words in (
+        ("audit", "plan.toml", "--output", "exp", "--allow-live"),
+        ("blind", "-e", "exp"),
+    ):
+        result = lab.governor(*words, status=None)
+        said = result.out + result.err
+        assert "away: 2 of 4" in said and "skill 2" not in said
+    filled = lab.write("v.json", json.dumps(verdict(lab)))
+    assert "baseline 0 of 2, skill 2 of 2" in lab.step("decide", "--verdict", filled).out

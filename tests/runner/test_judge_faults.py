@@ -24,8 +24,8 @@ def test_lines_that_any_answer_meets_in_unknown_words_do_not_stop_a_judge(lab, l
         return graded(given, lambda line, answer: line in lines[:met] or "7431" in answer)
 
     with chat_server(endpoint(judge)) as server:
-        plan(lab, server, lines=lines, tables="max_calls = 4")
-        reason = lab.audit(status=3)["arms"]["skill"]["reason"]
+        plan(lab, server, lines=lines, repeats=1)
+        reason = lab.audit(status=None)["arms"]["skill"]["reason"]
     assert (reason != "judge-unreliable") == ("trial" in kinds_sealed(lab)) == trusted
 
 
@@ -48,7 +48,7 @@ def test_a_reply_that_never_began_or_ended_is_retried_and_not_scored(lab, conten
         return 200, {"choices": [choice], "usage": {"prompt_tokens": 9, "completion_tokens": 0}}
 
     with chat_server(reply) as server:
-        plan(lab, server, tables="max_calls = 5")
-        lab.audit(status=3)
+        plan(lab, server, repeats=1)
+        lab.audit()
     outcomes = [record["call"]["outcome"] for record in lab.records("trial")]
-    assert outcomes == ["infrastructure", "finished"]
+    assert outcomes == ["infrastructure", *["finished"] * 8]

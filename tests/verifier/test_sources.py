@@ -145,6 +145,12 @@ def test_a_forged_packet_is_refused(lab, audited):
     within.set_answer(0, 300, "remove", "")
     within.set_patch(b"", b"")
     assert within.problems() == []
+    hidden = Forgery(lab.exp)
+    hidden.sources["patches"].clear()
+    hidden.output |= {"diff": "", "artifacts": []}
+    hidden.records = hidden.records[: hidden.record["seq"]]
+    assert hidden.problems() == []
+    assert "1 changed file left out" in governor.verify("forged").lines["recomputation"].text
     for forge in (
         *(remove_past_the_limit, mask_past_the_limit, cut_a_short_answer),
         *(insert_a_mark, insert_a_word, hide_a_mask),
