@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from governor.agents.sandbox.box import Box
-from governor.decision.thinking import without_thinking
+from governor.agents.thinking import without_thinking
 from governor.model import limits
 
 

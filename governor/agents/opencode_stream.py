@@ -13,9 +13,9 @@ from governor.agents.chat_errors import asks_too_much_output, failure, lacks_cre
 from governor.agents.chat_usage import fills_a_window, usage_of, usd_of
 from governor.agents.cli_retries import Retry
 from governor.agents.opencode_additions import note_offers, note_tool
+from governor.agents.thinking import without_thinking
 from governor.agents.transcript import Ending, Transcript, events
 from governor.agents.waiting import BUSY
-from governor.decision.thinking import without_thinking
 from governor.model.agent import Usage
 from governor.model.codec import Count
 

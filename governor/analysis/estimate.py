@@ -7,8 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
 from governor.analysis.exact import mean, total
-from governor.analysis.pairs import ONE, ZERO, Grid, Ratio, flat
-from governor.analysis.pairs import Interval as Interval
+from governor.analysis.pairs import ONE, ZERO, Grid, Interval, Ratio, flat
 from governor.analysis.student import root_up, t_quantile
 
 T = TypeVar("T")

@@ -12,36 +12,44 @@ _QUOTED_BYTES = limits.MIB
 
 
 def task_of(objects: Objects, frozen: Frozen, case: Case) -> str:
+    """Return the case's prompt, from the plan or from its frozen file."""
     if case.prompt_file is None:
         return case.prompt or ""
     return as_text(objects.read(frozen.input("prompt", case.prompt_file).digest), case.prompt_file)
 
 
 def rubric_of(objects: Objects, frozen: Frozen) -> str:
-    """Empty for a plan without one."""
-    if (review := frozen.plan.review) is None or not review.rubric:
+    """Return the rubric's text, which is empty for a plan without one."""
+    review = frozen.plan.review
+    if review is None or not review.rubric:
         return ""
     return as_text(objects.read(frozen.input("rubric", review.rubric).digest), review.rubric)
 
 
-def system_prompt(objects: Objects, frozen: Frozen, arm: str) -> str:
-    """What an agent without tools gets of an arm: each SKILL.md, each file, the system text."""
-    skills = (lookup(objects, skill.digest, SKILL_FILE) for skill in frozen.skills(arm))
-    files = (frozen.input("file", source) for source in frozen.plan.arms[arm].files.values())
-    digests = [entry.digest for entry in skills if entry] + [f.digest for f in files if not f.tree]
-    texts = [as_text(objects.read(d), f'a file of arm "{arm}"') for d in digests]
-    return "\n\n".join([*texts, *filter(None, [frozen.plan.arms[arm].system])])
+def system_prompt(objects: Objects, frozen: Frozen, name: str) -> str:
+    """Return what an agent without tools gets of an arm: its skills, files and system text."""
+    arm = frozen.plan.arms[name]
+    skills = [lookup(objects, skill.digest, SKILL_FILE) for skill in frozen.skills(name)]
+    files = [frozen.input("file", source) for source in arm.files.values()]
+    digests = [entry.digest for entry in skills if entry]
+    digests += [file.digest for file in files if not file.tree]
+    texts = [as_text(objects.read(digest), f'a file of arm "{name}"') for digest in digests]
+    if arm.system:
+        texts.append(arm.system)
+    return "\n\n".join(texts)
 
 
 def quoted(objects: Objects, digest: str | None) -> str:
-    text, more = objects.excerpt(digest, _QUOTED_BYTES)
-    return text + ("\n[cut]" if more else "")
+    """Return an object's text for a prompt, cut where it is too long."""
+    text, is_cut = objects.excerpt(digest, _QUOTED_BYTES)
+    return f"{text}\n[cut]" if is_cut else text
 
 
 def instructions_of(objects: Objects, frozen: Frozen, arm: str) -> dict[str, str]:
-    """Each of the arm's skills by name, without its front matter."""
-    files = {s.name or "": lookup(objects, s.digest, SKILL_FILE) for s in frozen.skills(arm)}
-    return {
-        name: body_of(as_text(objects.read(entry.digest), SKILL_FILE)) if entry else ""
-        for name, entry in files.items()
-    }
+    """Return each of the arm's skills by name, without its front matter."""
+    instructions = {}
+    for skill in frozen.skills(arm):
+        entry = lookup(objects, skill.digest, SKILL_FILE)
+        text = as_text(objects.read(entry.digest), SKILL_FILE) if entry else ""
+        instructions[skill.name or ""] = body_of(text)
+    return instructions

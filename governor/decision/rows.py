@@ -166,15 +166,15 @@ class Cache:
 def cache_of(run: Run) -> Cache:
     """Return the cache of the run, which its first part holds."""
     first = run.parts[0]
-    if not isinstance(first.imported_rows, Cache):
-        first.imported_rows = Cache()
-    return first.imported_rows
+    if not isinstance(first.row_cache, Cache):
+        first.row_cache = Cache()
+    return first.row_cache
 
 
 def forget_rows(run: Run) -> None:
     """Free the memory that the run's rows take. They are made again if they are asked for."""
     for part in run.parts:
-        part.imported_rows = None
+        part.row_cache = None
 
 
 def rows_of(

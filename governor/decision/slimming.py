@@ -3,17 +3,17 @@
 `slim` and `verify` share all of it. spec/features.md states it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from fractions import Fraction
-from typing import Literal, TypeVar
+from itertools import chain, compress
+from typing import Literal
 
 from msgspec.structs import replace
 
 from governor.analysis.screening import design, effects, is_kept
 from governor.decision.controls import calibration_of
-from governor.decision.rows import decided_rows
+from governor.decision.rows import Row, decided_rows
 from governor.decision.soundness import soundness_faults
 from governor.model.cases import Arm
 from governor.model.errors import EvidenceError
@@ -27,14 +27,15 @@ from governor.seal.tree import FILE, Entry, graft, lookup
 from governor.state.run import Run
 from governor.state.schedule import Slot
 
-N = TypeVar("N", int, Decimal)
-
 Obstacle = Literal["unsound", "unfinished", "never-activated", "no-scores", "all-kept", "no-budget"]
 
 
 @dataclass(frozen=True)
 class Screened:
-    """`worths` has one for each section. With an `obstacle`, no confirmation may follow."""
+    """What a screening found: each section's worth, and the sections to cut.
+
+    With an `obstacle`, no confirmation may follow.
+    """
 
     worths: tuple[Fraction | None, ...]
     cut: tuple[Section, ...]
@@ -42,64 +43,56 @@ class Screened:
 
 
 def variants(full: Arm, sections: tuple[Section, ...]) -> dict[str, Arm]:
-    """The screening's arms. The first is the whole skill."""
-    return {
-        f"variant-{number}" if number else FULL: arm_without(
-            full, (section for section, has in zip(sections, row, strict=True) if not has)
-        )
-        for number, row in enumerate(design(len(sections)))
-    }
+    """Return the screening's arms. The first is the whole skill."""
+    arms = {}
+    for number, included in enumerate(design(len(sections))):
+        cut = [section for section, is_in in zip(sections, included, strict=True) if not is_in]
+        name = f"variant-{number}" if number else FULL
+        arms[name] = arm_without(full, cut)
+    return arms
 
 
 def arm_without(full: Arm, cut: Iterable[Section]) -> Arm:
+    """Return the arm with these sections cut from its one skill."""
     [skill] = full.skill_sources
-    return replace(full, skills=(replace(skill, without=tuple(each.lines for each in cut)),))
+    shorter = replace(skill, without=tuple(section.lines for section in cut))
+    return replace(full, skills=(shorter,))
 
 
 def screened(run: Run, secret: bytes | None) -> Screened:
-    """For a screening that is closed. `secret` is its blinding secret, where it had a judge."""
-    plan, rows = run.plan, decided_rows(run, secret)
+    """Return what a closed screening found. `secret` is its blinding secret, if it had a judge."""
+    plan = run.plan
     assert plan.slim is not None
-    sections, controls = plan.slim.sections, calibration_of(run)
-    unknown = (None,) * len(sections)
-    if any(soundness_faults(run)) or (controls and controls.fault):
-        return Screened(unknown, (), "unsound")
-    if run.close is None or run.close.reason != "complete":
-        return Screened(unknown, (), "unfinished")
-    grid = [[rows.row(Slot(case.id, arm, 1)) for arm in plan.arms] for case in plan.scored_cases]
-    if {row.loaded for own in grid for row in own} - {None} == {False}:
-        return Screened(unknown, (), "never-activated")
-    if not any(row.score for own in grid for row in own):
-        return Screened(unknown, (), "no-scores")
-    worths = tuple(effects(len(sections), ([row.score for row in own] for own in grid)))
+    sections = plan.slim.sections
+    rows = decided_rows(run, secret)
+    by_case = [[rows.row(Slot(case.id, arm, 1)) for arm in plan.arms] for case in plan.scored_cases]
+    obstacle = _obstacle_to_measuring(run, list(chain(*by_case)))
+    if obstacle:
+        return Screened(worths=(None,) * len(sections), cut=(), obstacle=obstacle)
+
+    scores = [[row.score for row in case] for case in by_case]
+    worths = tuple(effects(len(sections), scores))
     margin = Fraction(plan.decision.margin)
-    cut = tuple(s for s, worth in zip(sections, worths, strict=True) if not is_kept(worth, margin))
+    cut = tuple(compress(sections, [not is_kept(worth, margin) for worth in worths]))
     if not cut:
         return Screened(worths, cut, "all-kept")
-    return Screened(worths, cut, None if budget_left(run) else "no-budget")
+    return Screened(worths, cut, None if run.spending.remaining() else "no-budget")
 
 
-def budget_left(run: Run) -> Budget | None:
-    """The screening's limits cover both runs. None where they admit no further call."""
-    budget, spent = run.plan.budget, run.spending
-    seconds = _less(budget.max_seconds, spent.elapsed)
-    if spent.obstacle() or (seconds is not None and seconds <= 0):
-        return None
-    return replace(
-        budget,
-        max_calls=_less(budget.max_calls, spent.calls),
-        max_tokens=_less(budget.max_tokens, int(spent.tokens.charged)),
-        max_usd=_less(budget.max_usd, Decimal(spent.usd.charged)),
-        max_seconds=seconds,
-    )
-
-
-def _less(limit: N | None, used: N) -> N | None:
-    return None if limit is None else limit - used
+def _obstacle_to_measuring(run: Run, rows: list[Row]) -> Obstacle | None:
+    calibration = calibration_of(run)
+    if any(soundness_faults(run)) or (calibration and calibration.fault):
+        return "unsound"
+    if run.close is None or run.close.reason != "complete":
+        return "unfinished"
+    loads = {row.loaded for row in rows}
+    if False in loads and True not in loads:
+        return "never-activated"
+    return None if any(row.score for row in rows) else "no-scores"
 
 
 def confirming(screening: Plan, run_id: str, cut: Iterable[Section], budget: Budget) -> Plan:
-    """The confirmation's plan. The screening's fixed all of it but `cut` and what is left to spend."""
+    """Return the confirmation's plan. The screening's plan fixed all but `cut` and the budget."""
     assert screening.slim is not None
     full = screening.arms[FULL]
     return replace(
@@ -112,28 +105,34 @@ def confirming(screening: Plan, run_id: str, cut: Iterable[Section], budget: Bud
 
 
 def inputs_for(objects: Writable, source: Frozen, plan: Plan) -> dict[str, Input]:
-    """The source's inputs, with each skill that the plan cuts made from the whole one."""
+    """Return the source's inputs, with each skill that the plan cuts made from the whole one."""
     inputs = {key: given for key, given in source.inputs.items() if not key.startswith("skill:")}
-    for skill in (skill for arm in plan.arms.values() for skill in arm.skill_sources):
-        given = source.input("skill", replace(skill, without=()).label)
-        if skill.without:
-            entry, lines = _main(objects, given), lines_of(objects, given)
-            for first, last in sorted(skill.without, reverse=True):
-                del lines[first - 1 : last]
-            text = b"".join(lines)
-            shorter = entry._replace(size=len(text), digest=objects.put(text))
-            tree = graft(objects, given.digest, {SKILL_FILE.encode(): shorter})
-            given = replace(given, digest=tree, size=given.size - entry.size + len(text))
-        inputs[f"skill:{skill.label}"] = given
+    for arm in plan.arms.values():
+        for skill in arm.skill_sources:
+            whole = source.input("skill", replace(skill, without=()).label)
+            inputs[f"skill:{skill.label}"] = _without_lines(objects, whole, skill.without)
     return inputs
 
 
+def _without_lines(objects: Writable, skill: Input, spans: Sequence[tuple[int, int]]) -> Input:
+    if not spans:
+        return skill
+    lines = lines_of(objects, skill)
+    for first, last in sorted(spans, reverse=True):
+        del lines[first - 1 : last]
+    text = b"".join(lines)
+    entry = _skill_file(objects, skill)
+    shorter = entry._replace(size=len(text), digest=objects.put(text))
+    tree = graft(objects, skill.digest, {SKILL_FILE.encode(): shorter})
+    return replace(skill, digest=tree, size=skill.size - entry.size + len(text))
+
+
 def lines_of(objects: Objects, skill: Input) -> list[bytes]:
-    """Those of its SKILL.md, each with its own ending."""
-    return objects.read(_main(objects, skill).digest).splitlines(keepends=True)
+    """Return the lines of the skill's SKILL.md, each with its line ending."""
+    return objects.read(_skill_file(objects, skill).digest).splitlines(keepends=True)
 
 
-def _main(objects: Objects, skill: Input) -> Entry:
+def _skill_file(objects: Objects, skill: Input) -> Entry:
     entry = lookup(objects, skill.digest, SKILL_FILE)
     if entry is None or entry.kind != FILE:
         raise EvidenceError("malformed", f"the skill {skill.name} has no {SKILL_FILE}")

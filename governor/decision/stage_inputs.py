@@ -19,7 +19,7 @@ from governor.seal.tree import EMPTY, FILE, Entry, graft, lookup, shown, walk
 
 @dataclass(frozen=True)
 class StageInputs:
-    """`earlier` holds the call that stands for each stage before this one."""
+    """The inputs of a trial's next stage. `earlier` holds the counted call of each stage before."""
 
     frozen: Frozen
     case: Case
@@ -32,6 +32,7 @@ class StageInputs:
 
     @property
     def setup(self) -> str | None:
+        """The command that prepares the workspace, which only the first stage has."""
         return None if self.earlier else self.case.setup
 
     @property
@@ -40,18 +41,20 @@ class StageInputs:
 
     @property
     def force(self) -> bool:
+        """Whether the prompt makes the agent load its skills."""
         return not self.stage.is_fresh and self.frozen.plan.arms[self.arm].force_load
 
     def tree(self, objects: Writable) -> str | None:
-        """Before any setup command. None where an earlier stage's workspace was not sealed."""
+        """Return the workspace before any setup, or None if an earlier one was not sealed."""
         tree: str | None = self.frozen.start(self.case.id, self.arm)
-        for stage, call in self._done():
+        for stage, call in self._earlier_stages():
             if stage.is_call and not stage.is_fresh:
                 tree = call.after
         sees = self.stage.sees
         return tree if sees is None else _only(objects, tree or EMPTY, sees)
 
     def system(self, objects: Objects) -> str:
+        """Return the system prompt."""
         if self.stage.is_fresh:
             return ""
         if self.frozen.plan.agent.has_tools:
@@ -59,8 +62,9 @@ class StageInputs:
         return system_prompt(objects, self.frozen, self.arm)
 
     def prompt(self, objects: Writable) -> Iterator[str]:
-        """In pieces, because a small plan can ask for a vast prompt."""
-        agent, case = self.frozen.plan.agent, self.case
+        """Yield the prompt in pieces, because a small plan can ask for a vast one."""
+        agent = self.frozen.plan.agent
+        case = self.case
         if self.force:
             yield agent.forcing(instructions_of(objects, self.frozen, self.arm))
         elif self.has_skills:
@@ -70,28 +74,29 @@ class StageInputs:
         elif not agent.has_tools and not self.earlier and (case.files or case.texts):
             start = self.frozen.start(case.id, self.arm)
             yield from _files(objects, _only(objects, start, case.files | case.texts))
-        yield from filled(self.stage.prompt, lambda word: self._value(objects, word))
+        yield from filled(self.stage.prompt, lambda word: self._placeholder(objects, word))
 
     def _invocation(self, objects: Objects) -> str:
-        """Loads each skill that the model is not offered, unless the task itself starts so."""
+        """Return what loads each skill that the model is not offered, unless the task starts so."""
         agent = self.frozen.plan.agent
-        manual = {s.name or "": s.invoked for s in self.frozen.skills(self.arm) if s.invoked}
+        skills = self.frozen.skills(self.arm)
+        manual = {skill.name or "": skill.invoked for skill in skills if skill.invoked}
         if not manual:
             return ""
         named = [name for name, how in manual.items() if how == "by-name"][: agent.traits.mentions]
         texts = instructions_of(objects, self.frozen, self.arm)
         quotes = agent.forcing({name: texts[name] for name in manual if name not in named})
-        words = [agent.traits.mention + name for name in named]
+        mentions = "".join(f"{agent.traits.mention}{name} " for name in named)
         is_task = self.stage.prompt == "{{prompt}}" and not quotes
-        if is_task and task_of(objects, self.frozen, self.case).startswith(f"{' '.join(words)} "):
+        if is_task and task_of(objects, self.frozen, self.case).startswith(mentions):
             return ""
-        return "".join(f"{word} " for word in words) + quotes
+        return mentions + quotes
 
-    def _done(self) -> Iterator[tuple[Stage, Call]]:
+    def _earlier_stages(self) -> Iterator[tuple[Stage, Call]]:
         return zip(self.frozen.plan.arms[self.arm].stages, self.earlier, strict=False)
 
-    def _value(self, objects: Objects, word: str) -> str:
-        for stage, call in self._done():
+    def _placeholder(self, objects: Objects, word: str) -> str:
+        for stage, call in self._earlier_stages():
             if stage.name == word:
                 return quoted(objects, call.answer)
         if word == "prompt":
@@ -102,7 +107,7 @@ class StageInputs:
 
 
 def with_answer(objects: Writable, tree: str, save_as: str | None, answer: str | None) -> str:
-    """The tree that a stage leaves, once its answer is saved where `save_as` says."""
+    """Return the tree that a stage leaves, once its answer is saved where `save_as` says."""
     if not save_as or answer is None:
         return tree
     saved = Entry(FILE, 0o644, objects.size(answer), answer)
@@ -115,7 +120,7 @@ def _only(objects: Writable, tree: str, paths: Iterable[str]) -> str:
 
 
 def _files(objects: Objects, tree: str) -> Iterator[str]:
-    """An agent without tools cannot open files, so they come before the prompt."""
+    """Yield the tree's files as text, for an agent that has no tools to open them."""
     for path, entry in walk(objects, tree):
         if entry.kind == FILE:
             yield f"{shown(path)}:\n{quoted(objects, entry.digest)}\n\n"

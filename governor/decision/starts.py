@@ -21,26 +21,27 @@ class TreeRecipe(NamedTuple):
 
 
 def entry_of(given: Input) -> Entry:
+    """Return the tree entry of a frozen file or folder."""
     return folder(given.digest) if given.tree else Entry(FILE, given.mode, given.size, given.digest)
 
 
 def recipe_of(objects: Writable, frozen: Frozen, case: Case, arm: str) -> TreeRecipe:
-    """Of two that name one path, the arm's file wins over the case's, and a skill over both."""
+    """Return the recipe. At one path, the arm's file wins over the case's, and a skill over both."""
     root = frozen.input("workspace", case.source.label).digest if case.source else EMPTY
     files = {path: frozen.input("case-file", source) for path, source in case.files.items()}
     for path, text in case.texts.items():
-        files[path] = Input(objects.put(data := text.encode()), False, size=len(data))
+        data = text.encode()
+        files[path] = Input(objects.put(data), tree=False, size=len(data))
     for path, source in frozen.plan.arms[arm].files.items():
         files[path] = frozen.input("file", source)
     for skill in frozen.skills(arm):
         files[f"{frozen.plan.agent.skills_folder}/{skill.name}"] = skill
-    return TreeRecipe(
-        root, tuple((path.encode(), entry_of(given)) for path, given in files.items())
-    )
+    edits = tuple((path.encode(), entry_of(given)) for path, given in files.items())
+    return TreeRecipe(root, edits)
 
 
 def setup_of(frozen: Frozen, name: str) -> object:
-    """All that an arm's trials get beside their starting trees, by content. Prices change nothing."""
+    """Return all that an arm's trials get beside their starting trees, by content."""
     arm = frozen.plan.arms[name]
     return (
         replace(frozen.plan.agent_of(name), prices=None, list_prices=None),

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import inspect
 
-from governor.model.text import nearest
+from governor.model.typed_words import nearest
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from governor.model import limits
 from governor.model.codec import require_unique
-from governor.model.text import plain_name
+from governor.model.typed_words import plain_name
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50

@@ -224,7 +224,7 @@ class Freezer:
             notes.append(f"{SKILL_FILE} {parsed.fault}, so Codex or Claude Code may drop it")
         for link in _links_leading_out(self._batch, frozen.digest):
             notes.append(f"the link {shown(link)} leads out of it")
-        self.warnings += [f"skill {frozen.called(skill.label)}: {note}" for note in notes]
+        self.warnings += [f"skill {frozen.shown_as(skill.label)}: {note}" for note in notes]
         self.isolated.add(path.resolve())
         self._inputs[key] = frozen
         return frozen

@@ -37,7 +37,7 @@ def missing_references(
         frozen_skill = frozen.input("skill", skill.label)
         starts = {frozen.start(case.id, arm) for case in frozen.plan.cases}
         for note in _SkillPages(objects, frozen_skill, home, starts).notes():
-            yield f"skill {frozen_skill.called(skill.label)}: {note}"
+            yield f"skill {frozen_skill.shown_as(skill.label)}: {note}"
     prompts = _Prompts(objects, frozen, homes)
     for case in frozen.plan.cases:
         if not case.setup:  # A setup command may make any file.

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from governor.importers.source import ResultFiles
-from governor.model.text import nearest
+from governor.model.typed_words import nearest
 
 COSTS = ("tokens", "usd", "seconds")
 LETTERS = {"C": Decimal(1), "P": Decimal("0.5"), "I": Decimal(0), "N": Decimal(0)}

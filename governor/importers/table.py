@@ -17,7 +17,8 @@ from governor.importers.protocol import (
 )
 from governor.importers.source import ResultFiles
 from governor.model import limits
-from governor.model.text import as_text, plain_name, yes_or_no
+from governor.model.text import as_text
+from governor.model.typed_words import plain_name, yes_or_no
 
 
 def _knows(source: ResultFiles) -> bool:

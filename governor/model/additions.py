@@ -36,11 +36,12 @@ class Hook(Struct, frozen=True):
 
     @property
     def always_runs(self) -> bool:
+        """Whether every trial sets it off."""
         return self.event in ("SessionStart", "UserPromptSubmit") and not self.matcher
 
 
 def require_server_name(name: str) -> None:
-    """The CLIs build a tool's name from it, with two underscores as the joint."""
+    """Refuse a name that the CLIs could not join to a tool's name with two underscores."""
     if not _SERVER_NAME.fullmatch(name) or len(name) > 40:
         raise ValueError(f'mcp: the name "{name}" must be up to 40 letters, digits, single - or _')
 

@@ -27,6 +27,7 @@ class Usage(Struct, frozen=True):
 
     @property
     def tokens(self) -> int:
+        """The total of all categories."""
         cached = self.cache_read_tokens + self.cache_write_tokens
         return self.input_tokens + self.output_tokens + cached
 
@@ -44,14 +45,16 @@ class Prices(Struct, frozen=True):
             require_number(name, getattr(self, name), high=10**6)
 
     def usd(self, usage: Usage | None) -> Decimal | None:
-        """Unknown when tokens were used in a category that has no price."""
+        """Return the cost, or None if tokens were used in a category that has no price."""
         if usage is None:
             return None
         total = Decimal(0)
         for name in self.__struct_fields__:
-            if tokens := getattr(usage, f"{name}_tokens"):
-                if (price := getattr(self, name)) is None:
-                    return None
+            tokens = getattr(usage, f"{name}_tokens")
+            price = getattr(self, name)
+            if tokens and price is None:
+                return None
+            if tokens:
                 total += tokens * price
         return round(total.scaleb(-6), 12)
 
@@ -92,6 +95,7 @@ class Agent(Struct, frozen=True):
 
     @property
     def traits(self) -> Kind:
+        """The facts about its kind."""
         return AGENT_KINDS[self.kind]
 
     @property
@@ -104,7 +108,9 @@ class Agent(Struct, frozen=True):
     @property
     def rates(self) -> Prices | None:
         """The prices that the plan gives, or else those that were looked up."""
-        return self.prices or (self.list_prices.prices if self.list_prices else None)
+        if self.prices is None and self.list_prices is not None:
+            return self.list_prices.prices
+        return self.prices
 
     @property
     def has_tools(self) -> bool:
@@ -116,12 +122,13 @@ class Agent(Struct, frozen=True):
         return self.traits.skills_folder
 
     def forcing(self, skills: Skills) -> str:
-        """What goes before the prompt to make the agent load these skills."""
+        """Return what goes before the prompt to make the agent load these skills."""
         return self.traits.forcing(self.skills_folder, skills) if self.traits.forcing else ""
 
     def usd(self, usage: Usage | None, reported: Decimal | None) -> Decimal | None:
-        """What a call cost. The plan's prices come before the agent's own figure, and a list's after."""
-        if self.prices is not None and (priced := self.prices.usd(usage)) is not None:
+        """Return a call's cost: by the plan's prices, or as reported, or else by list prices."""
+        priced = self.prices.usd(usage) if self.prices else None
+        if priced is not None:
             return priced
         if not self.traits.paid:
             return Decimal(0)
@@ -161,13 +168,14 @@ class Overrides(Struct, frozen=True):
         require_number("temperature", self.temperature, high=2)
 
     def applied_to(self, agent: Agent) -> Agent:
-        """One model's prices never pass to another, nor one host's key to another."""
+        """Return the arm's agent. No model's prices pass to another, and no host's key."""
         agent = replace(agent, list_prices=None)
         if self.model not in (None, agent.model):
             agent = replace(agent, prices=None, revision=None)
         if self.base_url is not None and _host(self.base_url) != _host(agent.base_url or ""):
             agent = replace(agent, api_key_env=None)
-        return replace(agent, **{k: v for k, v in asdict(self).items() if v is not None})
+        changes = {key: value for key, value in asdict(self).items() if value is not None}
+        return replace(agent, **changes)
 
 
 def _host(url: str) -> str:

@@ -14,7 +14,7 @@ Skills = Mapping[str, str]
 
 
 def _quoted(folder: str, skills: Skills) -> str:
-    """`$name` and `/name` do nothing for a skill that the CLI dropped."""
+    """Quote each skill in full: `$name` and `/name` do nothing for one that the CLI dropped."""
     return "".join(
         f"Follow the skill {name}, whose files are in {folder}/{name}.\n\n"
         f"<skill>\n{text.strip()}\n</skill>\n\n"
@@ -28,44 +28,32 @@ def _named(folder: str, skills: Skills) -> str:
 
 
 class Kind(NamedTuple):
-    """`keys` are those of `[agent]` that apply to it beside the common ones, and `needs` those
-    that must be given. `forcing` gives what goes before the prompt under `force_load`. It is
-    None for an agent without tools, whose system prompt always holds the skill.
-    `dollars` says where a figure comes from when the plan has no prices. `gateway` is the variable
-    with the endpoint that a shell uses. `since` is the first format that has the kind.
-    `overhead` is how many bytes of its own it sends with each request, where that is known.
-    `mention` goes before a skill's name to invoke it, in a prompt that can hold `mentions` of them.
-    `takes_pictures`: as a judge without tools, it is sent pictures with the prompt.
-    `additions` are the keys of an arm that it can be given. Of these, it has `hook_events`, reads
-    the `subagent_keys` of a subagent, and does not load the `plugin_skips` of a plugin.
-    `embedded`: governor runs its model here. `names_provider`: without a `base_url`, its model is
-    PROVIDER/MODEL. `takes_api_version`: its `base_url` may end in Azure's query.
-    `instructions` is the file that it reads in a workspace; with `follows_imports`, its @imports too.
-    """
+    """The facts about one kind of agent."""
 
-    keys: tuple[str, ...]
-    needs: tuple[str, ...] = ("model",)
+    keys: tuple[str, ...]  # The keys of `[agent]` that apply to it, beside the common ones.
+    needs: tuple[str, ...] = ("model",)  # The keys that a plan must give.
+    # Makes what goes before the prompt under `force_load`. An agent without tools has none.
     forcing: Callable[[str, Skills], str] | None = None
     skills_folder: str = ".agents/skills"
     paid: bool = True
     caches: bool = False
-    dollars: str | None = None
-    gateway: str | None = None
-    efforts: tuple[str, ...] | None = None
-    mention: str = ""
-    mentions: int | None = None
-    since: int = 1
-    overhead: int | None = 0
-    takes_pictures: bool = False
-    additions: tuple[str, ...] = ()
+    dollars: str | None = None  # Where a cost comes from when the plan has no prices.
+    gateway: str | None = None  # The variable that holds a shell's endpoint.
+    efforts: tuple[str, ...] | None = None  # The values of `reasoning`, where they are known.
+    mention: str = ""  # What goes before a skill's name to invoke it.
+    mentions: int | None = None  # How many skills one prompt can invoke.
+    since: int = 1  # The first format that has the kind.
+    overhead: int | None = 0  # The bytes that it adds to each request, where that is known.
+    takes_pictures: bool = False  # As a judge without tools, it is sent pictures with the prompt.
+    additions: tuple[str, ...] = ()  # The keys of an arm that it can be given.
     hook_events: tuple[str, ...] = ()
-    subagent_keys: tuple[str, ...] = ()
-    plugin_skips: tuple[str, ...] = ()
-    embedded: bool = False
-    names_provider: bool = False
-    takes_api_version: bool = False
-    instructions: str = "AGENTS.md"
-    follows_imports: bool = False
+    subagent_keys: tuple[str, ...] = ()  # The keys that it reads in a subagent's front matter.
+    plugin_skips: tuple[str, ...] = ()  # The parts of a plugin that it does not load.
+    embedded: bool = False  # governor runs its model on this machine.
+    names_provider: bool = False  # Without a `base_url`, its model is PROVIDER/MODEL.
+    takes_api_version: bool = False  # Its `base_url` may end in Azure's query.
+    instructions: str = "AGENTS.md"  # The file that it reads in a workspace.
+    follows_imports: bool = False  # It also reads that file's @imports.
 
     @property
     def runs_command(self) -> bool:
@@ -78,7 +66,7 @@ class Kind(NamedTuple):
         return self.forcing is _quoted
 
 
-_CLI = ("env", "model", "reasoning", "executable", "base_url", "sandbox")
+_CLI_KEYS = ("env", "model", "reasoning", "executable", "base_url", "sandbox")
 _EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse"),
     *("SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "Stop"),
@@ -86,13 +74,13 @@ _EVENTS = (
 
 AGENT_KINDS = {
     "local": Kind(
-        ("model", "revision", "temperature", "max_tokens"),
+        keys=("model", "revision", "temperature", "max_tokens"),
         paid=False,
         embedded=True,
         additions=("system",),
     ),
     "chat": Kind(
-        ("model", "base_url", "api_key_env", "temperature", "max_tokens", "reasoning"),
+        keys=("model", "base_url", "api_key_env", "temperature", "max_tokens", "reasoning"),
         needs=("model", "base_url"),
         additions=("system",),
         takes_pictures=True,
@@ -100,7 +88,7 @@ AGENT_KINDS = {
         gateway="OPENAI_BASE_URL",
     ),
     "codex": Kind(
-        (*_CLI, "skill_descriptions"),
+        keys=(*_CLI_KEYS, "skill_descriptions"),
         overhead=38_000,
         forcing=_quoted,
         caches=True,
@@ -112,7 +100,7 @@ AGENT_KINDS = {
         plugin_skips=("commands", "agents"),
     ),
     "claude": Kind(
-        _CLI,
+        keys=_CLI_KEYS,
         forcing=_quoted,
         skills_folder=".claude/skills",
         instructions="CLAUDE.md",
@@ -129,7 +117,7 @@ AGENT_KINDS = {
         subagent_keys=("model", "effort", "tools", "disallowedTools", "skills", "maxTurns"),
     ),
     "opencode": Kind(
-        (*_CLI, "api_key_env", "max_tokens"),
+        keys=(*_CLI_KEYS, "api_key_env", "max_tokens"),
         forcing=_quoted,
         overhead=22_000,
         names_provider=True,
@@ -138,7 +126,7 @@ AGENT_KINDS = {
         since=2,
     ),
     "command": Kind(
-        ("env", "command", "files", "model"),
+        keys=("env", "command", "files", "model"),
         needs=("command",),
         forcing=_named,
         overhead=None,

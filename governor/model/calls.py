@@ -67,6 +67,7 @@ class Call(Struct, frozen=True):
 
     @property
     def did_nothing(self) -> bool:
+        """Whether it met a fatal fault with no answer, work or cost."""
         free = self.usage is not None and self.usage.tokens == 0 and self.usd == 0
         idle = self.answer is None and self.commands is None and self.after == self.before
         return self.outcome == "infrastructure" and self.fatal and free and idle
@@ -78,7 +79,7 @@ class Call(Struct, frozen=True):
 
 
 class CheckResult(Struct, frozen=True):
-    """`passed` is null when the check itself broke.
+    """The result of one check. `passed` is null when the check itself broke.
 
     `tampered` lists protected files that the agent had changed, and `altered` lists files of the
     agent's that the check changed in its own copy.
@@ -92,10 +93,14 @@ class CheckResult(Struct, frozen=True):
 
     @property
     def state(self) -> CheckState:
-        return "broken" if self.passed is None else "passed" if self.passed else "failed"
+        if self.passed is None:
+            return "broken"
+        return "passed" if self.passed else "failed"
 
 
 class Scored(Struct, frozen=True):
+    """A trial's check results, in the order of its case's checks, and its measures."""
+
     checks: tuple[CheckResult, ...] = ()
     measures: dict[str, Decimal | None] = {}
 

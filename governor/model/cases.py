@@ -50,10 +50,9 @@ class Check(Struct, frozen=True):
     weight: Annotated[Decimal, SINCE_2] = Decimal(1)
 
     def __post_init__(self) -> None:
-        given = [v for v in (self.contains, self.equals, self.regex, self.run) if v is not None]
-        if len(given) != 1:
+        if len(self._kinds) != 1:
             raise ValueError("a check takes exactly one of contains, equals, regex and run")
-        if not given[0] and self.equals is None:
+        if "" in (self.contains, self.regex, self.run):
             raise ValueError("an empty check could never fail")
         if self.run is None and (self.hidden or self.protect):
             raise ValueError("hidden and protect go with run")
@@ -63,11 +62,15 @@ class Check(Struct, frozen=True):
         require_number("weight", self.weight, above=True)
 
     @property
+    def _kinds(self) -> list[str]:
+        kinds = ("contains", "equals", "regex", "run")
+        return [kind for kind in kinds if getattr(self, kind) is not None]
+
+    @property
     def label(self) -> str:
-        kind = next(
-            k for k in ("contains", "equals", "regex", "run") if getattr(self, k) is not None
-        )
-        return self.name or f"{'not ' * self.negate}{kind} {getattr(self, kind)}"
+        [kind] = self._kinds
+        negation = "not " if self.negate else ""
+        return self.name or f"{negation}{kind} {getattr(self, kind)}"
 
 
 class Question(Struct, frozen=True):
@@ -82,7 +85,7 @@ class Question(Struct, frozen=True):
 
 
 class Case(Struct, frozen=True):
-    """With a `threshold`, a trial scores 1 if that share of the weight is met, and else 0."""
+    """One task. With a `threshold`, a trial scores 1 if it meets that share of the weight, or 0."""
 
     id: str
     prompt: str | None = None
@@ -124,6 +127,7 @@ class Case(Struct, frozen=True):
 
     @property
     def is_weighted(self) -> bool:
+        """Whether it has a threshold, or any weight but 1."""
         parts: list[Check | Question] = [*self.checks, *self.questions.values()]
         return self.threshold is not None or any(part.weight != 1 for part in parts)
 
@@ -146,12 +150,12 @@ class Skill(Struct, frozen=True):
     rev: str | None = None
     allow: tuple[str, ...] = ()
     evals: Annotated[str | tuple[str, ...] | None, SINCE_2] = None
+    without: Annotated[tuple[tuple[Positive, Positive], ...], SINCE_2] = ()
 
     @property
     def answers(self) -> tuple[str, ...]:
+        """The files of its suite, which hold answers."""
         return (self.evals,) if isinstance(self.evals, str) else self.evals or ()
-
-    without: Annotated[tuple[tuple[Positive, Positive], ...], SINCE_2] = ()
 
     @property
     def label(self) -> str:
@@ -176,8 +180,10 @@ class Stage(Struct, frozen=True):
             raise ValueError("hidden goes with run")
         if self.run is not None and (self.sees is not None or self.save_as):
             raise ValueError("a stage with run takes neither sees nor save_as")
-        for path in (*(self.sees or ()), *filter(None, [self.save_as])):
+        for path in self.sees or ():
             require_inside("the file", path)
+        if self.save_as:
+            require_inside("the file", self.save_as)
 
     @property
     def is_call(self) -> bool:
@@ -185,12 +191,15 @@ class Stage(Struct, frozen=True):
 
     @property
     def is_fresh(self) -> bool:
-        """A consumer: it gets the files in `sees` and nothing of the arm or the source."""
+        """Whether it is a consumer, which gets the files in `sees` and nothing else of the arm."""
         return self.sees is not None
 
 
 class Arm(Struct, frozen=True):
-    """`plugins` are named as skills are. `subagents` are files. `system` adds to the system prompt."""
+    """One side of the comparison: what its trials get, and the stages that they go through.
+
+    `plugins` are named as skills are. `subagents` are files. `system` adds to the system prompt.
+    """
 
     skills: tuple[str | Skill, ...] = ()
     files: dict[str, str] = {}
@@ -224,7 +233,7 @@ class Arm(Struct, frozen=True):
 
     @property
     def additions(self) -> list[str]:
-        """Those of the keys in ADDITIONS that it sets."""
+        """The keys of ADDITIONS that it sets."""
         return [key for key in ADDITIONS if getattr(self, key)]
 
     @property

@@ -29,18 +29,18 @@ class Struct(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def encode(value: object) -> bytes:
-    """Indented JSON with a final newline. Decimals become exact strings."""
+    """Return indented JSON with a final newline. Decimals become exact strings."""
     return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
 
 
 def as_json(value: object) -> str:
-    """Decimals become JSON numbers, which is what other programs expect of a result."""
+    """Return JSON in which decimals are numbers, as other programs expect of a result."""
     plain = msgspec.to_builtins(value, builtin_types=[Decimal], enc_hook=str)
     return json.dumps(plain, indent=2, default=float)
 
 
 def decode(data: bytes, kind: type[T]) -> T:
-    """Raises ValueError, also on a repeated key, of which msgspec would keep the last."""
+    """Read JSON as that type. Raise ValueError on any fault, a repeated key included."""
     try:
         value = msgspec.json.decode(data, type=kind)  # First: it stops early at a wrong shape.
         if msgspec.json.encode(value) != data and not _survives_rewriting(data):
@@ -68,17 +68,16 @@ def _require_plain_decimals(value: object, written: object) -> None:
 
 
 def _survives_rewriting(data: bytes) -> bool:
-    """A quick proof that no key is repeated: reading and writing the JSON would have dropped one."""
+    """Return whether the JSON is written back as it was read, which proves no key repeated."""
     try:
-        return msgspec.json.encode(msgspec.json.decode(data)) == msgspec.json.format(
-            data, indent=-1
-        )
+        rewritten = msgspec.json.encode(msgspec.json.decode(data))
+        return rewritten == msgspec.json.format(data, indent=-1)
     except msgspec.DecodeError:
         return False
 
 
 def unique_keys(pairs: list[tuple[str, T]]) -> dict[str, T]:
-    """An `object_pairs_hook` that refuses a repeated key."""
+    """Return the pairs as a dict, and refuse a repeated key. It is an `object_pairs_hook`."""
     table = dict(pairs)
     if len(table) != len(pairs):
         require_unique("key", (key for key, _ in pairs))
@@ -86,6 +85,7 @@ def unique_keys(pairs: list[tuple[str, T]]) -> dict[str, T]:
 
 
 def require_unique(what: str, names: Iterable[str]) -> None:
+    """Raise ValueError if a name is repeated."""
     seen = set()
     for name in names:
         if name in seen:
@@ -96,7 +96,7 @@ def require_unique(what: str, names: Iterable[str]) -> None:
 def require_number(
     name: str, value: Decimal | None, low: int = 0, high: int = 10**15, *, above: bool = False
 ) -> None:
-    """Bounds the exponent too: 1e-999999999 is in range, and would never become a fraction."""
+    """Raise ValueError if a number is out of range, or too long to become a fraction."""
     if value is None:
         return
     exponent = value.as_tuple().exponent

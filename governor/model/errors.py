@@ -71,5 +71,5 @@ class FaultError(GovernorError):
 
 
 def cause_of(error: BaseException) -> str:
-    """For a message that names the file itself: an OSError's words, without its number and path."""
+    """Return the error's words, without an OSError's number and path."""
     return str(error.strerror if isinstance(error, OSError) else error)

@@ -37,15 +37,16 @@ class Input(Struct, frozen=True):
     flagged: tuple[str, ...] = ()
     invoked: Annotated[Literal["by-name", "quoted"] | None, SINCE_2] = None
 
-    def called(self, source: str) -> str:
-        """Its source for a reader. A skill in the plan's own folder goes by its name, not "."."""
+    def shown_as(self, source: str) -> str:
+        """Return its source for a reader. A skill in the plan's folder goes by its name, not "."."""
         is_here = source.partition("@")[0].partition(" ")[0] == "."
         return self.name + source[1:] if self.name and is_here else source
 
 
 class Frozen(Struct, frozen=True):
-    """`inputs` is keyed by role and source, as in "skill:skills/house-rules".
+    """A plan with the digests of all that it names.
 
+    `inputs` is keyed by role and source, as in "skill:skills/house-rules".
     `starts` holds the starting tree of each "case/arm": the workspace with the arm installed.
     """
 
@@ -75,12 +76,12 @@ class Frozen(Struct, frozen=True):
         return [self.input("subagent", source) for source in self.plan.arms[arm].subagents]
 
     def arm_tools(self, arm: str) -> dict[str, Input]:
-        """The frozen words of the arm's MCP servers and hooks."""
+        """Return the frozen files that the commands of the arm's MCP servers and hooks name."""
         owner = f"arms.{arm}"
-        return {word: self.input("tools", f"{owner}:{word}") for word in self.words(owner)}
+        return {word: self.input("tools", f"{owner}:{word}") for word in self.tool_places(owner)}
 
-    def words(self, role: str) -> dict[str, str]:
-        """Each frozen word of the agent's or the judge's command, with its place among the tools."""
-        lead = f"tools:{role}:"
-        frozen = {key: given for key, given in self.inputs.items() if key.startswith(lead)}
-        return {key.removeprefix(lead): given.name or "" for key, given in frozen.items()}
+    def tool_places(self, role: str) -> dict[str, str]:
+        """Return each frozen word of that role's command, with its place among the tools."""
+        prefix = f"tools:{role}:"
+        frozen = {key: given for key, given in self.inputs.items() if key.startswith(prefix)}
+        return {key.removeprefix(prefix): given.name or "" for key, given in frozen.items()}

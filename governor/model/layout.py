@@ -10,7 +10,7 @@ GIT_FILES = {
     ".gitattributes": GITATTRIBUTES,
     ".gitignore": b"# Overrides the enclosing repository's rules for *.zip, *.pem and the like.\n!*\n",
 }
-"""What lets an export pass through git unchanged. It verifies without them."""
+"""The files that let an export pass through git unchanged. It verifies without them."""
 
 EXPERIMENTS = ".governor"
 """The folder in which `audit` keeps experiments unless it is told another."""

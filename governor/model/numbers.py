@@ -15,7 +15,7 @@ _FORMS = {
 
 
 def readings(text: str) -> dict[str, Decimal]:
-    """The value under each decimal mark that fits: 1,234 has two, and 1,234.5 and 1,5% have one."""
+    """Return the value under each decimal mark that fits: 1,234 has two, and 1,234.5 has one."""
     found = {}
     for mark, form in _FORMS.items():
         if form.fullmatch(text):
@@ -25,11 +25,11 @@ def readings(text: str) -> dict[str, Decimal]:
 
 
 def number(cell: str) -> Decimal:
-    """A mark on a scale, so with no grouping, exponent or percent sign. Raises ValueError.
-
-    `verify` reads a judge's sealed reply with this, so what it takes must never change.
-    """
-    text, mark = cell.strip(), "," if "," in cell else "."
-    if text.strip(f"+-0123456789{mark}") or (value := readings(text).get(mark)) is None:
+    """Read a mark on a scale, which has no grouping, exponent or percent sign. Raise ValueError."""
+    text = cell.strip()
+    decimal_mark = "," if "," in text else "."
+    is_plain = set(text) <= set(f"+-0123456789{decimal_mark}")
+    value = readings(text).get(decimal_mark)
+    if not is_plain or value is None:
         raise ValueError(f'"{cell}" is not a number')
     return value

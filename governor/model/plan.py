@@ -6,11 +6,11 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 from msgspec import Meta
-from msgspec.structs import asdict, force_setattr, replace
+from msgspec.structs import force_setattr, replace
 
 from governor.model import limits
-from governor.model.agent import Agent, ListPrices
-from governor.model.cases import Arm, Case, Stage, Workspace
+from governor.model.agent import Agent, ListPrices, Overrides
+from governor.model.cases import Arm, Case, Stage
 from governor.model.codec import Count, Positive, Struct, require_number, require_unique
 from governor.model.slim import Slim
 from governor.model.study import Analysis, Hypothesis, Measure
@@ -102,14 +102,19 @@ class Rule(Struct, frozen=True):
     @property
     def cost_units(self) -> tuple[str, ...]:
         """The units that may decide. The first that is known does."""
-        return {"auto": ("usd", "tokens"), "none": ()}.get(self.cost, (self.cost,))
+        if self.cost == "none":
+            return ()
+        return ("usd", "tokens") if self.cost == "auto" else (self.cost,)
 
     @property
     def reviewed(self) -> bool:
+        """Whether the score comes from verdicts."""
         return self.score in ("preference", "rubric", "checklist")
 
 
 class Budget(Struct, frozen=True):
+    """The `[budget]` table. A call that reports no cost is charged the reserve."""
+
     max_calls: Positive | None = None
     max_tokens: Positive | None = None
     max_usd: Decimal | None = None
@@ -142,6 +147,8 @@ class View(Struct, frozen=True):
 
 
 class Review(Struct, frozen=True):
+    """The `[review]` table: who reviews the outputs, and what they are asked."""
+
     rubric: str | None = None
     reviewers: tuple[str, ...] = ()
     dimensions: tuple[str, ...] = ()
@@ -156,7 +163,7 @@ class Review(Struct, frozen=True):
         for name in self.reviewers:
             require_slug("reviewer", name)
         require_unique("reviewer", [JUDGE, *(name.lower() for name in self.reviewers)])
-        require_unique("dimension or flag", (n.lower() for n in self.dimensions + self.flags))
+        require_unique("dimension or flag", map(str.lower, self.dimensions + self.flags))
         if self.scale[0] >= self.scale[1]:
             raise ValueError("scale is [lowest, highest]")
 
@@ -172,7 +179,7 @@ class Approvers(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
-    """As it is signed. Format 1 wrote a null `workspace` and `setup`: each case has its own."""
+    """A plan as it is signed. `workspace` and `setup` are always null: each case has its own."""
 
     name: str
     arms: dict[str, Arm]
@@ -200,7 +207,8 @@ class Plan(Struct, frozen=True):
             raise ValueError("the plan has no cases, so it would run no trials")
         if not 2 <= len(self.arms) <= limits.ARMS:
             raise ValueError(f"a plan has 2 to {limits.ARMS} arms: a baseline and what it tests")
-        if (trials := len(self.cases) * len(self.arms) * self.repeats) > limits.TRIALS:
+        trials = len(self.cases) * len(self.arms) * self.repeats
+        if trials > limits.TRIALS:
             raise ValueError(f"{trials:,} trials is over the limit of {limits.TRIALS:,}")
         for name in self.arms:
             require_label("arm", name)
@@ -223,10 +231,12 @@ class Plan(Struct, frozen=True):
 
     @property
     def screens_sections(self) -> bool:
+        """Whether it is the screening, which is slim's first run."""
         return self.slim is not None and self.slim.screening is None
 
     @property
     def tested_values(self) -> int:
+        """How many values its hypotheses read in all."""
         return 2 * len(self.cases) * self.repeats * len(self.hypotheses)
 
     @property
@@ -276,12 +286,14 @@ class Plan(Struct, frozen=True):
     def reviewers(self) -> tuple[str, ...]:
         """Who gets a packet. A plan that names nobody has one that anyone may fill in."""
         people = self.review.reviewers if self.review else ()
-        return (*people, JUDGE) if self.judge else people or (ANYONE,)
+        if self.judge:
+            return (*people, JUDGE)
+        return people or (ANYONE,)
 
     @property
     def agents(self) -> dict[str, Agent]:
-        """By role, which is the name of the table that describes it."""
-        return self.trial_agents | ({JUDGE: self.judge} if self.judge else {})
+        """Each agent by its role, which is the name of the table that describes it."""
+        return self.trial_agents | {JUDGE: self.judge} if self.judge else self.trial_agents
 
     @property
     def trial_agents(self) -> dict[str, Agent]:
@@ -292,38 +304,25 @@ class Plan(Struct, frozen=True):
         return ", ".join(dict.fromkeys(self.agent_of(arm).label for arm in self.arms))
 
     def role_of(self, arm: str, stage: Stage | None = None) -> str:
-        """A fresh consumer has nothing of its arm, so it is the plan's own agent."""
-        is_own = self.arms[arm].agent is not None and not (stage and stage.is_fresh)
-        return f"arms.{arm}.agent" if is_own else "agent"
+        """Return the name of the table that describes the agent of that arm and stage."""
+        return f"arms.{arm}.agent" if self._overrides(arm, stage) else "agent"
 
     def agent_of(self, arm: str, stage: Stage | None = None) -> Agent:
-        own = self.arms[arm].agent
-        return own.applied_to(self.agent) if own and not (stage and stage.is_fresh) else self.agent
+        """Return the agent of that arm and stage."""
+        overrides = self._overrides(arm, stage)
+        return overrides.applied_to(self.agent) if overrides else self.agent
+
+    def _overrides(self, arm: str, stage: Stage | None) -> Overrides | None:
+        # A fresh consumer has nothing of its arm, so it is the plan's own agent.
+        return None if stage and stage.is_fresh else self.arms[arm].agent
 
     def with_list_prices(self, find: Callable[[Agent], ListPrices | None]) -> "Plan":
+        """Return the plan with the list prices that `find` gives for each of its agents."""
         arms = {
             name: replace(arm, agent=replace(arm.agent, list_prices=find(self.agent_of(name))))
             for name, arm in self.arms.items()
             if arm.agent
         }
         agent = replace(self.agent, list_prices=find(self.agent))
-        judge = self.judge and replace(self.judge, list_prices=find(self.judge))
+        judge = replace(self.judge, list_prices=find(self.judge)) if self.judge else None
         return replace(self, agent=agent, judge=judge, arms=self.arms | arms)
-
-
-class PlanFile(Plan, frozen=True):
-    """As it is written in plan.toml, where `workspace` and `setup` are defaults for the cases."""
-
-    workspace: str | Workspace | None = None  # type: ignore[assignment]
-    setup: str | None = None  # type: ignore[assignment]
-
-    def as_plan(self) -> Plan:
-        if self.slim or any(s.without for arm in self.arms.values() for s in arm.skill_sources):
-            raise ValueError("slim, and a skill's without, are for `governor slim` to write")
-        cases = tuple(
-            replace(
-                case, workspace=case.workspace or self.workspace, setup=case.setup or self.setup
-            )
-            for case in self.cases
-        )
-        return Plan(**asdict(replace(self, cases=cases, workspace=None, setup=None)))

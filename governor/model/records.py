@@ -82,6 +82,8 @@ class PlanRecord(Record, frozen=True, kw_only=True, tag="plan"):
 
 
 class ImportedRow(Struct, frozen=True):
+    """One trial of another harness. A null score is a missing one."""
+
     case: str
     arm: str
     repeat: Positive
@@ -129,7 +131,7 @@ class AcceptanceRecord(Record, frozen=True, kw_only=True, tag="acceptance"):
 
 
 class Timed(Record, frozen=True, kw_only=True):
-    """`elapsed` is the run's own clock: seconds spent running and judging, across resumes."""
+    """A record with the run's clock: the seconds spent running and judging, across resumes."""
 
     elapsed: Decimal = Decimal(0)
 
@@ -166,6 +168,8 @@ class RestartRecord(Timed, frozen=True, kw_only=True, tag="restart"):
 
 
 class ScoreRecord(Timed, frozen=True, kw_only=True, tag="score"):
+    """The results of a finished trial's checks."""
+
     trial: str
     scored: Scored
 
@@ -225,7 +229,7 @@ class PacketRecord(Record, frozen=True, kw_only=True, tag="packet"):
 
 
 class Judged(Timed, frozen=True, kw_only=True):
-    """`bound` is false for a one-pair verdict that did not name its packet's digest."""
+    """A reviewer's judgements. `bound` is false for a one-pair verdict that named no packet."""
 
     packet: Digest
     reviewer: str
@@ -248,7 +252,7 @@ class VerdictRecord(Judged, frozen=True, kw_only=True, tag="verdict"):
 
 
 class CorrectionRecord(Judged, frozen=True, kw_only=True, tag="correction"):
-    """`items` replace earlier verdicts. The items in `withdrawn` are left without one."""
+    """A reviewer's `items` replace earlier verdicts. Those in `withdrawn` are left without one."""
 
     reason: str
     withdrawn: Annotated[tuple[str, ...], SINCE_2] = ()
@@ -263,7 +267,7 @@ class DecisionRecord(Record, frozen=True, kw_only=True, tag="decision"):
 
 
 class Rescore(Struct, frozen=True):
-    """The sealed trials scored again by the checks of a mended plan."""
+    """The sealed trials scored again by the checks of a corrected plan."""
 
     frozen: Frozen
     scores: dict[str, Scored]
@@ -300,6 +304,8 @@ class AnchorRecord(Record, frozen=True, kw_only=True, tag="anchor"):
 
 
 class ExportRecord(Record, frozen=True, kw_only=True, tag="export"):
+    """An export was made, without the kinds of object that are `withheld`."""
+
     withheld: tuple[Withheld, ...] = ()
 
 
@@ -327,4 +333,4 @@ AnyRecord = (
     | AnchorRecord
     | ExportRecord
 )
-KINDS: dict[str, type[Record]] = {k.__struct_config__.tag: k for k in get_args(AnyRecord)}
+KINDS: dict[str, type[Record]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyRecord)}

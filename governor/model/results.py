@@ -3,8 +3,6 @@
 from decimal import Decimal
 from typing import Annotated, Literal
 
-from msgspec.structs import replace
-
 from governor.model.agent import Prices
 from governor.model.codec import Struct, require_number
 from governor.model.plan import CostUnit, RuleName
@@ -27,8 +25,7 @@ class ArmResult(Struct, frozen=True):
 
     The two `without_` fields are set only where that other reading decides differently.
     `mixed_pairs` and `absent_reviewers` are the doubts of docs/soundness.md.
-    `cap` and `cost_unit` are set where the rule works them out from the rows, and `usd_ratio`
-    is advice beside them.
+    `cap`, `cost_unit` and `usd_ratio` are set under the rules whose cap can be earned.
     """
 
     decision: Choice
@@ -62,6 +59,8 @@ class ArmResult(Struct, frozen=True):
 
 
 class Result(Struct, frozen=True):
+    """The decision on each arm but the baseline, and what became of each hypothesis."""
+
     rule: RuleName
     arms: dict[str, ArmResult]
     hypotheses: tuple[Tested, ...] = ()
@@ -78,29 +77,3 @@ class Amendment(Struct, frozen=True):
     def __post_init__(self) -> None:
         require_number("margin", self.margin, high=1, above=True)
         require_number("max_cost_ratio", self.max_cost_ratio, low=1)
-
-
-FIXED_FLAGS = (
-    "borderline-cost",
-    "cost-filled",
-    "tokens-over-cap",
-    "time-over-cap",
-    "identical-repeats",
-    "broken-checks",
-    "protected-files-edited",
-    "check-altered-files",
-)
-
-
-def without_advice(result: Result) -> Result:
-    """What the rule fixes, and so all that `verify` compares. The rest may differ by release."""
-    arms = {
-        name: replace(
-            arm,
-            rounds_needed=None,
-            usd_ratio=None,
-            flags=tuple(f for f in arm.flags if f in FIXED_FLAGS),
-        )
-        for name, arm in result.arms.items()
-    }
-    return replace(result, arms=arms)

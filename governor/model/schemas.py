@@ -9,7 +9,7 @@ import msgspec
 
 from governor.model.codec import DECIMAL, encode
 from governor.model.packet import Packet
-from governor.model.plan import PlanFile
+from governor.model.plan_file import PlanFile
 from governor.model.records import AnyRecord
 from governor.model.review import Verdict
 from governor.model.skill_set import OutcomeRecord, SetRecord

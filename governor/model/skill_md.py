@@ -8,6 +8,6 @@ FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.M
 
 
 def body_of(text: str) -> str:
-    """The instructions, without the front matter."""
+    """Return the instructions, without the front matter."""
     found = FRONT_MATTER.match(text)
     return text[found.end() :] if found else text

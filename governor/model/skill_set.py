@@ -18,7 +18,7 @@ TABLES = {"markdown": "index.md", "html": "index.html", "junit": "index.xml"}
 
 
 class Limits(Struct, frozen=True):
-    """Of all the set's calls together. A call that reports no dollars is charged the reserve."""
+    """The limits on all of a set's calls. A call that reports no dollars is charged the reserve."""
 
     max_usd: Decimal | None = None
     max_calls: Positive | None = None
@@ -33,10 +33,10 @@ class Limits(Struct, frozen=True):
         return Budget(max_calls=self.max_calls, max_usd=self.max_usd, reserve_usd=self.reserve_usd)
 
     def is_within(self, other: "Limits") -> bool:
-        """Whether these admit no call that the other would not."""
-        pairs = (self.max_usd, other.max_usd), (self.max_calls, other.max_calls)
-        if any(most is not None and (own is None or own > most) for own, most in pairs):
-            return False
+        """Return whether these limits admit no call that the other would not."""
+        for ours, theirs in ((self.max_usd, other.max_usd), (self.max_calls, other.max_calls)):
+            if theirs is not None and (ours is None or ours > theirs):
+                return False
         return (self.reserve_usd or 0) >= (other.reserve_usd or 0)
 
 
@@ -55,12 +55,15 @@ class Member(Struct, frozen=True):
     detail: str = ""
 
     def __post_init__(self) -> None:
-        if not (self.run is None) == (self.head is None) == (self.skipped is not None):
+        has_run = self.run is not None
+        has_head = self.head is not None
+        is_skipped = self.skipped is not None
+        if has_run != has_head or has_run == is_skipped:
             raise ValueError("a skill has a run and a head, or else is skipped")
 
 
 class IndexRecord(Struct, frozen=True, kw_only=True, tag_field="kind"):
-    """`features` and `info` let the index grow as an experiment's ledger does."""
+    """What every record of an index has. `features` and `info` let it grow as a ledger does."""
 
     format: int = FORMAT
     seq: Count = 0

@@ -4,7 +4,8 @@ from itertools import pairwise
 
 from governor.model.codec import Positive, Struct
 
-FULL, SLIM = "full", "slim"
+FULL = "full"
+SLIM = "slim"
 MOST_SECTIONS = 23
 
 
@@ -21,7 +22,7 @@ class Section(Struct, frozen=True):
 
 
 class Slim(Struct, frozen=True):
-    """`repeats` is the confirmation's most rounds. Only the confirmation names a `screening`."""
+    """The skill's sections, and the confirmation's most rounds. Only it names a `screening`."""
 
     sections: tuple[Section, ...]
     repeats: Positive
@@ -36,5 +37,5 @@ class Slim(Struct, frozen=True):
 
 
 def skill_place(run_id: str, name: str | None) -> str:
-    """Where a confirmation's slim skill is written, in the experiment's folder."""
+    """Return where a confirmation's slim skill is written, in the experiment's folder."""
     return f"runs/{run_id}/skill/{name}"

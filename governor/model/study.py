@@ -57,8 +57,8 @@ class Hypothesis(Struct, frozen=True):
     def __post_init__(self) -> None:
         require_label("hypothesis id", self.id)
         require_number("margin", self.margin, above=True)
-        others = (self.versus_tag is not None) + bool(self.versus_measure)
-        if others != (self.kind == "difference-of-differences"):
+        second_differences = [self.versus_tag is not None, bool(self.versus_measure)].count(True)
+        if second_differences != (1 if self.kind == "difference-of-differences" else 0):
             raise ValueError(
                 "a difference-of-differences, and no other kind, takes either versus_tag or "
                 "versus_measure"
@@ -87,12 +87,17 @@ class Hypothesis(Struct, frozen=True):
 
     @property
     def sign(self) -> int | None:
-        """Of the predicted difference: 0 for either, and None for equivalence, which has no p."""
-        one_sided = 1 if self.direction == "higher" else -1
-        return {"difference": 0, "equivalence": None}.get(self.kind, one_sided)
+        """The sign of the predicted difference: 0 for either, and None for equivalence."""
+        if self.kind == "equivalence":
+            return None
+        if self.kind == "difference":
+            return 0
+        return 1 if self.direction == "higher" else -1
 
 
 class Analysis(Struct, frozen=True):
+    """The `[analysis]` table: how the hypotheses are tested."""
+
     alpha: Decimal = Decimal("0.05")
     confidence: Decimal = Decimal("0.90")
     resamples: Annotated[int, Meta(ge=100, le=1_000_000)] = 10_000
@@ -112,7 +117,7 @@ class Analysis(Struct, frozen=True):
 
 
 class Tested(Struct, frozen=True):
-    """What became of one hypothesis. `reason` is a code; docs/analysis.md.
+    """What became of one hypothesis. docs/analysis.md lists the codes of `reason`.
 
     `p` is rounded up. `p_ratio` is the same as a fraction, such as "1/10584", where it is exact
     and short. `resamples` is null where nothing was sampled.

@@ -19,9 +19,10 @@ _FLAT = frozenset({str, int, bool, type(None)})
 
 
 def without_unset(value: object) -> object:
-    """Leaves out each field that is at an empty default, or at any default if format 1 lacks it."""
+    """Return the value as it is written in a record, with each unset field left out."""
     if isinstance(value, msgspec.Struct):
-        config, unset = value.__struct_config__, _unset(type(value))
+        config = value.__struct_config__
+        unset = _unset(type(value))
         written: dict[object, object] = {config.tag_field: config.tag} if config.tag else {}
         for name, inner in msgspec.structs.asdict(value).items():
             if name not in unset or inner != unset[name]:
@@ -33,14 +34,15 @@ def without_unset(value: object) -> object:
 
 
 def as_format_1(value: T) -> T:
-    """The value with every field that format 1 lacks unset."""
+    """Return the value with every field that format 1 lacks unset."""
     if isinstance(value, msgspec.Struct):
-        changes = {
-            n: unset for n, unset in _added(type(value)).items() if getattr(value, n) != unset
-        }
+        added = _added_in_2(type(value))
+        changes = {name: unset for name, unset in added.items() if getattr(value, name) != unset}
         for name, inner in msgspec.structs.asdict(value).items():
-            if type(inner) not in _FLAT and (older := as_format_1(inner)) != inner:
-                changes.setdefault(name, older)
+            if type(inner) not in _FLAT:
+                older = as_format_1(inner)
+                if older != inner:
+                    changes.setdefault(name, older)
         return msgspec.structs.replace(value, **changes) if changes else value
     if isinstance(value, dict):
         return type(value)((key, as_format_1(inner)) for key, inner in value.items())
@@ -52,18 +54,25 @@ def _default(field: msgspec.structs.FieldInfo) -> object:
 
 
 @cache
-def _added(kind: type[msgspec.Struct]) -> dict[str, object]:
-    fields = msgspec.structs.fields(kind)
-    return {f.name: _default(f) for f in fields if SINCE_2 in getattr(f.type, "__metadata__", ())}
+def _added_in_2(kind: type[msgspec.Struct]) -> dict[str, object]:
+    """Return the default of each field that format 1 lacks."""
+    return {
+        field.name: _default(field)
+        for field in msgspec.structs.fields(kind)
+        if SINCE_2 in getattr(field.type, "__metadata__", ())
+    }
 
 
 @cache
 def _unset(kind: type[msgspec.Struct]) -> dict[str, object]:
-    """Any other default is written out, so that a reader need not know it."""
+    """Return the defaults that mean unset: the empty ones, and those of fields that format 1 lacks.
+
+    Any other default is written out, so that a reader need not know it.
+    """
     defaults = {field.name: _default(field) for field in msgspec.structs.fields(kind)}
     empty = {
         name: default
         for name, default in defaults.items()
         if (default is False or default in (None, "", (), {})) and name not in _ALWAYS_WRITTEN
     }
-    return empty | _added(kind)
+    return empty | _added_in_2(kind)

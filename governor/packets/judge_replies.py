@@ -10,7 +10,8 @@ from governor.decision.questions import JudgeQuestion
 from governor.decision.replies import compare_verdict
 from governor.model.codec import require_unique
 from governor.model.review import Judgement
-from governor.model.text import one_line, plain_name
+from governor.model.text import one_line
+from governor.model.typed_words import plain_name
 from governor.packets.judge_sight import Sight, may_not_see, with_unseen_missing
 from governor.packets.judgement import read_judgement
 from governor.packets.loose_json import Found, repaired_objects, strict_objects

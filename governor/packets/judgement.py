@@ -9,7 +9,7 @@ from governor.model.codec import require_unique
 from governor.model.numbers import number
 from governor.model.packet import Item, Packet
 from governor.model.review import Judgement
-from governor.model.text import nearest, plain_name, yes_or_no
+from governor.model.typed_words import nearest, plain_name, yes_or_no
 
 T = TypeVar("T")
 

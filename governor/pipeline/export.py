@@ -12,7 +12,7 @@ from governor.model import limits
 from governor.model.errors import InputError
 from governor.model.layout import CHECKSUMS, GIT_FILES, README, AnyPath
 from governor.model.records import ExportRecord, Withheld
-from governor.model.text import nearest
+from governor.model.typed_words import nearest
 from governor.pipeline.show import EXPORT_LOOK, record_unblind, require_unblind, was_exported
 from governor.runner.export_target import staged
 from governor.runner.folders import is_part_of

@@ -9,7 +9,7 @@ from governor.formats.shipped import shipped
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, AnyPath
 from governor.model.skill_md import SKILL_FILE
-from governor.model.text import nearest
+from governor.model.typed_words import nearest
 from governor.plans.defaults import with_defaults
 from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import is_starter, plan_for

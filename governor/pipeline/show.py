@@ -15,7 +15,7 @@ from governor.model.errors import InputError, ReviewPendingError
 from governor.model.layout import AnyPath
 from governor.model.packet import Artifact
 from governor.model.records import UnblindRecord
-from governor.model.text import nearest
+from governor.model.typed_words import nearest
 from governor.packets.shared_diff import shared_diff
 from governor.report.assertions import Finding, State, findings_of
 from governor.report.excerpts import both_ends

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from governor.decision.blinding import revealed
-from governor.decision.slimming import budget_left, confirming, screened
+from governor.decision.slimming import confirming, screened
 from governor.freeze.inert import refuse_inert
 from governor.freeze.skill_copies import SkillCopies
 from governor.model.errors import InputError
@@ -185,7 +185,7 @@ def _register_confirmation(writer: Writer, screening: Run) -> Run | None:
     if screening.decision is None:
         return None
     found = screened(screening, revealed(screening))
-    budget = budget_left(screening)
+    budget = screening.spending.remaining()
     if found.obstacle or budget is None:
         return None
     writer.require_signer_of(screening)

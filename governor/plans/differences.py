@@ -22,7 +22,7 @@ def differences(
         role, _, source = key.partition(":")
         is_tree_of_tools = role == "tools" and ":" not in source  # Each tool has its own line.
         if old.inputs[key].digest != new.inputs[key].digest and not is_tree_of_tools:
-            name = new.inputs[key].called(source.rpartition(":")[2])
+            name = new.inputs[key].shown_as(source.rpartition(":")[2])
             lines.append(f"{role} {name}: its contents changed")
     return lines
 

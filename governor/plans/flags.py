@@ -13,7 +13,7 @@ from governor.model.agent import AgentKind, Prices
 from governor.model.codec import Positive, Struct, require_number
 from governor.model.errors import InputError
 from governor.model.plan import CostUnit, Goal, RuleName
-from governor.model.text import nearest
+from governor.model.typed_words import nearest
 from governor.seal.files import read_text
 from governor.seal.git_witness import fixed_address
 

@@ -22,7 +22,8 @@ from governor.model.errors import InputError
 from governor.model.plan import Plan, Rule
 from governor.model.records import ImportedRow
 from governor.model.study import Analysis, Hypothesis, Measure
-from governor.model.text import counted, nearest, one_line, plain_name, require_label
+from governor.model.text import counted, one_line, require_label
+from governor.model.typed_words import nearest, plain_name
 from governor.plans.defaults import as_screen_if_one_pair, with_rule_checked
 from governor.plans.flags import PlanFlags
 from governor.plans.plan_toml import read_toml

@@ -11,7 +11,8 @@ from governor.analysis.rules.sequential_1 import default_rounds
 from governor.model.agent import Agent
 from governor.model.cases import Arm, Case, Check
 from governor.model.errors import InputError
-from governor.model.plan import SEQUENTIAL, Plan, PlanFile
+from governor.model.plan import SEQUENTIAL, Plan
+from governor.model.plan_file import PlanFile
 from governor.plans.agent_flags import new_agent
 from governor.plans.earlier_version import claim_of_gain, earlier_versions, is_gate
 from governor.plans.flags import PlanFlags

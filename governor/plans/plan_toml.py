@@ -9,7 +9,8 @@ from governor.formats.convert import convert
 from governor.model import limits
 from governor.model.cases import Arm
 from governor.model.errors import InputError
-from governor.model.plan import Plan, PlanFile
+from governor.model.plan import Plan
+from governor.model.plan_file import PlanFile
 from governor.plans.defaults import with_defaults
 from governor.plans.written import WrittenPlan, keys_in, with_default_rule
 from governor.seal.files import read_text

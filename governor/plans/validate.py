@@ -4,7 +4,7 @@ from governor.decision.patterns import regex_fault
 from governor.model.cases import Arm, Case, Stage
 from governor.model.plan import Budget, Plan
 from governor.model.prompts import placeholders
-from governor.model.text import nearest
+from governor.model.typed_words import nearest
 from governor.plans.validate_agents import check_agents, check_commands
 from governor.plans.validate_decision import check_decidable
 from governor.seal.git_witness import require_address

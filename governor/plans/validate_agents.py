@@ -8,7 +8,7 @@ from governor.model.agent import Agent
 from governor.model.agent_kinds import AGENT_KINDS
 from governor.model.cases import Arm
 from governor.model.plan import Plan
-from governor.model.text import nearest
+from governor.model.typed_words import nearest
 
 _COMMON_KEYS = {"kind", "prices", "secrets", "isolation", "mounts"}
 _SANDBOXES = ("workspace-write", "read-only")

@@ -5,7 +5,8 @@ from governor.decision.hypotheses import groups_of, is_paired
 from governor.decision.measures import SCORE
 from governor.model.plan import INTERVAL, SCREEN, Plan
 from governor.model.study import TELEMETRY, Hypothesis, Measure
-from governor.model.text import nearest, require_inside, require_label
+from governor.model.text import require_inside, require_label
+from governor.model.typed_words import nearest
 
 _KEYS_OF_SOURCE = {
     "check": ("check", "key"),

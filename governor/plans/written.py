@@ -7,7 +7,8 @@ from msgspec.structs import asdict, replace
 
 from governor.formats.convert import convert
 from governor.model.errors import InputError
-from governor.model.plan import EARNED_CAP_RULES, INTERVAL, SEQUENTIAL, PlanFile, Rule
+from governor.model.plan import EARNED_CAP_RULES, INTERVAL, SEQUENTIAL, Rule
+from governor.model.plan_file import PlanFile
 from governor.plans.flags import PlanFlags
 
 

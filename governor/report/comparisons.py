@@ -5,9 +5,9 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from governor.analysis.e_values import Evidence
-from governor.analysis.estimate import Design, Interval, effect_on
+from governor.analysis.estimate import Design, effect_on
 from governor.analysis.exact import decimal, mean
-from governor.analysis.pairs import ONE, ZERO, Grid, Pair, flat
+from governor.analysis.pairs import ONE, ZERO, Grid, Interval, Pair, flat
 from governor.analysis.rules import RULES
 from governor.decision.evaluate import clipped
 from governor.model.plan import Plan

@@ -122,7 +122,7 @@ def _what_an_arm_adds(frozen: Frozen, arm: Arm) -> str:
     forced = ", forced to load" if arm.force_load else ""
     parts = []
     for skill in arm.skill_sources:
-        parts.append(f"skill {frozen.input('skill', skill.label).called(skill.label)}{forced}")
+        parts.append(f"skill {frozen.input('skill', skill.label).shown_as(skill.label)}{forced}")
     parts += [f"{place} from {source}" for place, source in arm.files.items()]
     parts += additions.named(arm)
     if arm.stages != Arm().stages:
@@ -202,7 +202,7 @@ def _pins(objects: Objects, record: PlanRecord) -> Iterator[tuple[str, str]]:
         if given.commit:
             facts.append(f"commit {given.commit}")
         role, _, source = key.partition(":")
-        what = f"{role} {given.called(source)}".replace(":", " ")
+        what = f"{role} {given.shown_as(source)}".replace(":", " ")
         yield what, ", ".join(facts)
         for path in given.flagged:
             yield what, f"holds the credential-like file {path}"

@@ -10,7 +10,8 @@ from governor.model.codec import require_unique
 from governor.model.errors import InputError
 from governor.model.packet import Packet
 from governor.model.review import Judgement, ReviewerKind, Verdict
-from governor.model.text import as_text, plain_name, yes_or_no
+from governor.model.text import as_text
+from governor.model.typed_words import plain_name, yes_or_no
 from governor.packets.judgement import by_name, read_judgement
 from governor.packets.loose_json import DECODER
 

@@ -139,10 +139,10 @@ def _comparison(opened: Experiment, frozen: Frozen, folder: Path, rev: str | Non
             same = [label for label in versions if not compared[label].changes]
             matched.update(same)
             for label in same:
-                lines.append(_is_the_same(found, skills[label].called(label), compared[label]))
+                lines.append(_is_the_same(found, skills[label].shown_as(label), compared[label]))
             if not same:
                 label = versions[0]
-                called = escaped(skills[label].called(label))
+                called = escaped(skills[label].shown_as(label))
                 diffs.append(f"### From {escaped(found.place)} to the frozen {called}")
                 diffs.append(diff_block(batch, compared[label].changes))
     for label in skills:

@@ -42,7 +42,7 @@ def confined(objects: Objects, frozen: Frozen, allowed: Allowed) -> HostPaths:
         )
     programs = [_program(name) for name in allowed.programs]
     for role, agent in frozen.plan.agents.items():
-        if agent.has_tools and (name := _launched(agent)) not in frozen.words(role):
+        if agent.has_tools and (name := _launched(agent)) not in frozen.tool_places(role):
             with suppress(InputError):  # The check of the pins names a program that is absent.
                 programs.append(str(toolchains.find_program(name, Path.cwd())))
     return HostPaths(str(Path.cwd()), programs=tuple(programs))
@@ -90,7 +90,11 @@ def _asked(objects: Objects, frozen: Frozen) -> Iterator[tuple[str, str]]:
             yield "--allow-program", _program(agent.executable or "")
         if agent.traits.embedded and agent.model != DEFAULT_MODEL:
             yield "--allow-program", _program(agent.model or "")
-        if agent.command and "/" in (word := agent.command[0]) and word not in frozen.words(role):
+        if (
+            agent.command
+            and "/" in (word := agent.command[0])
+            and word not in frozen.tool_places(role)
+        ):
             programs.append(Path(_absolute(word)))
     for arm in frozen.plan.arms:  # A CLI fills in ${NAME} in a remote server's address and headers.
         urls = (server.connection.url for server in added_by(objects, frozen, arm).servers)

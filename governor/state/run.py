@@ -64,7 +64,7 @@ class Run:
     extensions: list[ExtensionRecord] = field(default_factory=list)
     earlier: list["Run"] = field(default_factory=list)
     first_look: int = 1
-    imported_rows: object = field(default=None, repr=False, compare=False)  # Kept by `rows_of`.
+    row_cache: object = field(default=None, repr=False, compare=False)  # Kept by `rows_of`.
     acceptance: AcceptanceRecord | None = None
     first_result: float = math.inf
     witness_lost: bool = False  # Once set, it holds for every later part too.

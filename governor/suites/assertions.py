@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from governor.decision.patterns import regex_fault
 from governor.model.cases import Check
-from governor.model.text import plain_name, yes_or_no
+from governor.model.typed_words import plain_name, yes_or_no
 from governor.suites.js_regex import from_javascript
 from governor.suites.suite import Caveat, Found, UnsupportedError, Unusable, weighted
 

@@ -11,7 +11,7 @@ from governor.model import limits
 from governor.model.cases import Case, Check
 from governor.model.codec import unique_keys
 from governor.model.skill_md import SKILL_FILE
-from governor.model.text import yes_or_no
+from governor.model.typed_words import yes_or_no
 from governor.suites.assertions import (
     assertions,
     grouped,

@@ -42,7 +42,7 @@ class Agents:
         self._frozen = frozen
         self._base = base
         self.adapters: dict[str, Adapter] = {
-            role: adapter_for(agent, base, frozen.words(role))
+            role: adapter_for(agent, base, frozen.tool_places(role))
             for role, agent in frozen.plan.agents.items()
         }
 

@@ -13,7 +13,7 @@ from governor.trial.jobs import CallJob, CheckerJob, Checkout, ScoreJob
 
 def tools_of(frozen: Frozen, role: str) -> str | None:
     """Return the tree of the frozen files that this agent's command names, if it names any."""
-    return frozen.input("tools", role).digest if frozen.words(role) else None
+    return frozen.input("tools", role).digest if frozen.tool_places(role) else None
 
 
 def next_job(batch: Batch, run: Run, trial: Trial) -> CallJob | CheckerJob:

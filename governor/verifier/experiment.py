@@ -10,7 +10,6 @@ from governor.model import limits
 from governor.model.codec import decode
 from governor.model.errors import EvidenceError, InputError
 from governor.model.layout import EXPERIMENTS, INDEX, AnyPath
-from governor.model.text import nearest
 from governor.model.versions import FORMAT
 from governor.seal.container import Container, Folder, holds_evidence, is_zip, open_container
 from governor.seal.keys import PublicKey
@@ -107,6 +106,8 @@ class Experiment:
             what = "has no agent yet; run it with --model" if self.history.draft else "has no run"
             raise InputError(f"{self.folder}: the experiment {what}")
         if run_id is not None and run_id not in runs:
+            from governor.model.typed_words import nearest
+
             raise InputError(f'there is no run "{run_id}"; {nearest(run_id, list(runs))}')
         return runs[run_id or next(reversed(runs))]
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from governor.decision.blinding import revealed
 from governor.decision.slimming import (
-    budget_left,
     confirming,
     inputs_for,
     lines_of,
@@ -81,7 +80,7 @@ def _confirmation_fault(experiment: Experiment, run: Run, name: str) -> str | No
     if confirmations[0] is not run:
         return f"the screening {name} had its confirmation already"
     found = screened(screening, revealed(screening))
-    budget = budget_left(screening)
+    budget = screening.spending.remaining()
     if found.obstacle or budget is None:
         return f"the screening {name} allows no confirmation ({found.obstacle})"
     plan = confirming(screening.plan, name, found.cut, budget)

@@ -18,7 +18,7 @@ def check_tools(store: Objects, run: Run) -> Iterator[EvidenceError]:
         if agent.kind != "command":
             continue
         tree = run.frozen.input("tools", role).digest
-        places = run.frozen.words(role)
+        places = run.frozen.tool_places(role)
         is_named = set(agent.files) <= places.keys() <= {*agent.command, *agent.files}
         entries = {
             os.fsencode(place): entry_of(run.frozen.input("tools", f"{role}:{word}"))

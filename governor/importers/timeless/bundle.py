@@ -20,7 +20,8 @@ from governor.model import limits
 from governor.model.codec import decode, require_number
 from governor.model.errors import EvidenceError, InputError
 from governor.model.numbers import number
-from governor.model.text import as_text, plain_name, yes_or_no
+from governor.model.text import as_text
+from governor.model.typed_words import plain_name, yes_or_no
 from governor.seal.files import inside, read_regular
 
 T = TypeVar("T")

@@ -39,7 +39,7 @@ def _contents(frozen: Frozen, name: str) -> str:
     arm = frozen.plan.arms[name]
     parts = []
     for skill, given in zip(arm.skill_sources, frozen.skills(name), strict=True):
-        source = given.called(replace(skill, rev=None).label)
+        source = given.shown_as(replace(skill, rev=None).label)
         version = f"at {skill.rev}" if skill.rev else "as it was on disk"
         commit = f"commit {given.commit[:_DIGEST_DIGITS]}, " if given.commit else ""
         parts.append(f"{source} {version} ({commit}content {_short(given.digest)})")

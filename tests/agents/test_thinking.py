@@ -1,6 +1,6 @@
 import pytest
 
-from governor.decision.thinking import without_thinking
+from governor.agents.thinking import without_thinking
 
 
 @pytest.mark.parametrize(

@@ -13,15 +13,15 @@ _CLOSERS = {f"<{tag}>": f"</{tag}>" for tag in _TAGS} | {
 }
 _FLAGS = re.IGNORECASE | re.ASCII
 _OPENING = re.compile(rf"[\s\ufeff]*({'|'.join(map(re.escape, _CLOSERS))})", _FLAGS)
-_THINK_TAG = re.compile(r"<(/?)(?:\w+:)?think(?:ing)?>|\[(/?)think\]", _FLAGS)
+_THINK_TAG = re.compile(r"</?(?:\w+:)?think(?:ing)?>|\[/?think\]", _FLAGS)
 _TEXT_ON_A_LATER_LINE = re.compile(r"[ \t]*\r?\n\s*\S")
 _SENTENCE_ENDS = tuple(".!?\n。")
 
 
 def without_thinking(text: str) -> str:
-    """The text after any thinking at its start. A tag that an answer only mentions stays.
+    """Return the text after any thinking at its start.
 
-    Thinking that was never closed leaves no answer.
+    A tag that an answer only mentions stays. Thinking that was never closed leaves no answer.
     """
     start = 0 if _OPENING.match(text) else _end_of_unopened(text)
     while opening := _OPENING.match(text, start):
@@ -35,17 +35,22 @@ def without_thinking(text: str) -> str:
 
 
 def _end_of_unopened(text: str) -> int:
-    """Some chat templates put the opening tag in the prompt, so the reply only closes it."""
+    """Return where thinking ends that the reply did not open, or 0.
+
+    Some chat templates put the opening tag in the prompt, so the reply only closes it.
+    """
     tag = _THINK_TAG.search(text)
-    if tag is None or not (tag[1] or tag[2]) or _is_quoted(tag):
+    if tag is None or "/" not in tag[0] or _is_quoted(tag):
         return 0
     before = text[: tag.start()]
-    if before.count("```") % 2:
+    in_code_block = before.count("```") % 2 == 1
+    in_sentence = before.endswith(" ") and not before.rstrip(" ").endswith(_SENTENCE_ENDS)
+    if in_code_block or (in_sentence and not _TEXT_ON_A_LATER_LINE.match(text, tag.end())):
         return 0
-    in_a_sentence = before.endswith(" ") and not before.rstrip(" ").endswith(_SENTENCE_ENDS)
-    return 0 if in_a_sentence and not _TEXT_ON_A_LATER_LINE.match(text, tag.end()) else tag.end()
+    return tag.end()
 
 
 def _is_quoted(tag: re.Match[str]) -> bool:
-    before, after = tag.string[tag.start() - 1 : tag.start()], tag.string[tag.end() : tag.end() + 1]
+    before = tag.string[tag.start() - 1 : tag.start()]
+    after = tag.string[tag.end() : tag.end() + 1]
     return before + after in ("``", '""', "''", "()", "“”")
