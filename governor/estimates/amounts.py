@@ -9,7 +9,9 @@ from governor.model.plan import Budget
 from governor.state.spending import Spending
 
 Unit = Literal["calls", "tokens", "usd"]
-UNITS: tuple[Unit, ...] = ("calls", "tokens", "usd")
+
+HEADROOM = Decimal("1.25")
+"""A limit that is proposed is this many times the likely cost."""
 
 
 @dataclass(frozen=True)
@@ -76,15 +78,7 @@ def allowances(budget: Budget, spent: Spending | None = None) -> list[Allowance]
 
 def shared_allowances(shared: Spending | None) -> list[Allowance]:
     """Return the limits of a set's budget. A run outside a set has none."""
-    if shared is None:
-        return []
-    found = []
-    if shared.max_calls is not None:
-        found.append(_allowance("calls", shared.max_calls, shared.calls, 0))
-    for unit, meter in zip(UNITS[1:], (shared.tokens, shared.usd), strict=True):
-        if meter.limit is not None:
-            found.append(_allowance(unit, meter.limit, meter.charged, meter.reserve))
-    return found
+    return [] if shared is None else allowances(shared.budget, shared)
 
 
 def affordable_part(amount: Amount, limits: Iterable[Allowance]) -> Amount:

@@ -14,7 +14,7 @@ from governor.analysis.rules.sequential_1 import FEWEST_PAIRS, default_rounds
 from governor.decision.forecast import rounds_to_decide
 from governor.decision.rows import Rows
 from governor.decision.soundness import soundness_faults
-from governor.estimates.amounts import rounded_up
+from governor.estimates.amounts import HEADROOM, rounded_up
 from governor.estimates.call_costs import CallCosts, call_costs
 from governor.estimates.cost import Estimate
 from governor.estimates.offer import estimate_of
@@ -33,9 +33,6 @@ from governor.state.schedule import is_judged_by_round
 from governor.state.spending import Meter
 
 _MOST_PAIRS = 500  # No more than these are proposed.
-
-# A limit that is proposed leaves this much room over the cost of the calls so far.
-_HEADROOM = Decimal("1.25")
 
 
 class Need(NamedTuple):
@@ -92,9 +89,9 @@ def outlook(run: Run, result: Result, rows: Rows, objects: Objects) -> Outlook:
     hopeless = []
     denied = []
     for arm in open_arms(run):
-        rounds = (
-            math.inf if _awaits_verdicts(run) else rounds_to_decide(rows, arm, result.arms[arm])
-        )
+        rounds: float | None = math.inf
+        if not _awaits_verdicts(run):
+            rounds = rounds_to_decide(rows, arm, result.arms[arm])
         if rounds is None:
             denied.append(arm)
             continue
@@ -190,7 +187,7 @@ def _extension(run: Run, needs: dict[str, Need], read: int, costs: CallCosts) ->
     if stops_early and need.likely is not None:
         likely = read + need.likely
     estimate = estimate_of(plan, run, costs, rounds_in_all=likely)
-    need = need._replace(allowed=repeats - read)
+    need = need._replace(allowed=repeats - run.whole_rounds)
     return Proposal(tuple(needs), need, more, plan.repeats, estimate, stops_early)
 
 
@@ -199,34 +196,36 @@ def _more_budget(run: Run, plan: Plan, costs: CallCosts) -> More:
     workload = Workload(plan, run)
     calls = workload.for_rounds(workload.rounds_left)
     cost = costs.of(calls)
-    # A guess from sizes is too rough to ask for more than the least by which `extend` would refuse.
-    estimated = cost.likely * _HEADROOM if costs.basis == "history" else cost.low
+    # A guess from sizes is too rough to ask for more than its low end.
+    estimated = cost.likely * HEADROOM if costs.basis == "history" else cost.low
     budget = run.plan.budget
     spent = run.spending
-    share = Decimal(calls.total) / max(1, spent.calls) * _HEADROOM
-    in_set = _is_in_a_set(run)
+    times_as_much = HEADROOM * calls.total / max(1, spent.calls)
+    usd = _needed(spent.usd, times_as_much, estimated.usd)
+    tokens = _needed(spent.tokens, times_as_much, estimated.tokens)
+    seconds = spent.elapsed * times_as_much
+    is_in_a_set = _is_in_a_set(run)
 
-    def more_of(meter: Meter, estimate: Decimal | None, always: bool = False) -> Decimal | None:
-        needed = max(meter.charged * share, estimate or Decimal(0)) + meter.reserve
-        if always and needed:
-            return rounded_up(needed)
-        if meter.limit is None or meter.limit - meter.charged > needed:
-            return None
-        return rounded_up(needed or Decimal(meter.limit))
+    more = More()
+    has_dollars = usd > 0 and not spent.usd.unknown_calls
+    if _is_short_of(spent.usd, usd) or (is_in_a_set and has_dollars):
+        more = replace(more, max_usd=rounded_up(usd) or budget.max_usd)
+    if _is_short_of(spent.tokens, tokens):
+        more = replace(more, max_tokens=math.ceil(rounded_up(tokens)) or budget.max_tokens)
+    if is_in_a_set or (budget.max_calls and budget.max_calls - spent.calls < calls.total):
+        more = replace(more, max_calls=max(1, calls.total))
+    if budget.max_seconds and budget.max_seconds - spent.elapsed <= seconds:
+        more = replace(more, max_seconds=rounded_up(seconds) or budget.max_seconds)
+    return more
 
-    more_calls = None
-    if in_set or (budget.max_calls is not None and budget.max_calls - spent.calls < calls.total):
-        more_calls = max(1, calls.total)
-    more_seconds = None
-    if budget.max_seconds is not None and budget.max_seconds <= spent.elapsed * (1 + share):
-        more_seconds = Decimal(math.ceil(rounded_up(spent.elapsed * share or budget.max_seconds)))
-    more_tokens = more_of(spent.tokens, estimated.tokens)
-    return More(
-        max_usd=more_of(spent.usd, estimated.usd, always=in_set and not spent.usd.unknown_calls),
-        max_calls=more_calls,
-        max_tokens=None if more_tokens is None else math.ceil(more_tokens),
-        max_seconds=more_seconds,
-    )
+
+def _needed(meter: Meter, times_as_much: Decimal, estimated: Decimal | None) -> Decimal:
+    """Return the tokens or dollars that the further calls need, with the reserve for the last."""
+    return max(meter.charged * times_as_much, estimated or Decimal(0)) + meter.reserve
+
+
+def _is_short_of(meter: Meter, needed: Decimal) -> bool:
+    return meter.limit is not None and meter.limit - meter.charged <= needed
 
 
 def _is_in_a_set(run: Run) -> bool:

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from statistics import median_low
 
 from governor.estimates.amounts import (
+    HEADROOM,
     Allowance,
     Amount,
     allowances,
@@ -26,9 +27,8 @@ from governor.state.spending import Spending
 
 # The calls still to come may be this much cheaper than the first ones, which fill the cache.
 _DISCOUNT = Decimal("0.8")
-# A limit that is proposed leaves this much room over the likely cost.
-_HEADROOM = Decimal("1.25")
 
+_ALWAYS_CHECKED_CALLS = 32
 _ONE_CALL = Decimal(1)
 
 
@@ -50,7 +50,7 @@ class Shortfall:
         """The least that should be allowed beyond what is spent. It is exact for calls."""
         if self.allowance.unit == "calls":
             return Decimal(self.calls)
-        return self._whole(rounded_up(self.needed * _HEADROOM + self.allowance.reserve))
+        return self._whole(rounded_up(self.needed * HEADROOM + self.allowance.reserve))
 
     @property
     def least_limit(self) -> Decimal:
@@ -107,16 +107,27 @@ def first_look_shortfall(run: Run, shared: Spending | None = None) -> Shortfall 
     """Return the limit that cannot complete the run's first look, going by its calls so far.
 
     It is None once the run, or its latest extension, has a whole round for the rule to read.
-    `shared` is the budget of the run's set. Call it under the lock that guards the run.
+    `shared` is the budget of the run's set. Call it before each call, under the run's lock.
     """
-    if run.whole_rounds > run.first_look:
+    own_limits = allowances(run.plan.budget, run.spending)
+    shared_limits = shared_allowances(shared)
+    if not (own_limits or shared_limits) or run.whole_rounds > run.first_look:
+        return None
+    if not _is_time_to_check(run):
         return None
     workload = Workload(run.plan, run)
     if run.whole_rounds == run.first_look and not workload.judge_backlog:
         return None
     cost = cost_of_next_look(run, workload)
-    found = find_shortfall(cost, allowances(run.plan.budget, run.spending))
-    return found or find_shortfall(cost, shared_allowances(shared), is_shared=True)
+    return find_shortfall(cost, own_limits) or find_shortfall(cost, shared_limits, is_shared=True)
+
+
+def _is_time_to_check(run: Run) -> bool:
+    """A check reads every call, so past the first calls it is made only when they have doubled."""
+    calls = run.spending.calls
+    if run.earlier:
+        calls -= run.earlier[-1].spending.calls
+    return calls <= _ALWAYS_CHECKED_CALLS or calls.bit_count() == 1
 
 
 def cost_of_next_look(run: Run, workload: Workload) -> CostRange:
@@ -166,13 +177,11 @@ def _cautious_cost(of_the_arm: list[Amount], every_call: list[Amount]) -> Amount
     if not of_the_arm or len(every_call) < 2:
         return Amount(_ONE_CALL)
 
-    def cautious(values: list[Decimal | None]) -> Decimal:
-        known = [value or Decimal(0) for value in values]
-        return _DISCOUNT * (median_low(known) if len(of_the_arm) > 1 else min(known))
-
     sample = of_the_arm if len(of_the_arm) > 1 else every_call
-    tokens = cautious([call.tokens for call in sample])
-    return Amount(_ONE_CALL, tokens, cautious([call.usd for call in sample]))
+    pick: Callable[[list[Decimal]], Decimal] = median_low if len(of_the_arm) > 1 else min
+    tokens = pick([call.tokens or Decimal(0) for call in sample])
+    usd = pick([call.usd or Decimal(0) for call in sample])
+    return Amount(_ONE_CALL, tokens * _DISCOUNT, usd * _DISCOUNT)
 
 
 def _mean_cost(calls: list[Amount]) -> Amount:

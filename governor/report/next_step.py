@@ -164,6 +164,8 @@ def _more_rounds(view: View, proposal: Proposal, obstacle: str | None) -> Step:
 
 def _forecast(proposal: Proposal) -> str:
     likely, allowed = proposal.need
+    if not allowed:
+        return "This asks the judge for the verdicts that are missing."
     if likely is None:
         return (
             "It is too early to tell how many rounds it needs. This allows "
