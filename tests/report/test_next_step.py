@@ -1,12 +1,13 @@
 """An unresolved run ends with a command that works as printed, or says that none would help."""
 
+import json
 import shlex
 
 import pytest
 
 from tests.support.chat_server import chat_server
 from tests.support.judged import endpoint, plan
-from tests.support.lab import USAGE
+from tests.support.lab import SKILL, USAGE
 
 SEQUENTIAL = '[decision]\nrule = "sequential/1"\n'
 
@@ -128,3 +129,18 @@ def test_with_a_known_cost_the_same_scores_get_the_rounds_that_were_forecast(lab
     (step,) = lab.audit()["next"]
     arm = lab.governor(*printed(step["command"]), "--json").json["arms"]["skill"]
     assert (arm["decision"], arm["rounds"]) == ("keep", 2 + step["estimate"]["rounds"])
+
+
+def test_the_command_for_a_member_works_when_its_set_has_spent_its_limit(lab):
+    checks = [{"type": "contains", "value": "7431"}]
+    evals = [{"id": n, "prompt": f"Which port, {n}?", "assertions": checks} for n in range(3)]
+    for name in ("a", "b"):
+        lab.write(f"skills/{name}/SKILL.md", SKILL.replace("house-rules", name))
+        lab.write(f"skills/{name}/evals/evals.json", json.dumps({"evals": evals}))
+    with chat_server(endpoint()) as server:
+        agent = ("--agent", "chat", "--model", "m", "--base-url", server.url)
+        lab.governor(
+            "audit", "skills", *agent, "--max-calls", 12, "-o", "set", "--allow-live", status=3
+        )
+        words = printed(lab.governor("status", "-e", "set/a").out)
+        assert "skill: keep" in lab.governor(*words).out
