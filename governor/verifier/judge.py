@@ -105,7 +105,7 @@ def _check_call(
     else:
         raise ValueError("the judge was not asked its question")
     if template is None:
-        coverage.count("prompt's wording", Gap.EARLIER)
+        coverage.count("prompt wording", Gap.EARLIER)
     _check_workspace(objects, call, question.shown)
     reply = first_bytes(objects, call.answer, REPLY_BYTES)
     span = record.reply_span or unsealed_span(reply)

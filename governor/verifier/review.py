@@ -13,6 +13,7 @@ from governor.model import limits
 from governor.model.codec import encode
 from governor.model.errors import EvidenceError
 from governor.model.packet import Item, Output, Packet
+from governor.model.records import PacketRecord
 from governor.seal.store import Objects
 from governor.state.attempts import Trial
 from governor.state.packets import SealedPacket
@@ -59,50 +60,56 @@ def _check_packets(
         for (case, repeat), arms in sealed.items.items()
     ]
     trials = [trial for item in items for trial in item]
+    cases = {trial.slot.case: trial.case for trial in trials}
+    blanks = {name: empty_item(store, run, case) for name, case in cases.items()}
     sources = SourceCheck(store, record, trials, coverage, losses) if record.sources else None
     expected = {
         trial.id: sources.rebuild(trial) if sources else WorkShown(checks_of(trial))
         for trial in trials
     }
-    cases = {trial.slot.case: trial.case for trial in trials}
-    blanks = {name: empty_item(store, run, case) for name, case in cases.items()}
+
+    # This much can be checked while the labels are secret.
     wanted = Counter(
         _unlabelled(blanks[item[0].slot.case], [expected[trial.id] for trial in item])
         for item in items
     )
-    _require_alike(sealed, run, expected)
-    key = key_of_packet(run, sealed, revealed(run))
-    outputs: dict[str, Output] = {}
     for reviewer, packet in packets.items():
         if replace(packet, items=()) != empty_packet(store, run, reviewer):
             raise ValueError("its rubric or terms are not the plan's")
-        found = Counter(
-            _unlabelled(item, [work_shown(each, bool(sources)) for each in item.outputs.values()])
-            for item in packet.items
-        )
-        if found != wanted:
-            raise ValueError("it does not show this run's outputs")
-        if sum(len(group) - 1 for group in record.identical) > _repeated_outputs(packet):
-            raise ValueError("it calls more outputs identical than are")
-        if key is not None:
-            by_trial = _by_trial(run, sealed, key, packet, blanks)
-            if outputs and by_trial != outputs:
-                raise ValueError("its reviewers were shown different outputs")
-            outputs = by_trial
+        _require_items(packet, wanted, record)
+    _require_alike(sealed, run, expected)
+
+    key = key_of_packet(run, sealed, revealed(run))
     if key is not None:
+        outputs, *others = (_by_trial(run, sealed, key, each, blanks) for each in packets.values())
+        if any(other != outputs for other in others):
+            raise ValueError("its reviewers were shown different outputs")
         for trial in trials:
-            if work_shown(outputs[trial.id], bool(sources)) != expected[trial.id]:
+            if work_shown(outputs[trial.id], record) != expected[trial.id]:
                 raise ValueError(f"the output that stands for {trial.id} is not that trial's")
             if sources:
                 sources.check_files(trial, outputs[trial.id])
         _require_identical(sealed, items, outputs)
         if not sources:
             _require_unswapped(store, items, outputs)
+
     coverage.count("packet")
     if not sources:
-        coverage.count("packet's wording", Gap.EARLIER)
-    elif key is None:
-        coverage.count("packet's labelling", Gap.SECRET)
+        coverage.count("packet wording", Gap.EARLIER)
+    if key is None:
+        coverage.count("packet labelling", Gap.SECRET)
+
+
+def _require_items(packet: Packet, wanted: Counter[Hashable], record: PacketRecord) -> None:
+    """The packet must have the wanted items, in any order and under any labels."""
+    found = Counter[Hashable]()
+    for item in packet.items:
+        outputs = [work_shown(output, record) for output in item.outputs.values()]
+        found[_unlabelled(item, outputs)] += 1
+    if found != wanted:
+        raise ValueError("it does not show this run's outputs")
+    if sum(len(group) - 1 for group in record.identical) > _repeated_outputs(packet):
+        raise ValueError("it calls more outputs identical than are")
 
 
 def _unlabelled(item: Item, outputs: list[WorkShown]) -> Hashable:

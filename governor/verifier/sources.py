@@ -65,10 +65,10 @@ def checks_of(trial: Trial) -> _Checks:
     return tuple((check.label, result.state) for check, result in pairs)
 
 
-def work_shown(output: Output, has_sources: bool) -> WorkShown:
+def work_shown(output: Output, record: PacketRecord) -> WorkShown:
     """Return those parts of an output, or only its checks where the packet has no sources."""
     checks = tuple((check.name, check.result) for check in output.checks)
-    if not has_sources:
+    if record.sources is None:
         return WorkShown(checks)
     actions = None if output.actions is UNSET else output.actions
     return WorkShown(checks, output.answer, output.diff, actions)

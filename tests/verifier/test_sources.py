@@ -233,3 +233,36 @@ def test_each_arms_loss_is_reported_and_the_sources_go_with_the_packet(lab, audi
         lab.step("export", "--output", f"copy{number}", *withheld)
         assert kinds(f"copy{number}") == set()
         assert (sources in Simulator(f"copy{number}").objects) == (not withheld)
+
+
+def test_a_review_without_the_feature_has_its_links_checked_but_not_its_wording(lab, audited):
+    def forged(forge):
+        ledger = Simulator(lab.exp)
+        for record in ledger.records:
+            record["features"] = [f for f in record.get("features", ()) if f != "blinding/1"]
+            for field in ("judge_template", "sources", "reply_span"):
+                record.pop(field, None)
+        forge(ledger, ledger.first("verdict"))
+        found = governor.verify(ledger.write("forged", new_signer()))
+        return found, " ".join(each.message for each in found.problems if each.kind == "mapping")
+
+    def swap_outputs(ledger, verdict):
+        packet = json.loads(ledger.objects[old := verdict["packet"]])
+        for outputs in (item["outputs"] for item in packet["items"]):
+            outputs.update(zip(list(outputs), reversed(list(outputs.values())), strict=True))
+        new = ledger.put(json.dumps(packet).encode())
+        ledger.records = json.loads(json.dumps(ledger.records).replace(old, new))
+
+    def show_another_answer(ledger, verdict):
+        prompt = ledger.objects[verdict["call"]["prompt"]]
+        verdict["call"]["prompt"] = ledger.put(prompt.replace(b'"answer": "', b'"answer": "No. '))
+
+    def flip(ledger, verdict):
+        (item,) = verdict["items"]
+        item["winner"] = item["winner"][::-1]
+
+    found, _ = forged(lambda ledger, verdict: None)
+    assert found.ok and "wording" in found.lines["recomputation"].text.partition("not checked")[2]
+    assert "-packet.json" in forged(swap_outputs)[1]
+    assert "not asked" in forged(show_another_answer)[1]
+    assert "reply" in forged(flip)[1]
