@@ -19,12 +19,16 @@ from governor.state.schedule import Slot
 
 
 class Difference(NamedTuple):
-    """How one arm did against another, in words, over the `pairs` that have both scores."""
+    """How one arm did against another, in words, over the `pairs` that have both scores.
+
+    `may_be_chance` says that the interval holds 0.
+    """
 
     pairs: int
     effect: str
     interval: str
     cost: str
+    may_be_chance: bool = True
 
 
 def shared_rounds(view: View, comparison: Comparison) -> int:
@@ -60,11 +64,13 @@ def difference(view: View, comparison: Comparison, scores: Grid) -> Difference:
     if not gains:
         return Difference(0, "unknown", "none", "unknown")
     effect = mean(gains) if RULES[plan.rule].by_round else effect_on(scores)
+    bounds = clipped(_interval(plan, scores))
     return Difference(
         pairs=len(gains),
         effect=points(decimal(effect or ZERO)),
-        interval=span(clipped(_interval(plan, scores))),
+        interval=span(bounds),
         cost=_cost(view, comparison),
+        may_be_chance=bounds is None or bounds[0] <= 0 <= bounds[1],
     )
 
 

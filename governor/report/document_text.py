@@ -9,26 +9,32 @@ from msgspec.structs import replace
 
 from governor.model.agent import Agent
 from governor.model.errors import FaultError
+from governor.model.frozen import Frozen
 from governor.model.packet import ShownFile
 from governor.packets.shown_files import Chosen, conversion_key
+from governor.seal.redaction import Replacer, markers
 from governor.seal.store import Objects
+from governor.verifier.markers import has_secrets
 
 if TYPE_CHECKING:
     from governor.agents.sandbox.bubblewrap import Sandbox
 
 _MOST_SECONDS = 20
 _TOO_MANY = b"Its text is not shown: this run has too many documents for one page."
+_WITHHELD = "It is not offered for download, because it may hold a secret."
 _UNREADABLE = b"Its text could not be read on the machine that wrote this report."
 
 
 class DocumentText:
     """Converts documents with governor's own converter, and runs nothing of the plan's.
 
-    No conversion starts once `_MOST_SECONDS` have been spent.
+    A document is packed, so a secret in it outlived the sealing of its workspace. Those that this
+    machine knows are taken out here. No conversion starts once `_MOST_SECONDS` have been spent.
     """
 
-    def __init__(self, objects: Objects, most_bytes: int) -> None:
+    def __init__(self, objects: Objects, frozen: Frozen, most_bytes: int) -> None:
         self._objects = objects
+        self._frozen = frozen
         self._most_bytes = most_bytes
         self._seconds_spent = 0.0
         self._conversions: dict[bytes, dict[str, bytes]] = {}
@@ -37,10 +43,12 @@ class DocumentText:
         """Return the copy with up to `limit` bytes of the document's text, or with why it has none."""
         key = conversion_key(file)
         if key not in self._conversions:
-            self._conversions[key] = self._convert(file)
+            self._conversions[key] = self._redacted_conversion(file)
         parts = self._conversions[key]
         problem = f"{copy.problem} {parts.get('problem', b'').decode(errors='replace')}".strip()
         copy = replace(copy, problem=problem, broken=copy.broken or "broken" in parts)
+        if "withheld" in parts:
+            copy = replace(copy, data=None, problem=f"{problem} {_WITHHELD}".strip())
         if "text" not in parts:
             return copy
         is_cut = len(parts["text"]) > limit or "cut" in parts
@@ -52,6 +60,23 @@ class DocumentText:
 
         return Sandbox(Agent(), Path(), (), ())
 
+    @cached_property
+    def _secret_markers(self) -> dict[bytes, bytes]:
+        from governor.trial.host import Agents
+
+        if not has_secrets(self._frozen.plan):
+            return {}
+        return markers(Agents(self._frozen, Path()).secrets())
+
+    def _redacted_conversion(self, file: Chosen) -> dict[str, bytes]:
+        """The converter's parts, and `withheld` if the document may hold a secret."""
+        replacer = Replacer(self._secret_markers)
+        parts = {name: replacer.apply(data) for name, data in self._convert(file).items()}
+        was_searched = parts.pop("strings", None) is not None or "broken" in parts
+        if replacer.hits or (self._secret_markers and not was_searched):
+            parts["withheld"] = b""
+        return {name: data[: self._most_bytes + 1] for name, data in parts.items()}
+
     def _convert(self, file: Chosen) -> dict[str, bytes]:
         from governor.trial.renditions import convert
 
@@ -59,10 +84,8 @@ class DocumentText:
             return {"problem": _TOO_MANY}
         started = time.monotonic()
         try:
-            parts = convert(self._objects, self._sandbox, file)
+            return convert(self._objects, self._sandbox, file)
         except (FaultError, OSError):  # A decision must not fail for the sake of its page.
             return {"problem": _UNREADABLE}
         finally:
             self._seconds_spent += time.monotonic() - started
-        parts.pop("strings", None)
-        return {name: data[: self._most_bytes + 1] for name, data in parts.items()}

@@ -98,12 +98,18 @@ def edit_caution(view: View, arm: str) -> str | None:
 
 
 def edit_advice(view: View, arm: str) -> str | None:
-    """Return what to do before keeping this arm, if it is a new version that made cases worse."""
+    """Return what to do about a new version, where the advice for any skill would mislead."""
     edit = edit_of(view)
-    if edit is None or edit.new != arm or not edit.worse:
+    if edit is None or edit.new != arm:
+        return None
+    decision = view.result.arms[arm].decision
+    is_gate = edit.old == view.run.plan.decision.baseline
+    if is_gate and decision == "retire":
+        return "Undo the edit, or repair it and audit again. This says nothing against the old version."
+    if decision != "keep" or not edit.worse:
         return None
     advice = "Before you keep this edit, read the trials of the cases that got worse."
-    if edit.old == view.run.plan.decision.baseline:
+    if is_gate:
         return advice
     return f"{advice} To have the edit itself decided, audit it with --goal not-worse."
 
@@ -161,4 +167,6 @@ def _overall_lines(edit: Edit) -> Iterator[str]:
             f"Over all cases: {found.effect} points; interval {found.interval}, from "
             f"{counted(found.pairs, 'pair')}. Cost: {found.cost}."
         )
+    if found.may_be_chance and (edit.worse or edit.better):
+        yield "That interval holds 0, so chance may explain the change."
     yield "The decisions below compare each version with the baseline, and not with each other."

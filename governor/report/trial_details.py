@@ -15,6 +15,7 @@ from governor.model.packet import Artifact
 from governor.model.text import one_line
 from governor.packets.shared_diff import shared_diff
 from governor.report.document import AssertionRow, CaseRow, Grid, Mark
+from governor.report.edit import edit_of
 from governor.report.excerpts import both_ends, shortened
 from governor.report.paths import pathless, quotable
 from governor.report.trial_files import TrialFiles
@@ -73,12 +74,14 @@ class ShownCase(msgspec.Struct, array_like=True):
 class TrialData(msgspec.Struct):
     """The cases in the order of the grid, and their texts, each stored once.
 
-    `run` is None where `governor show` has no more to tell.
+    `run` is None where `governor show` has no more to tell. `partner` is the arm that a trial
+    first opens beside: the skill's old version if there is one, and else the baseline.
     """
 
     run: str | None
     arms: list[str]
     baseline: int
+    partner: int
     texts: list[str]
     cases: list[ShownCase]
 
@@ -87,6 +90,7 @@ def trial_data(view: View, grid: Grid) -> TrialData:
     """Return what the page's script needs to open each square of the grid."""
     run = view.run
     arms = list(run.plan.arms)
+    edit = edit_of(view)
     quoter = _Quoter(view)
     cases = {case.id: case for case in run.plan.cases}
     shown = [quoter.case(cases[row.case], row) for row in grid.rows]
@@ -94,6 +98,7 @@ def trial_data(view: View, grid: Grid) -> TrialData:
         run=None if run.imported else run.id,
         arms=arms,
         baseline=arms.index(run.plan.decision.baseline),
+        partner=arms.index(edit.old if edit else run.plan.decision.baseline),
         texts=quoter.texts,
         cases=shown,
     )

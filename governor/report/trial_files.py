@@ -29,7 +29,7 @@ class TrialFiles:
     def __init__(self, view: View) -> None:
         self._objects = view.objects
         self._run = view.run
-        self._documents = DocumentText(view.objects, _MOST_TEXT_BYTES)
+        self._documents = DocumentText(view.objects, view.run.frozen, _MOST_TEXT_BYTES)
         trials = view.run.trials.values()
         with_files = sum(
             trial.before != trial.after or bool(trial.case.outputs) for trial in trials
@@ -46,7 +46,7 @@ class TrialFiles:
         """Return the trial's files. Plain text that the case does not name is left to the diff."""
         chosen, _ = chosen_files(self._objects, trial, self._arms_paths)
         if not trial.case.outputs:
-            chosen = [file for file in chosen if file.media != "text"]
+            chosen = [file for file in chosen if file.media != "text" or file.fault]
         chosen = chosen[:_MOST_FILES]
         copies = copies_of(
             self._objects,

@@ -1,5 +1,7 @@
 """What the report shows of a trial's files."""
 
+import base64
+
 import pytest
 
 from governor.model.packet import ShownFile
@@ -7,6 +9,7 @@ from governor.review.drawing import drawn
 from tests.report.test_html import sealed
 from tests.review.test_files import WORKING, writing
 from tests.support.browser import opened
+from tests.support.documents import xlsx
 
 
 def test_a_run_that_checks_scored_shows_documents_and_whole_line_counts(lab, browser):
@@ -28,6 +31,19 @@ def test_a_run_that_checks_scored_shows_documents_and_whole_line_counts(lab, bro
             return range.getClientRects().length;
         }"""
         assert ours.locator(".prose td", has_text="12345").evaluate(lines) == 1
+
+
+def test_a_secret_that_is_packed_in_a_document_stays_out_of_the_page(lab, monkeypatch):
+    secret = "hunter2-hunter2-hunter2"
+    monkeypatch.setenv("TOKEN", secret)
+    cell = f'<c r="B1" t="inlineStr"><is><t>{secret}</t></is></c>'
+    workbook = xlsx(cell)
+    agent = 'kind = "command"\ncommand = ["./agent.sh"]\nsecrets = ["TOKEN"]'
+    lab.plan(writing({"a.xlsx": workbook}, {"b.txt": b"None."}), agent=agent, cases=1, repeats=1)
+    lab.audit(status=None)
+    for page in (sealed(lab).read_text(), lab.step("report", "--output", "-").out):
+        assert "REDACTED:TOKEN" in page and secret not in page
+        assert base64.b64encode(workbook).decode()[:200] not in page
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ const dialog = byId("trial");
 const allTrials = cases.flatMap((testCase) => testCase.trials);
 const trialsByName = new Map(allTrials.map((trial) => [trial.name, trial]));
 let currentTrial = null;
-let partnerArm = null;
+let partnerArm = trialData?.partner;
 
 /** Returns the same case and round in the other arms, the baseline first. */
 function partnersOf(trial) {

@@ -13,7 +13,7 @@ from governor.report.cautions import cautions_by_arm, deciding_unit
 from governor.report.circumstances import run_cautions
 from governor.report.costs import Costs, costs_by_arm
 from governor.report.document import Advice, Block, Cautions, DecisionCard, Figure, Outcome
-from governor.report.edit import edit_caution
+from governor.report.edit import edit_caution, edit_of
 from governor.report.next_step import Place, next_steps, sentences
 from governor.report.reasons import explanation
 from governor.report.sections.trend import trend
@@ -51,7 +51,7 @@ def decision_blocks(view: View, place: Place, with_trends: bool) -> Iterator[Blo
         first, *others = cautions.values()
         common = [line for line in first if all(line in lines for lines in others)]
         shared_cautions = [*common, *run_cautions(view)]
-        own_steps = {name: [step for step in steps if step.arms == (name,)] for name in arms}
+        own_steps = {name: _steps_for(view, name, steps) for name in arms}
 
     for name, arm in arms.items():
         yield DecisionCard(
@@ -97,6 +97,15 @@ def _advice(view: View, place: Place) -> list[Advice]:
     return [replace(advice, arms=tuple(arms)) for advice, arms in arms_by_advice.items()]
 
 
+def _steps_for(view: View, name: str, steps: list[Advice]) -> list[Advice]:
+    """The steps for this arm alone. A new version beside only its old one need not be named."""
+    alone = [step for step in steps if step.arms == (name,)]
+    edit = edit_of(view)
+    if edit and name == edit.new and view.result.arms.keys() == {edit.new, edit.old}:
+        return [replace(step, arms=()) for step in alone]
+    return alone
+
+
 def _why(plan: Plan, arm: ArmResult, steps: list[Advice]) -> str:
     cause = CAUSES.get(arm.reason)
     if cause and any(cause.change in step.text for step in steps):
@@ -117,7 +126,7 @@ def _figures(view: View, name: str) -> Iterator[Figure]:
         yield _cost(plan, arm, costs)
     if "usd" in costs:
         usd = costs["usd"]
-        baseline = f"baseline {amount(usd.baseline, 'usd')}{usd.gaps}"
+        baseline = f"{plan.decision.baseline} {amount(usd.baseline, 'usd')}{usd.gaps}"
         yield Figure("Dollars per trial", amount(usd.treatment, "usd"), baseline)
     yield from _price_of_a_point(plan, arm, costs)
 

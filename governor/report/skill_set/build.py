@@ -131,7 +131,8 @@ def _next_steps(table: SkillTable, folder: str, flags: Sequence[str]) -> Iterato
 
     sentences = []
     if to_read:
-        sentences.append(f"Open the report of {some(to_read)}, which says what to do.")
+        reports = "its report" if len(to_read) == 1 else "their reports"
+        sentences.append(f"See what to do about {some(to_read)} in {reports}.")
     if broken:
         sentences.append(f"Fix the evals of {some(broken)}, and audit again.")
     command = None
