@@ -8,35 +8,52 @@ import argparse
 import itertools
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
+from governor.analysis.cost_cap import close_call
 from governor.analysis.estimate import Design
-from governor.analysis.pairs import ONE, ZERO, Grid, Pair, flat
+from governor.analysis.exact import decimal
+from governor.analysis.pairs import ONE, ZERO, Grid, Pair, first_rounds, flat
 from governor.analysis.power import Size
 from governor.analysis.rules.interval_1 import Comparison, looks
 from governor.analysis.rules.screen_1 import Screen
 from governor.analysis.rules.sequential_1 import Tallies, Terms
+from governor.decision.evaluate import evaluate
 from governor.decision.hypotheses import test_hypotheses
 from governor.decision.rows import decided_rows
 from governor.model.cases import Arm, Case
 from governor.model.frozen import Frozen
 from governor.model.markdown import table
-from governor.model.plan import Goal, Plan
+from governor.model.plan import INTERVAL, SEQUENTIAL, Goal, Plan, Rule
 from governor.model.records import ImportedRow, ImportRecord
 from governor.model.study import Hypothesis
 from governor.state.run import Run
 
-MARGIN, CAP = Fraction(1, 10), Fraction(5, 4)
-Rows = Iterator[Sequence[object]]
-Rule = Callable[[Grid], str]
+MARGIN = Fraction(1, 10)
+CAP = Fraction(5, 4)
+ARMS = {"baseline": Arm(), "skill": Arm()}
+SCORE_KINDS = ("steady", "noisy", "pass or fail")
+
+TableRows = Iterator[Sequence[object]]
+Draw = Callable[[], float]
+
+
+class Outcome(NamedTuple):
+    """A study's decision, and how many pairs it used."""
+
+    decision: str
+    pairs: int
+
+
+Decide = Callable[[Grid], Outcome]
 
 
 class World(NamedTuple):
-    """The baseline's pass rates are spread evenly over the cases, from `low` to `high`."""
+    """Pass-or-fail cases, whose baseline pass rates are spread evenly from `low` to `high`."""
 
     cases: int
     rounds: int
@@ -45,168 +62,251 @@ class World(NamedTuple):
     high: float = 0.6
 
     def studies(self, count: int, salt: str = "") -> Iterator[Grid]:
+        """Yield the scores of that many studies. Another `salt` gives other ones."""
         draw = random.Random(f"{tuple(self)}{salt}").random
         step = (self.high - self.low) / max(1, self.cases - 1)
-        rates = [self.low + step * case for case in range(self.cases)]
+
+        def pair(case: int) -> Pair:
+            rate = self.low + step * case
+            return Pair(pass_or_fail(draw, rate), pass_or_fail(draw, rate + self.effect))
+
         for _ in range(count):
             yield {
-                str(case): [
-                    Pair(*(ONE if draw() < p else ZERO for p in (rate, rate + self.effect)))
-                    for _ in range(self.rounds)
-                ]
-                for case, rate in enumerate(rates)
+                str(case): [pair(case) for _ in range(self.rounds)] for case in range(self.cases)
             }
 
-    def share(self, rule: Rule, outcome: str, count: int, salt: str = "") -> float:
-        return sum(rule(grid) == outcome for grid in self.studies(count, salt)) / count
+    def rate(self, decide: Decide, decision: str, count: int, salt: str = "") -> float:
+        """Return the share of studies that end in that decision."""
+        return share_of(map(decide, self.studies(count, salt)), decision)
 
 
-def first(grid: Grid, rounds: int) -> Grid:
-    return {case: pairs[:rounds] for case, pairs in grid.items()}
+def pass_or_fail(draw: Draw, rate: float) -> Fraction:
+    return ONE if draw() < rate else ZERO
 
 
-def with_looks(grid: Grid) -> tuple[str, int]:
-    """The decision of `interval/1` at equal cost, and the pairs that it used."""
-    planned = len(grid["0"])
-    for rounds in looks(planned):
-        decision, _ = Comparison(first(grid, rounds), None, planned, MARGIN, CAP).decide()
-        if decision != "unresolved":
-            break
-    return decision, rounds * len(grid)
-
-
-def interval_rule(grid: Grid) -> str:
-    return with_looks(grid)[0]
-
-
-def round_by_round(grid: Grid, goal: Goal = "better", margin: Fraction = MARGIN) -> tuple[str, int]:
-    """The same for `sequential/1`."""
-    tallies = Tallies(Terms(goal, margin, Fraction(20), Fraction(10)))
-    for pairs in zip(*grid.values(), strict=True):
-        for pair in pairs:
-            tallies.add(pair)
-        decision, reason = tallies.decide()
-        if tallies.stops(decision, reason):
-            break
-    return decision, tallies.pairs
-
-
-def one_pair(grid: Grid, case: Callable[[], float]) -> str:
-    pair = grid[str(int(case() * len(grid)))][0]
-    return Screen("finished", "finished", pair, None, False, [ONE], MARGIN, CAP).decide()[0]
-
-
-def higher_mean(grid: Grid) -> str:
-    return "keep" if sum(pair.worst for pair in flat(first(grid, 3))) > 0 else "retire"
-
-
-def t_test_each_round(grid: Grid) -> str:
-    """A one-sided 5% bound each way over all pairs so far, with no allowance for looking."""
-    for rounds in range(1, len(grid["0"]) + 1):
-        estimate = Design(len(pairs := flat(first(grid, rounds)))).estimate(
-            [[pair.worst for pair in pairs]], prior=0
-        )
-        assert estimate is not None
-        half = estimate.half_width(Fraction(5, 100))
-        if estimate.mean > half:
-            return "keep"
-        if estimate.mean + half < MARGIN:
-            return "retire"
-    return "unresolved"
-
-
-def rules(count: int) -> Rows:
-    yield "Rule", "Keeps a useless skill", "Retires a skill worth +20 points"
-    compared: dict[str, Rule] = {
-        "screen/1, one pair": partial(one_pair, case=random.Random(0).random),
-        "higher mean of 3 rounds": higher_mean,
-        "t test after each of 10 rounds": t_test_each_round,
-        "interval/1, 10 rounds": interval_rule,
-    }
-    for name, rule in compared.items():
-        kept = World(5, 10, 0).share(rule, "keep", count)
-        yield name, f"{kept:.1%}", f"{World(5, 10, 0.2).share(rule, 'retire', count):.1%}"
-
-
-def power(count: int) -> Rows:
-    yield "Cases × rounds", "Keeps at +20", "Keeps at +40", "Mean pairs used at +40"
-    for cases, rounds in ((5, 3), (5, 5), (5, 10), (10, 10)):
-        large = [with_looks(grid) for grid in World(cases, rounds, 0.4).studies(count)]
-        yield (
-            f"{cases} × {rounds}",
-            f"{World(cases, rounds, 0.2).share(interval_rule, 'keep', count):.0%}",
-            f"{sum(decision == 'keep' for decision, _ in large) / count:.0%}",
-            round(sum(pairs for _, pairs in large) / count),
-        )
-
-
-def detectable(count: int) -> Rows:
-    yield "Cases × rounds", "Detectable effect shown", "Keeps at that effect"
-    for cases, rounds in ((3, 3), (12, 1), (5, 5), (5, 10), (20, 5)):
-        effect = (Size(cases, rounds).detectable() or 100) / 100
-        world = World(cases, rounds, effect, (1 - effect) / 2, (1 - effect) / 2)
-        kept = world.share(interval_rule, "keep", count)
-        yield f"{cases} × {rounds}", f"{effect * 100:.0f} points", f"{kept:.0%}"
-
-
-def worst(count: int) -> Rows:
-    """The worst three of a first pass are measured afresh, since a maximum flatters the noise."""
-    yield "Error", "Designs tried", "Worst rate", "Cases × rounds", "Baseline pass rates"
-    sizes = (1, 10), (3, 3), (3, 20), (5, 5), (5, 10), (7, 4), (10, 10), (12, 1), (14, 2), (27, 1)
-    rates = (0.05, 0.05), (0.2, 0.6), (0.45, 0.45), (0.1, 0.9), (0.9, 0.9)
-    for name, effect, outcome in (("keeps at 0", 0, "keep"), ("retires at +10", 0.1, "retire")):
-        worlds = [World(*size, effect, *rate) for size, rate in itertools.product(sizes, rates)]
-        worlds.sort(key=lambda w: w.share(interval_rule, outcome, count // 10))
-        rate, world = max((w.share(interval_rule, outcome, count, "again"), w) for w in worlds[-3:])
-        where = f"{world.cases} × {world.rounds}", f"{world.low} to {world.high}"
-        yield name, len(worlds), f"{rate:.1%}", *where
-
-
-def graded(draw: Callable[[], float], scores: str, effect: float) -> Pair:
-    """A case of five assertions. In a steady one, a single assertion is left to chance."""
+def graded(draw: Draw, scores: str, effect: float) -> Pair:
+    """Draw a pair of a case of five assertions. In a steady one, only one is left to chance."""
 
     def score(gain: float) -> Fraction:
         if scores == "steady":
             return Fraction(1 + round(5 * gain) + (draw() < 0.5), 5)
         if scores == "noisy":
             return Fraction(sum(draw() < 0.4 + gain for _ in range(5)), 5)
-        return ONE if draw() < 0.4 + gain else ZERO
+        return pass_or_fail(draw, 0.4 + gain)
 
     return Pair(score(0), score(effect))
 
 
-def crashing(draw: Callable[[], float], gain: Fraction) -> Pair:
-    """The skill scores 1 but for its crashes, which cancel its gain exactly."""
+def harmed(draw: Draw, scores: str, loss: float) -> Pair:
+    """Draw a pair in which the treatment loses that much: a gain, seen from the other side."""
+    return Pair(*reversed(graded(draw, scores, loss)))
+
+
+def crashing(draw: Draw, gain: Fraction) -> Pair:
+    """Draw a pair of a skill that scores 1 but for its crashes, which cancel its gain exactly."""
     return Pair(1 - gain, ZERO if draw() < gain else ONE)
 
 
-def drawn(pair: Callable[[], Pair], cases: int, rounds: int, count: int) -> list[Grid]:
-    return [{str(c): [pair() for _ in range(rounds)] for c in range(cases)} for _ in range(count)]
+def studies_of(
+    pair: Callable[[], Pair], count: int, cases: int = 5, rounds: int = 10
+) -> list[Grid]:
+    """Return the scores of that many studies, with each pair drawn afresh."""
+
+    def study() -> Grid:
+        return {str(case): [pair() for _ in range(rounds)] for case in range(cases)}
+
+    return [study() for _ in range(count)]
 
 
-def sequential(count: int) -> Rows:
-    yield "Scores, effect", "interval/1, 3 rounds", "interval/1, 10 rounds", "sequential/1"
-    for scores, effect in itertools.product(("steady", "noisy", "pass or fail"), (0, 0.2, 0.4)):
+def share_of(outcomes: Iterable[Outcome], decision: str) -> float:
+    decisions = Counter(outcome.decision for outcome in outcomes)
+    return decisions[decision] / decisions.total()
+
+
+def mean_pairs(outcomes: Sequence[Outcome]) -> float:
+    return sum(outcome.pairs for outcome in outcomes) / len(outcomes)
+
+
+def by_interval(grid: Grid) -> Outcome:
+    """Decide at equal cost by the interval method, where its two rules are one."""
+    planned = len(grid["0"])
+    for rounds in looks(planned):
+        decision, _ = Comparison(first_rounds(grid, rounds), None, planned, MARGIN, CAP).decide()
+        if decision != "unresolved":
+            break
+    return Outcome(decision, rounds * len(grid))
+
+
+def by_sequential(grid: Grid, goal: Goal = "better", margin: Fraction = MARGIN) -> Outcome:
+    """Decide at equal cost by `sequential/1`."""
+    tallies = Tallies(Terms(goal, margin, bar=Fraction(20), worth=Fraction(10)))
+    for pairs in zip(*grid.values(), strict=True):
+        for pair in pairs:
+            tallies.add(pair)
+        decision, reason = tallies.decide()
+        if tallies.stops(decision, reason):
+            break
+    return Outcome(decision, tallies.pairs)
+
+
+def by_screen(grid: Grid, draw: Draw) -> Outcome:
+    """Decide by `screen/1`, on the first pair of a random case."""
+    screen = Screen(
+        baseline_outcome="finished",
+        treatment_outcome="finished",
+        checks=grid[str(int(draw() * len(grid)))][0],
+        opinion=None,
+        needs_opinion=False,
+        ratios=[ONE],
+        margin=MARGIN,
+        cap=CAP,
+    )
+    decision, _ = screen.decide()
+    return Outcome(decision, 1)
+
+
+def by_higher_mean(grid: Grid) -> Outcome:
+    """Keep the skill if its mean over three rounds is higher."""
+    pairs = flat(first_rounds(grid, 3))
+    return Outcome("keep" if sum(pair.worst for pair in pairs) > 0 else "retire", len(pairs))
+
+
+def by_repeated_t_test(grid: Grid) -> Outcome:
+    """Decide by a one-sided 5% bound each way after each round, with no allowance for looking."""
+    for rounds in range(1, len(grid["0"]) + 1):
+        gains = [pair.worst for pair in flat(first_rounds(grid, rounds))]
+        estimate = Design(len(gains)).estimate([gains], prior=0)
+        assert estimate is not None
+        half = estimate.half_width(Fraction(5, 100))
+        if estimate.mean > half:
+            return Outcome("keep", len(gains))
+        if estimate.mean + half < MARGIN:
+            return Outcome("retire", len(gains))
+    return Outcome("unresolved", len(gains))
+
+
+def imported(plan: Plan, scores: Grid, tokens: Callable[[str], Decimal | None]) -> Run:
+    """Return a run of these scores, as if imported. `tokens` gives a trial's cost by its arm."""
+    rows = []
+    for case, pairs in scores.items():
+        for repeat, pair in enumerate(pairs, 1):
+            for arm, score in zip(ARMS, pair, strict=True):
+                rows.append(ImportedRow(case, arm, repeat, decimal(score or ZERO), tokens(arm)))
+    record = ImportRecord(rule=plan.rule, source="", frozen=Frozen(plan), rows=tuple(rows))
+    return Run("simulated", record, "")
+
+
+def rules(count: int) -> TableRows:
+    """Compare the interval method with simpler ways to decide."""
+    yield "Rule", "Keeps a useless skill", "Retires a skill worth +20 points"
+    compared: dict[str, Decide] = {
+        "screen/1, one pair": partial(by_screen, draw=random.Random(0).random),
+        "higher mean of 3 rounds": by_higher_mean,
+        "t test after each of 10 rounds": by_repeated_t_test,
+        "interval, 10 rounds": by_interval,
+    }
+    for name, decide in compared.items():
+        kept = World(5, 10, effect=0).rate(decide, "keep", count)
+        retired = World(5, 10, effect=0.2).rate(decide, "retire", count)
+        yield name, f"{kept:.1%}", f"{retired:.1%}"
+
+
+def power(count: int) -> TableRows:
+    """Measure how often the interval method keeps a skill that helps."""
+    yield "Cases × rounds", "Keeps at +20", "Keeps at +40", "Mean pairs used at +40"
+    for cases, rounds in ((5, 3), (5, 5), (5, 10), (10, 10)):
+        at_20 = World(cases, rounds, effect=0.2).rate(by_interval, "keep", count)
+        at_40 = list(map(by_interval, World(cases, rounds, effect=0.4).studies(count)))
+        kept = share_of(at_40, "keep")
+        yield f"{cases} × {rounds}", f"{at_20:.0%}", f"{kept:.0%}", round(mean_pairs(at_40))
+
+
+def detectable(count: int) -> TableRows:
+    """Check the detectable effect that `prepare` states."""
+    yield "Cases × rounds", "Detectable effect shown", "Keeps at that effect"
+    for cases, rounds in ((3, 3), (12, 1), (5, 5), (5, 10), (20, 5)):
+        effect = (Size(cases, rounds).detectable() or 100) / 100
+        baseline = (1 - effect) / 2
+        kept = World(cases, rounds, effect, baseline, baseline).rate(by_interval, "keep", count)
+        yield f"{cases} × {rounds}", f"{effect * 100:.0f} points", f"{kept:.0%}"
+
+
+def worst(count: int) -> TableRows:
+    """Find the worst design. The worst three are measured afresh, as a maximum flatters noise."""
+    yield "Error", "Designs tried", "Worst rate", "Cases × rounds", "Baseline pass rates"
+    sizes = (1, 10), (3, 3), (3, 20), (5, 5), (5, 10), (7, 4), (10, 10), (12, 1), (14, 2), (27, 1)
+    rates = (0.05, 0.05), (0.2, 0.6), (0.45, 0.45), (0.1, 0.9), (0.9, 0.9)
+    for name, effect, error in (("keeps at 0", 0, "keep"), ("retires at +10", 0.1, "retire")):
+        worlds = [World(*size, effect, *rate) for size, rate in itertools.product(sizes, rates)]
+        worlds.sort(key=lambda world: world.rate(by_interval, error, count // 10))
+        afresh = [(world.rate(by_interval, error, count, "again"), world) for world in worlds[-3:]]
+        rate, world = max(afresh)
+        size = f"{world.cases} × {world.rounds}"
+        yield name, len(worlds), f"{rate:.1%}", size, f"{world.low} to {world.high}"
+
+
+def sequential(count: int) -> TableRows:
+    """Compare the rules on the same rows, by right decisions and by calls."""
+    yield "Scores, effect", "interval, 3 rounds", "interval, 10 rounds", "sequential/1"
+    for scores, effect in itertools.product(SCORE_KINDS, (0, 0.2, 0.4)):
         draw = random.Random(f"{scores}{effect}").random
-        studies, cells = drawn(partial(graded, draw, scores, effect), 5, 10, count), []
-        for rule, rounds in ((with_looks, 3), (with_looks, 10), (round_by_round, 10)):
-            ends = [rule(first(grid, rounds)) for grid in studies]
-            right = sum(decision == ("keep" if effect else "retire") for decision, _ in ends)
-            cells.append(f"{right / count:.0%}, {2 * sum(pairs for _, pairs in ends) / count:.0f}")
+        studies = studies_of(partial(graded, draw, scores, effect), count)
+        cells = []
+        for decide, rounds in ((by_interval, 3), (by_interval, 10), (by_sequential, 10)):
+            outcomes = [decide(first_rounds(grid, rounds)) for grid in studies]
+            right = share_of(outcomes, "keep" if effect else "retire")
+            cells.append(f"{right:.0%}, {2 * mean_pairs(outcomes):.0f}")
         yield f"{scores}, {effect * 100:+.0f}", *cells
 
 
-def crashes(count: int) -> Rows:
-    yield "Gain, and share of crashes", "Cases × rounds", "interval/1", "sequential/1"
-    for gain, size in itertools.product((10, 20, 30), ((5, 5), (5, 10))):
-        draw = random.Random(f"crashes{gain}{size}").random
-        studies = drawn(partial(crashing, draw, Fraction(gain, 100)), *size, count)
-        kept = (sum(rule(g)[0] == "keep" for g in studies) for rule in (with_looks, round_by_round))
-        yield f"{gain}%", "{} × {}".format(*size), *(f"{each / count:.1%}" for each in kept)
+def crashes(count: int) -> TableRows:
+    """Measure false keeps where rare crashes cancel the gain."""
+    yield "Gain, and share of crashes", "Cases × rounds", "interval", "sequential/1"
+    for gain, (cases, rounds) in itertools.product((10, 20, 30), ((5, 5), (5, 10))):
+        draw = random.Random(f"crashes{gain}{(cases, rounds)}").random
+        studies = studies_of(partial(crashing, draw, Fraction(gain, 100)), count, cases, rounds)
+        kept = [share_of(map(decide, studies), "keep") for decide in (by_interval, by_sequential)]
+        yield f"{gain}%", f"{cases} × {rounds}", *(f"{share:.1%}" for share in kept)
 
 
-def gate(count: int) -> Rows:
-    """Five cases and the default ten rounds. A harmful edit is a gain, seen from the other side."""
+def caps(count: int) -> TableRows:
+    """Measure the earned cap and the close call. A gain of 20 points truly earns 3×."""
+    yield "Scores", "Gain", "Cost", "Rule", "Keep", "Narrow", "Close call", "Wrong, and not close"
+    designs = ((0, 1), (0, 2), (0.2, 1.2), (0.2, 2), (0.2, 3.3), (0.2, 5))
+    for scores, (effect, cost) in itertools.product(SCORE_KINDS[1:], designs):
+        right = "keep" if cost <= 1 + 10 * effect else "narrow"
+        for rule in (INTERVAL, SEQUENTIAL):
+            ends = Counter(costed_studies(rule, scores, effect, cost, count))
+            kept = ends["keep", True] + ends["keep", False]
+            narrowed = ends["narrow", True] + ends["narrow", False]
+            close = ends["keep", True] + ends["narrow", True]
+            wrong = ends["keep", False] + ends["narrow", False]
+            if effect:
+                wrong -= ends[right, False]
+            shares = (f"{number / count:.1%}" for number in (kept, narrowed, close, wrong))
+            yield scores, f"{effect * 100:+.0f}", f"{cost}×", rule, *shares
+
+
+def costed_studies(
+    rule: str, scores: str, effect: float, cost: float, count: int
+) -> Iterator[tuple[str, bool]]:
+    """Yield each study's decision, and whether it was a close call. Costs vary by about 30%."""
+    generator = random.Random(f"caps{scores}{effect}{cost}")
+    cases = tuple(Case(str(case)) for case in range(5))
+    decision = Rule(rule=rule, score="mean", stop_early=True)
+    plan = Plan("simulated", ARMS, cases, repeats=10, decision=decision)
+
+    def tokens(arm: str) -> Decimal:
+        usual = 1000 * cost if arm == "skill" else 1000
+        return Decimal(round(usual * generator.lognormvariate(0, 0.3)))
+
+    for grid in studies_of(partial(graded, generator.random, scores, effect), count):
+        arm = evaluate(imported(plan, grid, tokens), None).arms["skill"]
+        yield arm.decision, close_call(plan, arm) is not None
+
+
+def gate(count: int) -> TableRows:
+    """Measure the goal `not-worse`, on five cases and the default ten rounds."""
     yield (
         "Scores",
         "Margin",
@@ -216,61 +316,56 @@ def gate(count: int) -> Rows:
         "Loss of 20 passes",
         "Loss of 20: `retire`",
     )
-    for scores in ("steady", "noisy", "pass or fail"):
+    for scores in SCORE_KINDS:
         draw = random.Random(f"gate{scores}").random
-        harmless = drawn(partial(graded, draw, scores, 0), 5, 10, count)
-        harmful = drawn(lambda: Pair(*reversed(graded(draw, scores, 0.2))), 5, 10, count)  # noqa: B023
+        harmless_studies = studies_of(partial(graded, draw, scores, 0), count)
+        harmful_studies = studies_of(partial(harmed, draw, scores, 0.2), count)
         for points in (5, 10, 20, 30):
-            rule = partial(round_by_round, goal="not-worse", margin=Fraction(points, 100))
-            ends = list(map(rule, harmless))
-            same, worse = Counter(end for end, _ in ends), Counter(rule(g)[0] for g in harmful)
+            decide = partial(by_sequential, goal="not-worse", margin=Fraction(points, 100))
+            harmless = list(map(decide, harmless_studies))
+            harmful = list(map(decide, harmful_studies))
             yield (
                 scores,
                 f"{points / 100:.2f}",
-                f"{same['keep'] / count:.0%}",
-                round(2 * sum(pairs for _, pairs in ends) / count),
-                f"{same['retire'] / count:.1%}",
-                f"{worse['keep'] / count:.1%}",
-                f"{worse['retire'] / count:.0%}",
+                f"{share_of(harmless, 'keep'):.0%}",
+                round(2 * mean_pairs(harmless)),
+                f"{share_of(harmless, 'retire'):.1%}",
+                f"{share_of(harmful, 'keep'):.1%}",
+                f"{share_of(harmful, 'retire'):.0%}",
             )
 
 
-def outcome_of(grid: Grid, hypothesis: Hypothesis) -> str:
+def status_of(grid: Grid, hypothesis: Hypothesis) -> str:
+    """Return what becomes of the hypothesis. The cases are tagged "odd" and "even"."""
     cases = tuple(Case(case, tags=("odd" if int(case) % 2 else "even",)) for case in grid)
-    arms = {"baseline": Arm(), "skill": Arm()}
-    plan = Plan("simulated", arms, cases, repeats=len(grid["0"]), hypotheses=(hypothesis,))
-    rows = tuple(
-        ImportedRow(case, arm, repeat, Decimal(score == 1))
-        for case, pairs in grid.items()
-        for repeat, pair in enumerate(pairs, 1)
-        for arm, score in zip(arms, pair, strict=True)
-    )
-    record = ImportRecord(rule=plan.rule, source="", frozen=Frozen(plan), rows=rows)
-    return test_hypotheses(decided_rows(Run("simulated", record, ""), None))[0].status
+    plan = Plan("simulated", ARMS, cases, repeats=len(grid["0"]), hypotheses=(hypothesis,))
+    run = imported(plan, grid, tokens=lambda _: None)
+    [tested] = test_hypotheses(decided_rows(run, None))
+    return tested.status
 
 
-def hypotheses(count: int) -> Rows:
-    yield "Hypothesis", "True effect", "Supported", "Not supported", "Inconclusive"
+def hypotheses(count: int) -> TableRows:
+    """Measure each kind of hypothesis, where it is true and where it is not."""
+    statuses = ("supported", "not supported", "inconclusive")
+    yield "Hypothesis", "True effect", *map(str.capitalize, statuses)
     stated = partial(Hypothesis, "h", arm="skill")
-    between = stated("difference-of-differences", tag="odd", versus_tag="even")
+    between_tags = stated("difference-of-differences", tag="odd", versus_tag="even")
     for name, hypothesis, effects in (
         ("superiority", stated("superiority"), (0, 0.2)),
         ("difference", stated("difference"), (0, 0.2)),
         ("equivalence within 30 points", stated("equivalence", margin=Decimal("0.3")), (0.3, 0)),
-        ("larger effect on one tag", between, (0, 0.3)),
+        ("larger effect on one tag", between_tags, (0, 0.3)),
     ):
         for effect in effects:
             studies = World(6, 10, effect).studies(count // 5)
-            seen = Counter(outcome_of(grid, hypothesis) for grid in studies)
-            shares = (
-                seen[s] / seen.total() for s in ("supported", "not supported", "inconclusive")
-            )
-            yield name, f"{effect * 100:.0f} on every case", *(f"{share:.1%}" for share in shares)
+            seen = Counter(status_of(grid, hypothesis) for grid in studies)
+            shares = (f"{seen[status] / seen.total():.1%}" for status in statuses)
+            yield name, f"{effect * 100:.0f} on every case", *shares
 
 
 TABLES = {
     make.__name__: make
-    for make in (rules, power, detectable, worst, sequential, crashes, gate, hypotheses)
+    for make in (rules, power, detectable, worst, sequential, crashes, caps, gate, hypotheses)
 }
 
 

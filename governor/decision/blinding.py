@@ -51,11 +51,6 @@ def layout(run: Run, items: Items, key: bytes, reviewer: str) -> list[Placement]
     return sorted(placements, key=lambda placement: placement.item)
 
 
-def revealed(run: Run) -> bytes | None:
-    """Return the run's blinding secret, if its decision has revealed it."""
-    return bytes.fromhex(run.decision.secret) if run.decision and run.decision.secret else None
-
-
 def packet_key(secret: bytes, number: int) -> bytes:
     """Return a packet's key. Each has its own, so that its labels follow no earlier pattern."""
     return derive(secret, "packet", number) if number else secret
@@ -67,7 +62,7 @@ def key_of_packet(run: Run, packet: SealedPacket, secret: bytes | None) -> bytes
     `secret` is the one in force since the last extension. Each earlier one has been revealed.
     """
     if packet.part < len(run.earlier):
-        secret = revealed(run.earlier[packet.part])
+        secret = run.earlier[packet.part].revealed_secret
     return packet_key(secret, packet.number) if secret else None
 
 

@@ -13,7 +13,6 @@ from governor.analysis.exact import decimal, total
 from governor.analysis.pairs import ONE, Interval, flat
 from governor.analysis.rules import RULES
 from governor.analysis.rules.protocol import Ruling
-from governor.decision.blinding import revealed
 from governor.decision.observed import ObservedArm
 from governor.decision.rows import NOT_RUN, Rows, rows_of
 from governor.decision.soundness import Soundness
@@ -29,7 +28,9 @@ _NO_CHANGE = Amendment()
 
 def recompute(run: Run, record: DecisionRecord | PosthocRecord, advice: bool = True) -> Result:
     """Return what this record's result must be, from the records before it."""
-    analysis = _Analysis(run, revealed(run), record.hypothesis, before=record.seq, advice=advice)
+    analysis = _Analysis(
+        run, run.revealed_secret, record.hypothesis, before=record.seq, advice=advice
+    )
     if isinstance(record, PosthocRecord):
         analysis = replace(analysis, amendment=record.amendment, rescore=record.rescore)
     return analysis.result()
@@ -77,7 +78,7 @@ class _Analysis:
         while part is not None:
             assert part.decision is not None
             hypothesis = parts[-1].hypothesis or part.decision.hypothesis
-            terms = replace(self, secret=revealed(part), hypothesis=hypothesis)
+            terms = replace(self, secret=part.revealed_secret, hypothesis=hypothesis)
             parts.append(replace(terms, run=part, before=part.decision.seq))
             part = part.settled_part
         arms = {}

@@ -7,6 +7,8 @@ from functools import cache
 from governor.decision.rows import Row
 from governor.model.calls import Scored
 from governor.model.records import ImportRecord
+from governor.state.features import UNEVEN
+from governor.state.run import Run
 from governor.state.schedule import Slot
 
 
@@ -32,3 +34,12 @@ def imported_rows(record: ImportRecord) -> dict[Slot, Row]:
             output=(given.score, given.tokens, given.usd, given.seconds),
         )
     return rows
+
+
+def last_rounds(run: Run) -> dict[str, int]:
+    """Return each case's last round, for an import whose cases were run unequally often."""
+    last: dict[str, int] = {}
+    if isinstance(run.record, ImportRecord) and UNEVEN in run.record.features:
+        for row in run.record.rows:
+            last[row.case] = max(row.repeat, last.get(row.case, 0))
+    return last

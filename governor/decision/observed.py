@@ -1,11 +1,14 @@
 """One arm's rows, as a decision rule reads them."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from governor.analysis.pairs import Grid, Pair
-from governor.analysis.rules.protocol import FirstPair, Opinion
+from governor.analysis.pairs import Grid
 from governor.decision.rows import Rows, cache_of
 from governor.state.schedule import Slot
+
+if TYPE_CHECKING:
+    from governor.analysis.rules.screen_1 import FirstPair
 
 
 @dataclass(frozen=True)
@@ -40,30 +43,7 @@ class ObservedArm:
         loads = [self.rows.row(Slot(case.id, self.arm, repeat)).loaded for case in cases]
         return loads.count(True) if any(load is not None for load in loads) else None
 
-    def first_pair(self) -> FirstPair:
-        rule = self.rows.plan.decision
-        case = self.rows.plan.scored_cases[0]
-        slot = Slot(case.id, self.arm, 1)
-        baseline, treatment = self.rows.sides(slot)
-        reviews = self.rows.reviews
-        said = [each.judgement for readings in reviews.of(slot).values() for each in readings]
-        scope = next(filter(None, (each.supported_scope for each in said)), "")
-        hypothesis = next(filter(None, (each.correctable_hypothesis for each in said)), None)
+    def first_pair(self) -> "FirstPair":
+        from governor.decision.first_pair import first_pair
 
-        opinion = scores = None
-        if rule.score in ("rubric", "checklist"):
-            scores = self.rows.pair(slot)
-        else:
-            if case.checks or not rule.reviewed:
-                scores = Pair(baseline.checks, treatment.checks)
-            preference = reviews.preference(slot)
-            if preference is not None:
-                opinion = Opinion(preference, reviews.material(slot), scope)
-        return FirstPair(
-            baseline_outcome=baseline.ending,
-            treatment_outcome=None if treatment.ending == "lost" else treatment.ending,
-            checks=scores,
-            opinion=opinion,
-            scope=scope,
-            hypothesis=hypothesis,
-        )
+        return first_pair(self.rows, self.arm)

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from governor.decision.rows import Rows, Table, unreviewed_row, with_reviewed_scores
+from governor.decision.reviewed_rows import with_reviewed_scores
+from governor.decision.rows import Rows, Table, unreviewed_row
 from governor.model.agent import Prices
 from governor.model.cases import Case
 from governor.model.records import Rescore

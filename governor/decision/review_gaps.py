@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 
+from governor.decision.reviewed_rows import with_reviewed_scores
 from governor.decision.reviews import recall
-from governor.decision.rows import Rows, rows_of, with_reviewed_scores
+from governor.decision.rows import Rows, rows_of
 from governor.model.plan import ANYONE
 from governor.state.schedule import Slot, is_reviewed
 

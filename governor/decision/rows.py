@@ -1,21 +1,20 @@
 """One row a trial: the numbers that decisions and reports are computed from."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from governor.analysis.pairs import ONE, ZERO, Grid, Pair
-from governor.decision.trial_score import checks_score, reviewed_score
+from governor.decision.trial_score import checks_score
 from governor.model.agent import Prices
 from governor.model.calls import Scored
 from governor.model.cases import Case
 from governor.model.plan import Plan
-from governor.model.records import CorrectionRecord, ImportRecord
+from governor.model.records import ImportRecord
 from governor.state.attempts import Ending, Trial
-from governor.state.features import UNEVEN
 from governor.state.run import Run
 from governor.state.schedule import Slot, is_judged_by_round
 
@@ -184,14 +183,13 @@ def rows_of(
     cache = cache_of(run)
     verdicts = verdicts_of(run, secret, before, corrections)
     if isinstance(run.record, ImportRecord):
-        from governor.decision.imported_rows import imported_rows
+        from governor.decision.imported_rows import imported_rows, last_rounds
 
         cache.table = cache.table or Table(imported_rows(run.record))
         return Rows(run.plan, cache.table, run, verdicts, imported=True, last=last_rounds(run))
     unreviewed = _unreviewed_rows(run, run.trials.values())
     if cache.table is None or cache.table_inputs != (unreviewed, verdicts):
-        rows = with_reviewed_scores(Rows(run.plan, unreviewed, run, verdicts), run.plan.cases)
-        cache.table = Table(rows.by_slot)
+        cache.table = Table(_scored(Rows(run.plan, unreviewed, run, verdicts)).by_slot)
         cache.table_inputs = (unreviewed if run.plan.decision.reviewed else cache.table, verdicts)
     return Rows(run.plan, cache.table, run, verdicts)
 
@@ -203,8 +201,15 @@ def decided_rows(run: Run, secret: bytes | None) -> Rows:
 
 def rows_in_round(run: Run, verdicts: "Reviews | None", number: int) -> Rows:
     """Return the rows of one round alone."""
-    rows = Rows(run.plan, _unreviewed_rows(run, run.round(number)), run, verdicts)
-    return with_reviewed_scores(rows, run.plan.cases)
+    return _scored(Rows(run.plan, _unreviewed_rows(run, run.round(number)), run, verdicts))
+
+
+def _scored(rows: Rows) -> Rows:
+    if not rows.plan.decision.reviewed:
+        return rows
+    from governor.decision.reviewed_rows import with_reviewed_scores
+
+    return with_reviewed_scores(rows, rows.plan.cases)
 
 
 def verdicts_of(
@@ -213,43 +218,9 @@ def verdicts_of(
     """Return the verdicts sealed before the record `before`, or None for a run without review."""
     if not run.packets and not is_judged_by_round(run.plan):
         return None
-    from governor.decision.reviews import Reviews
+    from governor.decision.reviewed_rows import cached_reviews
 
-    cache = cache_of(run)
-    counted = [
-        verdict.seq
-        for verdict in run.verdicts
-        if before is None or verdict.seq < before
-        if corrections or not isinstance(verdict, CorrectionRecord)
-    ]
-    progress = (len(run.extensions), run.whole_rounds, len(run.packets), len(run.verdicts))
-    if cache.verdict_inputs != (secret, counted, progress):
-        cache.verdicts = Reviews(run, secret, before, corrections)
-        cache.verdict_inputs = (secret, counted, progress)
-    return cache.verdicts
-
-
-def last_rounds(run: Run) -> dict[str, int]:
-    """Return each case's last round, for an import whose cases were run unequally often."""
-    last: dict[str, int] = {}
-    if isinstance(run.record, ImportRecord) and UNEVEN in run.record.features:
-        for row in run.record.rows:
-            last[row.case] = max(row.repeat, last.get(row.case, 0))
-    return last
-
-
-def with_reviewed_scores(rows: Rows, cases: Iterable[Case]) -> Rows:
-    """Return the rows with each finished trial's score from the verdicts, if those decide."""
-    if not rows.plan.decision.reviewed or rows.imported:
-        return rows
-    by_id = {case.id: case for case in cases}
-    by_slot = dict(rows.by_slot)
-    for slot, row in rows.by_slot.items():
-        if row.ending == "finished":
-            passed = [check.passed for check in row.scored.checks]
-            score = reviewed_score(rows.plan, by_id[slot.case], slot, passed, rows.reviews)
-            by_slot[slot] = replace(row, score=score)
-    return replace(rows, by_slot=by_slot)
+    return cached_reviews(run, secret, before, corrections)
 
 
 def _unreviewed_rows(run: Run, trials: Iterable[Trial]) -> dict[Slot, Row]:

@@ -12,7 +12,6 @@ from msgspec.structs import astuple, replace
 
 from governor.analysis.rules import RULES
 from governor.analysis.rules.sequential_1 import FEWEST_PAIRS
-from governor.decision.blinding import revealed
 from governor.decision.forecast import rounds_to_decide
 from governor.decision.rows import decided_rows
 from governor.decision.slimming import inputs_for
@@ -163,7 +162,7 @@ def _likely_rounds(pending: PendingRun) -> int:
     looks_every_round = RULES[plan.rule].by_round and can_stop_early(plan)
     if run is None or run.decision is None or not looks_every_round:
         return likely_rounds(plan)
-    rows = decided_rows(run, revealed(run))
+    rows = decided_rows(run, run.revealed_secret)
     totals = [run.whole_rounds + 1]
     for arm in open_arms(run):
         result = run.decision.result.arms[arm]

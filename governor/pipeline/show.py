@@ -8,7 +8,6 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from governor.decision.blinding import revealed
 from governor.decision.reviews import Reviews
 from governor.model.calls import Call, CheckResult
 from governor.model.errors import InputError, ReviewPendingError
@@ -116,7 +115,7 @@ def _checklist(run: Run, trial: Trial) -> tuple[ShownLine, ...]:
     lines = [question.text for question in trial.case.questions.values()]
     if run.decision is None or not lines:
         return tuple(ShownLine(line, "pending") for line in lines)
-    found = findings_of(trial, Reviews(run, revealed(run), run.decision.seq))
+    found = findings_of(trial, Reviews(run, run.revealed_secret, run.decision.seq))
     own = found[len(trial.case.checks) :] or [Finding(None)] * len(lines)
     return tuple(ShownLine(line, f.state, f.reasons) for line, f in zip(lines, own, strict=True))
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from governor.decision.blinding import revealed
 from governor.decision.slimming import confirming, screened
 from governor.freeze.inert import refuse_inert
 from governor.freeze.skill_copies import SkillCopies
@@ -184,7 +183,7 @@ def _register_confirmation(writer: Writer, screening: Run) -> Run | None:
     """Register the confirmation that the screening calls for, if it is decided and calls for one."""
     if screening.decision is None:
         return None
-    found = screened(screening, revealed(screening))
+    found = screened(screening, screening.revealed_secret)
     budget = screening.spending.remaining()
     if found.obstacle or budget is None:
         return None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from governor.analysis.rules import RULES
-from governor.decision.rows import last_rounds
+from governor.decision.imported_rows import last_rounds
 from governor.decision.soundness import soundness_faults
 from governor.model.skill_set import BUDGET_STOPS
 from governor.model.text import counted, one_line

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from governor.analysis.exact import decimal
-from governor.decision.blinding import revealed
 from governor.decision.slimming import Obstacle, Screened, lines_of, screened
 from governor.estimates.call_sizes import BYTES_A_TOKEN
 from governor.model.slim import FULL, SLIM
@@ -59,7 +58,7 @@ def sections_in(view: View) -> tuple[list[SectionWorth], Obstacle | None]:
         screening = view.run
         found = screened(screening, view.secret)
     else:
-        found = screened(screening, revealed(screening))
+        found = screened(screening, screening.revealed_secret)
     return _worths(view.objects, screening, found), found.obstacle
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from governor.decision.blinding import revealed
 from governor.decision.evaluate import recompute
 from governor.decision.rows import Rows, decided_rows
 from governor.model.records import Withheld
@@ -51,7 +50,7 @@ class View:
             run=run,
             objects=experiment.store,
             result=recompute(run, run.decision),
-            secret=revealed(run),
+            secret=run.revealed_secret,
             folder=experiment.folder,
         )
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from governor.decision.blinding import revealed
 from governor.decision.evaluate import evaluate
 from governor.model.agent import Prices
 from governor.model.errors import FaultError, InputError
@@ -64,7 +63,7 @@ def analyse_again(
             hypothesis=hypothesis,
             amendment=amendment,
             rescore=rescore,
-            result=evaluate(run, revealed(run), hypothesis, amendment, rescore),
+            result=evaluate(run, run.revealed_secret, hypothesis, amendment, rescore),
         )
     )
 

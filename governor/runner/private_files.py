@@ -10,7 +10,6 @@ from pathlib import Path
 
 from msgspec import field
 
-from governor.decision.blinding import revealed
 from governor.model import limits
 from governor.model.codec import Struct, decode, encode
 from governor.model.errors import EvidenceError, InputError
@@ -68,7 +67,7 @@ def secret_of(experiment: Experiment, run: Run) -> bytes:
     """Return the blinding secret of the run's latest part."""
     path = _file_of_part(experiment, run, ".secret")
     try:
-        secret = revealed(run) or bytes.fromhex(path.read_text())
+        secret = run.revealed_secret or bytes.fromhex(path.read_text())
     except (OSError, ValueError):
         whose = "of its runner" if run.runner else "where the run was prepared"
         raise InputError(

@@ -187,6 +187,12 @@ class Run:
         return max((a.start.seq for a in every if a.call and a.call.counts), default=0)
 
     @property
+    def revealed_secret(self) -> bytes | None:
+        """The blinding secret of this part, once its decision has revealed it."""
+        secret = self.decision.secret if self.decision else None
+        return bytes.fromhex(secret) if secret else None
+
+    @property
     def decision_folder(self) -> str:
         later = f"-{len(self.extensions) + 1}" if self.extensions else ""
         return f"runs/{self.id}/decision{later}"

@@ -66,7 +66,7 @@ def _check_stops(run: Run) -> Iterator[EvidenceError]:
         calibration = calibration_of(run)
         if not (calibration and calibration.fault):
             yield EvidenceError("decision", f"{close.file}: the judge passed its controls")
-    secret = bytes.fromhex(run.decision.secret) if run.decision and run.decision.secret else None
+    secret = run.revealed_secret
     if run.packets and is_judged_by_round(run.plan) and secret is None:
         return  # The verdicts cannot be read until the secret is revealed.
     for look in run.looks:

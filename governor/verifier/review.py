@@ -7,7 +7,7 @@ from itertools import combinations
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from governor.decision.blinding import key_of_packet, layout, revealed
+from governor.decision.blinding import key_of_packet, layout
 from governor.decision.questions import empty_item, empty_packet
 from governor.model import limits
 from governor.model.codec import encode
@@ -79,7 +79,7 @@ def _check_packets(
         _require_items(packet, wanted, record)
     _require_alike(sealed, run, expected)
 
-    key = key_of_packet(run, sealed, revealed(run))
+    key = key_of_packet(run, sealed, run.revealed_secret)
     if key is not None:
         outputs, *others = (_by_trial(run, sealed, key, each, blanks) for each in packets.values())
         if any(other != outputs for other in others):

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from governor.decision.blinding import revealed
 from governor.decision.slimming import (
     confirming,
     inputs_for,
@@ -79,7 +78,7 @@ def _confirmation_fault(experiment: Experiment, run: Run, name: str) -> str | No
     confirmations = [r for r in runs.values() if r.plan.slim and r.plan.slim.screening == name]
     if confirmations[0] is not run:
         return f"the screening {name} had its confirmation already"
-    found = screened(screening, revealed(screening))
+    found = screened(screening, screening.revealed_secret)
     budget = screening.spending.remaining()
     if found.obstacle or budget is None:
         return f"the screening {name} allows no confirmation ({found.obstacle})"

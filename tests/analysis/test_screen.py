@@ -3,8 +3,7 @@ from fractions import Fraction
 import pytest
 
 from governor.analysis.pairs import ONE, ZERO, Pair
-from governor.analysis.rules.protocol import Opinion
-from governor.analysis.rules.screen_1 import Screen
+from governor.analysis.rules.screen_1 import Opinion, Screen
 
 WINS, TIE, LOSES = Opinion(ONE, True, "refunds"), Opinion(ZERO), Opinion(-ONE)
 

@@ -13,7 +13,7 @@ import pytest
 
 from governor.analysis.e_values import BETS, WEIGHTS, Evidence
 from governor.analysis.pairs import Grid, Pair
-from governor.analysis.rules.protocol import FirstPair
+from governor.analysis.rules.screen_1 import FirstPair
 from governor.analysis.rules.sequential_1 import Terms, decide, default_rounds
 
 VECTORS = json.loads((Path(__file__).parents[1] / "data/sequential-vectors.json").read_text())

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from governor.analysis.pairs import ZERO, Grid, Interval, Pair, Ratio
+from governor.analysis.pairs import ZERO, Grid, Interval, Ratio
 from governor.model.plan import Plan
 from governor.model.results import Choice
+
+if TYPE_CHECKING:
+    from governor.analysis.rules.screen_1 import FirstPair
 
 CHEAP = Fraction(9, 10)
 """A cost ratio under this is a saving."""
@@ -16,26 +19,6 @@ CHEAP = Fraction(9, 10)
 def earned_cap(worth: Fraction, gain: Fraction) -> Fraction:
     """Return the cost ratio that a mean gain in score pays for."""
     return 1 + worth * max(ZERO, gain)
-
-
-@dataclass(frozen=True)
-class Opinion:
-    """The review of a pair. Above 0 the treatment is preferred, and below 0 the baseline."""
-
-    preference: Fraction
-    material: bool = False
-    scope: str = ""
-
-
-class FirstPair(NamedTuple):
-    """The first case in the first round, with what its reviewers wrote."""
-
-    baseline_outcome: str | None
-    treatment_outcome: str | None
-    checks: Pair | None
-    opinion: Opinion | None
-    scope: str
-    hypothesis: str | None
 
 
 class Observed(Protocol):
@@ -54,7 +37,7 @@ class Observed(Protocol):
 
     def activations_by_round(self, rounds: int) -> list[int | None]: ...
 
-    def first_pair(self) -> FirstPair: ...
+    def first_pair(self) -> "FirstPair": ...
 
 
 @dataclass(frozen=True)

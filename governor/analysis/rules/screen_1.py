@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import NamedTuple
 
 from governor.analysis.estimate import Design, cost_ratio
 from governor.analysis.pairs import ZERO, Pair
 from governor.analysis.rules import interval_1
-from governor.analysis.rules.protocol import Observed, Opinion, Ruling
+from governor.analysis.rules.protocol import Observed, Ruling
 from governor.model.plan import Plan
 from governor.model.results import Choice
 
@@ -19,6 +20,26 @@ _CAPPED_UNITS = {
 }
 
 planned_looks = interval_1.planned_looks
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """The review of a pair. Above 0 the treatment is preferred, and below 0 the baseline."""
+
+    preference: Fraction
+    material: bool = False
+    scope: str = ""
+
+
+class FirstPair(NamedTuple):
+    """The first case in the first round, with what its reviewers wrote."""
+
+    baseline_outcome: str | None
+    treatment_outcome: str | None
+    checks: Pair | None
+    opinion: Opinion | None
+    scope: str
+    hypothesis: str | None
 
 
 @dataclass(frozen=True)
