@@ -16,6 +16,8 @@ from tests.support.lab import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
+COMMANDS = {name: governor.get_command(None, name) for name in governor.list_commands(None)}
+
 
 def blocks(page, *languages):
     found = re.findall(r"^ *```(\w*)\n(.*?)^ *```$", page.read_text(), re.DOTALL | re.MULTILINE)
@@ -49,7 +51,7 @@ def test_commands_that_need_an_account_or_a_server_at_least_parse(page):
     lines = re.findall(r"^ *governor (.*?)(?: >>? .*)?$", text, re.MULTILINE)
     assert lines
     for name, *words in (shlex.split(line, comments=True) for line in lines):
-        command = governor.commands[name]
+        command = COMMANDS[name]
         assert not command.make_context(name, words, click.Context(governor)).args
 
 
@@ -91,7 +93,7 @@ def test_every_command_and_flag_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
     words = {
         word
-        for name, command in governor.commands.items()
+        for name, command in COMMANDS.items()
         for word in (
             f"governor {name}",
             *(p.opts[0] for p in command.params if p.opts[0][0] == "-"),
@@ -103,5 +105,5 @@ def test_every_command_and_flag_is_in_the_manual():
 def test_help_lists_each_command_once_under_a_job(lab):
     shown = lab.governor("--help").out
     jobs = shown[shown.index("Audit a skill:") :]
-    assert sorted(re.findall(r"^  (\S+)", jobs, re.MULTILINE)) == sorted(governor.commands)
+    assert sorted(re.findall(r"^  (\S+)", jobs, re.MULTILINE)) == sorted(COMMANDS)
     assert "..." not in jobs

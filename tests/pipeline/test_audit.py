@@ -106,10 +106,10 @@ def test_stop_early_false_runs_every_round(lab):
     assert lab.audit("-j", "4")["arms"]["skill"]["pairs"] == 15
 
 
-def test_a_repeated_audit_is_a_new_run_with_its_reason(lab):
+def test_an_audit_that_is_paid_again_is_a_new_run_with_its_reason(lab):
     lab.plan()
     lab.audit()
-    assert lab.audit()["run_id"] == "run-2"
+    assert lab.audit("--again")["run_id"] == "run-2"
     lab.write("skills/house-rules/SKILL.md", "---\nname: house-rules\ndescription: x\n---\n7431\n")
     assert lab.audit()["run_id"] == "run-3"
     assert [record["reason"] for record in lab.records("plan")] == [

@@ -39,10 +39,12 @@ def test_more_rounds_keep_every_row_and_the_earlier_decision(lab):
 def test_more_budget_finishes_the_round_that_was_cut(lab, cap):
     with chat_server(endpoint()) as server:
         plan(lab, server, tables=f"max_calls = {cap}")
-        assert lab.audit(status=3)["arms"]["skill"]["decision"] == "unresolved"
+        lab.prepare()
+        lab.run(status=3)
+        assert lab.step("decide", "--json").json["arms"]["skill"]["decision"] == "unresolved"
         assert "--max-calls N" in lab.refused("extend", "-e", "exp", "--rounds", 2, "--allow-live")
-        assert extend(lab, "--max-calls", 2, status=3)["arms"]["skill"]["decision"] == "unresolved"
-        assert len(server.requests) == cap + 2
+        assert "cannot buy" in lab.refused("extend", "-e", "exp", "--max-calls", 2, "--allow-live")
+        assert len(server.requests) == cap
         assert extend(lab, "--max-calls", 100)["arms"]["skill"]["decision"] == "keep"
     assert len(server.requests) == 3 + 3 * 16
 

@@ -122,10 +122,11 @@ def test_one_budget_goes_to_the_skill_nearest_a_decision_and_only_changes_are_pa
 def test_a_budget_too_small_for_a_round_each_and_what_verify_then_catches(lab, server):
     for name in "ab":
         skill(lab, f"skills/{name}", cases=2)
-    lab.refused(*words(server, "--max-calls", 3))
+    assert "--max-calls 4" in lab.refused(*words(server, "--max-calls", 3, "--allow-live"))
+    lab.refused(*words(server, "--max-calls", 4))
     shutil.copytree("out", "early")
-    done = audit(lab, server, "--max-calls", 3, "--jobs", 2, "--json", status=3)
-    assert decisions(done) == {"a": "unresolved", "b": None} and len(server.requests) == 3
+    done = audit(lab, server, "--max-calls", 4, "--jobs", 2, "--json", status=3)
+    assert decisions(done) == {"a": "unresolved", "b": None} and len(server.requests) == 4
     audit(lab, server, "--max-calls", 8, status=3)
     assert asked(server) == ["a"] * 4 + ["b"] * 4
 
@@ -230,7 +231,8 @@ def test_an_approval_holds_only_within_the_limit_that_it_was_shown(lab, server):
     lab.refused(*words(server, "--max-calls", 2))
     lab.governor("approve", "out", "--yes", "--key", "lead", "-o", "small")
     lab.governor("approve", "out", "--add", "small")
-    assert "only as part of its set" in lab.refused("run", "-e", "out/a")
+    shutil.copytree("out/a", "alone")
+    assert "only as part of its set" in lab.refused("run", "-e", "alone")
     for wider in (("--max-calls", 3), ("--max-usd", 1)):
         lab.refused(*words(server, *wider))
         assert "`governor approve out`" in lab.refused("run", "-e", "out")
@@ -245,17 +247,17 @@ def test_an_approval_holds_only_within_the_limit_that_it_was_shown(lab, server):
 @pytest.mark.parametrize("raised", [False, True])
 def test_verify_fails_calls_past_an_approved_limit(lab, server, monkeypatch, raised):
     skill(lab, "skills/a", cases=1)
-    command = words(server, "--repeats", 1, "--max-calls")
-    lab.refused(*command, 1)
+    command = words(server, "--repeats", 2, "--max-calls")
+    lab.refused(*command, 2)
     lab.governor("approve", "out", "--yes")
     if raised:
-        lab.refused(*command, 2)
+        lab.refused(*command, 4)
     with monkeypatch.context() as altered:
         altered.setattr("governor.model.skill_set.Limits.budget", Budget())
         altered.setattr("governor.model.skill_set.Limits.is_within", lambda *_: True)
-        altered.setattr("governor.pipeline.skill_set.work.require_verified", lambda _: None)
+        altered.setattr("governor.pipeline.skill_set.execute.require_verified", lambda _: None)
         lab.governor("run", "-e", "out")
-    assert len(server.requests) == 2
+    assert len(server.requests) == 4
     assert [kind for kind, _ in problems(lab)] == ["approval"]
 
 
@@ -312,8 +314,8 @@ def test_a_budget_that_ends_amid_judging_loses_no_call(lab):
         cases = [{"id": n, "prompt": f"Ask {name} {n}?", "assertions": lines} for n in range(4)]
         lab.write(f"skills/{name}/evals/evals.json", json.dumps({"evals": cases}))
     with chat_server(judged.endpoint()) as server:
-        audit(lab, server, "--max-calls", 13, "--jobs", 3, status=3)
-        assert len(server.requests) == 13
+        audit(lab, server, "--max-calls", 32, "--jobs", 3, status=3)
+        assert len(server.requests) == 32
         more = ("--max-calls", 100, "--jobs", 3, "--allow-live", "--json")
         assert decisions(lab.governor("extend", "-e", "out", *more)) == {"a": "keep", "b": "keep"}
     trials = [body for _, _, body in server.requests if not judged.material(body)]

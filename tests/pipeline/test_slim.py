@@ -108,25 +108,41 @@ def test_a_skill_that_needs_every_section_gets_no_second_run(lab, slim):
     assert len(lab.server.requests) == 16
 
 
-def test_one_limit_covers_both_runs_and_the_printed_extension_confirms(lab, slim, caplog):
-    assert "the shortest takes 24 calls" in slim("--max-calls", "23", status=2).err
+def test_one_limit_covers_both_runs_and_a_higher_one_goes_on_to_confirm(lab, slim):
+    assert "--max-calls 24" in slim("--max-calls", "23", status=2).err
     assert not lab.server.requests and not lab.exp.exists()
-    done = slim("--max-calls", "24", status=3)
-    assert "too low to afford a confirmation" in done.err and "Not confirmed" in done.out
+    assert slim("--max-calls", "24", "--json", status=3).json["confirmed"] is False
+    slim("--max-calls", "24", status=3)
     assert len(lab.server.requests) == 24
-    done = slim("--max-calls", "90", status=3)
-    assert "only the limits differ" in caplog.text and len(lab.server.requests) == 24
+    assert slim("--max-calls", "90", "--json").json["confirmed"] is True
+    raised = len(lab.server.requests)
+    slim("--max-calls", "90", "-o", "afresh")
+    assert len(lab.server.requests) == 2 * raised
+
+
+def test_the_printed_extension_confirms(lab, slim):
+    done = slim("--max-calls", "24", status=3)
     [command] = [line for line in done.out.splitlines() if "governor extend" in line]
     lab.governor(*shlex.split(command)[1:])
     assert slim("--max-calls", "24", "--json").json["confirmed"] is True
 
 
-def test_another_limit_neither_repeats_a_begun_screening_nor_resumes_it(lab, slim, monkeypatch):
+def test_a_lower_limit_holds_for_the_confirmation_of_an_earlier_screening(lab, slim, monkeypatch):
     with monkeypatch.context() as cut_off:
-        cut_off.setattr("governor.pipeline.slim._confirmation", lambda *_: None)
+        cut_off.setattr(pipeline, "_register_confirmation", lambda *_: None)
         slim("--max-calls", "90")
-    assert "began under other limits" in slim("--max-calls", "24", status=2).err
-    assert len(lab.server.requests) == 16
+    slim("--max-calls", "24", status=3)
+    assert len(lab.server.requests) == 24
+    assert slim("--max-calls", "90", "--json").json["confirmed"] is True
+
+
+def test_a_screening_that_the_budget_cut_goes_on_under_a_higher_limit(lab, slim, monkeypatch):
+    with monkeypatch.context() as too_hopeful:
+        too_hopeful.setattr("governor.runner.consent.require_affordable", lambda _: None)
+        too_hopeful.setattr("governor.runner.tasks.first_look_shortfall", lambda _: None)
+        assert slim("--max-calls", "10", "--json", status=3).json["skill"] is None
+    assert slim("--max-calls", "90", "--json").json["confirmed"] is True
+    assert lab.state("screening").spending.calls == 16 and problems(lab) == []
 
 
 def test_a_plan_with_a_judge_is_screened_by_its_verdicts(lab):
@@ -159,7 +175,7 @@ def test_pass_or_fail_cases_are_called_too_coarse_beforehand(lab, slim):
         (HEAD + PORTS, {}, (), "has 1 section"),
         (HEAD + "## Part\n" * 24, {}, (), "has 24 sections"),
         (TEXT, {}, ("--goal", "better"), "not-worse, and no other"),
-        (TEXT, {}, ("--max-usd", "0.00001"), "cannot afford a confirmation"),
+        (TEXT, {}, ("--max-usd", "0.00001"), "cannot buy the screening"),
         (TEXT, {"assertions": []}, (), "needs cases with assertions"),
         (TEXT, {"prompt": TEXT}, (), "holds the skill facts"),
     ],
@@ -196,7 +212,7 @@ def wider_margin(monkeypatch):
 
 
 def second_try(monkeypatch):
-    monkeypatch.setattr(pipeline, "confirmation_in", lambda *_: None)
+    monkeypatch.setattr(pipeline, "_confirmation_of", lambda *_: None)
 
 
 @pytest.mark.parametrize(
@@ -211,12 +227,10 @@ def second_try(monkeypatch):
 def test_verify_refuses_a_confirmation_that_the_screening_did_not_call_for(
     lab, slim, monkeypatch, forge, message
 ):
-    def unrun(folder, run, *rest):
-        done = real(folder, run, *rest) if run.plan.screens_sections else None
-        return done or pipeline.Audited(folder, run.id, None, "cut off", (), "")
+    def unrun(writer, run, task):
+        return pipeline.Audited(writer.folder, run.id, None, head="", stopped="cut off")
 
-    real = pipeline.carry_out
-    monkeypatch.setattr(pipeline, "carry_out", unrun)
+    monkeypatch.setattr(pipeline, "execute", unrun)
     forge(monkeypatch)
     for _ in range(2 if forge is second_try else 1):
         slim(status=3)
