@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from governor.analysis.rules import RULES
 from governor.estimates.offer import PendingRun
 from governor.estimates.shortfall import first_look_shortfall
+from governor.model.calls import Call
 from governor.model.plan import Budget, Plan
 from governor.model.records import ExtensionRecord
 from governor.runner import extensions
@@ -125,7 +126,10 @@ def _with_limits_of(task: Task, run: Run, constraints: Constraints) -> Constrain
             reserve_tokens=run.plan.budget.reserve_tokens,
             reserve_usd=run.plan.budget.reserve_usd,
         )
-        budgets = (ExtraBudget(run.spending.under(budget), "limit"), *budgets)
+        spending = run.spending.under(budget)
+        for _ in range(spending.in_flight):  # A killed process left these, and they never end.
+            spending.settle(Call("interrupted", ""))
+        budgets = (ExtraBudget(spending, "limit"), *budgets)
 
     def before_call(run: Run) -> Halt | None:
         if task.fewer_rounds is not None and run.whole_rounds >= task.fewer_rounds:
