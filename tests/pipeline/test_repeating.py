@@ -9,6 +9,7 @@ import pytest
 
 import governor
 from governor.runner import folders
+from governor.verifier.experiment import Experiment
 from tests.support import judged
 from tests.support.chat_server import chat_server, completion
 from tests.support.lab import snapshot, wait_for
@@ -41,8 +42,7 @@ def killed_before_printing(lab, monkeypatch, *words):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as killed:
-        killed.setattr("governor.pipeline.execute.require_verified", die)
-        killed.setattr("governor.pipeline.skill_set.execute.require_verified", die)
+        killed.setattr("governor.pipeline.execute.verify", die)
         assert not lab.governor(*words, status=3).out
 
 
@@ -79,10 +79,9 @@ def test_a_new_run_that_was_declined_does_not_hide_the_decision(lab, server):
     "tables",
     [SEQUENTIAL, "", '[decision]\nrule = "interval/1"', "[decision]\ngeneralize = true"],
 )
-@pytest.mark.parametrize(("flag", "low", "high"), [("--max-calls", 19, 99), ("--max-usd", 0.19, 1)])
+@pytest.mark.parametrize(("flag", "low", "high"), [("--max-calls", 11, 99), ("--max-usd", 0.11, 1)])
 def test_a_higher_limit_ends_as_if_it_had_been_given_at_first(lab, server, tables, flag, low, high):
-    plan(lab, server, cases=2, repeats=6, tables=tables + "\nmargin = 0.6" * bool(tables))
-    low = low if tables != SEQUENTIAL else low * 9 // 19 or 0.09
+    plan(lab, server, cases=2, repeats=4, tables=tables)
     lab.audit(flag, low, status=3)
     cut = len(server.requests)
     lab.audit(flag, low, status=3)
@@ -189,8 +188,6 @@ def test_nor_does_it_for_a_set(lab, server, monkeypatch, command):
 
 
 def test_one_audit_replays_its_ledger_twice(lab, server, monkeypatch):
-    from governor.verifier.experiment import Experiment
-
     opened = []
     real = Experiment.__init__
     monkeypatch.setattr(Experiment, "__init__", lambda *given: opened.append(1) or real(*given))
