@@ -7,18 +7,15 @@ import signal
 import subprocess
 import threading
 import time
-from decimal import Decimal
 from xml.etree import ElementTree
 
 import pytest
 
-from governor.estimates.cost import Estimate
-from governor.estimates.skill_set import combined, folded
 from governor.model.plan import Budget
 from governor.model.records import CloseRecord
 from governor.plans.discovery import find_skills
+from governor.report.skill_set.warnings import folded
 from governor.runner.writer import writing
-from governor.state.spending import Spending
 from tests.support import judged
 from tests.support.chat_server import chat_server, completion
 from tests.support.lab import snapshot, wait_for
@@ -322,9 +319,6 @@ def test_a_budget_that_ends_amid_judging_loses_no_call(lab):
     assert len(trials) == 2 * 2 * 8  # Two skills, of two rounds.
 
 
-def test_the_estimate_stays_within_the_budget_and_like_warnings_share_a_line():
-    one = Estimate((10, 100), (1_000, 1_000_000), (Decimal("0.01"), Decimal(5)), "size")
-    both = combined([(one, 0)] * 2, Spending(Budget(max_usd=Decimal(1))))
-    assert both == Estimate((20, 200), (2_000, 200_000), (Decimal("0.02"), Decimal(1)), "size")
+def test_like_warnings_share_a_line():
     warnings = {name: [f'case "{n}" is odd'] for name, n in zip("xyz", "112", strict=True)}
     assert list(folded(warnings)) == ['x, y: case "1" is odd (and 1 like it, in z)']

@@ -58,7 +58,7 @@ def test_it_cuts_the_idle_section_confirms_the_rest_and_pays_once(lab, slim):
     assert not lab.exp.exists()
 
     first = slim("--require", "keep")
-    assert "Likely cost of both runs" in first.err and "too coarse" not in first.err
+    assert first.err.count("Likely cost") == 1 and "too coarse" not in first.err
     assert "no case exercises" in first.out and 'would be cut: "History <b>"' in first.out
     assert first.out.index("(exploratory)") < first.out.index("Confirmed on fresh trials")
     assert "about 100 tokens shorter" in first.out
