@@ -1,7 +1,7 @@
 """Finds a skill under test in what every arm gets, the baseline included."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from governor.decision.prompts import task_of
@@ -12,7 +12,7 @@ from governor.model.errors import InputError
 from governor.model.frozen import Frozen, Input
 from governor.model.skill_md import SKILL_FILE, SKILL_PARTS, body_of
 from governor.seal.store import Objects
-from governor.seal.tree import Entry, lookup, read_node, shown, walk
+from governor.seal.tree import FOLDER, Entry, lookup, read_node, shown, walk
 
 _PROSE = (b".md", b".mdc", b".mdx", b".markdown", b".txt", b".rst", b".bak", b".orig")
 _SKILL_FILES = (b"references/", b"scripts/")
@@ -25,6 +25,11 @@ class _Tested(NamedTuple):
     tree: str
     digest: str
     text: str
+    longest_word: str
+
+    def is_in(self, text: str) -> bool:
+        """Return whether the text holds this skill. One word rules most texts out quickly."""
+        return self.longest_word in text and holds_skill(text, self.text)
 
 
 class SkillCopies:
@@ -42,14 +47,12 @@ class SkillCopies:
             return []
         names = {skill.name for skill in self._tested} - {skill.name for skill in self._shared}
         results = {f"{name}-workspace".encode() for name in names}
-        by_words = {_words(skill.text): skill.text for skill in self._tested}
-        entries = list(walk(self._objects, tree))
+        entries = self._search(tree, names=results)
         found = [path for path, _ in entries if path.rpartition(b"/")[2] in results]
-        for path, entry in self._candidates(entries):
+        for path, entry in self._texts_among(entries):
             parent, _, name = path.rpartition(b"/")
             text = self._text(entry)
-            original = by_words.get(_words(text))
-            is_copy = original is not None and holds_skill(text, original)
+            is_copy = any(s.is_in(text) and _words(s.text) == _words(text) for s in self._tested)
             is_skill_file = name.upper() == SKILL_FILE.upper().encode()
             if is_copy or (is_skill_file and parse_skill(text, shown(parent)).name in names):
                 is_whole_skill = is_skill_file and self._is_skill_folder(tree, parent, names)
@@ -86,7 +89,8 @@ class SkillCopies:
             entry = self._skill_file(skill)
             text = self._text(entry)
             if body_of(text) not in shared_bodies:
-                tested.append(_Tested(skill.name, skill.digest, entry.digest, text))
+                word = max(_words(text), key=len, default="")
+                tested.append(_Tested(skill.name, skill.digest, entry.digest, text, word))
         return tested
 
     def _files_of_tested(self) -> dict[str, str]:
@@ -117,8 +121,8 @@ class SkillCopies:
     ) -> Iterator[str]:
         fix = "list it under exclude" if role == "workspace" else "take it out of the case's files"
         if frozen.tree:
-            entries = list(walk(self._objects, frozen.digest))
-            texts = [(f"{source}/{shown(p)}", e) for p, e in self._candidates(entries)]
+            entries = self._search(frozen.digest, digests=skill_files)
+            texts = [(f"{source}/{shown(p)}", e) for p, e in self._texts_among(entries)]
             files = [(f"{source}/{shown(p)}", e) for p, e in entries if e.digest in skill_files]
         else:
             texts = files = [(source, entry_of(frozen))]
@@ -150,17 +154,34 @@ class SkillCopies:
             )
 
     def _skills_in(self, text: str) -> list[str | None]:
-        return [skill.name for skill in self._tested if holds_skill(text, skill.text)]
+        return [skill.name for skill in self._tested if skill.is_in(text)]
 
-    def _candidates(self, entries: list[tuple[bytes, Entry]]) -> Iterator[tuple[bytes, Entry]]:
+    def _search(
+        self, tree: str, *, names: Collection[bytes] = (), digests: Collection[str] = ()
+    ) -> list[tuple[bytes, Entry]]:
+        """Return the entries of these names or digests, and each file that may hold a skill.
+
+        A workspace can be large, and this builds a path only for what it returns.
+        """
+        wanted = {*digests, *(skill.digest for skill in self._tested)}
+        found = []
+
+        def visit(folder: str, prefix: bytes) -> None:
+            for name, entry in read_node(self._objects, folder).items():
+                if entry.digest in wanted or name in names or _is_prose(name, entry.size):
+                    found.append((prefix + name, entry))
+                if entry.kind == FOLDER:
+                    visit(entry.digest, prefix + name + b"/")
+
+        visit(tree, b"")
+        return found
+
+    def _texts_among(self, entries: list[tuple[bytes, Entry]]) -> Iterator[tuple[bytes, Entry]]:
         """Yield the files of prose, and exact copies of a SKILL.md under any other name."""
         digests = {skill.digest for skill in self._tested}
         for path, entry in entries:
-            if not entry.size:
-                continue
-            name = path.rpartition(b"/")[2].lower()
-            may_be_prose = name.rfind(b".") <= 0 and entry.size < limits.MIB
-            if may_be_prose or name.endswith(_PROSE) or entry.digest in digests:
+            is_copy = entry.size and entry.digest in digests
+            if is_copy or _is_prose(path.rpartition(b"/")[2], entry.size):
                 yield path, entry
 
     def _skill_file(self, skill: Input) -> Entry:
@@ -171,6 +192,13 @@ class SkillCopies:
     def _text(self, entry: Entry) -> str:
         text, _ = self._objects.excerpt(entry.digest, limits.MIB)
         return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _is_prose(name: bytes, size: int) -> bool:
+    if not size:
+        return False
+    has_suffix = name.rfind(b".") > 0
+    return name.lower().endswith(_PROSE) or (not has_suffix and size < limits.MIB)
 
 
 def _words(skill_text: str) -> tuple[str, ...]:

@@ -15,9 +15,10 @@ from governor.model.frozen import Input
 from governor.model.layout import EXPERIMENTS
 from governor.seal.batch import Batch
 from governor.seal.capture import Capture, require_depth
-from governor.seal.tree import EMPTY, LINK, Entry, Node, Survey, cache_node, folder, graft, shown
+from governor.seal.tree import EMPTY, LINK, Entry, Node, Survey, folder, graft, shown
 
 _NEVER = (b".git", EXPERIMENTS.encode())
+_CACHED_FILES = 20_000
 _LFS = b"version https://git-lfs.github.com/spec/"
 
 
@@ -112,7 +113,8 @@ class Source(Capture):
     def node(self, node: Node) -> str:
         digest = super().node(node)
         self.survey.measure_node(digest, node)
-        cache_node(self.batch, digest, node)  # The checks of a plan walk each tree again.
+        if self.files <= _CACHED_FILES:  # The checks of a plan walk each tree again.
+            self.batch.nodes[digest] = node
         return digest
 
     def _tree_input(self, tree: str, commit: str | None, *, flagged: tuple[str, ...]) -> Input:

@@ -102,16 +102,11 @@ def read_node(objects: Objects, digest: str) -> Node:
             node = decode_node(objects.read(digest))
         except ValueError as error:
             raise EvidenceError("malformed", f"store: tree {digest}: {error}") from None
-        cache_node(objects, digest, node)
+        if len(objects.nodes) >= _CACHED_NODES:
+            objects.nodes.clear()
+        if len(node) <= _CACHED_WIDTH:
+            objects.nodes[digest] = node
     return dict(node)
-
-
-def cache_node(objects: Objects, digest: str, node: Node) -> None:
-    """Keep a node for `read_node`. It must be valid, in order, and never changed again."""
-    if len(objects.nodes) >= _CACHED_NODES:
-        objects.nodes.clear()
-    if len(node) <= _CACHED_WIDTH:
-        objects.nodes[digest] = node
 
 
 def put_node(batch: Writable, node: Node) -> str:
