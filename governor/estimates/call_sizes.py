@@ -6,13 +6,12 @@ from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from governor.decision.prompts import rubric_of, system_prompt, task_of
+from governor.model import limits
 from governor.model.agent import Agent, Usage
 from governor.model.cases import Case
 from governor.model.frozen import Frozen
 from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
-from governor.packets.judge_sight import sight_of
-from governor.packets.shown_files import PICTURES
 from governor.seal.store import Objects
 from governor.seal.tree import lookup
 from governor.state.schedule import is_judged_singly, is_reviewed
@@ -39,7 +38,7 @@ class _Effort(NamedTuple):
 
 
 _TYPICAL = _Effort(answer=300, requests=5, pictures=2)
-_HEAVY = _Effort(answer=1500, requests=12, pictures=PICTURES)
+_HEAVY = _Effort(answer=1500, requests=12, pictures=limits.PICTURES)
 
 
 class UsageRange(NamedTuple):
@@ -84,6 +83,8 @@ def judge_usage(objects: Objects, frozen: Frozen) -> UsageRange | None:
     judge = plan.judge
     if judge is None or judge.traits.overhead is None:
         return None
+    from governor.packets.judge_sight import sight_of  # Slow to load.
+
     cases = [case for case in plan.cases if is_reviewed(plan, case)]
     checklist = sum(map(_checklist_bytes, cases)) // max(len(cases), 1)
     asked = checklist + len(rubric_of(objects, frozen).encode())

@@ -26,6 +26,7 @@ JOBS = 1024  # calls at once
 ARMS = 26  # a reviewer sees the arms as A to Z
 STAGES = 32
 EXTENSIONS = 50
+PICTURES = 8  # Of one output.
 HYPOTHESES = 50
 MEASURES = 50
 TAGGED_TRIALS = 1_000_000  # each trial, once for each tag of its case and each in narrow_to

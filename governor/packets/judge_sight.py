@@ -13,7 +13,6 @@ from governor.model.agent import Agent
 from governor.model.packet import CUT, Item, Output, ShownFile
 from governor.model.review import Judgement
 from governor.packets.file_kinds import DOCUMENTS, TEXTS
-from governor.packets.shown_files import PICTURES
 from governor.seal.memory import Writable
 from governor.seal.tree import EMPTY, FILE, Entry, graft
 
@@ -170,7 +169,8 @@ def _given(label: str, output: Output, sight: Sight) -> list[JudgeFile]:
         files += _judge_files(label, index, file, output)
     if sight == "files":
         return files
-    return [file for file in files if file.mime and len(file.data) <= _PICTURE_BYTES][:PICTURES]
+    pictures = [file for file in files if file.mime and len(file.data) <= _PICTURE_BYTES]
+    return pictures[: limits.PICTURES]
 
 
 def _judge_files(label: str, index: int, file: ShownFile, output: Output) -> Iterator[JudgeFile]:

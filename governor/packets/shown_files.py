@@ -25,7 +25,6 @@ from governor.seal.store import Objects
 from governor.seal.tree import FILE, FOLDER, LINK, Entry, Node, lookup, read_node, shown, walk
 from governor.state.attempts import Trial
 
-PICTURES = 8
 """The most pictures that one view shows, and that go with a judge's prompt for one output."""
 
 _MOST_FILES = 100
@@ -322,7 +321,7 @@ class _Copier:
         text, is_cut = self._objects.excerpt(*source) if source else ("", False)
         entries = [entry for name, entry in parts.items() if name.startswith(b"picture-")]
         pictures = []
-        for entry in entries[:PICTURES]:
+        for entry in entries[: limits.PICTURES]:
             data = self._data(entry) or b""
             mime = picture_type(data)
             if mime:

@@ -21,7 +21,6 @@ from governor.report.offer import likely_cost, most_cost
 from governor.report.plan_summary import data_lines, design_lines, limit_lines
 from governor.report.power import power_lines
 from governor.report.rule_text import rule_lines
-from governor.report.sections.hypotheses import method, statement
 from governor.report.wording import plain
 from governor.seal.digests import digest_of
 from governor.seal.keys import PublicKey
@@ -80,6 +79,10 @@ def _heading(record: PlanRecord) -> Iterator[str]:
 
 def _predictions(plan: Plan) -> Iterator[str]:
     yield from plan.predictions
+    if not plan.hypotheses:
+        return
+    from governor.report.sections.hypotheses import method, statement  # Slow to load.
+
     for hypothesis in plan.hypotheses:
         tested = f"{statement(plan, hypothesis)} ({method(plan, hypothesis)})"
         yield f"{hypothesis.id}: {tested}. {hypothesis.prediction}".rstrip()

@@ -17,7 +17,6 @@ from governor.model.frozen import Frozen
 from governor.model.plan import Plan
 from governor.model.records import PlanRecord
 from governor.model.text import one_line, require_slug
-from governor.packets.judge_questions import template_for
 from governor.plans.price_list import with_list_prices
 from governor.report.preregistration import preregistration
 from governor.runner import preflight
@@ -158,6 +157,11 @@ def register(
     features = set(features_of(frozen.plan))
     if frozen.plan.review or frozen.plan.judge:
         features.add(BLINDING)
+    judge_template = None
+    if frozen.plan.judge:
+        from governor.packets.judge_questions import template_for  # Slow to load.
+
+        judge_template = template_for(frozen.plan)
     record = PlanRecord(
         run=run_id,
         signer=writer.signer.public.text,
@@ -170,7 +174,7 @@ def register(
         warnings=tuple(dict.fromkeys(map(one_line, warnings))),
         frozen=frozen,
         trials=tuple(map(str, schedule(frozen.plan, run_id))),
-        judge_template=template_for(frozen.plan) if frozen.plan.judge else None,
+        judge_template=judge_template,
     )
     page = preregistration(writer.store, record)
     writer.append(record, {preregistration_path(run_id): page})

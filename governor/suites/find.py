@@ -15,11 +15,10 @@ from governor.model.text import counted
 from governor.seal.files import read_text
 from governor.suites.case_folders import CASE_FILES, CaseFolders, case_folders, plugin_evals
 from governor.suites.evals_json import Evals
-from governor.suites.promptfoo import CONFIG, Promptfoo, is_promptfoo
-from governor.suites.suite import Suite, data_in, listed
+from governor.suites.suite import PROMPTFOO_CONFIG, Suite, data_in, listed
 
 _SUFFIXES = (".json", ".yaml", ".yml")
-_NAMES = [stem + suffix for stem in ("evals", CONFIG) for suffix in _SUFFIXES]
+_NAMES = [stem + suffix for stem in ("evals", PROMPTFOO_CONFIG) for suffix in _SUFFIXES]
 _NAMES_IN_EVALS = _NAMES + [stem + end for stem in ("cases", "tests", "eval") for end in _SUFFIXES]
 _OWN_FOLDERS = ("evals/{}", "evals/skills/{}", "tests/{}", "tests/evals/{}", "{}-evals")
 _OWN_FILES = ("evals/{}", "evals/{}-evals", "evals/{}.evals", "evals/{}.eval")
@@ -70,7 +69,8 @@ def find_suite(skill: Path) -> Search:
         passed.append(f"evals/ holds {listed(files)}; name a file of cases with --evals")
     above = [os.path.relpath(folder, real) + "/" for folder in _above(real)]
     looked = (
-        f"as evals.json, evals.yaml, {CONFIG}.yaml or case folders, in the skill or its evals/"
+        f"as evals.json, evals.yaml, {PROMPTFOO_CONFIG}.yaml or case folders, "
+        "in the skill or its evals/"
         + (f", nor in {', '.join(above)} or their evals/ and evals/{name}" if above else "")
     )
     return Search(chosen, tuple(passed), looked, is_unreadable)
@@ -110,6 +110,8 @@ def _name_of(skill: Path) -> str:
 def _reader(skill: Path, name: str, path: Path) -> Suite:
     if path.is_dir() or (path.name in CASE_FILES and path.exists()):
         return CaseFolders(skill, name, path if path.is_dir() else path.parent)
+    from governor.suites.promptfoo import Promptfoo, is_promptfoo  # Slow to load.
+
     if path.suffix.lower() == ".csv" or is_promptfoo(path, data_in(path)):
         return Promptfoo(skill, name, path)
     return Evals(skill, name, path)

@@ -18,6 +18,7 @@ from governor.suites.nunjucks import Template, as_javascript
 from governor.suites.promptfoo_assertions import ACTIVATION, SET, Assertions
 from governor.suites.promptfoo_files import FILE, Files, Prompt
 from governor.suites.suite import (
+    PROMPTFOO_CONFIG,
     AbsentError,
     Caveat,
     Found,
@@ -32,8 +33,6 @@ from governor.suites.suite import (
     number_in,
     skills_named,
 )
-
-CONFIG = "promptfooconfig"
 
 _MOST_COMBINATIONS = 10_000
 _OWNERS = ("skill", "skill_name", "skillName", "skill_path", "skillPath")
@@ -52,7 +51,7 @@ def is_promptfoo(path: Path, data: object) -> bool:
     if any(isinstance(test, Mapping) and test.keys() & set(PROMPTS) for test in tests):
         return False
     return (
-        path.name.startswith(CONFIG)
+        path.name.startswith(PROMPTFOO_CONFIG)
         or "defaultTest" in config
         or config.keys() >= {"prompts", "providers"}
         or any("vars" in t if isinstance(t, Mapping) else str(t).startswith(FILE) for t in tests)

@@ -17,6 +17,7 @@ from governor.model.skill_md import SKILL_FILE
 from governor.model.text import counted, one_line
 from governor.seal.files import read_text
 
+PROMPTFOO_CONFIG = "promptfooconfig"
 MODEL_WRITTEN = "model-written"
 
 _PROCESS = re.compile(

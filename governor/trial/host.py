@@ -18,7 +18,6 @@ from governor.seal.redaction import restorer
 from governor.seal.store import Objects
 from governor.seal.tree import lookup
 from governor.trial.scratch import Scratch
-from governor.trial.workspaces import Workspaces
 
 
 class HostPaths(Struct, frozen=True):
@@ -127,6 +126,8 @@ class Host:
     def __init__(
         self, objects: Objects, frozen: Frozen, agents: Agents, places: HostPaths, scratch: Scratch
     ) -> None:
+        from governor.trial.workspaces import Workspaces  # Preparing a run needs none.
+
         self.objects = objects
         self.plan = frozen.plan
         self.agents = agents

@@ -26,7 +26,6 @@ from governor.model.plan import Review, View
 from governor.packets.diffs import own_paths
 from governor.packets.pictures import picture_type, without_metadata
 from governor.packets.shown_files import (
-    PICTURES,
     Chosen,
     applies,
     chosen_files,
@@ -188,7 +187,7 @@ def _pictures_in(results: Path) -> Parts:
         data = _read(path)
         if not data or not picture_type(data):
             continue
-        if len(parts) == PICTURES:
+        if len(parts) == limits.PICTURES:
             return parts | {"cut": b""}
         parts[f"picture-{len(parts) + 1}"] = without_metadata(data)
     return parts
