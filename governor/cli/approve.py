@@ -100,8 +100,8 @@ def _showing_mismatch(as_json: bool) -> Iterator[None]:
 
 
 def _set_lines(each: Mapping[str, "Approved"]) -> Iterator[str]:
-    from governor.estimates.skill_set import folded
     from governor.model.text import counted
+    from governor.report.skill_set.warnings import folded
 
     first = next(iter(each.values()))
     yield f"{first.approver} approved {counted(len(each), 'run')}"

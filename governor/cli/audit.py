@@ -139,8 +139,8 @@ def print_estimate(found: "AuditEstimate", as_json: bool) -> int:
 
 
 def _print_set_estimate(found: "SetEstimate", as_json: bool) -> int:
-    from governor.estimates.skill_set import folded
     from governor.model.text import counted
+    from governor.report.skill_set.warnings import folded
 
     reasons = {name: [skill.reason] for name, skill in found.skills.items() if skill.reason}
     warn([*found.warnings, *folded(reasons)])

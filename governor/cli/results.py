@@ -86,8 +86,8 @@ def print_audited(audited: "Audited", how: Printing) -> int:
 
 def print_set(audited: "AuditedSet", how: Printing, flags: Sequence[str] = ()) -> int:
     """Print a set's table, and return the exit status. `flags` join the next step's command."""
-    from governor.estimates.skill_set import folded
     from governor.model.skill_set import TABLES
+    from governor.report.skill_set.warnings import folded
 
     warn(folded({name: [f"set aside: {why}"] for name, why in audited.faults.items()}))
     _warn_if_stopped(audited.stopped)

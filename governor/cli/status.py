@@ -103,10 +103,10 @@ def _print_set(
     folder: str, model: str | None, require: tuple[str, ...], as_json: bool
 ) -> tuple[bool, bool]:
     """Print a set's status. Return whether every skill is current, and whether all meet `require`."""
-    from governor.estimates.skill_set import folded
     from governor.pipeline.skill_set.status import status_of_set
     from governor.report.skill_set.formats import text_lines
     from governor.report.skill_set.rows import SkillTable
+    from governor.report.skill_set.warnings import folded
 
     found = status_of_set(folder, model=model)
     changes = {}

@@ -202,6 +202,9 @@ def _advice(view: View, name: str, ahead: Outlook) -> str:
         return _for_a_hopeless_arm(arm)
     if arm.decision == "unresolved":
         return f"{_FUTILE} {_remedy(view, name, ahead)}"
+    about_the_edit = edit_advice(view, name)
+    if about_the_edit:
+        return about_the_edit
     if arm.hypothesis:
         return f"Make this revision, and run it as an arm beside the present one: {arm.hypothesis}"
     if RULES[plan.rule].screen:
@@ -221,9 +224,6 @@ def _advice(view: View, name: str, ahead: Outlook) -> str:
 
 
 def _for_a_kept_arm(view: View, name: str) -> str:
-    regression_advice = edit_advice(view, name)
-    if regression_advice:
-        return regression_advice
     new_cases = view.result.arms[name].new_cases
     if RULES[view.run.plan.rule].by_round or (new_cases and new_cases[0] > 0):
         return "Keep it, and audit again when the model, the skill or the work changes."

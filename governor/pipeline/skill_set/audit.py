@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from governor.estimates.cost import Estimate
 from governor.estimates.offer import PendingRun, make_offer
-from governor.estimates.skill_set import folded
 from governor.model.codec import encode
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, INDEX, AnyPath
@@ -27,6 +26,7 @@ from governor.pipeline.skill_set.execute import (
 from governor.pipeline.skill_set.plans import Planned, plan_skills
 from governor.plans.flags import parse_flags
 from governor.plans.load import LoadedPlan, PlanSource
+from governor.report.skill_set.warnings import folded
 from governor.runner import extensions, preflight, registration
 from governor.runner.consent import present_offer
 from governor.runner.freezing import freeze_inputs

@@ -5,7 +5,6 @@ from decimal import Decimal
 
 from msgspec.structs import asdict, replace
 
-from governor.estimates.skill_set import folded
 from governor.model.allowed import Allowed
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
@@ -20,6 +19,7 @@ from governor.pipeline.skill_set.execute import (
 )
 from governor.pipeline.skill_set.plans import require_prices
 from governor.plans.extension import More
+from governor.report.skill_set.warnings import folded
 from governor.runner.extensions import extension_by
 from governor.runner.index_writer import writable_index
 from governor.runner.options import RunOptions
