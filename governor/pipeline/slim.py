@@ -40,10 +40,10 @@ from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key
 from governor.runner.tasks import Task, task_under
 from governor.runner.writer import Writer, create_experiment
+from governor.seal.batch import Batch
 from governor.seal.files import inside
 from governor.seal.restore import restore
 from governor.seal.scratch_store import scratch_batch
-from governor.seal.store import Batch
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment
 

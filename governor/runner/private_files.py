@@ -16,7 +16,8 @@ from governor.model.errors import EvidenceError, InputError
 from governor.plans.load import PlanSource
 from governor.runner.writer import Writer
 from governor.seal.digests import digest_of
-from governor.seal.files import inside, publish, read_regular
+from governor.seal.durable import publish
+from governor.seal.files import inside, read_regular
 from governor.seal.keys import PublicKey
 from governor.state.run import Run
 from governor.trial.host import HostPaths

@@ -95,23 +95,3 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
 def describe(error: OSError) -> str:
     """Return the words that follow a path in a message about this error."""
     return "does not exist" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
-
-
-# Until every caller imports these from their own module.
-import typing  # noqa: E402
-
-if typing.TYPE_CHECKING:
-    from governor.seal.durable import partial as partial
-    from governor.seal.durable import publish as publish
-    from governor.seal.durable import sync as sync
-    from governor.seal.durable import sync_folder as sync_folder
-    from governor.seal.durable import write_all as write_all
-    from governor.seal.durable import write_synced as write_synced
-else:
-
-    def __getattr__(name: str) -> object:
-        if name not in ("partial", "publish", "sync", "sync_folder", "write_all", "write_synced"):
-            raise AttributeError(name)
-        from governor.seal import durable
-
-        return getattr(durable, name)

@@ -63,20 +63,3 @@ class PublicKey:
             VerifyKey(self._blob[-32:]).verify(message, signature)
         except CryptoError:
             raise ValueError(f"the signature is not that of {self.fingerprint}") from None
-
-
-# Until every caller imports these from their own module.
-import typing  # noqa: E402
-
-if typing.TYPE_CHECKING:
-    from governor.seal.signer import Signer as Signer
-    from governor.seal.signer import generate_key as generate_key
-    from governor.seal.signer import load_key as load_key
-else:
-
-    def __getattr__(name: str) -> object:
-        if name not in ("Signer", "generate_key", "load_key"):
-            raise AttributeError(name)
-        from governor.seal import signer
-
-        return getattr(signer, name)

@@ -8,8 +8,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa, utils
 
-from governor.seal.keys import ED25519 as ED25519
-from governor.seal.keys import PublicKey
+from governor.seal.keys import ED25519, PublicKey
 
 NAMESPACE = "governor"
 KEY_TYPES = (

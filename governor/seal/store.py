@@ -13,7 +13,7 @@ from governor.seal.files import PARTIAL
 from governor.seal.pack import PackMember, digest_of_member, read_pack
 
 if TYPE_CHECKING:
-    from governor.seal.batch import Batch as Batch
+    from governor.seal.batch import Batch
     from governor.seal.tree import Node
 
 STREAMED = 2 * CHUNK  # An object over this size is never held in memory.
@@ -124,18 +124,3 @@ class Store(Objects):
 
 def _altered(pack: Path, digest: str) -> EvidenceError:
     return EvidenceError("corrupt-object", f"store/{pack.name}: object {digest} was altered")
-
-
-# Until every caller imports these from their own module.
-import typing  # noqa: E402
-
-if typing.TYPE_CHECKING:
-    from governor.seal.batch import Batch as Batch
-else:
-
-    def __getattr__(name: str) -> object:
-        if name not in ("Batch",):
-            raise AttributeError(name)
-        from governor.seal import batch
-
-        return getattr(batch, name)

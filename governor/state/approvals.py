@@ -5,8 +5,8 @@ from datetime import datetime
 
 from governor.model.plan import Plan
 from governor.seal import envelope
-from governor.seal.keys import PublicKey
-from governor.seal.sshsig import ED25519, SshKey
+from governor.seal.keys import ED25519, PublicKey
+from governor.seal.sshsig import SshKey
 
 
 def sign_approval(

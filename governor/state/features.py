@@ -8,7 +8,7 @@ from governor.analysis.rules import RULES
 from governor.model.agent_kinds import AGENT_KINDS
 from governor.model.plan import Plan
 from governor.model.versions import FORMAT
-from governor.seal.sshsig import ED25519
+from governor.seal.keys import ED25519
 
 SOUNDNESS = "soundness/1"
 ARMS = "arms/1"
