@@ -28,9 +28,9 @@ from governor.model.frozen import Frozen
 from governor.model.plan import Plan
 from governor.seal.memory import Memory
 from governor.seal.store import Objects
+from governor.state.calls import planned_calls
 from governor.state.extension import open_arms
 from governor.state.run import Run
-from governor.state.schedule import planned_calls
 from governor.state.spending import Spending
 
 

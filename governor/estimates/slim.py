@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from governor.decision.slimming import confirming
 from governor.model.plan import Plan
-from governor.state.schedule import planned_calls
+from governor.state.calls import planned_calls
 
 
 def expected_confirmation(screening: Plan) -> Plan:

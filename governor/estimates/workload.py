@@ -10,15 +10,11 @@ from governor.analysis.rules import RULES
 from governor.model.cases import Stage
 from governor.model.plan import Plan
 from governor.state.attempts import Trial
+from governor.state.calls import planned_calls
 from governor.state.controls import CONTROL, controls_of
 from governor.state.extension import open_arms
 from governor.state.run import Run
-from governor.state.schedule import (
-    JUDGE_ORDERS,
-    is_judged_by_round,
-    is_judged_singly,
-    planned_calls,
-)
+from governor.state.schedule import JUDGE_ORDERS, is_judged_by_round, is_judged_singly
 
 
 class Calls(NamedTuple):

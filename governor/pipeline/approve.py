@@ -8,7 +8,12 @@ from pathlib import Path
 from governor.model import limits
 from governor.model.errors import ApprovalError, InputError
 from governor.model.layout import CHECKSUMS, AnyPath
-from governor.runner.approvals import record_approval, require_approvable, why_unapproved
+from governor.runner.approvals import (
+    record_approval,
+    require_approvable,
+    sign_approval,
+    why_unapproved,
+)
 from governor.runner.approver_key import approver_for, ledger_key, own_key
 from governor.runner.private_files import leave_approval, was_prepared_here
 from governor.runner.signing_key import Key
@@ -18,7 +23,7 @@ from governor.seal.digests import digest_of
 from governor.seal.files import read_text
 from governor.seal.keys import PublicKey
 from governor.seal.signer import Signer
-from governor.state.approvals import approver_of, named_approvers, sign_approval
+from governor.state.approvals import approver_of, named_approvers
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, read
 from governor.verifier.index import Index

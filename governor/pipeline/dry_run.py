@@ -8,7 +8,8 @@ from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath
 from governor.runner.approvals import why_unapproved
 from governor.state.attempts import Trial
-from governor.state.schedule import schedule, seed_for
+from governor.state.calls import seed_for
+from governor.state.schedule import schedule
 from governor.trial.host import Agents
 from governor.verifier.experiment import read
 

@@ -15,7 +15,8 @@ from governor.runner.tasks import Task, run_task
 from governor.runner.writer import Writer
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment
-from governor.verifier.steps import verify
+from governor.verifier.steps import Expectations, verify_folder
+from governor.verifier.witnesses import Witnesses
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def execute(writer: Writer, run: Run, task: Task | None) -> Audited:
     """Do the task, verify the evidence, and return the result. With no task, the decision stands."""
     outcome = advance(writer, run, task)
     if run.decision is not None:
-        require_verified(writer.folder)
+        require_verified(writer.folder, earlier_parts=False)
     return audited(writer, run, outcome, unchanged=task is None)
 
 
@@ -95,7 +96,17 @@ def why_closed_early(run: Run) -> str | None:
     return run.close.detail if run.close is not None and run.close.detail else None
 
 
-def require_verified(folder: Path) -> None:
-    """Raise EvidenceError unless the experiment or set verifies, as a stranger would read it."""
-    for problem in verify(folder).problems:
+def require_verified(folder: Path, *, earlier_parts: bool = True) -> None:
+    """Raise EvidenceError unless the experiment or set verifies, when it is read afresh.
+
+    A command that has just written to it can skip the `earlier_parts` of extended runs, as each
+    was checked before it was extended.
+    """
+    expected = Expectations(
+        trusted=None,
+        witnesses=Witnesses(head=None),
+        require_runner=False,
+        earlier_parts=earlier_parts,
+    )
+    for problem in verify_folder(folder, expected).problems:
         raise EvidenceError(problem.kind, f"the evidence does not verify: {problem.message}")

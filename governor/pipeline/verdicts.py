@@ -24,8 +24,8 @@ from governor.runner.signing_key import Key
 from governor.runner.writer import Writer, writing
 from governor.seal.digests import digest_of
 from governor.seal.files import read_bytes
+from governor.state.packets import Standing, standing_of
 from governor.state.run import Run
-from governor.state.standing import Standing, standing_of
 from governor.verifier.experiment import Experiment, packet_of
 
 

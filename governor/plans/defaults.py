@@ -13,7 +13,7 @@ from governor.plans.price_list import compares_priced_models
 from governor.plans.validate import check_plan
 from governor.plans.validate_decision import check_rule
 from governor.plans.written import WrittenPlan
-from governor.state.schedule import planned_calls
+from governor.state.calls import planned_calls
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LOCAL_MAX_TOKENS = 256

@@ -11,9 +11,9 @@ from governor.model.errors import InputError
 from governor.model.plan import Budget, Plan
 from governor.model.records import ExtensionRecord
 from governor.plans.validate import check_plan
+from governor.state.calls import planned_calls
 from governor.state.extension import extended
 from governor.state.run import Run
-from governor.state.schedule import planned_calls
 from governor.state.spending import Meter
 
 _PAIRS = 50  # as for a new plan: what a budget without --rounds may buy at most

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from governor.model.review import Judgement, Verdict
 from governor.model.text import counted
-from governor.state.standing import Standing
+from governor.state.packets import Standing
 
 
 class VerdictChanges(NamedTuple):

@@ -10,7 +10,7 @@ from governor.model.records import AcceptanceRecord, PlanRecord
 from governor.runner.confinement import confined
 from governor.runner.private_files import keep_secret
 from governor.runner.writer import Writer
-from governor.state.roles import is_portable
+from governor.state.independence import is_portable
 from governor.state.run import Run
 from governor.trial.host import Agents
 

@@ -10,6 +10,7 @@ from governor.model.plan import Plan
 from governor.model.records import ApprovalRecord, PlanRecord
 from governor.runner.private_files import left_approvals
 from governor.runner.writer import Writer
+from governor.seal import envelope
 from governor.seal.keys import PublicKey
 from governor.seal.sshsig import SshKey
 from governor.state.approvals import (
@@ -17,13 +18,23 @@ from governor.state.approvals import (
     missing_approval,
     named_approvers,
     set_of,
-    sign_approval,
 )
 from governor.state.features import SET_LIMITS, SSHSIG
 from governor.state.run import Run
 
 SetHeads = frozenset[str] | None
 """The heads of the `set` records whose limits hold, or None for a run that is on its own."""
+
+
+def sign_approval(
+    signer: envelope.Signs, run_id: str, plan_file: str, plan_head: str, set_head: str | None = None
+) -> bytes:
+    """Return a signed approval of that manifest, held to the limits of a set if one is named."""
+    predicate = {"run": run_id, "approver": signer.public.text}
+    if set_head is not None:
+        predicate["set"] = set_head
+    name = plan_file.rpartition("/")[2]
+    return envelope.sign(signer, envelope.APPROVAL, name, plan_head, predicate)
 
 
 def is_expired(plan: Plan) -> bool:

@@ -6,9 +6,9 @@ from governor.decision.questions import questions_of
 from governor.model.plan import JUDGE
 from governor.model.text import counted
 from governor.runner.judging import folder_of
+from governor.state.packets import answered_by
 from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round
-from governor.state.standing import answered_by
 from governor.verifier.experiment import Experiment, packet_of
 
 

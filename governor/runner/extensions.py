@@ -18,8 +18,8 @@ from governor.runner.private_files import keep_secret, secret_name
 from governor.runner.writer import Writer
 from governor.state.extension import extended, obstacle_to_extending, open_arms
 from governor.state.features import RAISED_LIMITS, features_of
+from governor.state.limits import LIMITS, RESERVES, lower_limits
 from governor.state.run import Run
-from governor.state.spending import LIMITS, RESERVES, lower_limits
 from governor.verifier.experiment import Experiment, require_sound
 
 
@@ -83,11 +83,11 @@ def was_stopped_by_budget(experiment: Experiment, run: Run) -> bool:
 
 def seal_extension(writer: Writer, run: Run, extension: ExtensionRecord) -> None:
     """Open the decided run again, with a new blinding secret."""
-    from governor.verifier.recompute import check_decisions  # Slow to load.
+    from governor.verifier.decisions import check_results  # Slow to load.
 
     writer.require_signer_of(run)
     writer.require_inputs_of(run)
-    require_sound(check_decisions(writer))
+    require_sound(list(check_results([run])))
     features = set(features_of(extended(run.plan, extension)))
     if extension.resumes:
         features.add(RAISED_LIMITS)

@@ -38,10 +38,11 @@ from governor.runner.rendering import seal_renditions
 from governor.runner.writer import Writer
 from governor.seal.store import Objects
 from governor.seal.tree import EMPTY
-from governor.state.advance import judge_attempts
+from governor.state.calls import seed_for
 from governor.state.features import BLINDING
+from governor.state.review_order import judge_attempts
 from governor.state.run import Run
-from governor.state.schedule import is_judged_by_round, seed_for
+from governor.state.schedule import is_judged_by_round
 from governor.trial.jobs import CallJob, Checkout
 from governor.trial.next_job import tools_of
 from governor.verifier.experiment import Experiment, packet_of

@@ -26,7 +26,7 @@ from governor.report.wording import UNITS, plain
 from governor.runner.freezing import FrozenInputs
 from governor.seal.store import Objects
 from governor.seal.tree import shown, walk
-from governor.state.schedule import planned_calls
+from governor.state.calls import planned_calls
 from governor.suites.suite import MODEL_WRITTEN
 from governor.trial.host import Agents, isolation_warnings, launches
 

@@ -28,9 +28,9 @@ from governor.runner.writer import Writer
 from governor.seal.batch import Batch
 from governor.seal.keys import PublicKey
 from governor.state.features import BLINDING, features_of
+from governor.state.limits import lower_limits
 from governor.state.run import Run
 from governor.state.schedule import schedule
-from governor.state.spending import lower_limits
 from governor.trial.host import Agents
 from governor.verifier.experiment import Experiment
 

@@ -21,8 +21,8 @@ from governor.runner.progress import Progress
 from governor.runner.signals import catching_signals
 from governor.runner.tasks import Task, run_task
 from governor.runner.witness import Superseded
+from governor.state.calls import planned_calls
 from governor.state.run import Run
-from governor.state.schedule import planned_calls
 from governor.verifier.experiment import Experiment
 
 _FAULTS_IN_A_ROW = 3

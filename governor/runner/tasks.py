@@ -21,8 +21,8 @@ from governor.runner.constraints import Constraints, ExtraBudget, Halt
 from governor.runner.options import RunOptions
 from governor.runner.writer import Writer, open_experiment
 from governor.state.extension import extended
+from governor.state.limits import lower_limits
 from governor.state.run import Run
-from governor.state.spending import lower_limits
 from governor.verifier.experiment import Experiment
 
 if TYPE_CHECKING:

@@ -5,59 +5,56 @@ from datetime import datetime
 
 from governor.model.plan import Plan
 from governor.seal import envelope
-from governor.seal.keys import ED25519, PublicKey
-from governor.seal.sshsig import SshKey
-
-
-def sign_approval(
-    signer: envelope.Signs, run_id: str, plan_file: str, plan_head: str, set_head: str | None = None
-) -> bytes:
-    predicate = {"run": run_id, "approver": signer.public.text}
-    if set_head is not None:
-        predicate["set"] = set_head
-    return envelope.sign(signer, envelope.APPROVAL, _name(plan_file), plan_head, predicate)
+from governor.seal.keys import PublicKey
 
 
 def approver_of(signed: bytes, plan_file: str, plan_head: str) -> PublicKey:
-    """Raises ValueError unless the envelope approves exactly this plan manifest.
+    """Return the key that signed. Raise ValueError unless it approved exactly this manifest.
 
     The key is an `SshKey` if it signed by SSHSIG, and not with bare Ed25519.
     """
-    key: PublicKey = SshKey.parse(envelope.claimed(signed).predicate.get("approver", ""))
+    claimed = envelope.claimed(signed).predicate.get("approver", "")
     statement = None
-    if key.text.startswith(ED25519):
-        with suppress(ValueError):
-            statement = envelope.verified(signed, bare := PublicKey(key.text))
-            key = bare
-    statement = statement or envelope.verified(signed, key)
-    statement.require(envelope.APPROVAL, _name(plan_file), plan_head)
+    with suppress(ValueError):
+        key = PublicKey.parse(claimed)
+        statement = envelope.verified(signed, key)
+    if statement is None:
+        key = _ssh_key(claimed)
+        statement = envelope.verified(signed, key)
+    statement.require(envelope.APPROVAL, plan_file.rpartition("/")[2], plan_head)
     return key
 
 
 def set_of(signed: bytes) -> str | None:
-    """The head of the `set` record whose limits a valid approval is held to."""
+    """Return the head of the `set` record whose limits a valid approval is held to, if any."""
     return envelope.claimed(signed).predicate.get("set")
 
 
 def named_approvers(plan: Plan) -> dict[str, str]:
-    """Each distinct key with the name that the plan gives it, or else its fingerprint."""
-    keys = {SshKey.parse(line): line.split(maxsplit=2)[2:] for line in plan.approval.approvers}
-    return {key.text: name[0] if name else key.fingerprint for key, name in keys.items()}
+    """Return each approver's key, with the name that the plan gives it or else its fingerprint."""
+    names = {}
+    for line in plan.approval.approvers:
+        key = _ssh_key(line)
+        comment = line.split(maxsplit=2)[2:]
+        names[key.text] = comment[0] if comment else key.fingerprint
+    return names
 
 
-def missing_approval(plan: Plan, approvers: set[str], live: bool, when: datetime) -> str | None:
-    """Why a call may not launch at that time, or None if it may."""
+def missing_approval(plan: Plan, approvers: set[str], is_paid: bool, when: datetime) -> str | None:
+    """Return why a call may not launch at that time, or None if it may."""
     terms = plan.approval
     if terms.expires is not None and when > terms.expires:
         return f"its approval expired at {terms.expires.isoformat()}"
     if terms.approvers:
-        have = len(approvers & named_approvers(plan).keys())
-        if have < terms.required:
-            return f"{terms.required} of its named approvers must sign, and {have} did"
-    elif live and not approvers:
+        signed = len(approvers & named_approvers(plan).keys())
+        if signed < terms.required:
+            return f"{terms.required} of its named approvers must sign, and {signed} did"
+    elif is_paid and not approvers:
         return "it has no approval"
     return None
 
 
-def _name(file: str) -> str:
-    return file.rpartition("/")[2]
+def _ssh_key(text: str) -> PublicKey:
+    from governor.seal.sshsig import SshKey
+
+    return SshKey.parse(text)

@@ -13,7 +13,7 @@ Ending = Literal["finished", "agent_failure", "lost"]
 
 @dataclass
 class Attempt:
-    """`call` is None until the ledger says how the launch ended."""
+    """One launch. `call` is None until the ledger says how the launch ended."""
 
     start: StartRecord
     call: Call | None = None
@@ -21,7 +21,7 @@ class Attempt:
 
 @dataclass(kw_only=True)
 class Attempts:
-    """At each stage the first attempt that counts stands, and nothing can replace it."""
+    """The launches for one subject. At each stage, nothing can replace the first that counts."""
 
     stages: tuple[Stage, ...]
     retries: int
@@ -48,7 +48,8 @@ class Attempts:
     @property
     def is_stuck(self) -> bool:
         """Whether its last two launches each met a fatal fault before any work."""
-        return [bool(a.call and a.call.unspent) for a in self.attempts[-2:]] == [True, True]
+        last_two = self.attempts[-2:]
+        return len(last_two) == 2 and all(each.call and each.call.unspent for each in last_two)
 
     @property
     def in_flight(self) -> bool:
@@ -56,7 +57,7 @@ class Attempts:
 
     @property
     def ending(self) -> Ending | None:
-        """None while another launch may follow. Lost: the retries are used up."""
+        """How it ended, or None while a launch may follow. It is lost when no retry is left."""
         counted = self.counted
         if counted and counted[-1].outcome == "agent_failure":
             return "agent_failure"
@@ -71,6 +72,8 @@ class Attempts:
 
 @dataclass(kw_only=True)
 class Trial(Attempts):
+    """One case, in one arm, in one round. `restarts` counts how often its checks began again."""
+
     slot: Slot
     position: int
     case: Case
@@ -118,7 +121,7 @@ class Trial(Attempts):
 
     @property
     def loaded(self) -> bool | None:
-        """Any load counts. A failed trial that had not loaded the skill yet is unknown."""
+        """Whether any call loaded the skill. It is unknown if the trial failed before one did."""
         seen = [call.loaded for call in self.work]
         if True in seen:
             return True

@@ -8,37 +8,43 @@ from governor.model.plan import Plan
 from governor.model.review import asked_by
 
 CONTROL = "control/"
-_CASES = 3
+_MOST_CASES = 3
+
+Outputs = tuple[Literal["unrelated", "expected"], ...]
 
 
 class Control(NamedTuple):
-    """`shows` gives the outputs in the order shown."""
+    """One question that tests the judge. `shows` gives the outputs in the order shown."""
 
     subject: str
     case: Case
-    shows: tuple[Literal["unrelated", "expected"], ...]
+    shows: Outputs
 
 
 def expected_of(case: Case) -> str | None:
+    """Return the text that stands for a right answer to the case, if it has one."""
     return case.reference_answer or case.guidance
 
 
 def controls_of(plan: Plan) -> list[Control]:
-    """From the first cases that can have one, those with an expected answer first.
+    """Return the plan's controls. Cases with an expected answer are used first.
 
     A checklist grades each output alone. Any other review compares the two, in both orders.
     """
-    wanted = RULES[plan.rule].by_round and plan.judge and plan.review and plan.review.controls
-    if not wanted:
+    if not (RULES[plan.rule].by_round and plan.judge and plan.review and plan.review.controls):
         return []
-    found = []
     cases = sorted(plan.scored_cases, key=lambda case: not expected_of(case))
+    questions: list[tuple[Case, Outputs]] = []
     if asked_by(plan.decision.score) == "checklist":
-        for case in [case for case in cases if case.checklist][:_CASES]:
-            found.append(Control("", case, ("unrelated",)))
-            found += [Control("", case, ("expected",))] if expected_of(case) else []
+        for case in [case for case in cases if case.checklist][:_MOST_CASES]:
+            questions.append((case, ("unrelated",)))
+            if expected_of(case):
+                questions.append((case, ("expected",)))
     else:
-        for case in list(filter(expected_of, cases))[:_CASES]:
-            found.append(Control("", case, ("unrelated", "expected")))
-            found.append(Control("", case, ("expected", "unrelated")))
-    return [each._replace(subject=f"{CONTROL}{n}") for n, each in enumerate(found, 1)]
+        for case in [case for case in cases if expected_of(case)][:_MOST_CASES]:
+            questions.append((case, ("unrelated", "expected")))
+            questions.append((case, ("expected", "unrelated")))
+    return [
+        Control(f"{CONTROL}{number}", case, shows)
+        for number, (case, shows) in enumerate(questions, 1)
+    ]

@@ -14,9 +14,11 @@ from governor.analysis.rules import RULES
 from governor.model import limits
 from governor.model.plan import SEQUENTIAL, Plan
 from governor.model.records import ExtensionRecord
+from governor.state.advance import require, require_feature, require_features
 from governor.state.attempts import Attempts
+from governor.state.features import RAISED_LIMITS
+from governor.state.limits import LIMITS, RESERVES
 from governor.state.run import Run
-from governor.state.spending import LIMITS, RESERVES
 
 A = TypeVar("A", bound=Attempts)
 
@@ -79,8 +81,14 @@ def extended(plan: Plan, record: ExtensionRecord) -> Plan:
     return replace(plan, repeats=record.repeats, budget=record.budget, decision=rule)
 
 
-def extend(run: Run, record: ExtensionRecord, plan: Plan, head: str) -> None:
-    """Begin the run's next part."""
+def extend(run: Run, record: ExtensionRecord, head: str) -> None:
+    """Begin the run's next part. Raise EvidenceError if it may have none."""
+    if record.resumes:
+        require_feature(record, RAISED_LIMITS)
+    obstacle = obstacle_to_extending(run, resumes=record.resumes)
+    require(obstacle is None, f"the run cannot be extended: {obstacle}")
+    plan = extended(run.plan, record)
+    require_features(record, plan)
     assert run.decision is not None
     run.earlier.append(_snapshot(run))
     if not record.resumes:

@@ -44,7 +44,7 @@ FEATURES = frozenset(
 
 
 def features_of(plan: Plan, format: int = FORMAT) -> tuple[str, ...]:
-    """Those that a record with this plan must list."""
+    """Return the features that a record with this plan must list."""
     used = {plan.rule, *(f"agent:{agent.kind}" for agent in plan.agents.values())}
     if format > 1:
         used.add(SOUNDNESS)

@@ -17,7 +17,8 @@ The order rules:
 9. An `anchor` names the head before it. It and an `export` are signed by a run's signer.
 10. No trial starts before each of the plan's controls has ended.
 11. A `look` stops some arms after a whole round. They get no later trial.
-12. An `extension` follows a decision that left an arm unresolved. Rules 3 to 11 then apply anew.
+12. An `extension` follows a decision. Unless it only raises the limits, that left an arm
+    unresolved. Rules 3 to 11 then apply anew.
 """
 
 import re
@@ -30,21 +31,18 @@ from governor.model.errors import EvidenceError
 from governor.model.text import require_slug
 from governor.model.versions import FORMAT, as_format_1
 from governor.seal.ledger import Manifest
-from governor.state.advance import (
-    advance,
-    format_in,
-    require,
-    require_features,
-)
+from governor.state.advance import advance, format_in, require, require_features
 from governor.state.approvals import named_approvers
-from governor.state.blinding import require_blinding
+from governor.state.features import BLINDING
 from governor.state.run import Run
 
 _DERIVED = re.compile(r"runs(/[A-Za-z0-9][A-Za-z0-9._-]{0,99}){2,6}")
 
 
 def parse(sealed: Manifest) -> r.Record:
-    if (kind := r.KINDS.get(sealed.kind)) is None:
+    """Return the record that a signed manifest holds."""
+    kind = r.KINDS.get(sealed.kind)
+    if kind is None:
         raise EvidenceError("unknown-kind", f'{sealed.file}: unknown kind "{sealed.kind}"')
     try:
         record = decode(sealed.data, kind)
@@ -80,7 +78,7 @@ class History:
         return authors | {run.operator for run in self.runs.values()}
 
     def format_for(self, record: r.Record) -> int:
-        """A run goes on in the format that it began in, so its first verifier can still read it."""
+        """Return the format to write a record in. A run goes on in the one that it began in."""
         begins = r.PlanRecord | r.ImportRecord | r.DraftRecord | r.ExtensionRecord
         if isinstance(record, begins) or not self.records:
             return FORMAT
@@ -88,11 +86,11 @@ class History:
         return format_in(run, record) if run else self.records[-1].format
 
     def apply(self, record: r.Record, head: str) -> None:
-        """Raises EvidenceError, and then leaves the state as it was."""
+        """Take in the next record. If it may not come here, raise, and change nothing."""
         try:
             for path in record.derived:
-                own = _DERIVED.fullmatch(path) and path.startswith(f"runs/{record.run}/")
-                require(bool(own), f"{path} is not this run's file", "malformed")
+                is_in_run = _DERIVED.fullmatch(path) and path.startswith(f"runs/{record.run}/")
+                require(bool(is_in_run), f"{path} is not this run's file", "malformed")
                 require(path not in self.derived, f"{path} was sealed before")
             self._dispatch(record, head)
         except EvidenceError as problem:
@@ -120,12 +118,12 @@ class History:
             case r.ExportRecord():
                 self.export = record
             case _:
-                if (known := self.runs.get(record.run or "")) is None:
-                    raise EvidenceError("illegal-order", f'there is no run "{record.run}"')
-                advance(known, record, head)
+                require(record.run in self.runs, f'there is no run "{record.run}"')
+                advance(self.runs[record.run or ""], record, head)
 
     def _register(self, record: r.PlanRecord | r.ImportRecord, head: str) -> Run:
-        run, plan = Run(record.run or "", record, head), record.frozen.plan
+        run = Run(record.run or "", record, head)
+        plan = run.plan
         require_slug("run id", run.id)
         require(run.id.lower() not in map(str.lower, self.runs), f'run "{run.id}" exists already')
         require(not self.runs or bool(record.reason.strip()), "a later run needs a reason")
@@ -133,19 +131,29 @@ class History:
         require(plan.rule in RULES, f"there is no rule {plan.rule}", "malformed")
         require_features(record, plan)
         if isinstance(record, r.ImportRecord):
-            cases, slots = (
-                {c.id for c in plan.cases},
-                {(w.case, w.arm, w.repeat) for w in record.rows},
-            )
-            require(len(slots) == len(record.rows), "it holds a trial twice")
-            known = all(c in cases and a in plan.arms and n <= plan.repeats for c, a, n in slots)
-            require(known, "it holds a row outside its plan")
-            return run
-        named_approvers(plan)
-        require_blinding(run, record)
-        require(run.runner != record.signer, "its runner is its own author", "malformed")
-        has_secret = record.commitment is not None
-        require(has_secret == (run.runner is None), "the wrong party has its secret", "malformed")
-        run.schedule()
-        require(record.trials == tuple(run.trials), "its trials are not those of its plan")
+            _check_import(record)
+        else:
+            _check_plan(run, record)
         return run
+
+
+def _check_import(record: r.ImportRecord) -> None:
+    plan = record.frozen.plan
+    cases = {case.id for case in plan.cases}
+    slots = {(row.case, row.arm, row.repeat) for row in record.rows}
+    require(len(slots) == len(record.rows), "it holds a trial twice")
+    for case, arm, repeat in slots:
+        is_planned = case in cases and arm in plan.arms and repeat <= plan.repeats
+        require(is_planned, "it holds a row outside its plan")
+
+
+def _check_plan(run: Run, record: r.PlanRecord) -> None:
+    named_approvers(run.plan)  # This raises if one of them is no key.
+    needs_template = run.plan.judge is not None and BLINDING in record.features
+    if (record.judge_template is not None) != needs_template:
+        raise ValueError(f"a plan has a judge's template just if it has a judge and {BLINDING}")
+    require(run.runner != record.signer, "its runner is its own author", "malformed")
+    has_secret = record.commitment is not None
+    require(has_secret == (run.runner is None), "the wrong party has its secret", "malformed")
+    run.schedule()
+    require(record.trials == tuple(run.trials), "its trials are not those of its plan")

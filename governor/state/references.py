@@ -19,7 +19,7 @@ _ROLES = {"workspace": WORKSPACES, "case-file": WORKSPACES, "hidden": HIDDEN}
 
 
 class Reference(NamedTuple):
-    """Withholding any one of `kinds` drops this reference. Another may still keep the object."""
+    """An object that a record names. Withholding any one of `kinds` drops this reference."""
 
     digest: str
     is_tree: bool = False
@@ -27,6 +27,7 @@ class Reference(NamedTuple):
 
 
 def references(record: r.Record) -> Iterator[Reference]:
+    """Yield every object that the record names."""
     for path, digest in record.derived.items():
         yield Reference(digest, kinds=quoted_by(path))
     match record:
@@ -61,7 +62,7 @@ def references(record: r.Record) -> Iterator[Reference]:
 
 
 def quoted_by(path: str) -> Kinds:
-    """What a derived file may quote."""
+    """Return the kinds of evidence that a derived file may quote."""
     if path.split("/")[2] == "grader":
         return WORKSPACES | TRANSCRIPTS
     return ANY if path.endswith(".html") else KEPT
@@ -85,7 +86,7 @@ def of_call(call: Call, kinds: Kinds) -> Iterator[Reference]:
 
 
 def of_scored(scored: Scored) -> Iterator[Reference]:
-    """A check's output can quote the hidden tests, the workspace and the answer."""
+    """Yield the checks' outputs, which can quote the hidden tests, the workspace and the answer."""
     for check in scored.checks:
         if check.output:
             yield Reference(check.output, kinds=ANY)

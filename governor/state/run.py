@@ -2,71 +2,56 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from governor.analysis.rules import RULES
+from governor.model import records as r
 from governor.model.frozen import Frozen
 from governor.model.plan import Plan
-from governor.model.records import (
-    AcceptanceRecord,
-    ApprovalRecord,
-    CloseRecord,
-    ControlRecord,
-    CorrectionRecord,
-    DecisionRecord,
-    ExtensionRecord,
-    ImportRecord,
-    JudgeTemplate,
-    LookRecord,
-    PacketRecord,
-    PlanRecord,
-    PosthocRecord,
-    UnblindRecord,
-    VerdictRecord,
-)
-from governor.model.review import asked_by
 from governor.seal.keys import PublicKey
 from governor.state.attempts import Attempt, Attempts, Trial
-from governor.state.controls import Control, controls_of
-from governor.state.packets import Items, SealedPacket
-from governor.state.schedule import is_reviewed, schedule
+from governor.state.schedule import schedule
 from governor.state.spending import Spending
+
+if TYPE_CHECKING:
+    from governor.state.controls import Control
+    from governor.state.packets import Items, SealedPacket
 
 
 @dataclass
 class Run:
-    """`head` is the digest of the manifest that an approver signs: the plan or the last extension.
+    """One run: its plan, and all that the ledger says of it so far.
 
-    An extension begins a new part. `plan` then has its limits; `approvals`, `close`, `decision` and
-    `posthocs` are the new part's; and `earlier` holds the run as it stood before each extension.
-    `stopped` gives the last round of each arm that gets no more trials: 0 if an earlier part ended it.
-    `first_result` numbers the first record that tells how a launched trial ended.
+    An extension begins a new *part*. `plan` then has its limits; `approvals`, `close`, `decision`
+    and `posthocs` are the new part's; and `earlier` holds the run as it stood before each one.
     """
 
     id: str
-    record: PlanRecord | ImportRecord
-    head: str
+    record: r.PlanRecord | r.ImportRecord
+    head: str  # The digest of what an approver signs: the plan, or the last extension.
     trials: dict[str, Trial] = field(default_factory=dict)
     judging: dict[str, Attempts] = field(default_factory=dict)
     in_flight: dict[int, tuple[Attempts, Attempt]] = field(default_factory=dict)
     conversations: set[str] = field(default_factory=set)
-    approvals: list[ApprovalRecord] = field(default_factory=list)
-    close: CloseRecord | None = None
-    looks: list[LookRecord] = field(default_factory=list)
+    approvals: list[r.ApprovalRecord] = field(default_factory=list)
+    close: r.CloseRecord | None = None
+    looks: list[r.LookRecord] = field(default_factory=list)
+    # The last round of each arm that gets no more trials. It is 0 if an earlier part ended it.
     stopped: dict[str, int] = field(default_factory=dict)
-    controls: list[ControlRecord] = field(default_factory=list)
+    controls: list[r.ControlRecord] = field(default_factory=list)
     unreadable: dict[int, str] = field(default_factory=dict)
-    packets: list[SealedPacket] = field(default_factory=list)
-    covering: dict[tuple[str, int], SealedPacket] = field(default_factory=dict)
-    verdicts: list[VerdictRecord | CorrectionRecord] = field(default_factory=list)
-    unblindings: list[UnblindRecord] = field(default_factory=list)
-    decision: DecisionRecord | None = None
-    posthocs: list[PosthocRecord] = field(default_factory=list)
-    extensions: list[ExtensionRecord] = field(default_factory=list)
+    packets: list["SealedPacket"] = field(default_factory=list)
+    covering: dict[tuple[str, int], "SealedPacket"] = field(default_factory=dict)
+    verdicts: list[r.VerdictRecord | r.CorrectionRecord] = field(default_factory=list)
+    unblindings: list[r.UnblindRecord] = field(default_factory=list)
+    decision: r.DecisionRecord | None = None
+    posthocs: list[r.PosthocRecord] = field(default_factory=list)
+    extensions: list[r.ExtensionRecord] = field(default_factory=list)
     earlier: list["Run"] = field(default_factory=list)
     first_look: int = 1
     row_cache: object = field(default=None, repr=False, compare=False)  # Kept by `rows_of`.
-    acceptance: AcceptanceRecord | None = None
-    first_result: float = math.inf
+    acceptance: r.AcceptanceRecord | None = None
+    first_result: float = math.inf  # The first record that tells how a launched trial ended.
     witness_lost: bool = False  # Once set, it holds for every later part too.
 
     def __post_init__(self) -> None:
@@ -74,30 +59,37 @@ class Run:
         self.spending = Spending(self.plan.budget)
         self._rounds: list[list[Trial]] = []
         self._controls: list[Control] = []
-        self._whole = self._covered = 0
+        self._whole = 0
+        self.rounds_in_packets = 0
 
     def schedule(self) -> None:
-        """Gives the run each trial of its plan, but for a stopped arm's that has not begun."""
-        plan, begun = self.plan, {name: t for name, t in self.trials.items() if t.attempts}
+        """Give the run each trial of its plan. A stopped arm keeps only those that have begun."""
+        plan = self.plan
         cases = {case.id: case for case in plan.cases}
-        self.trials = {
-            str(slot): begun.get(str(slot))
-            or Trial(
-                slot=slot,
-                position=position,
-                case=cases[slot.case],
-                stages=plan.arms[slot.arm].stages,
-                retries=plan.budget.retries,
-            )
-            for position, slot in enumerate(schedule(plan, self.id))
-            if slot.arm not in self.stopped or str(slot) in begun
-        }
-        self._controls = controls_of(plan)
+        before = self.trials
+        self.trials = {}
+        for position, slot in enumerate(schedule(plan, self.id)):
+            name = str(slot)
+            if name in before and before[name].attempts:
+                self.trials[name] = before[name]
+            elif slot.arm not in self.stopped:
+                self.trials[name] = Trial(
+                    slot=slot,
+                    position=position,
+                    case=cases[slot.case],
+                    stages=plan.arms[slot.arm].stages,
+                    retries=plan.budget.retries,
+                )
+        if plan.judge is not None:
+            from governor.state.controls import controls_of
+
+            self._controls = controls_of(plan)
         self.index_rounds()
 
     def index_rounds(self) -> None:
         self._rounds = [[] for _ in range(self.plan.repeats)]
-        self._whole = self._covered = 0
+        self._whole = 0
+        self.rounds_in_packets = 0
         for trial in self.trials.values():
             self._rounds[trial.slot.repeat - 1].append(trial)
 
@@ -114,44 +106,28 @@ class Run:
         return self.plan.repeats if self.imported else whole
 
     @property
-    def due(self) -> Items:
-        """What a packet would cover now: each item that no packet has shown as it now stands."""
-        plan, items = self.plan, Items()
-        last = self.whole_rounds if RULES[plan.rule].by_round else len(self._rounds)
-        for trials in self._rounds[self._covered : last]:
-            for trial in trials:
-                if trial.ending == "finished" and is_reviewed(plan, trial.case):
-                    key = trial.slot.case, trial.slot.repeat
-                    items[key] = tuple(sorted((*items.get(key, ()), trial.slot.arm)))
-        compares = asked_by(plan.decision.score) == "preference"
-        return {
-            key: arms
-            for key, arms in items.items()
-            if not compares or (plan.decision.baseline in arms and len(arms) > 1)
-            if key not in self.covering or self.covering[key].items[key] != arms
-        }
+    def due(self) -> "Items":
+        """The items that a packet would cover now."""
+        from governor.state.packets import items_due
 
-    def cover(self, packet: SealedPacket) -> None:
-        self.packets.append(packet)
-        self.covering |= dict.fromkeys(packet.items, packet)
-        self._covered = self.whole_rounds
+        return items_due(self)
 
     @property
-    def unasked_controls(self) -> list[Control]:
+    def unasked_controls(self) -> list["Control"]:
         return [control for control in self._controls if not self.has_asked(control.subject)]
 
     def has_asked(self, subject: str) -> bool:
-        """Whether the judge has answered this question, or used up its retries."""
+        """Return whether the judge has answered this question, or used up its retries."""
         return subject in self.judging and self.judging[subject].ending is not None
 
     @property
-    def packet(self) -> PacketRecord | None:
+    def packet(self) -> r.PacketRecord | None:
         """The latest packet of this part."""
         last = self.packets[-1] if self.packets else None
         return last.record if last and last.part == len(self.extensions) else None
 
     @property
-    def terms(self) -> PlanRecord | ImportRecord | ExtensionRecord:
+    def terms(self) -> r.PlanRecord | r.ImportRecord | r.ExtensionRecord:
         """The manifest that `head` is the digest of."""
         return self.extensions[-1] if self.extensions else self.record
 
@@ -168,23 +144,23 @@ class Run:
 
     @property
     def pins(self) -> dict[str, str]:
-        """Those of the machine that runs it."""
+        """The versions of the programs and models on the machine that runs it."""
         pinned = self.acceptance or self.record
-        return {} if isinstance(pinned, ImportRecord) else pinned.pins
+        return {} if isinstance(pinned, r.ImportRecord) else pinned.pins
 
     @property
     def commitment(self) -> str | None:
-        """To the secret of the present part."""
+        """The digest of the present part's blinding secret."""
         terms = self.terms if self.extensions else self.acceptance or self.record
-        return None if isinstance(terms, ImportRecord) else terms.commitment
+        return None if isinstance(terms, r.ImportRecord) else terms.commitment
 
     @property
     def last_launch(self) -> int:
         """The number of the last `start` whose call counts, or 0."""
-        every = (
-            a for each in (*self.trials.values(), *self.judging.values()) for a in each.attempts
-        )
-        return max((a.start.seq for a in every if a.call and a.call.counts), default=0)
+        launches = [0]
+        for each in (*self.trials.values(), *self.judging.values()):
+            launches += [one.start.seq for one in each.attempts if one.call and one.call.counts]
+        return max(launches)
 
     @property
     def revealed_secret(self) -> bytes | None:
@@ -213,9 +189,9 @@ class Run:
         return self.terms.format
 
     @property
-    def judge_template(self) -> JudgeTemplate | None:
+    def judge_template(self) -> r.JudgeTemplate | None:
         """The judge's wording, where the plan's record sealed it."""
-        return self.record.judge_template if isinstance(self.record, PlanRecord) else None
+        return self.record.judge_template if isinstance(self.record, r.PlanRecord) else None
 
     @property
     def frozen(self) -> Frozen:
@@ -223,7 +199,7 @@ class Run:
 
     @property
     def imported(self) -> bool:
-        return isinstance(self.record, ImportRecord)
+        return isinstance(self.record, r.ImportRecord)
 
     @property
     def closed(self) -> bool:
@@ -241,7 +217,7 @@ class Run:
         return {approval.approver for approval in self.approvals}
 
     def approvers_within(self, sets: frozenset[str], before: float = math.inf) -> set[str]:
-        """Those whose approval holds where the limits of these `set` records are kept."""
+        """Return the keys whose approval holds where the limits of these `set` records are kept."""
         given = (approval for approval in self.approvals if approval.seq < before)
         return {each.approver for each in given if each.set is None or each.set in sets}
 
@@ -252,17 +228,17 @@ class Run:
 
     @property
     def isolation(self) -> tuple[str, ...]:
-        """The levels that its calls really had."""
+        """The levels of isolation that its calls really had."""
         calls = (attempt.call for attempt in self.attempts if attempt.call)
         return tuple(sorted({call.isolation for call in calls if call.isolation}))
 
     @property
-    def results(self) -> list[DecisionRecord | PosthocRecord]:
+    def results(self) -> list[r.DecisionRecord | r.PosthocRecord]:
         return [self.decision, *self.posthocs] if self.decision else []
 
     @property
     def planned(self) -> int:
-        return len(self.record.rows if isinstance(self.record, ImportRecord) else self.trials)
+        return len(self.record.rows if isinstance(self.record, r.ImportRecord) else self.trials)
 
     @property
     def sealed(self) -> int:
@@ -283,13 +259,15 @@ class Run:
 
     @property
     def state(self) -> str:
+        """One of prepared, open, closed, in-review and decided."""
         if self.decision is not None:
             return "decided"
         if self.closed:
             return "closed" if self.packet is None else "in-review"
-        return "open" if self.judging or self.attempts else "prepared"
+        has_begun = self.judging or any(trial.attempts for trial in self.trials.values())
+        return "open" if has_begun else "prepared"
 
     def seen_before(self, seq: int) -> bool:
-        """Whether any of this run's results was in the ledger before that record."""
+        """Return whether any of this run's results was in the ledger before that record."""
         started = (a.start.seq for a in self.attempts if a.call is not None and a.call.counts)
         return self.record.seq < seq if self.imported else any(at < seq for at in started)

@@ -1,4 +1,4 @@
-"""Which trials a plan has, in which order they launch, and with which seeds."""
+"""Which trials a plan has, in which order they launch, and how they are reviewed."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,14 @@ from governor.analysis.rules import RULES
 from governor.model.cases import Case
 from governor.model.plan import JUDGE, Plan
 from governor.model.review import asked_by
-from governor.seal.digests import derive, key_of, shuffled
-from governor.state.controls import controls_of
+from governor.seal.digests import key_of, shuffled
 
 JUDGE_ORDERS = 2
 
 
 class Slot(NamedTuple):
+    """The place of one trial in a plan. `repeat` is its round, from 1."""
+
     case: str
     arm: str
     repeat: int
@@ -22,7 +23,7 @@ class Slot(NamedTuple):
 
 
 def schedule(plan: Plan, run_id: str) -> list[Slot]:
-    """Round by round, shuffled within each.
+    """Return the trials round by round, shuffled within each round.
 
     A case that is not scored only measures activation, so it runs only in arms that have any.
     """
@@ -40,39 +41,21 @@ def schedule(plan: Plan, run_id: str) -> list[Slot]:
     ]
 
 
-def seed_for(plan: Plan, run_id: str, position: int, stage: int) -> int:
-    """31 bits, which every provider takes. An odd stride never repeats a seed within a run."""
-    raw = derive(key_of("seed", plan.seed, run_id), stage, length=8)
-    offset, stride = int.from_bytes(raw[:4]), int.from_bytes(raw[4:]) | 1
-    return (offset + stride * position) % 2**31
-
-
 def planned_looks(plan: Plan) -> list[int]:
-    """The rounds at which the rule is applied. The last is always the planned number."""
+    """Return the rounds at which the rule is applied. The last is always the planned number."""
     return RULES[plan.rule].looks(plan)
 
 
 def is_reviewed(plan: Plan, case: Case) -> bool:
+    """Return whether reviewers are shown the outputs of this case."""
     return case.scored and (asked_by(plan.decision.score) != "checklist" or bool(case.checklist))
 
 
-def planned_calls(plan: Plan) -> tuple[int, int]:
-    """The agent's calls and the judge's, with no retry and no early stop."""
-    scored = len(plan.scored_cases)
-    agent = sum(
-        sum(stage.is_call for stage in arm.stages) * (len(plan.cases) if arm.activates else scored)
-        for arm in plan.arms.values()
-    )
-    items = sum(is_reviewed(plan, case) for case in plan.cases) if plan.judge else 0
-    asks = len(plan.arms) if is_judged_singly(plan) else JUDGE_ORDERS
-    return agent * plan.repeats, items * asks * plan.repeats + len(controls_of(plan))
-
-
 def is_judged_singly(plan: Plan) -> bool:
-    """Whether the judge sees one output in each call, which needs no second order."""
+    """Return whether the judge sees one output in each call, which needs no second order."""
     return RULES[plan.rule].by_round and asked_by(plan.decision.score) == "checklist"
 
 
 def is_judged_by_round(plan: Plan) -> bool:
-    """Whether each round is judged before the next starts. People review once, at the end."""
+    """Return whether each round is judged before the next starts. People review once, at the end."""
     return RULES[plan.rule].by_round and plan.reviewers == (JUDGE,)

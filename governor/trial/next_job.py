@@ -6,8 +6,8 @@ from governor.model.cases import Case
 from governor.model.frozen import Frozen
 from governor.seal.batch import Batch
 from governor.state.attempts import Trial
+from governor.state.calls import seed_for
 from governor.state.run import Run
-from governor.state.schedule import seed_for
 from governor.trial.jobs import CallJob, CheckerJob, Checkout, ScoreJob
 
 

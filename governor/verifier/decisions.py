@@ -1,7 +1,7 @@
 """Step 4.3: each early stop and each result follows from the sealed rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -48,9 +48,9 @@ class _Summary(msgspec.Struct, frozen=True):
     arms: dict[str, _ArmSummary]
 
 
-def check_results(run: Run) -> Iterator[EvidenceError]:
-    """Yield each stop or result of the run that its rows do not give."""
-    for part in run.parts:
+def check_results(parts: Iterable[Run]) -> Iterator[EvidenceError]:
+    """Yield each stop or result, in these parts of a run, that the rows do not give."""
+    for part in parts:
         yield from _check_stops(part)
         for record in part.results:
             difference = _first_difference(record.result, recompute(part, record, advice=False))

@@ -21,11 +21,16 @@ _Check = Iterator[EvidenceError]
 
 
 def check_decisions(
-    experiment: Experiment, coverage: Coverage | None = None, seconds: float = 1
+    experiment: Experiment,
+    coverage: Coverage | None = None,
+    seconds: float = 1,
+    *,
+    earlier_parts: bool = True,
 ) -> list[EvidenceError]:
     """Return the problems of step 4, and count in `coverage` what was checked.
 
     `seconds` is for slow text checks. The default suits a command that has other work to do.
+    Only a writer may leave out the `earlier_parts` of runs: it checked each before extending it.
     """
     coverage = coverage or Coverage()
     allowance = Allowance(seconds)
@@ -37,7 +42,8 @@ def check_decisions(
             problems += _first_problems(check, run)
         # One wrong result is enough, and a small forged record can name a vast plan.
         if not has_wrong_result:
-            wrong = _first_problems(check_results(run), run, most=1)  # Step 4.3.
+            parts = run.parts if earlier_parts else [run]
+            wrong = _first_problems(check_results(parts), run, most=1)  # Step 4.3.
             has_wrong_result = bool(wrong)
             problems += wrong
         if run is not runs[-1]:  # A report is usually drawn from the last run's rows.

@@ -46,6 +46,7 @@ class Expectations:
     trusted: "list[Trusted] | None"
     witnesses: Witnesses
     require_runner: bool
+    earlier_parts: bool = True
 
 
 def verify(
@@ -66,8 +67,11 @@ def verify(
 
         trusted = read_signers(Path(trust))
     witnesses = read_witnesses(expect_head, tsa_root, anchor_repo)
-    expected = Expectations(trusted, witnesses, require_runner)
-    folder = locate(experiment)
+    return verify_folder(locate(experiment), Expectations(trusted, witnesses, require_runner))
+
+
+def verify_folder(folder: Path, expected: Expectations) -> Verification:
+    """Open an experiment or a set, and take every step."""
     try:
         files = open_container(folder)
         if files.exists(INDEX):
@@ -97,7 +101,7 @@ def verify_experiment(
     steps = {
         "integrity": _integrity(experiment, stored),  # Steps 1 to 3.
         "completeness": _of_ledger(experiment, "illegal-order", progress),
-        "recomputation": _recomputation(experiment, stored),  # Step 4.
+        "recomputation": _recomputation(experiment, stored, expected),  # Step 4.
         "identity": check_identity(history, expected.trusted),  # Step 5.
         "approval": _of_ledger(experiment, "approval", approvals),
         "witnesses": check_witnesses(experiment, expected.witnesses),  # Step 6.
@@ -158,11 +162,15 @@ def _of_ledger(experiment: Experiment, kind: str, text_of_runs: list[str]) -> St
     return StepResult(problems, text_of_runs, [] if text_of_runs else ["no run yet"])
 
 
-def _recomputation(experiment: Experiment, stored: StoreCheck) -> StepResult:
+def _recomputation(
+    experiment: Experiment, stored: StoreCheck, expected: Expectations
+) -> StepResult:
     if any(problem.kind == "limit" for problem in stored.problems):  # It would walk that tree.
         return StepResult(unchecked=["a tree or an object is over a limit"])
     coverage = Coverage()
-    found = StepResult(check_decisions(experiment, coverage, _TEXT_SECONDS))
+    found = StepResult(
+        check_decisions(experiment, coverage, _TEXT_SECONDS, earlier_parts=expected.earlier_parts)
+    )
     found.shown = [_decision(run) for run in experiment.history.runs.values() if run.decision]
     if not found.shown:
         found.unchecked.append("no decision yet")

@@ -42,7 +42,7 @@ def killed_before_printing(lab, monkeypatch, *words):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as killed:
-        killed.setattr("governor.pipeline.execute.verify", die)
+        killed.setattr("governor.pipeline.execute.verify_folder", die)
         assert not lab.governor(*words, status=3).out
 
 

@@ -252,7 +252,9 @@ def test_verify_fails_calls_past_an_approved_limit(lab, server, monkeypatch, rai
     with monkeypatch.context() as altered:
         altered.setattr("governor.model.skill_set.Limits.budget", Budget())
         altered.setattr("governor.model.skill_set.Limits.is_within", lambda *_: True)
-        altered.setattr("governor.pipeline.skill_set.execute.require_verified", lambda _: None)
+        altered.setattr(
+            "governor.pipeline.skill_set.execute.require_verified", lambda *_, **__: None
+        )
         lab.governor("run", "-e", "out")
     assert len(server.requests) == 4
     assert [kind for kind, _ in problems(lab)] == ["approval"]

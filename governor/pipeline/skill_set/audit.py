@@ -38,9 +38,10 @@ from governor.runner.signing_key import Key, signer_for
 from governor.runner.tasks import Task, task_under
 from governor.runner.writer import create_experiment
 from governor.seal.scratch_store import scratch_batch
+from governor.state.calls import planned_calls
+from governor.state.limits import lower_limits
 from governor.state.run import Run
-from governor.state.schedule import planned_calls
-from governor.state.spending import Spending, lower_limits
+from governor.state.spending import Spending
 from governor.verifier.experiment import Experiment
 from governor.verifier.index import Index, Trace, read_index, read_traces
 

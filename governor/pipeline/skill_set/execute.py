@@ -90,7 +90,7 @@ def execute_set(
 
     halt = scheduler.pool.halt
     table = seal_table(index, signer, is_finished=halt is None and not scheduler.faults)
-    require_verified(index.folder)
+    require_verified(index.folder, earlier_parts=False)
     if halt is None and any(map(_is_cut_short, table.skills.values())):
         halt = budget.halt
     return AuditedSet(

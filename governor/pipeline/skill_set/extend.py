@@ -27,9 +27,9 @@ from governor.runner.private_files import mark_reported, unreported_marks
 from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key, signer_for
 from governor.runner.tasks import Task
+from governor.state.calls import planned_calls
 from governor.state.extension import open_arms
 from governor.state.run import Run
-from governor.state.schedule import planned_calls
 from governor.verifier.experiment import locate, read
 from governor.verifier.index import Index, Trace, read_traces
 
