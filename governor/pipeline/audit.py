@@ -21,6 +21,7 @@ from governor.runner.gate import UNEDITED, is_unedited
 from governor.runner.options import RunOptions
 from governor.runner.private_files import mark_reported
 from governor.runner.progress import Watcher
+from governor.runner.registration import find_run
 from governor.runner.signing_key import Key
 from governor.runner.tasks import Task, task_under
 from governor.runner.writer import Writer, create_experiment
@@ -64,41 +65,43 @@ def run_audit(request: AuditRequest, options: RunOptions) -> Audited:
     with create_experiment(folder, options) as writer:
         with writer.store.batch() as batch:
             inputs = freeze_inputs(batch, loaded, folder)
-            run, task = plan_task(writer, batch, inputs, request)
+            run = find_run(writer, batch, inputs, run_id=request.run_id, again=request.again)
+            if run is None:
+                task: Task | None = start_run(writer, batch, inputs, request)
+                run = writer.run()
+            else:
+                task = resume_run(writer, run, inputs)
         return execute(writer, run, task)
 
 
-def plan_task(
+def start_run(
     writer: Writer,
     batch: Batch,
     inputs: FrozenInputs,
     request: AuditRequest,
     stem: str | None = None,
-) -> tuple[Run, Task | None]:
-    """Return the run of these inputs and what is left to do in it, having shown what that costs.
-
-    If no run has them, a new one is registered, with an id that is made from `stem`.
-    """
-    plan = inputs.frozen.plan
-    options = writer.options
-    run = registration.find_run(writer, batch, inputs, run_id=request.run_id, again=request.again)
-    if run is not None:
-        task = task_under(plan.name, writer, run, plan)
-        if task is not None and task.may_call(run):
-            preflight.require_ready(inputs)
-            present_offer([task.pending(writer)], options)
-            options.warn(registration.warnings_of(run))
-        elif task is None:  # They may say why an edit was no change.
-            options.warn(inputs.warnings)
-        return run, task
+) -> Task:
+    """Show what a new run of these inputs costs, and register it under an id made from `stem`."""
+    name = inputs.frozen.plan.name
     reason = request.reason or registration.reason_for_new_run(writer, batch, inputs)
     run_id = request.run_id or registration.unused_run_id(writer, stem)
     run_id = registration.new_run_id(writer, run_id, reason)
     preflight.require_ready(inputs)
-    present_offer([registration.pending_run(plan.name, writer, batch, inputs)], options)
-    run, warnings = registration.register(writer, batch, inputs, run_id=run_id, reason=reason)
-    options.warn(warnings)
-    return run, Task(plan.name, writer.folder, run.id)
+    present_offer([registration.pending_run(name, writer, batch, inputs)], writer.options)
+    _, warnings = registration.register(writer, batch, inputs, run_id=run_id, reason=reason)
+    writer.options.warn(warnings)
+    return Task(name, writer.folder, run_id)
+
+
+def resume_run(writer: Writer, run: Run, inputs: FrozenInputs) -> Task | None:
+    """Show what is left to do in a run under today's limits. Return None if its decision stands."""
+    plan = inputs.frozen.plan
+    task = task_under(plan.name, writer, run, plan)
+    if task is not None and task.may_call(run):
+        preflight.require_ready(inputs)
+        present_offer([task.pending(writer)], writer.options)
+        writer.options.warn(registration.warnings_of(run))
+    return task
 
 
 def estimate_audit(request: AuditRequest, options: RunOptions) -> AuditEstimate:
@@ -119,14 +122,12 @@ def estimate_inputs(
     request: AuditRequest,
     options: RunOptions,
 ) -> AuditEstimate:
-    """Show the offer that `plan_task` would show."""
+    """Show the offer that the command itself would show for these inputs."""
     plan = inputs.frozen.plan
     pending = registration.pending_run(plan.name, experiment, batch, inputs)
     warnings = (*inputs.warnings, *preflight.plan_warnings(batch, pending.frozen))
     if experiment is not None:
-        run = registration.find_run(
-            experiment, batch, inputs, run_id=request.run_id, again=request.again
-        )
+        run = find_run(experiment, batch, inputs, run_id=request.run_id, again=request.again)
         task = None if run is None else task_under(plan.name, experiment, run, plan)
         if task is not None:
             pending = task.pending(experiment)

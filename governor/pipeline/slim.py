@@ -22,8 +22,9 @@ from governor.pipeline.audit import (
     AuditRequest,
     estimate_inputs,
     experiment_folder,
-    plan_task,
     read_if_present,
+    resume_run,
+    start_run,
 )
 from governor.pipeline.execute import Audited, advance, audited, execute, require_verified
 from governor.plans.flags import parse_flags
@@ -35,7 +36,7 @@ from governor.runner import preflight, registration
 from governor.runner.consent import present_offer
 from governor.runner.freezing import FrozenInputs, freeze_inputs
 from governor.runner.options import RunOptions
-from governor.runner.private_files import mark_reported, origin_of
+from governor.runner.private_files import is_unreported, mark_reported, origin_of
 from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key
 from governor.runner.tasks import Task, task_under
@@ -78,12 +79,15 @@ def run_slim(request: AuditRequest, options: RunOptions) -> Slimmed:
         with writer.store.batch() as batch:
             inputs = freeze_screening(batch, loaded, folder)
             screening = _find_screening(writer, batch, inputs, request)
-            confirmation = screening and _confirmation_of(writer, screening)
-            if screening is None or confirmation is None:
-                screening, task = plan_task(writer, batch, inputs, request, "screening")
-        is_offered = confirmation is None and task is not None
+            task = None
+            if screening is None:
+                task = start_run(writer, batch, inputs, request, "screening")
+                screening = writer.run()
+            elif _confirmation_of(writer, screening) is None:
+                task = resume_run(writer, screening, inputs)
+        outcome = advance(writer, screening, task)
+        confirmation = _confirmation_of(writer, screening)
         if confirmation is None:
-            outcome = advance(writer, screening, task)
             confirmation = _register_confirmation(writer, screening)
         if confirmation is None:
             require_verified(folder)
@@ -91,11 +95,11 @@ def run_slim(request: AuditRequest, options: RunOptions) -> Slimmed:
             return _slimmed(writer, screening, result, skill=None)
 
         skill = _write_skill(writer, confirmation)
-        task = _confirmation_task(writer, screening, confirmation, inputs.frozen.plan)
-        if task is not None and not is_offered:
+        second_task = _confirmation_task(writer, screening, confirmation, inputs.frozen.plan)
+        if task is None and second_task is not None:  # The screening's offer covers both runs.
             preflight.require_ready(inputs)
-            present_offer([task.pending(writer)], options)
-        return _slimmed(writer, screening, execute(writer, confirmation, task), skill)
+            present_offer([second_task.pending(writer)], options)
+        return _slimmed(writer, screening, execute(writer, confirmation, second_task), skill)
 
 
 def estimate_slim(request: AuditRequest, options: RunOptions) -> AuditEstimate:
@@ -105,10 +109,9 @@ def estimate_slim(request: AuditRequest, options: RunOptions) -> AuditEstimate:
     experiment = read_if_present(folder)
     with scratch_batch() as batch:
         inputs = freeze_screening(batch, loaded, folder)
-        screening = experiment and _find_screening(experiment, batch, inputs, request)
-        confirmation = experiment and screening and _confirmation_of(experiment, screening)
-        if experiment and screening and confirmation:
-            task = _confirmation_task(experiment, screening, confirmation, inputs.frozen.plan)
+        if experiment is not None:
+            screening = _find_screening(experiment, batch, inputs, request)
+            task = _open_confirmation(experiment, screening, inputs.frozen.plan)
             if task is not None:
                 offer = present_offer([task.pending(experiment)], options)
                 return AuditEstimate(offer.estimate, inputs.warnings, None)
@@ -121,6 +124,7 @@ def slim(
     *,
     run_id: str | None = None,
     reason: str = "",
+    again: bool = False,
     allow_live: bool = False,
     jobs: int = 1,
     confirm: Callable[[], bool] | None = None,
@@ -133,7 +137,8 @@ def slim(
     It takes what `audit` takes. The limits cover both runs, and `confirm` is asked once for both.
     It never writes to the skill's folder.
     """
-    request = AuditRequest(PlanSource(str(skill), parse_flags(flags)), output, run_id, reason)
+    source = PlanSource(str(skill), parse_flags(flags))
+    request = AuditRequest(source, output, run_id, reason, again)
     result = run_slim(
         request, RunOptions(key, allow_live, jobs, confirm=confirm, progress=progress)
     )
@@ -169,7 +174,16 @@ def _load(source: PlanSource, *, attended: bool) -> LoadedPlan:
 def _find_screening(
     experiment: Experiment, batch: Batch, inputs: FrozenInputs, request: AuditRequest
 ) -> Run | None:
-    return registration.find_run(experiment, batch, inputs, run_id=request.run_id)
+    """Return the screening of these inputs. With `again`, one that is over does not count."""
+    latest = registration.find_run(experiment, batch, inputs, run_id=request.run_id)
+    confirmation = None if latest is None else _confirmation_of(experiment, latest)
+    if confirmation is not None and (
+        confirmation.decision is None or is_unreported(experiment, confirmation)
+    ):
+        return latest
+    return registration.find_run(
+        experiment, batch, inputs, run_id=request.run_id, again=request.again
+    )
 
 
 def _confirmation_of(experiment: Experiment, screening: Run) -> Run | None:
@@ -200,6 +214,16 @@ def _register_confirmation(writer: Writer, screening: Run) -> Run | None:
             try_checks=False,
         )
     return run
+
+
+def _open_confirmation(experiment: Experiment, screening: Run | None, asked: Plan) -> Task | None:
+    """Return what is left of the screening's confirmation, if it has one."""
+    if screening is None:
+        return None
+    confirmation = _confirmation_of(experiment, screening)
+    if confirmation is None:
+        return None
+    return _confirmation_task(experiment, screening, confirmation, asked)
 
 
 def _confirmation_task(

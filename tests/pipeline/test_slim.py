@@ -235,3 +235,12 @@ def test_verify_refuses_a_confirmation_that_the_screening_did_not_call_for(
     for _ in range(2 if forge is second_try else 1):
         slim(status=3)
     assert any(message in each for each in problems(lab))
+
+
+def test_again_pays_for_a_new_screening_and_its_confirmation(lab, slim):
+    agent = {"agent": "chat", "model": "gpt-4o-mini", "base_url": lab.server.url, "margin": 0.5}
+    slim()
+    once = len(lab.server.requests)
+    done = governor.slim("skill", "exp", allow_live=True, again=True, **agent)
+    assert done.confirmed and done.latest.run_id == "confirmation-2"
+    assert len(lab.server.requests) == 2 * once
