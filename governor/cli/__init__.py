@@ -35,10 +35,10 @@ _COMMANDS_BY_JOB = {
 
 # Any other command is in the module of its own name.
 _MODULES = {
-    "anchor": "evidence",
+    "anchor": "sharing",
     "blind": "review",
     "checkout": "status",
-    "export": "evidence",
+    "export": "sharing",
     "holm": "importing",
     "import": "importing",
     "install-skill": "self_audit",
@@ -47,7 +47,6 @@ _MODULES = {
     "self-audit": "self_audit",
     "show": "status",
     "verdict": "review",
-    "verify": "evidence",
 }
 
 

@@ -1,4 +1,4 @@
-"""`audit`: every step in turn, for one plan or for a folder of skills."""
+"""`audit`: every step in order, for one plan or for a folder of skills."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options
-from governor.cli.output import emit, say, warn
+from governor.cli import options, step_options
+from governor.cli.messages import warn
+from governor.cli.output import emit, say
 from governor.cli.plan_flags import plan_flags
 from governor.cli.results import Printing, print_audited, print_set
 
@@ -25,7 +26,7 @@ _NOTHING_DONE = "Nothing was spent or written."
     "--output", "-o", metavar="DIR", help="Put the evidence here.  [default: .governor/NAME]"
 )
 @plan_flags
-@options.dry_run
+@step_options.dry_run
 @click.option(
     "--if-changed",
     is_flag=True,
@@ -35,15 +36,15 @@ _NOTHING_DONE = "Nothing was spent or written."
 @click.option(
     "--changed-since",
     metavar="GIT_REV",
-    help="In a folder of skills, audit only those that this branch has touched.",
+    help="In a folder of skills, audit only those that this branch has changed since GIT_REV.",
 )
-@options.allow_live
-@options.jobs
-@options.require
-@options.new_run_id
-@options.reason
-@options.key
-@options.verbose
+@step_options.allow_live
+@step_options.jobs
+@step_options.require
+@click.option("--run-id", metavar="ID", help="Name the run.  [default: main, then run-2 and so on]")
+@step_options.new_run_reason
+@step_options.key
+@step_options.verbose
 @options.as_json
 def audit(
     plan: str,
@@ -77,7 +78,7 @@ def audit(
     run_options = RunOptions(key, allow_live, jobs)
     how = Printing(as_json, verbose, require, key)
     if changed_since is not None or holds_skills(Path(plan)):
-        options.refuse_for_a_set(run_id=run_id)
+        step_options.refuse_for_a_set(run_id=run_id)
         return _audit_set(request, run_options, how, changed_since, dry_run=dry_run)
     return _audit_one(request, run_options, how, dry_run=dry_run)
 

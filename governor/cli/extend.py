@@ -4,29 +4,28 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options
+from governor.cli import options, step_options
 from governor.cli.results import Printing, print_audited, print_set
-from governor.cli.witness import allowances, words_of
 
 if TYPE_CHECKING:
     from governor.model.allowed import Allowed
 
 
 @click.command()
-@options.experiment
-@options.run_id
+@step_options.experiment
+@step_options.run_id
 @click.option("--rounds", type=click.IntRange(1), metavar="N", help="Allow N more rounds.")
 @click.option("--max-usd", metavar="N", help="Allow N more dollars.")
 @click.option("--max-calls", type=click.IntRange(1), metavar="N", help="Allow N more calls.")
 @click.option("--max-tokens", type=click.IntRange(1), metavar="N", help="Allow N more tokens.")
 @click.option("--max-seconds", metavar="N", help="Allow N more seconds.")
-@options.allow_live
-@options.jobs
-@options.require
-@options.reason
-@allowances
-@options.key
-@options.verbose
+@step_options.allow_live
+@step_options.jobs
+@step_options.require
+@step_options.reason("Record why the run goes on.")
+@step_options.allowances
+@step_options.key
+@step_options.verbose
 @options.as_json
 def extend(
     experiment: str,
@@ -57,10 +56,10 @@ def extend(
     run_options = RunOptions(key, allow_live, jobs, allow=allow)
     how = Printing(as_json, verbose, require, key)
     if is_set(experiment):
-        options.refuse_for_a_set(run_id=run_id, max_tokens=max_tokens, max_seconds=max_seconds)
+        step_options.refuse_for_a_set(run_id=run_id, max_tokens=max_tokens, max_seconds=max_seconds)
         with at_the_terminal(run_options, verbose=verbose) as attended:
             table = run_set_extension(experiment, more, attended, reason=reason)
-        return reported(table.folder, print_set(table, how, words_of(allow)))
+        return reported(table.folder, print_set(table, how, step_options.allowance_flags(allow)))
     with at_the_terminal(run_options, verbose=verbose) as attended:
         audited = run_extension(experiment, more, attended, run_id=run_id, reason=reason)
     return reported(audited.experiment, print_audited(audited, how))

@@ -1,26 +1,28 @@
-"""Commands for results that came from elsewhere."""
+"""Commands for results that came from elsewhere: import and holm."""
 
 import click
 
-from governor.cli import options
-from governor.cli.output import emit, quoted, warn
+from governor.cli import options, step_options
+from governor.cli.messages import quoted, warn
+from governor.cli.output import emit
 
 
 @click.command("import")
 @click.argument("results", metavar="FILE|DIR")
-@click.option("--output", "-o", required=True, metavar="DIR", help="The experiment's folder.")
+@click.option("--output", "-o", required=True, metavar="DIR", help="Put the experiment in this folder.")
 @click.option(
     "--baseline",
     metavar="ARM",
-    help="The arm to compare with, if not baseline or without_skill.",
+    help="Compare the other arms with this one.  "
+ "[default: baseline, without_skill, no_skill or old_skill]",
 )
-@click.option("--plan", metavar="PLAN", help="A plan to take the rule and the hypotheses from.")
-@click.option("--score", metavar="NAME", help="The score to read, where there are several.")
-@options.rule
-@options.cost
-@options.new_run_id
-@options.reason
-@options.key
+@click.option("--plan", metavar="PLAN", help="Take the rule and the hypotheses from this plan.")
+@click.option("--score", metavar="NAME", help="Read this score, where there are several.")
+@click.option("--rule", type=step_options.RULES, help="Decide by this rule.  [default: the plan's, or interval/2]")
+@step_options.cost
+@step_options.new_run_id
+@step_options.new_run_reason
+@step_options.key
 @options.as_json
 def import_results(
     results: str,
@@ -44,7 +46,7 @@ def import_results(
     from governor.model.text import counted
     from governor.pipeline.importing import import_results
 
-    done = import_results(
+    imported = import_results(
         results,
         output,
         baseline=baseline,
@@ -56,15 +58,16 @@ def import_results(
         reason=reason,
         key=key,
     )
-    warn(done.warnings)
+    warn(imported.warnings)
+    cases = counted(imported.cases, "case")
+    size = f"{imported.rows:,} rows of {cases} in {counted(imported.repeats, 'round')}"
     emit(
-        done,
+        imported,
         as_json,
-        f"imported run {done.run_id}: {done.rows:,} rows of {counted(done.cases, 'case')} in "
-        f"{counted(done.repeats, 'round')}, to be decided by {done.rule}",
-        f"arms: {', '.join(done.arms)}; the baseline is {done.baseline}",
-        f"next: governor decide -e {quoted(done.experiment)}",
-        head=done.head,
+        f"imported run {imported.run_id}: {size}, to be decided by {imported.rule}",
+        f"arms: {', '.join(imported.arms)}; the baseline is {imported.baseline}",
+        f"next: governor decide -e {quoted(imported.experiment)}",
+        head=imported.head,
     )
 
 
@@ -74,7 +77,7 @@ def import_results(
 def holm(p_values: tuple[str, ...], as_json: bool) -> None:
     """Apply Holm's correction to p-values from elsewhere.
 
-    Each is a decimal or a ratio, such as 0.03 or 1/252.
+    Each P is a decimal or a ratio, such as 0.03 or 1/252.
     """
     from governor.analysis.exact import decimal_up
     from governor.analysis.proportions import holm
@@ -84,9 +87,10 @@ def holm(p_values: tuple[str, ...], as_json: bool) -> None:
         given = [probability(word) for word in p_values]
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    p, adjusted = ([decimal_up(value) for value in values] for values in (given, holm(given)))
-    lines = (f"{before:f} -> {after:f}" for before, after in zip(p, adjusted, strict=True))
-    emit({"p": p, "p_holm": adjusted}, as_json, *lines)
+    raw = [decimal_up(value) for value in given]
+    adjusted = [decimal_up(value) for value in holm(given)]
+    lines = (f"{before:f} -> {after:f}" for before, after in zip(raw, adjusted, strict=True))
+    emit({"p": raw, "p_holm": adjusted}, as_json, *lines)
 
 
 COMMANDS = (import_results, holm)

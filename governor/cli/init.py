@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import click
 
 from governor.cli import options
-from governor.cli.output import emit, quoted, say, spend_question, warn
+from governor.cli.messages import quoted, spend_question, warn
+from governor.cli.output import emit, say
 from governor.cli.plan_flags import plan_flags
 from governor.model.text import counted
 
@@ -18,11 +19,11 @@ if TYPE_CHECKING:
 @click.argument("skill", metavar="[SKILL_DIR|PLAN]", required=False)
 @click.option("--example", metavar="NAME", help="Copy an example that comes with governor.")
 @click.option(
-    "--output", "-o", metavar="PATH", help="Where to write.  [default: plan.toml, or NAME]"
+    "--output", "-o", metavar="PATH", help="Write the plan or the example here.  [default: plan.toml, or the example's name]"
 )
 @plan_flags
 @click.option("--draft-evals", is_flag=True, help="Have the agent propose cases, in one paid call.")
-@click.option("--allow-live", is_flag=True, help="With --draft-evals: pay without asking.")
+@click.option("--allow-live", is_flag=True, help="Pay for --draft-evals without asking.")
 @options.as_json
 def init(
     skill: str | None,

@@ -2,38 +2,39 @@
 
 import click
 
-from governor.cli import options
+from governor.cli import step_options
 from governor.model.agent_kinds import AGENT_KINDS
 
 _KINDS = [name for name, kind in AGENT_KINDS.items() if not kind.runs_command]
 
-plan_flags = options.stacked(
+plan_flags = step_options.stacked(
     click.option(
         "--agent",
         type=click.Choice(_KINDS, case_sensitive=False),
-        help="The kind of agent.  [default: the plan's, or local]",
+        help="Use this kind of agent.  [default: the plan's, or local]",
     ),
-    click.option("--model", help="The agent's model."),
-    click.option("--reasoning", metavar="EFFORT", help="The model's reasoning effort."),
-    click.option("--base-url", metavar="URL", help="The endpoint that serves the model."),
+    click.option("--model", metavar="MODEL", help="Have the agent use this model."),
+    click.option("--reasoning", metavar="EFFORT", help="Set the model's reasoning effort."),
+    click.option("--base-url", metavar="URL", help="Send the model's requests to this endpoint."),
     click.option(
         "--api-key-env",
         metavar="NAME",
-        help="The variable that holds the API key, for chat or opencode.",
+        help="Read the API key of a chat or opencode agent from this variable.",
     ),
     click.option(
-        "--judge-model", metavar="MODEL", help="The judge's model.  [default: the agent's]"
+        "--judge-model", metavar="MODEL", help="Have this model judge the outputs.  [default: the plan's judge, or the agent's model]"
     ),
     click.option(
         "--repeats",
         type=click.IntRange(1),
         metavar="N",
-        help="Run at most this many rounds.  [default: enough for 50 pairs]",
+        help="Run at most this many rounds.  [default: the plan's, or enough for 50 pairs]",
     ),
     click.option(
         "--against",
         metavar="GIT_REV",
-        help="Also test the skill as it was then. With --goal not-worse, that is the baseline.",
+        help="Also test the skill as it was at this revision. With --goal not-worse, that "
+ "version is the baseline.",
     ),
     click.option("--max-usd", metavar="N", help="Stop after spending this many dollars."),
     click.option(
@@ -42,34 +43,38 @@ plan_flags = options.stacked(
     click.option(
         "--goal",
         type=click.Choice(["better", "cheaper", "not-worse"], case_sensitive=False),
-        help="What the skill must be shown to be.  [default: better]",
+        help="Keep the skill only if it is shown to be this, compared with the baseline.  "
+ "[default: the plan's, or better]",
     ),
-    options.rule,
+    click.option("--rule", type=step_options.RULES, help="Decide by this rule.  "
+ "[default: sequential/1 for a skill; for a plan, its own, or interval/2]"),
     click.option(
-        "--margin", metavar="N", help="The smallest gain in score that counts.  [default: 0.10]"
+        "--margin", metavar="N", help="Count only a gain of at least N, on a score from 0 to 1.  "
+ "[default: the plan's, or 0.10]"
     ),
-    options.cost,
+    step_options.cost,
     click.option(
         "--max-cost-ratio",
         metavar="N",
-        help="Keep a skill only up to N times the baseline's cost.  [default: 1 + 10 × its gain]",
+        help="Keep a skill only up to N times the baseline's cost.  "
+ "[default: the plan's, or 1 + 10 × its gain]",
     ),
     click.option(
         "--price",
         multiple=True,
         metavar="NAME=USD",
-        help="Dollars per million tokens. NAME is input, output, cache_read or cache_write, or "
-        "judge.input and so on.",
+        help="Set a price in dollars per million tokens. NAME is input, output, cache_read or "
+ "cache_write, or judge.input and so on.",
     ),
     click.option(
-        "--approver", multiple=True, metavar="KEY", help="A public key that may approve the run."
+        "--approver", multiple=True, metavar="KEY", help="Let this public key approve the run. Repeat it for several."
     ),
-    click.option("--runner", metavar="KEY", help="The only public key that may run the plan."),
+    click.option("--runner", metavar="KEY", help="Let only the holder of this public key run the plan."),
     click.option(
-        "--witness", metavar="REPO", help="A git remote that lets only one copy of the plan run."
+        "--witness", metavar="REPO", help="Report each call to this git remote, which lets only one copy of the plan run."
     ),
     click.option("--force-load", is_flag=True, help="Make the agent load the skill."),
     click.option(
-        "--evals", metavar="FILE", help="Take the cases from this file.  [default: the skill's]"
+        "--evals", metavar="FILE", help="Take the cases from this file.  [default: the plan's, or the skill's evals]"
     ),
 )

@@ -1,4 +1,4 @@
-"""The command that runs sealed checks again."""
+"""`recheck`: runs sealed checks again, and compares their results."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options
+from governor.cli import options, step_options
 from governor.cli.output import emit
 from governor.cli.progress import progress_bar
 
@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.evidence_or_path()
-@click.option("--run-id", metavar="ID", help="Only this run.  [default: all]")
+@click.option("--run-id", metavar="ID", help="Recheck only this run. In a set, name it SKILL/RUN.  [default: all]")
 @click.option(
-    "--sample", type=click.IntRange(1), metavar="N", help="Only this many trials, drawn at random."
+    "--sample", type=click.IntRange(1), metavar="N", help="Recheck only this many trials, chosen at random."
 )
 @click.option(
-    "--jobs", "-j", type=click.IntRange(1, 1024), default=1, metavar="N", help="Checks at once."
+    "--jobs", "-j", type=step_options.JOBS, default=1, metavar="N", help="Run this many checks at once.  [default: 1]"
 )
 @click.option(
     "--no-isolation", is_flag=True, help="Let the plan's commands reach your files and network."
@@ -52,7 +52,8 @@ def recheck(
     emit(found, as_json, *_lines(found), head=found.head)
     if not found.ok:
         return 1
-    return 3 if found.not_run and (require_all or not found.same) else 0
+    is_enough = found.same > 0 and not require_all
+    return 3 if found.not_run and not is_enough else 0
 
 
 def _lines(found: "Rechecked") -> Iterator[str]:
@@ -66,21 +67,35 @@ def _lines(found: "Rechecked") -> Iterator[str]:
             f'differs: run {each.run_id}, {each.trial}, "{each.check}": sealed as {each.sealed}; '
             f"here {each.here} ({each.reason})"
         )
-    for (check, reason), count in Counter((f.check, f.reason) for f in found.not_run).items():
+    not_run = Counter((result.check, result.reason) for result in found.not_run)
+    for (check, reason), count in not_run.items():
         yield one_line(f'could not run here: "{check}" in {counted(count, "trial")}: {reason}')
-    yield from (one_line(f"note: {note}") for note in found.notes)
-    counts = {"the same": found.same, "different": len(found.differs)}
-    counts["could not run here"] = len(found.not_run)
-    if rest := found.sealed - sum(counts.values()):
-        counts["not in the sample"] = rest
-    listed = ", ".join(f"{count:,} {what}" for what, count in counts.items())
-    yield f"{counted(found.sealed, 'sealed result')}: {listed}"
+    for note in found.notes:
+        yield one_line(f"note: {note}")
+    yield f"{counted(found.sealed, 'sealed result')}: {_counts(found)}"
+    yield _conclusion(found)
+
+
+def _counts(found: "Rechecked") -> str:
+    counts = {
+        "the same": found.same,
+        "different": len(found.differs),
+        "could not run here": len(found.not_run),
+    }
+    unsampled = found.sealed - sum(counts.values())
+    if unsampled:
+        counts["not in the sample"] = unsampled
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
+
+
+def _conclusion(found: "Rechecked") -> str:
     if found.differs:
-        yield "DIFFERS"
-    elif found.same == found.sealed:
-        yield "ALL THE SAME"
-    else:
-        yield "THE SAME, AS FAR AS RECHECKED" if found.same else "NOTHING WAS RECHECKED"
+        return "DIFFERS"
+    if found.same == found.sealed:
+        return "ALL THE SAME"
+    if found.same:
+        return "THE SAME, AS FAR AS RECHECKED"
+    return "NOTHING WAS RECHECKED"
 
 
 COMMANDS = (recheck,)

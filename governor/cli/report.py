@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options
+from governor.cli import options, step_options
 from governor.cli.output import emit
 
 if TYPE_CHECKING:
@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.evidence_or_path()
-@options.run_id
+@step_options.run_id
 @click.option(
     "--format",
     type=click.Choice(["html", "markdown", "junit", "csv"], case_sensitive=False),
-    help="The report's format.  [default: by the output's ending, or else html]",
+    help="Write this format.  [default: by the output's ending, or else html]",
 )
 @click.option(
     "--output",
@@ -38,7 +38,7 @@ def report(
         raise click.UsageError("--json and --output - both want stdout; choose one")
     of_a_set = is_set(experiment)
     if of_a_set:
-        options.refuse_for_a_set(run_id=run_id)
+        step_options.refuse_for_a_set(run_id=run_id)
 
     if output == "-" and of_a_set:
         click.echo(report_of_set(experiment, format or "html"), nl=False)

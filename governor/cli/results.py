@@ -6,7 +6,8 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from governor.cli.output import emit, quoted, say, warn
+from governor.cli.messages import quoted, warn
+from governor.cli.output import emit, say
 
 if TYPE_CHECKING:
     from governor.pipeline.decide import Decided

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options
-from governor.cli.output import emit, quoted, warn
+from governor.cli import options, step_options
+from governor.cli.messages import quoted, warn
+from governor.cli.output import emit
 from governor.cli.progress import progress_bar
-from governor.cli.witness import allowances
 
 if TYPE_CHECKING:
     from governor.model.allowed import Allowed
@@ -16,10 +16,10 @@ _PROBLEMS_SHOWN = 10
 
 
 @click.command()
-@options.experiment
-@options.run_id
-@options.close
-@options.key
+@step_options.experiment
+@step_options.run_id
+@click.option("--close", is_flag=True, help="Give up the trials that have not run. They count as missing.")
+@step_options.key
 @options.as_json
 def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_json: bool) -> None:
     """Write a packet for each reviewer, with the arms hidden."""
@@ -46,12 +46,12 @@ def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_
 
 
 @click.command()
-@options.experiment
-@options.run_id
-@options.allow_live
-@options.jobs
-@allowances
-@options.key
+@step_options.experiment
+@step_options.run_id
+@step_options.allow_live
+@step_options.jobs
+@step_options.allowances
+@step_options.key
 @options.as_json
 def judge(
     experiment: str,
@@ -107,10 +107,10 @@ def review(packet: str, no_open: bool, as_json: bool) -> None:
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@options.experiment
-@options.run_id
-@options.reason
-@options.key
+@step_options.experiment
+@step_options.run_id
+@step_options.reason("Record why a verdict corrects an earlier one.")
+@step_options.key
 @options.as_json
 def verdict(
     files: tuple[str, ...],

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from governor.cli import options
-from governor.cli.evidence import verification_lines
+from governor.cli.verify import verification_lines
 from governor.cli.output import emit
 from governor.model.agent_kinds import AGENT_KINDS
 
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 
 @click.command("self-audit")
-@click.option("--evidence", metavar="PATH", help="Check this export or Timeless Harness bundle.")
+@click.option("--evidence", metavar="PATH", help="Check this export or Timeless Harness bundle instead.")
 @click.option(
-    "--output", "-o", metavar="DIR", help="Also write the result there, as text and JSON."
+    "--output", "-o", metavar="DIR", help="Also write the result to this folder, as text and JSON."
 )
 @options.as_json
 def self_audit(evidence: str | None, output: str | None, as_json: bool) -> int:
@@ -56,7 +56,7 @@ def self_audit(evidence: str | None, output: str | None, as_json: bool) -> int:
     "--agent",
     required=True,
     type=click.Choice(["codex", "claude"], case_sensitive=False),
-    help="Whose skills folder to use.",
+    help="Install for this agent.",
 )
 @click.option("--project", metavar="DIR", help="Install into this project, not for this user.")
 @options.as_json

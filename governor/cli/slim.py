@@ -2,7 +2,7 @@
 
 import click
 
-from governor.cli import options
+from governor.cli import options, step_options
 from governor.cli.audit import print_estimate
 from governor.cli.plan_flags import plan_flags
 from governor.cli.results import Printing, print_slimmed
@@ -14,14 +14,14 @@ from governor.cli.results import Printing, print_slimmed
     "--output", "-o", metavar="DIR", help="Put the evidence here.  [default: .governor/NAME-slim]"
 )
 @plan_flags
-@options.dry_run
-@options.allow_live
-@options.jobs
-@options.require
+@step_options.dry_run
+@step_options.allow_live
+@step_options.jobs
+@step_options.require
 @click.option("--run-id", metavar="ID", help="Name the screening's run.  [default: screening]")
-@options.reason
-@options.key
-@options.verbose
+@step_options.new_run_reason
+@step_options.key
+@step_options.verbose
 @options.as_json
 def slim(
     skill: str,

@@ -7,7 +7,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from governor.cli.output import ask, say, warn
+from governor.cli.messages import spend_question, warn
+from governor.cli.output import say
 from governor.cli.progress import progress_bar
 from governor.estimates.offer import Offer
 from governor.report.offer import offer_lines
@@ -18,7 +19,7 @@ from governor.runner.private_files import mark_reported
 @contextmanager
 def at_the_terminal(options: RunOptions, *, verbose: bool) -> Iterator[RunOptions]:
     """Yield options that show the offer, ask a person if one is there, and show progress."""
-    confirm = partial(ask, "Spend this?") if sys.stdin.isatty() else None
+    confirm = spend_question()
     show = partial(show_offer, verbose=verbose, err=True)
     with progress_bar() as progress:
         yield replace(options, show=show, warn=warn, confirm=confirm, progress=progress)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from governor.cli import options
+from governor.cli import options, step_options
 from governor.cli.output import emit, say
 from governor.cli.results import check_required, meets
-from governor.cli.run import describe
+from governor.cli.run import run_summary
 from governor.model.text import columns, one_line
 
 if TYPE_CHECKING:
@@ -25,18 +25,18 @@ _CAPTURES = ("system", "prompt", "answer", "commands", "stdout", "stderr")
 
 @click.command()
 @options.evidence_or_path()
-@options.run_id
+@step_options.run_id
 @click.option(
     "--plan",
     metavar="PLAN|DIR",
     help="Compare the run with this plan or skill.  [default: the one that it came from]",
 )
 @click.option("--trials", "all_trials", is_flag=True, help="List every trial, however many.")
-@click.option("--model", help="The model in use today, to compare with the run's.")
+@click.option("--model", metavar="MODEL", help="Count the run as stale unless it used this model.")
 @click.option(
     "--require-fresh", is_flag=True, help="Exit 1 unless the inputs are known to be unchanged."
 )
-@options.require
+@step_options.require
 @options.as_json
 def status(
     experiment: str,
@@ -53,7 +53,7 @@ def status(
     from governor.verifier.index import is_set
 
     if is_set(experiment):
-        options.refuse_for_a_set(run_id=run_id, plan=plan, trials=all_trials)
+        step_options.refuse_for_a_set(run_id=run_id, plan=plan, trials=all_trials)
         is_fresh, is_met = _print_set(experiment, model, require, as_json)
     else:
         found = status(experiment, run_id=run_id, plan=plan, model=model)
@@ -66,7 +66,7 @@ def status(
 def _status_lines(found: "Status", all_trials: bool) -> Iterator[str]:
     from governor.report.wording import ISOLATION
 
-    yield from map(describe, found.runs.values())
+    yield from map(run_summary, found.runs.values())
     yield ""
     yield from _trial_table(found, all_trials)
     for level in found.isolation:
@@ -126,12 +126,12 @@ def _print_set(
 
 @click.command()
 @options.evidence_or_path("TRIAL")
-@options.run_id
+@step_options.run_id
 @click.option(
-    "--raw", type=click.Choice(_CAPTURES), help="Write this capture of the last attempt, whole."
+    "--raw", type=click.Choice(_CAPTURES), help="Print only this text of the last attempt, uncut."
 )
-@options.unblind
-@options.key
+@step_options.unblind
+@step_options.key
 @options.as_json
 def show(
     trial: str,
@@ -158,10 +158,10 @@ def show(
 
 @click.command()
 @options.evidence_or_path("TRIAL", "DIR")
-@options.run_id
-@click.option("--before", is_flag=True, help="The workspace as the agent found it.")
-@options.unblind
-@options.key
+@step_options.run_id
+@click.option("--before", is_flag=True, help="Write the workspace as the agent found it instead.")
+@step_options.unblind
+@step_options.key
 @options.as_json
 def checkout(
     trial: str,
@@ -173,7 +173,10 @@ def checkout(
     key: str | None,
     as_json: bool,
 ) -> None:
-    """Write a trial's final workspace into a folder."""
+    """Write a trial's final workspace into a folder.
+
+    TRIAL is named CASE/ARM/ROUND, as `status` lists it. DIR must be new or empty.
+    """
     from governor.pipeline.show import checkout
 
     path = checkout(

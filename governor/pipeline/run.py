@@ -38,6 +38,8 @@ class RunResult:
     tokens: int | None
     usd: Decimal | None
     head: str
+    repeat_to_resume: bool = False
+    """Whether the same command goes on from this stop, where `stopped` gives no other advice."""
 
 
 def run(
@@ -83,4 +85,5 @@ def account(experiment: Experiment, run: Run, halt: Halt | None = None) -> RunRe
         tokens=None if spending.tokens.unknown_calls else int(spending.tokens.known),
         usd=None if spending.usd.unknown_calls else Decimal(spending.usd.known),
         head=experiment.head,
+        repeat_to_resume=halt is not None and halt.repeat_to_resume and not run.closed,
     )

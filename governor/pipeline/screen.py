@@ -1,4 +1,4 @@
-"""The one-pair screen, from flags: a draft first, and a plan once `run` names the model."""
+"""Builds the one-pair screen from flags: `prepare` seals a draft, and `run` names its model."""
 
 import os
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath
 from governor.model.plan import Budget, Plan
 from governor.model.records import DraftRecord
-from governor.pipeline.dry_run import DryRun, launches_of
+from governor.pipeline.launch_list import LaunchList, remaining_launches
 from governor.plans.agent_flags import gateway
 from governor.plans.defaults import completed
 from governor.plans.differences import differences
@@ -36,6 +36,8 @@ _EVALUATE = f'mv {_EVALUATOR} "$HOME/evaluator" && exec "$HOME/evaluator"'
 
 @dataclass(frozen=True)
 class Drafted:
+    """A screen whose inputs are sealed, and which has no model yet."""
+
     experiment: Path
     warnings: tuple[str, ...]
     head: str
@@ -43,7 +45,7 @@ class Drafted:
 
 @dataclass(frozen=True)
 class Codex:
-    """What a draft still lacks."""
+    """The settings of Codex that make a draft into a plan."""
 
     model: str
     reasoning: str | None = None
@@ -63,46 +65,26 @@ def prepare_screen(
     max_cost_ratio: Decimal | str = "1.25",
     key: Key = None,
 ) -> Drafted:
-    """Freezes one task for Codex, with and without the skill, which is forced to load."""
-    given = {
+    """Freeze one task for Codex, with and without the skill, which is forced to load."""
+    if evaluator is not None and not (os.path.isfile(evaluator) and os.access(evaluator, os.X_OK)):
+        raise InputError(f"--evaluator {evaluator} is not an executable file")
+    plan = _draft_plan(max_cost_ratio, has_source=bool(source), has_evaluator=bool(evaluator))
+    paths = {
         "task": task,
         "skill": skill,
         "rubric": rubric,
         "source": source,
         _EVALUATOR: evaluator,
     }
-    if evaluator is not None and not (os.path.isfile(evaluator) and os.access(evaluator, os.X_OK)):
-        raise InputError(f"--evaluator {evaluator} is not an executable file")
-    checks = [{"name": "evaluator", "run": _EVALUATE, "hidden": _EVALUATOR}] if evaluator else []
-    fields = {
-        "name": "screen",
-        "agent": {"kind": "codex"},
-        "arms": {"baseline": {}, "skill": {"skills": ["skill"], "force_load": True}},
-        "cases": [
-            {
-                "id": "task",
-                "prompt_file": "task",
-                "workspace": source and "source",
-                "checks": checks,
-            }
-        ],
-        "review": {"rubric": "rubric"},
-        "decision": {"max_cost_ratio": max_cost_ratio},
-    }
-    try:
-        plan = convert(fields, Plan)
-    except ValueError as error:
-        raise InputError(f"--max-cost-ratio: {error}") from None
-    aliases = {name: Path(path) for name, path in given.items() if path is not None}
+    aliases = {name: Path(path) for name, path in paths.items() if path is not None}
+    loaded = LoadedPlan(plan, Path.cwd(), aliases=aliases)
     with create_experiment(output, RunOptions(key)) as writer, writer.store.batch() as batch:
-        gathered = freeze_inputs(
-            batch, LoadedPlan(plan, Path.cwd(), aliases=aliases), writer.folder
-        )
+        inputs = freeze_inputs(batch, loaded, writer.folder)
         _ = writer.signer  # A key that cannot be used must refuse before anything is kept.
         batch.commit()
-        keep_origin(writer, _DRAFT, gathered.origin)
-        writer.append(DraftRecord(frozen=gathered.frozen))
-        return Drafted(writer.folder, gathered.warnings, writer.head)
+        keep_origin(writer, _DRAFT, inputs.origin)
+        writer.append(DraftRecord(frozen=inputs.frozen))
+        return Drafted(writer.folder, inputs.warnings, writer.head)
 
 
 def register_screen(
@@ -115,28 +97,62 @@ def register_screen(
 ) -> list[str]:
     """Register the completed plan, unless that very run is there already. Return its warnings."""
     with writing(experiment, key) as writer, writer.store.batch() as batch:
-        gathered, runs = _completed(writer, codex), writer.history.runs
-        if (existing := runs.get(run_id or next(reversed(runs), ""))) is not None:
-            if changes := differences(existing.frozen, gathered.frozen):
+        inputs = _with_codex(writer, codex)
+        runs = writer.history.runs
+        latest_id = next(reversed(runs), "")
+        existing = runs.get(run_id or latest_id)
+        if existing is not None:
+            changes = differences(existing.frozen, inputs.frozen)
+            if changes:
                 raise InputError(
-                    f"run {existing.id} was registered otherwise ({changes[0]}); give a new --run-id"
+                    f"run {existing.id} has other settings ({changes[0]}); give a new --run-id"
                 )
             return []
-        reason = reason or ("another screen" if runs else "")
+        if runs and not reason:
+            reason = "another screen"
         run_id = new_run_id(writer, run_id, reason)
-        _, warnings = register(writer, batch, gathered, run_id=run_id, reason=reason)
+        _, warnings = register(writer, batch, inputs, run_id=run_id, reason=reason)
         return warnings
 
 
-def dry_screen(experiment: AnyPath, codex: Codex, *, run_id: str | None = None) -> DryRun:
-    gathered = _completed(read(experiment), codex)
-    return launches_of(gathered.frozen, run_id or FIRST_RUN, {}, "it has no approval")
+def list_screen_launches(
+    experiment: AnyPath, codex: Codex, *, run_id: str | None = None
+) -> LaunchList:
+    """Return the calls that a new run of the screen would launch."""
+    inputs = _with_codex(read(experiment), codex)
+    run_id = run_id or FIRST_RUN
+    launches = remaining_launches(inputs.frozen, run_id, begun={})
+    return LaunchList(run_id, launches, lacking="it has no approval")
 
 
-def _completed(experiment: Experiment, codex: Codex) -> FrozenInputs:
-    if (draft := experiment.history.draft) is None:
+def _draft_plan(max_cost_ratio: Decimal | str, *, has_source: bool, has_evaluator: bool) -> Plan:
+    """Return the screen's plan. Its paths are aliases, so that none of this machine is sealed."""
+    case: dict[str, object] = {"id": "task", "prompt_file": "task"}
+    if has_source:
+        case["workspace"] = "source"
+    if has_evaluator:
+        case["checks"] = [{"name": "evaluator", "run": _EVALUATE, "hidden": _EVALUATOR}]
+    fields = {
+        "name": "screen",
+        "agent": {"kind": "codex"},
+        "arms": {"baseline": {}, "skill": {"skills": ["skill"], "force_load": True}},
+        "cases": [case],
+        "review": {"rubric": "rubric"},
+        "decision": {"max_cost_ratio": max_cost_ratio},
+    }
+    try:
+        return convert(fields, Plan)
+    except ValueError as error:
+        raise InputError(f"--max-cost-ratio: {error}") from None
+
+
+def _with_codex(experiment: Experiment, codex: Codex) -> FrozenInputs:
+    """Return the draft's inputs, with the plan that these settings complete."""
+    draft = experiment.history.draft
+    if draft is None:
         raise InputError("this experiment's plan fixes its own agent, so --model does not apply")
-    places, program = origin_of(experiment, _DRAFT).places, codex.executable
+    places = origin_of(experiment, _DRAFT).places
+    program = codex.executable
     if program is not None and "/" in program:
         # Its folder is kept among the private facts, so that only its name is sealed.
         path = Path(program).expanduser().absolute()
@@ -155,11 +171,12 @@ def _completed(experiment: Experiment, codex: Codex) -> FrozenInputs:
         plan = completed(replace(draft.frozen.plan, agent=agent, budget=budget))
     except ValueError as error:
         raise InputError(str(error)) from None
-    return FrozenInputs(Frozen(plan, draft.frozen.inputs, draft.frozen.starts), Origin(places), ())
+    frozen = Frozen(plan, draft.frozen.inputs, draft.frozen.starts)
+    return FrozenInputs(frozen, Origin(places), warnings=())
 
 
 def _seconds(timeout: object) -> Decimal:
-    """Raises ValueError, which names the flag and not the plan's key."""
+    """Parse `--timeout`. The ValueError of a bad one names the flag, and not the plan's key."""
     try:
         seconds = convert(timeout, Decimal)
     except ValueError:

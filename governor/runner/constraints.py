@@ -23,6 +23,13 @@ class Halt:
 
     kind: HaltKind
     detail: str
+    has_advice: bool = False
+    """Whether `detail` says what to do next."""
+
+    @property
+    def repeat_to_resume(self) -> bool:
+        """Whether to advise repeating the command. That lifts no limit, and advice is given once."""
+        return self.kind in ("fault", "signal", "pause") and not self.has_advice
 
 
 class ExtraBudget:

@@ -153,7 +153,7 @@ class Coordinator:
             assert record.call is not None
             fault = self._faults.after(record.call, attempts, subject, job)
             if fault is not None:
-                self.stop(Halt("fault", fault))
+                self.stop(fault)
             self.lock.notify_all()
         pool = self.constraints.pool
         if pool is not None and self._faults.breaks_shared_budget(record.call, job):
@@ -258,7 +258,7 @@ class Coordinator:
         except GovernorError as error:
             if not isinstance(error, FaultError):
                 self._crash = self._crash or error
-            self.stop(Halt("fault", str(error)))
+            self.stop(Halt("fault", str(error), has_advice=True))
             return unlaunched("the witness did not take its start")
         if self._signal:
             return unlaunched("the run was stopped before the call began")
@@ -299,14 +299,16 @@ class Coordinator:
 
     def _stop_on_error(self, error: BaseException) -> None:
         """Halt on a thread's error. Damaged evidence and bugs are raised again by `drive`."""
-        detail = str(error)
+        halt = Halt("fault", str(error))
         if isinstance(error, OSError):
-            detail = str(error.strerror)
+            halt = Halt("fault", str(error.strerror))
         elif isinstance(error, EvidenceError) and error.kind == "approval":
-            detail = "the approval has expired"
+            command = f"governor decide {self.writer.flags(self.run)} --close"
+            detail = f"the approval has expired; `{command}` decides from the trials so far"
+            halt = Halt("fault", detail, has_advice=True)
         elif isinstance(error, EvidenceError) or not isinstance(error, GovernorError):
             self._crash = self._crash or error
-        self.stop(Halt("fault", detail))
+        self.stop(halt)
 
     def _wait_a_moment(self) -> None:
         """Return when a thread ends or a signal comes, and after a tenth of a second at most."""

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from governor.model.calls import Call
 from governor.model.plan import JUDGE
 from governor.model.records import StartRecord
-from governor.runner.constraints import ExtraBudget
+from governor.runner.constraints import ExtraBudget, Halt
 from governor.state.attempts import Attempts
 from governor.state.run import Run
 from governor.trial.jobs import CallJob, CheckerJob
@@ -44,22 +44,23 @@ class FaultDetector:
 
     def after(
         self, call: Call, attempts: Attempts, subject: str, job: CallJob | CheckerJob
-    ) -> str | None:
+    ) -> Halt | None:
         """Return why the run must stop now that this call is sealed, if it must."""
         is_judge = isinstance(job, CallJob) and job.role == JUDGE
         if is_judge:
             attempts = self._run.judging[subject]  # Before its first call, the run had none.
         self._count(call, is_lost=attempts.ending == "lost", is_judge=is_judge)
         if call.fatal:
-            return f"{subject}: {call.detail}"
+            return Halt("fault", f"{subject}: {call.detail}")
         if self._lost >= _LOST_IN_A_ROW or self._is_judge_unreadable():
             count = max(self._lost, self._unreadable)
-            return f"{count} in a row used up their retries: {call.detail}"
+            return Halt("fault", f"{count} in a row used up their retries: {call.detail}")
         if self._breaks_own_budget(call, job) or self.breaks_shared_budget(call, job):
-            return (
+            detail = (
                 f"{subject} reported no usage, so the budget cannot be kept. If this agent "
                 "never reports any, limit the run with --max-calls or max_calls instead"
             )
+            return Halt("fault", detail, has_advice=True)
         return None
 
     def breaks_shared_budget(self, call: Call, job: CallJob | CheckerJob) -> bool:
