@@ -25,7 +25,9 @@ _posthoc_options = step_options.stacked(
         help="Analyse again with this price per million tokens. NAME is input, output, "
         "cache_read or cache_write.",
     ),
-    click.option("--rescore", metavar="PLAN", help="Score the outputs again by this plan's checks."),
+    click.option(
+        "--rescore", metavar="PLAN", help="Score the outputs again by this plan's checks."
+    ),
 )
 
 

@@ -9,16 +9,22 @@ from governor.cli.output import emit
 
 @click.command("import")
 @click.argument("results", metavar="FILE|DIR")
-@click.option("--output", "-o", required=True, metavar="DIR", help="Put the experiment in this folder.")
+@click.option(
+    "--output", "-o", required=True, metavar="DIR", help="Put the experiment in this folder."
+)
 @click.option(
     "--baseline",
     metavar="ARM",
     help="Compare the other arms with this one.  "
- "[default: baseline, without_skill, no_skill or old_skill]",
+    "[default: baseline, without_skill, no_skill or old_skill]",
 )
 @click.option("--plan", metavar="PLAN", help="Take the rule and the hypotheses from this plan.")
 @click.option("--score", metavar="NAME", help="Read this score, where there are several.")
-@click.option("--rule", type=step_options.RULES, help="Decide by this rule.  [default: the plan's, or interval/2]")
+@click.option(
+    "--rule",
+    type=step_options.RULES,
+    help="Decide by this rule.  [default: the plan's, or interval/2]",
+)
 @step_options.cost
 @step_options.new_run_id
 @step_options.new_run_reason

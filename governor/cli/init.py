@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 @click.argument("skill", metavar="[SKILL_DIR|PLAN]", required=False)
 @click.option("--example", metavar="NAME", help="Copy an example that comes with governor.")
 @click.option(
-    "--output", "-o", metavar="PATH", help="Write the plan or the example here.  [default: plan.toml, or the example's name]"
+    "--output",
+    "-o",
+    metavar="PATH",
+    help="Write the plan or the example here.  [default: plan.toml, or the example's name]",
 )
 @plan_flags
 @click.option("--draft-evals", is_flag=True, help="Have the agent propose cases, in one paid call.")

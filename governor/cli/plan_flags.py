@@ -22,7 +22,9 @@ plan_flags = step_options.stacked(
         help="Read the API key of a chat or opencode agent from this variable.",
     ),
     click.option(
-        "--judge-model", metavar="MODEL", help="Have this model judge the outputs.  [default: the plan's judge, or the agent's model]"
+        "--judge-model",
+        metavar="MODEL",
+        help="Have this model judge the outputs.  [default: the plan's judge, or the agent's model]",
     ),
     click.option(
         "--repeats",
@@ -34,7 +36,7 @@ plan_flags = step_options.stacked(
         "--against",
         metavar="GIT_REV",
         help="Also test the skill as it was at this revision. With --goal not-worse, that "
- "version is the baseline.",
+        "version is the baseline.",
     ),
     click.option("--max-usd", metavar="N", help="Stop after spending this many dollars."),
     click.option(
@@ -44,37 +46,52 @@ plan_flags = step_options.stacked(
         "--goal",
         type=click.Choice(["better", "cheaper", "not-worse"], case_sensitive=False),
         help="Keep the skill only if it is shown to be this, compared with the baseline.  "
- "[default: the plan's, or better]",
+        "[default: the plan's, or better]",
     ),
-    click.option("--rule", type=step_options.RULES, help="Decide by this rule.  "
- "[default: sequential/1 for a skill; for a plan, its own, or interval/2]"),
     click.option(
-        "--margin", metavar="N", help="Count only a gain of at least N, on a score from 0 to 1.  "
- "[default: the plan's, or 0.10]"
+        "--rule",
+        type=step_options.RULES,
+        help="Decide by this rule.  "
+        "[default: sequential/1 for a skill; for a plan, its own, or interval/2]",
+    ),
+    click.option(
+        "--margin",
+        metavar="N",
+        help="Count only a gain of at least N, on a score from 0 to 1.  "
+        "[default: the plan's, or 0.10]",
     ),
     step_options.cost,
     click.option(
         "--max-cost-ratio",
         metavar="N",
         help="Keep a skill only up to N times the baseline's cost.  "
- "[default: the plan's, or 1 + 10 × its gain]",
+        "[default: the plan's, or 1 + 10 × its gain]",
     ),
     click.option(
         "--price",
         multiple=True,
         metavar="NAME=USD",
         help="Set a price in dollars per million tokens. NAME is input, output, cache_read or "
- "cache_write, or judge.input and so on.",
+        "cache_write, or judge.input and so on.",
     ),
     click.option(
-        "--approver", multiple=True, metavar="KEY", help="Let this public key approve the run. Repeat it for several."
+        "--approver",
+        multiple=True,
+        metavar="KEY",
+        help="Let this public key approve the run. Repeat it for several.",
     ),
-    click.option("--runner", metavar="KEY", help="Let only the holder of this public key run the plan."),
     click.option(
-        "--witness", metavar="REPO", help="Report each call to this git remote, which lets only one copy of the plan run."
+        "--runner", metavar="KEY", help="Let only the holder of this public key run the plan."
+    ),
+    click.option(
+        "--witness",
+        metavar="REPO",
+        help="Report each call to this git remote, which lets only one copy of the plan run.",
     ),
     click.option("--force-load", is_flag=True, help="Make the agent load the skill."),
     click.option(
-        "--evals", metavar="FILE", help="Take the cases from this file.  [default: the plan's, or the skill's evals]"
+        "--evals",
+        metavar="FILE",
+        help="Take the cases from this file.  [default: the plan's, or the skill's evals]",
     ),
 )

@@ -16,12 +16,24 @@ if TYPE_CHECKING:
 
 @click.command()
 @options.evidence_or_path()
-@click.option("--run-id", metavar="ID", help="Recheck only this run. In a set, name it SKILL/RUN.  [default: all]")
 @click.option(
-    "--sample", type=click.IntRange(1), metavar="N", help="Recheck only this many trials, chosen at random."
+    "--run-id",
+    metavar="ID",
+    help="Recheck only this run. In a set, name it SKILL/RUN.  [default: all]",
 )
 @click.option(
-    "--jobs", "-j", type=step_options.JOBS, default=1, metavar="N", help="Run this many checks at once.  [default: 1]"
+    "--sample",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Recheck only this many trials, chosen at random.",
+)
+@click.option(
+    "--jobs",
+    "-j",
+    type=step_options.JOBS,
+    default=1,
+    metavar="N",
+    help="Run this many checks at once.  [default: 1]",
 )
 @click.option(
     "--no-isolation", is_flag=True, help="Let the plan's commands reach your files and network."

@@ -18,7 +18,9 @@ _PROBLEMS_SHOWN = 10
 @click.command()
 @step_options.experiment
 @step_options.run_id
-@click.option("--close", is_flag=True, help="Give up the trials that have not run. They count as missing.")
+@click.option(
+    "--close", is_flag=True, help="Give up the trials that have not run. They count as missing."
+)
 @step_options.key
 @options.as_json
 def blind(experiment: str, run_id: str | None, close: bool, key: str | None, as_json: bool) -> None:

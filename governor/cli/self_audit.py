@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from governor.cli import options
-from governor.cli.verify import verification_lines
 from governor.cli.output import emit
+from governor.cli.verify import verification_lines
 from governor.model.agent_kinds import AGENT_KINDS
 
 if TYPE_CHECKING:
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 @click.command("self-audit")
-@click.option("--evidence", metavar="PATH", help="Check this export or Timeless Harness bundle instead.")
+@click.option(
+    "--evidence", metavar="PATH", help="Check this export or Timeless Harness bundle instead."
+)
 @click.option(
     "--output", "-o", metavar="DIR", help="Also write the result to this folder, as text and JSON."
 )

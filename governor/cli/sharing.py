@@ -7,13 +7,20 @@ from governor.cli.messages import quoted
 from governor.cli.output import emit
 
 
-
 @click.command()
 @step_options.experiment
 @click.option("--tsa", metavar="URL", help="Ask this RFC 3161 authority for a timestamp.")
-@click.option("--tsa-root", metavar="FILE", help="Refuse a timestamp that does not chain to these root certificates (PEM).")
+@click.option(
+    "--tsa-root",
+    metavar="FILE",
+    help="Refuse a timestamp that does not chain to these root certificates (PEM).",
+)
 @click.option("--repo", metavar="DIR", help="Commit the head to this git repository instead.")
-@click.option("--branch", metavar="NAME", help="With --repo, commit to this branch.  [default: governor-anchors]")
+@click.option(
+    "--branch",
+    metavar="NAME",
+    help="With --repo, commit to this branch.  [default: governor-anchors]",
+)
 @step_options.key
 @options.as_json
 def anchor(

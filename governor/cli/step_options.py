@@ -101,7 +101,9 @@ def allowances(command: Command) -> Command:
     flags = []
     for field, (flag, metavar, action) in _ALLOWANCES.items():
         text = f"As the runner of another's plan, let it {action}."
-        flags.append(click.option(flag, f"allow_{field}", multiple=True, metavar=metavar, help=text))
+        flags.append(
+            click.option(flag, f"allow_{field}", multiple=True, metavar=metavar, help=text)
+        )
     return stacked(*flags)(with_allowed)
 
 

@@ -17,12 +17,22 @@ if TYPE_CHECKING:
     "--trust", metavar="FILE", help="Require every signer to be in this allowed_signers file."
 )
 @click.option(
-    "--expect-head", metavar="DIGEST", help="Require the ledger to extend this head, which an earlier step printed."
+    "--expect-head",
+    metavar="DIGEST",
+    help="Require the ledger to extend this head, which an earlier step printed.",
 )
-@click.option("--tsa-root", metavar="FILE", help="Check timestamps against these root certificates (PEM).")
-@click.option("--anchor-repo", metavar="DIR", help="Compare the ledger with this clone of the witness or of the anchors.")
 @click.option(
-    "--require-runner", is_flag=True, help="Exit 1 unless a runner in your --trust file ran the trials."
+    "--tsa-root", metavar="FILE", help="Check timestamps against these root certificates (PEM)."
+)
+@click.option(
+    "--anchor-repo",
+    metavar="DIR",
+    help="Compare the ledger with this clone of the witness or of the anchors.",
+)
+@click.option(
+    "--require-runner",
+    is_flag=True,
+    help="Exit 1 unless a runner in your --trust file ran the trials.",
 )
 @options.as_json
 def verify(

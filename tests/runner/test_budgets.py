@@ -65,7 +65,8 @@ def test_a_success_without_usage_stops_a_run_under_a_token_budget(lab, usage):
         counting(lab, f"echo '{usage}' > $GOVERNOR_USAGE"), tables="[budget]\nmax_tokens = 800"
     )
     lab.prepare()
-    assert "reported no usage" in lab.run("--jobs", 4, status=3).err
+    warning = lab.run("--jobs", 4, status=3).err
+    assert "reported no usage" in warning and "to resume" not in warning
     assert (launches(lab), lab.state().sealed, lab.state().state) == (1, 1, "open")
 
 

@@ -122,7 +122,8 @@ def test_a_signal_ends_the_wait_and_the_run_resumes(lab, prepare, answer):
 def test_a_run_whose_witness_is_gone_is_decided_at_lower_trust(lab, prepare, short_pauses, loss):
     prepare()
     hook(lab, COUNT + "[ $push -le 2 ]")
-    assert "`governor decide -e exp --close`" in lab.step("run", status=3).err
+    warning = lab.step("run", status=3).err
+    assert "`governor decide -e exp --close`" in warning and "to resume" not in warning
     lab.git(".", "clone", "-q", "witness.git", "clone")
     if loss != "read-only":
         shutil.rmtree("witness.git")
