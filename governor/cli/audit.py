@@ -32,7 +32,7 @@ _NOTHING_DONE = "Nothing was spent or written."
     is_flag=True,
     help="Print the decision of an unchanged audit, and spend nothing. This is the default.",
 )
-@click.option("--again", is_flag=True, help="Pay for a new run, even if nothing has changed.")
+@step_options.again
 @click.option(
     "--changed-since",
     metavar="GIT_REV",

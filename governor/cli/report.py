@@ -30,26 +30,31 @@ def report(
     experiment: str, run_id: str | None, format: "Format | None", output: str | None, as_json: bool
 ) -> None:
     """Write the report as HTML, Markdown, JUnit XML or CSV."""
-    from governor.pipeline.report import decided_view, render, write_report
-    from governor.pipeline.skill_set.report import report_of_set, write_report_of_set
     from governor.verifier.index import is_set
 
     if output == "-" and as_json:
         raise click.UsageError("--json and --output - both want stdout; choose one")
-    of_a_set = is_set(experiment)
-    if of_a_set:
+    if is_set(experiment):
         step_options.refuse_for_a_set(run_id=run_id)
+        _report_set(experiment, format, output, as_json)
+        return
+    from governor.pipeline.report import decided_view, render, write_report
 
-    if output == "-" and of_a_set:
-        click.echo(report_of_set(experiment, format or "html"), nl=False)
-    elif output == "-":
+    if output == "-":
         click.echo(render(decided_view(experiment, run_id), format or "html"), nl=False)
-    elif of_a_set:
-        path = write_report_of_set(experiment, output, format)
-        emit({"report": path}, as_json, f"report: {path}")
     else:
         done = write_report(experiment, output, run_id=run_id, format=format)
         emit(done, as_json, f"report: {done.report}")
+
+
+def _report_set(folder: str, format: "Format | None", output: str | None, as_json: bool) -> None:
+    from governor.pipeline.skill_set.report import report_of_set, write_report_of_set
+
+    if output == "-":
+        click.echo(report_of_set(folder, format or "html"), nl=False)
+    else:
+        path = write_report_of_set(folder, output, format)
+        emit({"report": path}, as_json, f"report: {path}")
 
 
 COMMANDS = (report,)

@@ -15,6 +15,7 @@ from governor.cli.results import Printing, print_slimmed
 )
 @plan_flags
 @step_options.dry_run
+@step_options.again
 @step_options.allow_live
 @step_options.jobs
 @step_options.require
@@ -27,6 +28,7 @@ def slim(
     skill: str,
     output: str | None,
     dry_run: bool,
+    again: bool,
     allow_live: bool,
     jobs: int,
     require: tuple[str, ...],
@@ -45,7 +47,7 @@ def slim(
     from governor.plans.load import PlanSource
     from governor.runner.options import RunOptions
 
-    request = AuditRequest(PlanSource(skill, parse_flags(flags)), output, run_id, reason)
+    request = AuditRequest(PlanSource(skill, parse_flags(flags)), output, run_id, reason, again)
     if dry_run:
         showing = for_a_dry_run(verbose=verbose, as_json=as_json)
         return print_estimate(estimate_slim(request, showing), as_json)

@@ -75,6 +75,9 @@ require = click.option(
     type=click.Choice(["keep", "narrow", "revise", "retire", "unresolved"], case_sensitive=False),
     help="Exit 1 unless every arm has this decision. Repeat it to accept several.",
 )
+again = click.option(
+    "--again", is_flag=True, help="Pay for a new run, even if nothing has changed."
+)
 dry_run = click.option(
     "--dry-run", is_flag=True, help="Print the likely cost, and spend and write nothing."
 )

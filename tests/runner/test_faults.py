@@ -115,6 +115,7 @@ def test_a_signal_pauses_the_run_and_leaves_nothing_behind(lab, number):
     assert (
         process.returncode == (-9 if number == signal.SIGKILL else 3) and "Traceback" not in errors
     )
+    assert ("to resume" in errors) == (number != signal.SIGKILL)
     wait_for(lambda: not _is_sleep(agent, "300.1") and not os.listdir(tempfile.gettempdir()))
     assert lab.step("verify", "--json").json["runs"]["main"] == {
         "state": "open",
