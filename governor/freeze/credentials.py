@@ -13,12 +13,14 @@ from governor.seal.tree import shown
 if TYPE_CHECKING:
     import regex
 
-_NAMES = re.compile(
-    rb"/(?:\.env(?:\.(?!example$|sample$|template$|dist$)[^/]+)?|id_(?:rsa|dsa|ecdsa|ed25519)"
-    rb"|\.netrc|\.pypirc|\.pgpass|\.git-credentials|auth\.json|\.?credentials\.json"
-    rb"|\.aws/credentials|\.docker/config\.json|\.kube/config|[^/]+\.(?:key|p12|pfx|ppk|jks))$",
-    re.IGNORECASE,
+_SUSPECT_NAMES = (
+    *(b"id_rsa", b"id_dsa", b"id_ecdsa", b"id_ed25519", b".env", b".netrc", b".pypirc", b".pgpass"),
+    *(b".git-credentials", b"auth.json", b"credentials.json", b".credentials.json"),
+    *(b".aws/credentials", b".docker/config.json", b".kube/config"),
 )
+_SUSPECT_ENDS = tuple(b"/" + name for name in _SUSPECT_NAMES)
+_KEY_SUFFIXES = (b".key", b".p12", b".pfx", b".ppk", b".jks")
+_ENV_TEMPLATES = (b".env.example", b".env.sample", b".env.template", b".env.dist")
 _KEY_HINT = b"PRIVATE KEY"
 # The header must be followed by key material, so that code which only mentions one passes.
 _PRIVATE_KEY = re.compile(
@@ -27,7 +29,7 @@ _PRIVATE_KEY = re.compile(
 )
 _NPM_LOGIN = re.compile(rb"_(?:authToken|auth|password)\s*=\s*(?!\$\{)\S")
 _OVERLAP_BYTES = 4096  # So much of a chunk is searched again with the next one.
-_BLOCK_BYTES = 2 << 20
+_BLOCK_BYTES = 4 << 20
 _LEAD_BYTES = 64  # The start of a sought text is enough to rule out most blocks.
 
 Block = list[tuple[bytes, bytes]]  # Pieces of files, each with its path.
@@ -115,8 +117,11 @@ class Scan:
 
 
 def _has_suspect_name(path: bytes) -> bool:
-    last_two_names = path.rsplit(b"/", 2)[-2:]
-    return _NAMES.search(b"/" + b"/".join(last_two_names)) is not None
+    path = b"/" + path.lower()
+    name = path.rpartition(b"/")[2]
+    if name.startswith(b".env."):
+        return name not in _ENV_TEMPLATES
+    return path.endswith(_SUSPECT_ENDS) or name.endswith(_KEY_SUFFIXES)
 
 
 def _may_hold(data: bytes, text: bytes) -> bool:

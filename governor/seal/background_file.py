@@ -10,7 +10,7 @@ from governor.seal.durable import sync
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-_GATHERED = 2 << 20
+_GATHERED = 4 << 20
 
 
 class BackgroundFile:
