@@ -4,6 +4,7 @@ BENCH ?= .tools/bench
 LOWEST ?= .tools/lowest
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
+PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 INSTALL := $(PIP) install --quiet --constraint constraints.txt --editable
 
 .PHONY: demo test quick lowest lint schemas conformance sums simulate bench
@@ -20,13 +21,15 @@ quick: lint
 
 # Between them, the tests in tests/lowest.txt use the direct dependencies.
 lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest -p no:cacheprovider @tests/lowest.txt $(ARGS)
+	$(LOWEST)/bin/python -m pytest -p no:cacheprovider @tests/lowest.txt $(ARGS)
 
+# pytest and the other tools of the tests are borrowed from the main environment.
 $(LOWEST)/.installed: pyproject.toml tools/lowest.py | $(VENV)/.dev
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(BIN)/python tools/lowest.py > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/pins.txt \
-		--editable '.[local,cluster,timestamp]' pytest pytest-xdist hypothesis jsonschema playwright
+		--editable '.[local,cluster,timestamp]'
+	$(BIN)/python -c '$(PACKAGES)' > "$$($(LOWEST)/bin/python -c '$(PACKAGES)')/borrowed.pth"
 	@touch $@
 
 lint: $(VENV)/.dev

@@ -6,6 +6,7 @@ import shutil
 import zipfile
 from collections import Counter
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -14,12 +15,18 @@ import governor
 from governor.verifier.experiment import read
 from tests.support import judged, reviewing
 from tests.support.chat_server import chat_server, completion
-from tests.support.lab import ROOT, needs, snapshot, wait_for
+from tests.support.lab import KNOWS, ROOT, USAGE, needs, snapshot, wait_for
 from tests.support.releases import RELEASES, Release, source_of
 
 AUDIT = ("audit", "plan.toml", "--output", "exp", "--allow-live")
 RUN = ("run", "-e", "exp", "--allow-live")
 DECIDE = ("decide", "-e", "exp")
+# A skill that costs about as much as the cap of 1.25 allows, and one whose trials sometimes crash.
+AGENTS = (
+    "[ -d .agents ] && n=$((115 + GOVERNOR_SEED % 20)) || n=100\n"
+    'echo "{\\"input_tokens\\": $n, \\"output_tokens\\": 0}" > "$GOVERNOR_USAGE"\n' + KNOWS,
+    "[ $((GOVERNOR_SEED % 4)) = 0 ] && exit 1\n" + USAGE + KNOWS,
+)
 
 pytestmark = pytest.mark.slow
 each_release = pytest.mark.parametrize("release", RELEASES, indirect=True)
@@ -284,16 +291,20 @@ def test_the_release_answers_a_new_feature_with_newer_format_alone(
     shutil.rmtree("witness.git")
     lab.step("decide", "--close")
 
+    written = [Path(name) for name in ("default", "judged", "exp")]
+    for number, (rule, script) in enumerate(product(("interval/1", "sequential/1"), AGENTS)):
+        lab.plan(script, cases=3, repeats=3, tables=f'[decision]\nrule = "{rule}"')
+        written.append(Path(f"run-{number}"))
+        lab.governor("audit", "plan.toml", "--output", written[-1], "--allow-live", "--jobs", 2)
+
+    # Some vectors are edited to pass today's checks alone, so only those of new features count.
     index = json.loads((ROOT / "conformance/index.json").read_bytes())
-    vectors = {entry["file"] for entry in index if not entry["problems"]}
-    honest = [ROOT / "conformance" / name for name in sorted(vectors) if name.endswith(".zip")]
-    honest += map(Path, ("default", "judged", "exp"))
-    known = release.features
-    expected = {
-        path.name: set() if features_in(path) <= known else {"newer-format"} for path in honest
-    }
-    assert expected["exp"] and not all(expected.values())
-    assert dict(zip(expected, release.problems(*honest), strict=True)) == expected
+    names = {entry["file"] for entry in index if not entry["problems"]}
+    vectors = [ROOT / "conformance" / name for name in sorted(names) if name.endswith(".zip")]
+    newer = [path for path in (*written, *vectors) if not features_in(path) <= release.features]
+    assert Path("exp") in newer and not set(written) <= set(newer)
+    expected = dict.fromkeys(written, frozenset()) | {path: {"newer-format"} for path in newer}
+    assert dict(zip(expected, release.problems(*expected), strict=True)) == expected
 
 
 def features_in(evidence):
