@@ -1,6 +1,5 @@
 """A plan: all that is fixed before any output exists."""
 
-from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -9,7 +8,7 @@ from msgspec import Meta
 from msgspec.structs import force_setattr, replace
 
 from governor.model import limits
-from governor.model.agent import Agent, ListPrices, Overrides
+from governor.model.agent import Agent, Overrides
 from governor.model.cases import Arm, Case, Stage
 from governor.model.codec import Count, Positive, Struct, require_number, require_unique
 from governor.model.slim import Slim
@@ -315,14 +314,3 @@ class Plan(Struct, frozen=True):
     def _overrides(self, arm: str, stage: Stage | None) -> Overrides | None:
         # A fresh consumer has nothing of its arm, so it is the plan's own agent.
         return None if stage and stage.is_fresh else self.arms[arm].agent
-
-    def with_list_prices(self, find: Callable[[Agent], ListPrices | None]) -> "Plan":
-        """Return the plan with the list prices that `find` gives for each of its agents."""
-        arms = {
-            name: replace(arm, agent=replace(arm.agent, list_prices=find(self.agent_of(name))))
-            for name, arm in self.arms.items()
-            if arm.agent
-        }
-        agent = replace(self.agent, list_prices=find(self.agent))
-        judge = replace(self.judge, list_prices=find(self.judge)) if self.judge else None
-        return replace(self, agent=agent, judge=judge, arms=self.arms | arms)

@@ -18,6 +18,7 @@ from governor.plans.flags import PlanFlags
 from governor.plans.from_skill import plan_like
 from governor.plans.load import LoadedPlan, PlanSource, load, plan_file_at
 from governor.plans.plan_search import find_plan
+from governor.plans.price_list import without_list_prices
 from governor.plans.screening import load_for_slim
 from governor.plans.subjects import subject_at
 from governor.report.next_step import next_steps, place_of, sentences
@@ -161,7 +162,7 @@ def _load_named(run: Run, path: Path, source: PlanSource | None) -> LoadedPlan:
         return _load(run, source if source and is_runs_own else PlanSource(str(file)))
     assert subject is not None
     try:
-        plan = plan_like(run.frozen.plan.with_list_prices(lambda _: None), subject)
+        plan = plan_like(without_list_prices(run.frozen.plan), subject)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     return LoadedPlan(plan, subject.folder.absolute())

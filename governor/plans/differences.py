@@ -7,6 +7,7 @@ import msgspec
 
 from governor.model.frozen import Frozen
 from governor.model.text import one_line
+from governor.plans.price_list import without_list_prices
 
 
 def differences(
@@ -34,7 +35,7 @@ def pin_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]
 
 def _settings(frozen: Frozen) -> object:
     """Return the plan as plain data, less its list prices: a newer list changes nothing tested."""
-    plan = frozen.plan.with_list_prices(lambda _: None)
+    plan = without_list_prices(frozen.plan)
     settings = msgspec.to_builtins(plan, builtin_types=[Decimal])
     settings["cases"] = {case["id"]: case for case in settings["cases"]}
     return settings

@@ -10,6 +10,7 @@ from governor.model.codec import Positive, Struct, require_number
 from governor.model.errors import InputError
 from governor.model.plan import Budget, Plan
 from governor.model.records import ExtensionRecord
+from governor.plans.price_list import without_list_prices
 from governor.plans.validate import check_plan
 from governor.state.calls import planned_calls
 from governor.state.extension import extended
@@ -65,7 +66,7 @@ def extension_of(run: Run, more: More) -> ExtensionRecord:
 
 def _as_written(plan: Plan) -> Plan:
     """Without the list prices that signing added, or the hypotheses, which are settled."""
-    return replace(plan.with_list_prices(lambda _: None), hypotheses=())
+    return replace(without_list_prices(plan), hypotheses=())
 
 
 def exhausted(run: Run, more: More) -> list[str]:

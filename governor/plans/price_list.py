@@ -2,11 +2,14 @@
 
 import ipaddress
 import re
+from collections.abc import Callable
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
+
+from msgspec.structs import replace
 
 from governor.analysis.rules import RULES
 from governor.model.agent import Agent, ListPrices, Prices
@@ -24,12 +27,29 @@ _ONLY_HOSTED = re.compile(
 """Models whose weights are not published. Ollama writes a colon into the names of its own."""
 
 
+def without_list_prices(plan: Plan) -> Plan:
+    """Return the plan as it was written, without the prices that were looked up to sign it."""
+    return _with_prices_from(plan, lambda _: None)
+
+
+def _with_prices_from(plan: Plan, find: Callable[[Agent], ListPrices | None]) -> Plan:
+    """Return the plan with the list prices that `find` gives for each of its agents."""
+    arms = {
+        name: replace(arm, agent=replace(arm.agent, list_prices=find(plan.agent_of(name))))
+        for name, arm in plan.arms.items()
+        if arm.agent
+    }
+    agent = replace(plan.agent, list_prices=find(plan.agent))
+    judge = replace(plan.judge, list_prices=find(plan.judge)) if plan.judge else None
+    return replace(plan, agent=agent, judge=judge, arms=plan.arms | arms)
+
+
 def with_list_prices(plan: Plan) -> Plan:
     """Return the plan with list prices for each agent that has none of its own.
 
     Raises InputError where the plan needs dollars and nothing would give them.
     """
-    plan = plan.with_list_prices(_prices_for)
+    plan = _with_prices_from(plan, _prices_for)
     for role, agent in plan.agents.items():
         need = _need_for_dollars(plan, role)
         if need and not agent.rates and not agent.dollars:

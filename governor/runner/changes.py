@@ -19,7 +19,7 @@ from governor.model.cases import Arm, Case, Skill
 from governor.model.frozen import Frozen, Role
 from governor.model.plan import DEFAULT_CAP, Plan
 from governor.model.records import PlanRecord
-from governor.model.versions import without_unset
+from governor.model.unset import without_unset
 from governor.plans.differences import differences, pin_differences
 from governor.plans.written import keys_in
 from governor.runner.freezing import STATED, FrozenInputs, pins_of

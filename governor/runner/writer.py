@@ -21,7 +21,8 @@ from governor.model.codec import encode
 from governor.model.errors import FaultError, InputError
 from governor.model.layout import AnyPath
 from governor.model.records import Record
-from governor.model.versions import as_format_1, without_unset
+from governor.model.unset import without_unset
+from governor.model.versions import as_format_1
 from governor.runner import folders
 from governor.runner.options import RunOptions
 from governor.runner.signing_key import Key, signer_for

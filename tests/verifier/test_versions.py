@@ -3,7 +3,7 @@
 import pytest
 
 from governor.model.codec import decode, encode
-from governor.model.versions import without_unset
+from governor.model.unset import without_unset
 from governor.verifier.experiment import read
 from tests.support.lab import ROOT
 from tests.support.simulator import Simulator, kinds, new_signer
