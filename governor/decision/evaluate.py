@@ -14,7 +14,7 @@ from governor.analysis.pairs import ONE, Interval, flat
 from governor.analysis.rules import RULES
 from governor.analysis.rules.protocol import Ruling
 from governor.decision.observed import ObservedArm
-from governor.decision.rows import NOT_RUN, Rows, rows_of
+from governor.decision.rows import NOT_RUN, Rows, cache_of, rows_of
 from governor.decision.soundness import Soundness
 from governor.model.plan import Plan
 from governor.model.records import CorrectionRecord, DecisionRecord, PosthocRecord, Rescore
@@ -27,13 +27,22 @@ _NO_CHANGE = Amendment()
 
 
 def recompute(run: Run, record: DecisionRecord | PosthocRecord, advice: bool = True) -> Result:
-    """Return what this record's result must be, from the records before it."""
+    """Return what this record's result must be, from the records before it.
+
+    A result with its advice is kept, and also answers a later call that needs no advice.
+    """
+    known = cache_of(run).results
+    if record.seq in known:
+        return known[record.seq]
     analysis = _Analysis(
         run, run.revealed_secret, record.hypothesis, before=record.seq, advice=advice
     )
     if isinstance(record, PosthocRecord):
         analysis = replace(analysis, amendment=record.amendment, rescore=record.rescore)
-    return analysis.result()
+    result = analysis.result()
+    if advice:
+        known[record.seq] = result
+    return result
 
 
 def evaluate(

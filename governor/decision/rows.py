@@ -14,6 +14,7 @@ from governor.model.calls import Scored
 from governor.model.cases import Case
 from governor.model.plan import Plan
 from governor.model.records import ImportRecord
+from governor.model.results import Result
 from governor.state.attempts import Ending, Trial
 from governor.state.run import Run
 from governor.state.schedule import Slot, is_judged_by_round
@@ -160,6 +161,7 @@ class Cache:
     table: Table | None = None
     table_inputs: object = None
     memos: dict[str, list[object]] = field(default_factory=dict)
+    results: dict[int, Result] = field(default_factory=dict)
 
 
 def cache_of(run: Run) -> Cache:

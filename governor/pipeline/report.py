@@ -80,8 +80,10 @@ def decided_view(experiment: AnyPath, run_id: str | None) -> View:
         raise InputError(
             f"run {run.id} has no decision to report; `governor status` says what is next"
         )
-    require_sound(check_objects(opened).problems or check_decisions(opened))
-    return View.of(opened, run)
+    require_sound(check_objects(opened).problems)
+    view = View.of(opened, run)  # The check below then need not compute its result again.
+    require_sound(check_decisions(opened))
+    return view
 
 
 def render(view: View, format: Format, beside: Path | None = None) -> bytes:

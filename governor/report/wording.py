@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from decimal import Context, Decimal
 from fractions import Fraction
 
-from governor.analysis.exact import decimal
 from governor.analysis.rules import RULES
 from governor.model.plan import Plan
 from governor.model.records import ImportRecord
@@ -58,7 +57,7 @@ def dollars(amount: Decimal | int) -> str:
 
 def amount(value: Fraction, unit: str) -> str:
     """Format a cost in tokens, usd or seconds."""
-    number = decimal(value)
+    number = Decimal(value.numerator) / value.denominator
     if unit == "usd":
         return "under $0.0001" if 0 < number < Decimal("0.0001") else dollars(number)
     if unit == "seconds":

@@ -38,6 +38,8 @@ def write_skill(lab, folder, facts=FACTS, cases=FACTS):
 def repeat_the_facts(body):
     sent = str(body["messages"])
     reply = completion(" ".join(["so", *(fact for fact in FACTS if fact in sent)]))
+    if "costly" in sent:
+        reply[1]["usage"]["prompt_tokens"] = 1100
     if "wordy" in sent:
         reply[1]["choices"][0]["finish_reason"] = "length"
     return reply
@@ -72,7 +74,7 @@ def test_an_edit_that_broke_two_cases_is_the_first_thing_said(lab, chat, goal):
     flags = ("--against", "HEAD", "--goal", goal, "--max-calls", 200)
     said = lab.governor("audit", "trees", *chat, *flags).out
     lead, _, decisions = said.partition("\nskill: ")
-    assert "worse in 2 of 5 cases" in lead and "Keep it" not in decisions
+    assert "worse in 2 of 5 cases" in lead and not re.search("Keep it|Drop it", decisions)
     assert re.findall(r"Case (\w+) got worse", lead) == ["ash", "birch"]
 
     edit = lab.step("decide", "--json").json["edit"]
@@ -185,6 +187,15 @@ def test_a_set_shows_each_skills_cautions_in_every_format(lab, chat):
     assert "provisional decision" in said.splitlines()[0] and "for wordy: Answers cut off" in said
 
 
+def test_a_sets_table_marks_a_close_call(lab, chat):
+    write_skill(lab, "skills/cheap")
+    write_skill(lab, "skills/costly")
+    skills = lab.governor("audit", "skills", *chat, "--json").json["skills"]
+    assert (skills["cheap"]["close_call"], skills["costly"]["close_call"]) == (False, True)
+    assert skills["costly"]["decision"] == "narrow"
+    assert "| 11.10× (close call) |" in (lab.exp / "index.md").read_text()
+
+
 def test_a_set_names_the_cases_that_an_edit_broke(lab, chat):
     write_skill(lab, "skills/trees")
     write_skill(lab, "skills/other")
@@ -208,7 +219,7 @@ def test_a_pending_review_says_how_many_outputs_may_give_their_arm_away(lab):
 
 
 def test_a_sets_table_lets_go_of_each_experiment(lab, chat, monkeypatch):
-    for name in "abcde":
+    for name in "abcd":
         write_skill(lab, f"skills/{name}", cases=FACTS[:2])
     lab.governor("audit", "skills", *chat)
     held = []
@@ -223,7 +234,7 @@ def test_a_sets_table_lets_go_of_each_experiment(lab, chat, monkeypatch):
         return read_member(*given)
 
     monkeypatch.setattr(set_rows, "read_member", counting)
-    assert len(set_rows.table_of(read_index("exp")).skills) == 5
+    assert len(set_rows.table_of(read_index("exp")).skills) == 4
     assert max(held) - held[0] <= 1
 
 

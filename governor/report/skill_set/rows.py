@@ -9,6 +9,7 @@ from decimal import Decimal
 
 from governor.analysis.cost_cap import close_call
 from governor.analysis.rules import RULES
+from governor.decision.rows import forget_rows
 from governor.estimates.call_sizes import BYTES_A_TOKEN
 from governor.model.calls import Call
 from governor.model.plan import Budget, Plan
@@ -137,6 +138,7 @@ def table_of(index: Index) -> SkillTable:
                 view = View.of(experiment, run)
                 rows[name] = _with_decision(rows[name], experiment, view, beginning)
                 withheld.update(view.withheld)
+                forget_rows(run)
         if name in rows:
             is_audited = name in runs
             before = beginning if is_audited else len(experiment.heads)
