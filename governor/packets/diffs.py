@@ -15,7 +15,8 @@ from governor.model import limits
 from governor.model.frozen import Frozen
 from governor.packets.line_matching import LineMatcher
 from governor.seal.store import Objects
-from governor.seal.tree import FILE, FOLDER, LINK, Entry, changes, walk
+from governor.seal.tree import FILE, FOLDER, LINK, Entry, walk
+from governor.seal.tree_pairs import changes
 
 CACHES = {b"__pycache__", b".pytest_cache", b".mypy_cache", b".ruff_cache"}
 COMPARED_BYTES = 8 * limits.MIB

@@ -21,7 +21,7 @@ from governor.seal.digests import digest_of
 from governor.seal.files import read_regular
 from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round
-from governor.verifier.experiment import packet_of
+from governor.verifier.packets import packet_of
 
 
 @dataclass(frozen=True)

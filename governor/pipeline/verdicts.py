@@ -26,7 +26,8 @@ from governor.seal.digests import digest_of
 from governor.seal.files import read_bytes
 from governor.state.packets import Standing, standing_of
 from governor.state.run import Run
-from governor.verifier.experiment import Experiment, packet_of
+from governor.verifier.experiment import Experiment
+from governor.verifier.packets import packet_of
 
 
 @dataclass(frozen=True)

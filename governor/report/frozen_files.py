@@ -12,7 +12,8 @@ from governor.model.text import counted
 from governor.packets.diffs import file_diff, text_of
 from governor.plans.differences import differences
 from governor.seal.store import Objects
-from governor.seal.tree import FOLDER, Entry, changes, shown, walk
+from governor.seal.tree import FOLDER, Entry, shown, walk
+from governor.seal.tree_pairs import changes
 from governor.state.run import Run
 
 _MOST_CHARACTERS = 60_000

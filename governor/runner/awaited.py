@@ -9,7 +9,8 @@ from governor.runner.judging import folder_of
 from governor.state.packets import answered_by
 from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round
-from governor.verifier.experiment import Experiment, packet_of
+from governor.verifier.experiment import Experiment
+from governor.verifier.packets import packet_of
 
 
 def awaited(experiment: Experiment, run: Run) -> list[str]:

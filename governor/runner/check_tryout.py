@@ -10,7 +10,8 @@ from governor.model.cases import Case
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
 from governor.seal.batch import Batch
-from governor.seal.tree import EMPTY, FOLDER, overlay, walk
+from governor.seal.tree import EMPTY, FOLDER, walk
+from governor.seal.tree_pairs import overlay
 from governor.trial.call import set_up
 from governor.trial.checks import Protection, score
 from governor.trial.host import Host

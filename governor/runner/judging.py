@@ -45,7 +45,8 @@ from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round
 from governor.trial.jobs import CallJob, Checkout
 from governor.trial.next_job import tools_of
-from governor.verifier.experiment import Experiment, packet_of
+from governor.verifier.experiment import Experiment
+from governor.verifier.packets import packet_of
 
 TEMPLATES = ("verdict-template.json", "verdict-template.csv")
 

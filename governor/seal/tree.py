@@ -128,29 +128,11 @@ def walk(objects: Objects, tree: str, prefix: bytes = b"") -> Iterator[tuple[byt
             path = prefix + name
             yield path, entry
             if entry.kind == FOLDER:
-                _require_depth(path + b"/")
+                require_depth(path + b"/")
                 open_folders.append((path + b"/", iter(read_node(objects, entry.digest).items())))
                 break
         else:
             open_folders.pop()
-
-
-def changes(
-    objects: Objects, before: str | None, after: str | None, prefix: bytes = b""
-) -> Iterator[tuple[bytes, Entry | None, Entry | None]]:
-    """Yield each path whose own entry differs, with both entries. Equal subtrees are not read."""
-    if before == after:
-        return
-    _require_depth(prefix)
-    old_node = read_node(objects, before) if before else {}
-    new_node = read_node(objects, after) if after else {}
-    for name in sorted(old_node.keys() | new_node.keys()):
-        old = old_node.get(name)
-        new = new_node.get(name)
-        is_same_folder = old and new and old.kind == new.kind == FOLDER and old.mode == new.mode
-        if old != new and not is_same_folder:
-            yield prefix + name, old, new
-        yield from changes(objects, _subtree(old), _subtree(new), prefix + name + b"/")
 
 
 def lookup(objects: Objects, tree: str, path: str | bytes) -> Entry | None:
@@ -182,17 +164,6 @@ def graft(batch: Writable, tree: str, edits: Mapping[bytes, Entry | None]) -> st
                 continue
             parent = folder(EMPTY)
         node[name] = folder(graft(batch, parent.digest, below), parent.mode)
-    return put_node(batch, node)
-
-
-def overlay(batch: Writable, tree: str, top: str) -> str:
-    """Return both trees in one. Folders merge, and otherwise the top one wins."""
-    node = read_node(batch, tree)
-    for name, entry in read_node(batch, top).items():
-        under = node.get(name)
-        if under and under.kind == entry.kind == FOLDER:
-            entry = folder(overlay(batch, under.digest, entry.digest), entry.mode)
-        node[name] = entry
     return put_node(batch, node)
 
 
@@ -258,15 +229,12 @@ class Survey:
         return self.nodes[tree]
 
 
-def _subtree(entry: Entry | None) -> str | None:
-    return entry.digest if entry and entry.kind == FOLDER else None
-
-
 def _parts(path: str | bytes) -> list[bytes]:
     return [part for part in os.fsencode(path).split(b"/") if part not in (b"", b".")]
 
 
-def _require_depth(prefix: bytes) -> None:
+def require_depth(prefix: bytes) -> None:
+    """Raise EvidenceError for a folder that lies too deep."""
     if prefix.count(b"/") > limits.TREE_DEPTH:
         raise _too_deep()
 

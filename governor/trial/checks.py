@@ -22,7 +22,8 @@ from governor.model.errors import FaultError, InputError
 from governor.packets.diffs import is_cache
 from governor.seal.batch import Batch
 from governor.seal.digests import digest_of_file
-from governor.seal.tree import FILE, FOLDER, Entry, changes, graft, overlay, shown, walk
+from governor.seal.tree import FILE, FOLDER, Entry, graft, shown, walk
+from governor.seal.tree_pairs import changes, overlay
 from governor.trial.call import exact_seconds
 from governor.trial.host import Host
 from governor.trial.jobs import CheckerJob, Checkout, ScoreJob, Unscored

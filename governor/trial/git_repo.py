@@ -13,7 +13,8 @@ import msgspec
 
 from governor.seal.digests import PREFIX, digest_of
 from governor.seal.store import Objects
-from governor.seal.tree import FOLDER, changes
+from governor.seal.tree import FOLDER
+from governor.seal.tree_pairs import changes
 from governor.trial.git_files import Commit, write_index, write_pack
 
 _CONFIG = """\

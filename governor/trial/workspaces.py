@@ -11,7 +11,8 @@ from governor.seal.batch import Batch
 from governor.seal.redaction import restorer
 from governor.seal.restore import remove, restore
 from governor.seal.store import Objects
-from governor.seal.tree import EMPTY, changes, put_node
+from governor.seal.tree import EMPTY, put_node
+from governor.seal.tree_pairs import changes
 from governor.trial.git_repo import Histories
 from governor.trial.git_state import REDACTED, Snapshot, restore_git, seal_git, snapshot
 from governor.trial.jobs import Checkout

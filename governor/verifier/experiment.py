@@ -4,10 +4,7 @@ import os
 import shlex
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from governor.model import limits
-from governor.model.codec import decode
 from governor.model.errors import EvidenceError, InputError
 from governor.model.layout import EXPERIMENTS, INDEX, AnyPath
 from governor.model.versions import FORMAT
@@ -18,9 +15,6 @@ from governor.seal.store import Store
 from governor.state.features import FEATURES
 from governor.state.fold import History, parse
 from governor.state.run import Run
-
-if TYPE_CHECKING:
-    from governor.model.packet import Packet
 
 _MARKS = ("ledger", INDEX)
 
@@ -122,16 +116,6 @@ def read(given: AnyPath) -> Experiment:
     experiment = Experiment(locate(given))
     require_sound(experiment.problems)
     return experiment
-
-
-def packet_of(experiment: Experiment, digest: str) -> "Packet":
-    """Read a sealed packet from the store."""
-    from governor.model.packet import Packet
-
-    try:
-        return decode(experiment.store.read(digest, limits.PACKET_BYTES), Packet)
-    except ValueError as error:
-        raise EvidenceError("malformed", f"store: packet {digest}: {error}") from None
 
 
 def require_sound(problems: list[EvidenceError]) -> None:

@@ -1,14 +1,15 @@
 """An export's README: what the folder holds, and how to check it with and without governor.
 
-The ledger alone gives the page, so `verify` can tell whether it was changed. Other wording would
-make it name the README of every earlier export.
+The ledger alone gives the page, so `verify` can tell whether it was changed. Other wording, here
+or in export_readme.md, would make it name the README of every earlier export.
 """
+
+from pathlib import Path
 
 from governor.model import limits
 from governor.model.errors import EvidenceError
 from governor.model.layout import GIT_FILES, README
-from governor.model.markdown import escaped, fenced, table
-from governor.seal.envelope import MANIFEST
+from governor.model.markdown import escaped, table
 from governor.seal.keys import PublicKey
 from governor.state.fold import History
 from governor.state.references import quoted_by
@@ -19,38 +20,7 @@ from governor.verifier.objects import excuse
 
 _PAGES = ("preregistration.md", "decision/decision.md", "decision/report.html")
 
-_WITH_GOVERNOR = """\
-## Check it with governor
-
-```shell
-governor verify --trust allowed_signers --expect-head HEAD
-```
-
-This needs no key, network or write access. It checks every signature, link, object and report, \
-accounts for every planned trial, and decides again from the sealed rows.
-
-Take both arguments from somewhere other than this folder, whose maker could have forged all of \
-it. `allowed_signers` has a line `NAME ssh-ed25519 AAAA…` for each signer and approver whom you \
-trust. `HEAD` is any head of this ledger that you were given earlier. Without them, `verify` shows \
-only that the folder is consistent.
-
-No check shows that no other run went unrecorded, that the provider served the named model, that \
-the checks are valid, or that reviewers saw only their packet."""
-
-_SHELL_CHECK = """\
-sha256sum --check --quiet SHA256SUMS
-prev=null
-for manifest in ledger/*.json; do
-  [ "$(jq -r .prev "$manifest")" = "$prev" ] || echo "BROKEN LINK at $manifest"
-  prev=sha256:$(sha256sum < "$manifest" | cut -c 1-64)
-  for key in keys/*.pem; do
-    cosign verify-blob-attestation --key "$key" --signature "${{manifest%.json}}.dsse" \\
-      --type {type} --insecure-ignore-tlog "$manifest" >/dev/null 2>&1 && continue 2
-  done
-  echo "BAD SIGNATURE on $manifest"
-done
-echo "head: $prev"
-"""
+_INSTRUCTIONS = Path(__file__).with_suffix(".md")
 
 
 def needs_no_note(experiment: Experiment, path: str) -> bool:
@@ -91,16 +61,8 @@ def checking_page(history: History) -> bytes:
             f"**Withheld: {withheld}**, with each page that could quote them. The signatures and the "
             "decision still verify. `governor report` draws a report from what is left."
         )
-    parts += [
-        _WITH_GOVERNOR,
-        "## Check it without governor",
-        fenced(_SHELL_CHECK.format(type=MANIFEST), "shell"),
-        "It should print the head and nothing else. This checks the copy, the signatures and the "
-        "links, but not the objects or the decision. Compare `keys/` with keys that you trust. "
-        "Each member of `store/*.zip` is named by its BLAKE3 digest, and each manifest lists the "
-        "digests of the reports that it sealed under `derived`: `b3sum` checks both.",
-    ]
-    return ("\n\n".join(filter(None, parts)) + "\n").encode()
+    parts.append(_INSTRUCTIONS.read_text(encoding="utf-8"))
+    return "\n\n".join(filter(None, parts)).encode()
 
 
 def _list_item(run: Run, present: set[str]) -> str:

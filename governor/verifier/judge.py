@@ -25,8 +25,9 @@ from governor.seal.store import Objects
 from governor.seal.tree import FOLDER, shown, walk
 from governor.state.run import Run
 from governor.verifier.coverage import Coverage, Gap
-from governor.verifier.experiment import Experiment, packet_of
+from governor.verifier.experiment import Experiment
 from governor.verifier.markers import has_marker, has_secrets
+from governor.verifier.packets import packet_of
 
 _UNREADABLE_CHARS = 200
 

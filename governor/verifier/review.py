@@ -20,8 +20,9 @@ from governor.state.packets import SealedPacket
 from governor.state.run import Run
 from governor.state.schedule import Slot
 from governor.verifier.coverage import Coverage, Gap
-from governor.verifier.experiment import Experiment, packet_of
+from governor.verifier.experiment import Experiment
 from governor.verifier.judge import check_judge
+from governor.verifier.packets import packet_of
 from governor.verifier.sources import Losses, SourceCheck, WorkShown, checks_of, work_shown
 
 

@@ -12,7 +12,6 @@ from governor.model.calls import Scored
 from governor.model.cases import Case, Check
 from governor.model.errors import EvidenceError
 from governor.model.plan import Plan
-from governor.model.records import Rescore
 from governor.seal.store import Objects
 from governor.state.attempts import Trial
 from governor.state.run import Run
@@ -29,7 +28,7 @@ class Allowance:
     seconds: float
 
 
-class _Scoring(NamedTuple):
+class Scoring(NamedTuple):
     """One trial's sealed results. `plan` and `case` are the run's own, or those of a rescore."""
 
     where: str
@@ -39,6 +38,7 @@ class _Scoring(NamedTuple):
     scored: Scored
 
     def contradicted(self, check: Check) -> EvidenceError:
+        """Return the problem that the answer gives this check another result."""
         message = f'the answer of {self.trial.id} gives "{check.label}" another result'
         return EvidenceError("contradiction", f"{self.where}: {message}")
 
@@ -48,7 +48,7 @@ def check_text_checks(
 ) -> Iterator[EvidenceError]:
     """Yield a problem for each sealed result of a text check that the answer contradicts."""
     # Each check is run once on each distinct answer.
-    claims: dict[tuple[Check, str | None], list[tuple[_Scoring, bool]]] = defaultdict(list)
+    claims: dict[tuple[Check, str | None], list[tuple[Scoring, bool]]] = defaultdict(list)
     for scoring in _scorings(run):
         yield from _check_measure_names(scoring)
         answer = scoring.trial.answer
@@ -77,32 +77,17 @@ def check_text_checks(
         coverage.count(_NOUN, Gap.LIMIT)
 
 
-def _scorings(run: Run) -> Iterator[_Scoring]:
+def _scorings(run: Run) -> Iterator[Scoring]:
     for trial in run.trials.values():
         if trial.scored is not None:
-            yield _Scoring(f"run {run.id}", run.plan, trial.case, trial, trial.scored)
-    for part in run.parts:
-        for record in part.posthocs:
-            if record.rescore is not None:
-                yield from _rescorings(run, record.file, record.rescore)
+            yield Scoring(f"run {run.id}", run.plan, trial.case, trial, trial.scored)
+    if any(part.posthocs for part in run.parts):
+        from governor.verifier.rescores import rescorings
+
+        yield from rescorings(run)
 
 
-def _rescorings(run: Run, where: str, rescore: Rescore) -> Iterator[_Scoring]:
-    plan = rescore.frozen.plan
-    cases = {case.id: case for case in plan.cases}
-    finished = (trial for trial in run.trials.values() if trial.ending == "finished")
-    due = [trial for trial in finished if trial.case.checks or trial.case.id in cases]
-    if rescore.scores.keys() != {trial.id for trial in due}:
-        raise EvidenceError("contradiction", f"{where}: it does not score each finished trial")
-    for trial in due:
-        case = cases.get(trial.case.id)
-        scored = rescore.scores[trial.id]
-        if case is None or len(scored.checks) != len(case.checks):
-            raise EvidenceError("contradiction", f"{where}: {trial.id} has not its case's checks")
-        yield _Scoring(where, plan, case, trial, scored)
-
-
-def _check_measure_names(scoring: _Scoring) -> Iterator[EvidenceError]:
+def _check_measure_names(scoring: Scoring) -> Iterator[EvidenceError]:
     for name in scoring.scored.measures:
         measure = scoring.plan.measures.get(name)
         if measure is None or not measure.check:

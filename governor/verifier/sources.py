@@ -24,18 +24,8 @@ from governor.model.sources import SOURCES_FILE, Patch, Sources, Spans
 from governor.model.text import counted
 from governor.seal.digests import digest_of
 from governor.seal.store import Objects
-from governor.seal.tree import (
-    FILE,
-    FOLDER,
-    KIND_NAMES,
-    LINK,
-    Entry,
-    changes,
-    lookup,
-    read_node,
-    shown,
-    walk,
-)
+from governor.seal.tree import FILE, FOLDER, KIND_NAMES, LINK, Entry, lookup, read_node, shown, walk
+from governor.seal.tree_pairs import changes
 from governor.state.attempts import Trial
 from governor.verifier.coverage import Coverage, Gap
 

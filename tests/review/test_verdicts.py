@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from governor.model.errors import EvidenceError
 from governor.review.verdict_file import read_verdict
-from governor.verifier.experiment import packet_of, read
+from governor.verifier.experiment import read
+from governor.verifier.packets import packet_of
 from tests.support.lab import ROOT, snapshot
 from tests.support.reviewing import ANSWERS, blinded, decide, packet, verdict
 

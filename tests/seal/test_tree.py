@@ -9,7 +9,8 @@ from governor.seal.capture import Capture
 from governor.seal.digests import digest_of
 from governor.seal.restore import restore
 from governor.seal.store import Store
-from governor.seal.tree import EMPTY, Survey, changes, decode_node, encode_node, graft, walk
+from governor.seal.tree import EMPTY, Survey, decode_node, encode_node, graft, walk
+from governor.seal.tree_pairs import changes
 from tests.support.lab import ROOT, needs
 
 NAMES = [
