@@ -24,6 +24,7 @@ from governor.model.slim import FULL, SLIM, Section
 from governor.seal.memory import Writable
 from governor.seal.store import Objects
 from governor.seal.tree import FILE, Entry, graft, lookup
+from governor.state.limits import budget_left
 from governor.state.run import Run
 from governor.state.schedule import Slot
 
@@ -76,7 +77,7 @@ def screened(run: Run, secret: bytes | None) -> Screened:
     cut = tuple(compress(sections, [not is_kept(worth, margin) for worth in worths]))
     if not cut:
         return Screened(worths, cut, "all-kept")
-    return Screened(worths, cut, None if run.spending.remaining() else "no-budget")
+    return Screened(worths, cut, None if budget_left(run.spending) else "no-budget")
 
 
 def _obstacle_to_measuring(run: Run, rows: list[Row]) -> Obstacle | None:

@@ -45,6 +45,7 @@ from governor.seal.batch import Batch
 from governor.seal.files import inside
 from governor.seal.restore import restore
 from governor.seal.scratch_store import scratch_batch
+from governor.state.limits import budget_left
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment
 
@@ -198,7 +199,7 @@ def _register_confirmation(writer: Writer, screening: Run) -> Run | None:
     if screening.decision is None:
         return None
     found = screened(screening, screening.revealed_secret)
-    budget = screening.spending.remaining()
+    budget = budget_left(screening.spending)
     if found.obstacle or budget is None:
         return None
     writer.require_signer_of(screening)
@@ -231,7 +232,7 @@ def _confirmation_task(
 ) -> Task | None:
     """Return what is left of the confirmation, under the asked limits less the screening's cost."""
     assert asked.slim is not None
-    budget = screening.spending.under(asked.budget).remaining()
+    budget = budget_left(screening.spending.under(asked.budget))
     if budget is None:
         if confirmation.decision is not None:
             return None

@@ -12,6 +12,7 @@ from governor.runner.private_files import left_approvals
 from governor.runner.writer import Writer
 from governor.seal import envelope
 from governor.seal.keys import PublicKey
+from governor.seal.signing import Signs, sign
 from governor.seal.sshsig import SshKey
 from governor.state.approvals import (
     approver_of,
@@ -27,14 +28,14 @@ SetHeads = frozenset[str] | None
 
 
 def sign_approval(
-    signer: envelope.Signs, run_id: str, plan_file: str, plan_head: str, set_head: str | None = None
+    signer: Signs, run_id: str, plan_file: str, plan_head: str, set_head: str | None = None
 ) -> bytes:
     """Return a signed approval of that manifest, held to the limits of a set if one is named."""
     predicate = {"run": run_id, "approver": signer.public.text}
     if set_head is not None:
         predicate["set"] = set_head
     name = plan_file.rpartition("/")[2]
-    return envelope.sign(signer, envelope.APPROVAL, name, plan_head, predicate)
+    return sign(signer, envelope.APPROVAL, name, plan_head, predicate)
 
 
 def is_expired(plan: Plan) -> bool:

@@ -18,7 +18,7 @@ from governor.runner.private_files import keep_secret, secret_name
 from governor.runner.writer import Writer
 from governor.state.extension import extended, obstacle_to_extending, open_arms
 from governor.state.features import RAISED_LIMITS, features_of
-from governor.state.limits import LIMITS, RESERVES, lower_limits
+from governor.state.limits import LIMITS, RESERVES, has_room, lower_limits
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, require_sound
 
@@ -58,7 +58,7 @@ def would_go_on(experiment: Experiment, run: Run, extension: ExtensionRecord) ->
     """Return whether a limit is what ended this decided run, and the extension leaves it room."""
     if obstacle_to_extending(run, resumes=extension.resumes) or is_expired(run.plan):
         return False
-    if any(soundness_faults(run)) or not run.spending.under(extension.budget).has_room:
+    if any(soundness_faults(run)) or not has_room(run.spending.under(extension.budget)):
         return False
     if was_stopped_by_budget(experiment, run):
         return True
@@ -76,7 +76,7 @@ def was_stopped_by_budget(experiment: Experiment, run: Run) -> bool:
         return False
     if run.close.reason in BUDGET_STOPS:
         return True
-    if run.plan.screens_sections and not run.spending.has_room:
+    if run.plan.screens_sections and not has_room(run.spending):
         return True
     return run.plan.judge is not None and bool(run.packets) and bool(unasked(experiment, run))
 

@@ -19,6 +19,7 @@ from governor.seal.durable import sync_folder
 from governor.seal.files import names_in
 from governor.seal.keys import PublicKey
 from governor.seal.signer import Signer
+from governor.seal.signing import append_manifest
 from governor.verifier.index import Index, read_index
 from governor.verifier.skill_set import check_tables
 
@@ -82,7 +83,7 @@ def append(index: Index, record: IndexRecord, signer: Signer) -> None:
         raise InputError(f"the set's index is over {limits.MANIFEST_BYTES:,} bytes")
     folders.add_git_attributes(index.folder)
     index.apply(record, head_of(manifest))
-    index.ledger.append(record.seq, record.kind, manifest, signer)
+    append_manifest(index.ledger, record.seq, record.kind, manifest, signer)
 
 
 def require_outside(index: Index, path: Path) -> None:

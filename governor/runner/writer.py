@@ -31,6 +31,7 @@ from governor.seal.durable import partial, publish, sync_folder, write_synced
 from governor.seal.files import PARTIAL, inside
 from governor.seal.keys import PublicKey
 from governor.seal.signer import Signer
+from governor.seal.signing import append_manifest
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, key_file, locate, require_sound
 from governor.verifier.objects import StoreCheck, check_objects, excuse
@@ -165,7 +166,7 @@ class Writer(Experiment):
         for place, content in places.items():
             write_synced(partial(place), content)
             sync_folder(place.parent)
-        self.ledger.append(record.seq, record.kind, manifest, self.signer)
+        append_manifest(self.ledger, record.seq, record.kind, manifest, self.signer)
         for place in places:
             partial(place).replace(place)
             sync_folder(place.parent)

@@ -2,7 +2,7 @@
 
 import base64
 from contextlib import suppress
-from typing import Annotated, Literal, NamedTuple, Protocol
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -12,19 +12,23 @@ from governor.seal.keys import PublicKey
 MANIFEST = "urn:governor:manifest:v1"
 APPROVAL = "urn:governor:approval:v1"
 
-_PAYLOAD_TYPE: Literal["application/vnd.in-toto+json"] = "application/vnd.in-toto+json"
+PAYLOAD_TYPE: Literal["application/vnd.in-toto+json"] = "application/vnd.in-toto+json"
 
 
 # DSSE lets an envelope and its signatures carry other fields, which a reader must ignore.
-class _Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=False):
+class Signature(Struct, frozen=True, kw_only=True, forbid_unknown_fields=False):
+    """One signature in an envelope."""
+
     keyid: str | None = None
     sig: str
 
 
-class _Envelope(Struct, frozen=True, rename="camel", forbid_unknown_fields=False):
+class Envelope(Struct, frozen=True, rename="camel", forbid_unknown_fields=False):
+    """A statement in base64, with its signatures."""
+
     payload_type: Literal["application/vnd.in-toto+json"]
     payload: str
-    signatures: Annotated[tuple[_Signature, ...], msgspec.Meta(min_length=1)]
+    signatures: Annotated[tuple[Signature, ...], msgspec.Meta(min_length=1)]
 
 
 class Subject(Struct, frozen=True):
@@ -46,31 +50,8 @@ class Statement(Struct, frozen=True, rename={"type": "_type", "predicate_type": 
         """Raise ValueError unless this statement is of that type and about that file."""
         if self.predicate_type != predicate_type:
             raise ValueError(f"the statement is of type {self.predicate_type}")
-        if self.subject != _subject(name, head):
+        if self.subject != subject_of(name, head):
             raise ValueError(f"what was signed is not this {name}")
-
-
-class Signs(Protocol):
-    """A private key, wherever it is kept."""
-
-    @property
-    def public(self) -> PublicKey: ...
-
-    def sign(self, message: bytes) -> bytes: ...
-
-
-def sign(
-    signer: Signs, predicate_type: str, name: str, head: str, predicate: dict[str, str]
-) -> bytes:
-    """Return an envelope that signs the file of this name and head."""
-    statement = Statement(
-        "https://in-toto.io/Statement/v1", _subject(name, head), predicate_type, predicate
-    )
-    payload = msgspec.json.encode(statement)
-    signature = _Signature(
-        keyid=signer.public.fingerprint, sig=_to_base64(signer.sign(_to_sign(payload)))
-    )
-    return msgspec.json.encode(_Envelope(_PAYLOAD_TYPE, _to_base64(payload), (signature,)))
 
 
 class Signatures(NamedTuple):
@@ -97,31 +78,29 @@ def verified(envelope: bytes, key: PublicKey) -> Statement:
 
 def parse(envelope: bytes, key: PublicKey) -> tuple[Statement, Signatures]:
     """Return the statement, and the signatures that are still to be checked."""
-    parsed = decode(envelope, _Envelope)
+    parsed = decode(envelope, Envelope)
     payload = _from_base64(parsed.payload)
     candidates = [s.sig for s in parsed.signatures if s.keyid in (None, "", key.fingerprint)]
     if not candidates:
         named = parsed.signatures[0].keyid
         raise ValueError(f"the envelope names the key {named}, not {key.fingerprint}")
-    return decode(payload, Statement), Signatures(key, candidates, _to_sign(payload))
+    return decode(payload, Statement), Signatures(key, candidates, signed_bytes(payload))
 
 
 def claimed(envelope: bytes) -> Statement:
     """Return the statement unverified, only to learn which key to verify it with."""
-    return decode(_from_base64(decode(envelope, _Envelope).payload), Statement)
+    return decode(_from_base64(decode(envelope, Envelope).payload), Statement)
 
 
-def _subject(name: str, head: str) -> tuple[Subject]:
+def subject_of(name: str, head: str) -> tuple[Subject]:
+    """Return the subject of a statement about the file of this name and head."""
     return (Subject(name, {"sha256": head.removeprefix("sha256:")}),)
 
 
-def _to_sign(payload: bytes) -> bytes:
-    kind = _PAYLOAD_TYPE.encode()
+def signed_bytes(payload: bytes) -> bytes:
+    """Return what a signature of this statement signs."""
+    kind = PAYLOAD_TYPE.encode()
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
-
-
-def _to_base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
 
 
 def _from_base64(text: str) -> bytes:

@@ -19,7 +19,7 @@ from governor.seal.digests import head_of
 from governor.seal.files import PARTIAL
 from governor.seal.keys import PublicKey
 
-_NAME = re.compile(r"(\d{6,9})-([a-z0-9-]+)\.(json|dsse)")
+RECORD_FILE = re.compile(r"(\d{6,9})-([a-z0-9-]+)\.(json|dsse)")
 _THREADS = 2
 _THREADS_FROM = 300  # records; fewer do not repay the start
 _BATCH = 64
@@ -68,19 +68,19 @@ class Ledger:
         self.leftovers: list[str] = []
         stems = set()
         for name in files.names():
-            match = _NAME.fullmatch(name)
+            match = RECORD_FILE.fullmatch(name)
             if match:
                 stems.add((int(match[1]), name.rpartition(".")[0]))
             elif name.endswith(PARTIAL):
                 self.leftovers.append(name)
             else:
                 self._strays.append(name)
-        self._stems = sorted(stems)
-        if self._stems and not files.exists(f"{self._stems[-1][1]}.dsse"):
-            self.leftovers.append(f"{self._stems.pop()[1]}.json")
+        self.stems = sorted(stems)
+        if self.stems and not files.exists(f"{self.stems[-1][1]}.dsse"):
+            self.leftovers.append(f"{self.stems.pop()[1]}.json")
 
     def __len__(self) -> int:
-        return len(self._stems)
+        return len(self.stems)
 
     def read(self) -> Iterator[Manifest | EvidenceError]:
         """Yield each manifest that can be read, after the problems found with it."""
@@ -95,7 +95,7 @@ class Ledger:
             yield EvidenceError("chain", f"ledger/{name}: does not belong in a ledger")
         prev: str | None = None
         expected = 1
-        for seq, stem in self._stems:
+        for seq, stem in self.stems:
             file = f"ledger/{stem}.json"
             if seq != expected:
                 yield EvidenceError("chain", f"{file}: record {expected} should come here")
@@ -151,32 +151,14 @@ class Ledger:
             yield _Unchecked(stem, signatures)
         except (OSError, ValueError) as error:
             yield _unsigned(stem, cause_of(error))
-        if stem != _stem(header.seq, header.kind):
+        if stem != stem_of(header.seq, header.kind):
             yield EvidenceError("chain", f"{sealed.file}: says it is {header.kind} {header.seq}")
         if header.prev != prev:
             yield EvidenceError("chain", f"{sealed.file}: does not follow the record before it")
 
-    def append(self, seq: int, kind: str, data: bytes, signer: envelope.Signs) -> None:
-        """Sign a manifest and commit it. The caller holds the experiment's lock."""
-        from governor.seal.durable import publish, sync_folder, write_synced  # No reader needs it.
-
-        for name in list(self.leftovers):
-            match = _NAME.fullmatch(name.removesuffix(PARTIAL))
-            if match and int(match[1]) <= seq:
-                (self.folder / name).unlink(missing_ok=True)
-                self.leftovers.remove(name)
-        stem = _stem(seq, kind)
-        signed = envelope.sign(
-            signer, envelope.MANIFEST, f"{stem}.json", head_of(data), {"kind": kind}
-        )
-        write_synced(self.folder / f"{stem}.json", data)
-        sync_folder(self.folder)
-        publish(self.folder / f"{stem}.dsse", signed)
-        self._stems.append((seq, stem))
-
     def files(self) -> list[str]:
         """Return the names of the committed manifests and envelopes."""
-        return [stem + suffix for _, stem in self._stems for suffix in (".json", ".dsse")]
+        return [stem + suffix for _, stem in self.stems for suffix in (".json", ".dsse")]
 
 
 def _batches(items: Iterator[_Item]) -> Iterator[list[_Item]]:
@@ -220,5 +202,6 @@ def _unsigned(stem: str, cause: object) -> EvidenceError:
     return EvidenceError("signature", f"ledger/{stem}.json, ledger/{stem}.dsse: {cause}")
 
 
-def _stem(seq: int, kind: str) -> str:
+def stem_of(seq: int, kind: str) -> str:
+    """Return the name of a record's files, without their suffix."""
     return f"{seq:06d}-{kind}"

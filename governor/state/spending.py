@@ -4,8 +4,6 @@ from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 
-from msgspec.structs import replace
-
 from governor.model.calls import Call
 from governor.model.plan import Budget
 
@@ -106,25 +104,3 @@ class Spending:
                     f"({Decimal(meter.charged).normalize():f} charged)"
                 )
         return None
-
-    @property
-    def has_room(self) -> bool:
-        """Whether the limits admit another call, and there is time left for it."""
-        seconds = self.budget.max_seconds
-        return self.obstacle() is None and (seconds is None or self.elapsed < seconds)
-
-    def remaining(self) -> Budget | None:
-        """Return the limits less what was spent, or None if they admit no further call."""
-        if not self.has_room:
-            return None
-        spent = {
-            "max_calls": self.calls,
-            "max_tokens": int(self.tokens.charged),
-            "max_usd": Decimal(self.usd.charged),
-            "max_seconds": self.elapsed,
-        }
-        left = {}
-        for name, used in spent.items():
-            limit = getattr(self.budget, name)
-            left[name] = None if limit is None else limit - used
-        return replace(self.budget, **left)

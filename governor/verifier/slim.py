@@ -21,6 +21,7 @@ from governor.model.text import as_text, one_line
 from governor.seal.digests import digest_of
 from governor.seal.memory import Memory
 from governor.seal.tree import FILE, FOLDER, Entry, shown, walk
+from governor.state.limits import budget_left
 from governor.state.run import Run
 from governor.verifier.coverage import Coverage
 from governor.verifier.experiment import Experiment
@@ -79,7 +80,7 @@ def _confirmation_fault(experiment: Experiment, run: Run, name: str) -> str | No
     if confirmations[0] is not run:
         return f"the screening {name} had its confirmation already"
     found = screened(screening, screening.revealed_secret)
-    budget = screening.spending.remaining()
+    budget = budget_left(screening.spending)
     if found.obstacle or budget is None:
         return f"the screening {name} allows no confirmation ({found.obstacle})"
     plan = confirming(screening.plan, name, found.cut, budget)

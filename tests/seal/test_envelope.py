@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from governor.seal import envelope
 from governor.seal.digests import head_of
+from governor.seal.signing import sign
 from tests.support.lab import needs
 from tests.support.simulator import kinds, new_signer
 
@@ -72,7 +73,7 @@ def test_securesystemslib_accepts_every_envelope_and_rejects_an_altered_one(spec
 def test_no_single_changed_bit_of_an_envelope_passes():
     """But for the name "keyid", which then becomes a field that DSSE ignores."""
     signer = new_signer()
-    signed = envelope.sign(signer, envelope.MANIFEST, "a.json", head_of(b"a"), {"kind": "plan"})
+    signed = sign(signer, envelope.MANIFEST, "a.json", head_of(b"a"), {"kind": "plan"})
     envelope.verified(signed, signer.public).require(envelope.MANIFEST, "a.json", head_of(b"a"))
     optional = signed.index(b"keyid")
     for bit in (*range(8 * optional), *range(8 * (optional + 5), 8 * len(signed))):
@@ -84,7 +85,7 @@ def test_no_single_changed_bit_of_an_envelope_passes():
 
 def test_both_base64_alphabets_are_read():
     signer = new_signer()
-    signed = envelope.sign(signer, envelope.MANIFEST, "a", head_of(b"a"), {"k": "???>>>"})
+    signed = sign(signer, envelope.MANIFEST, "a", head_of(b"a"), {"k": "???>>>"})
     parsed = json.loads(signed)
     for holder, name in (parsed, "payload"), (parsed["signatures"][0], "sig"):
         holder[name] = base64.urlsafe_b64encode(base64.b64decode(holder[name])).decode().rstrip("=")

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from governor.seal import envelope
 from governor.seal.digests import digest_of, head_of
 from governor.seal.signer import Signer
+from governor.seal.signing import sign
 from governor.seal.tree import FIFO, FILE, FOLDER, LINK, Entry, decode_node, encode_node
 from tests.support.fuzzing import damaged, seeded
 
 SIGNER = Signer(Ed25519PrivateKey.from_private_bytes(bytes(32)))
-SIGNED = envelope.sign(SIGNER, envelope.MANIFEST, "a.json", head_of(b"a"), {"kind": "plan"})
+SIGNED = sign(SIGNER, envelope.MANIFEST, "a.json", head_of(b"a"), {"kind": "plan"})
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner),

@@ -5,8 +5,9 @@ import pytest
 from governor.model.errors import EvidenceError
 from governor.seal.container import Folder
 from governor.seal.digests import head_of
-from governor.seal.envelope import MANIFEST, sign
+from governor.seal.envelope import MANIFEST
 from governor.seal.ledger import Ledger
+from governor.seal.signing import sign
 from tests.support.simulator import new_signer
 
 
