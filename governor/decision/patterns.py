@@ -11,7 +11,6 @@ import regex
 
 MOST_PARTS = 250_000
 _CACHED_PARTS = 1000  # The library's cache counts entries and not bytes.
-_FOLDED_SET_PARTS = 150  # Full case folding turns a set into a branch for each member.
 
 _TOKEN = re.compile(
     r"""
@@ -26,8 +25,6 @@ _TOKEN = re.compile(
 )
 # Verbose mode, nested sets, full case folding, comments and POSIX classes change what a token is.
 _UNUSUAL_SYNTAX = re.compile(r"\(\?[A-Za-z0-9-]*(x|f|V1)|\(\?#|\[:")
-_FULL_FOLDING = re.compile(r"\(\?[A-Za-z0-9-]*(f|V1)")
-_LOOSE_REPEAT = re.compile(r"\+|\{(?P<least>[\s0-9]*#?)")
 _GROUP_CALL = re.compile(r"\(\?\s*(R|[+-]?\s*[0-9]|&|P\s*[>&])")
 
 
@@ -56,8 +53,12 @@ def estimated_parts(pattern: str) -> int:
     """Return about how many parts the compiled pattern has. It errs on the high side."""
     if len(pattern) > MOST_PARTS:
         return len(pattern)
-    is_unusual = _UNUSUAL_SYNTAX.search(pattern) is not None
-    parts = _parts_at_worst(pattern) if is_unusual else _parts_by_nesting(pattern)
+    if _UNUSUAL_SYNTAX.search(pattern):
+        from governor.decision.unusual_patterns import parts_at_worst
+
+        parts = parts_at_worst(pattern)
+    else:
+        parts = _parts_by_nesting(pattern)
     # A group that is called from a lookbehind or a fuzzy part is compiled once more.
     return parts * (1 + len(_GROUP_CALL.findall(pattern)))
 
@@ -73,7 +74,7 @@ def _parts_by_nesting(pattern: str) -> int:
             continue
         if token["repeat"] or token["optional"]:
             is_modifier = is_repeated and token[0] in "+?"  # As in `a{2}+` or `a*?`.
-            copies = 0 if is_modifier else _least_count(token)
+            copies = 0 if is_modifier else least_count(token)
             total += last * copies
             last += last * copies
         elif token[0] == "(":
@@ -91,28 +92,7 @@ def _parts_by_nesting(pattern: str) -> int:
     return total + sum(enclosing)
 
 
-def _parts_at_worst(pattern: str) -> int:
-    """Bound the parts without parsing, as if each repeat that may follow a group held the rest."""
-    parts = len(pattern)
-    if _FULL_FOLDING.search(pattern):
-        parts += _FOLDED_SET_PARTS * pattern.count("[")
-    most_copies = 1
-    end_of_last = 0
-    for repeat in _LOOSE_REPEAT.finditer(pattern):
-        before = pattern[end_of_last : repeat.start()]
-        end_of_last = repeat.end()
-        code = before.rstrip()
-        may_follow_comment = "\n" in before[len(code) :]
-        if code.endswith(")") or may_follow_comment:
-            parts *= 1 + _least_count(repeat)
-        else:
-            most_copies = max(most_copies, 1 + _least_count(repeat))
-        if parts > MOST_PARTS:
-            break
-    return parts * most_copies
-
-
-def _least_count(repeat: re.Match[str]) -> int:
+def least_count(repeat: re.Match[str]) -> int:
     """Return the fewest times that a repeat matches. A count that is hard to read is vast."""
     if repeat[0] == "+":
         return 1

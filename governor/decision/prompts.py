@@ -3,7 +3,7 @@
 from governor.model import limits
 from governor.model.cases import Case
 from governor.model.frozen import Frozen
-from governor.model.skill_md import SKILL_FILE, body_of
+from governor.model.skill_md import SKILL_FILE
 from governor.model.text import as_text
 from governor.seal.store import Objects
 from governor.seal.tree import lookup
@@ -43,13 +43,3 @@ def quoted(objects: Objects, digest: str | None) -> str:
     """Return an object's text for a prompt, cut where it is too long."""
     text, is_cut = objects.excerpt(digest, _QUOTED_BYTES)
     return f"{text}\n[cut]" if is_cut else text
-
-
-def instructions_of(objects: Objects, frozen: Frozen, arm: str) -> dict[str, str]:
-    """Return each of the arm's skills by name, without its front matter."""
-    instructions = {}
-    for skill in frozen.skills(arm):
-        entry = lookup(objects, skill.digest, SKILL_FILE)
-        text = as_text(objects.read(entry.digest), SKILL_FILE) if entry else ""
-        instructions[skill.name or ""] = body_of(text)
-    return instructions

@@ -6,7 +6,7 @@ Sealed evidence depends on every byte here, and in the agent kinds' `forcing`.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from governor.decision.prompts import instructions_of, quoted, system_prompt, task_of
+from governor.decision.prompts import quoted, system_prompt, task_of
 from governor.model.calls import Call
 from governor.model.cases import Case, Stage
 from governor.model.errors import EvidenceError
@@ -65,32 +65,17 @@ class StageInputs:
         """Yield the prompt in pieces, because a small plan can ask for a vast one."""
         agent = self.frozen.plan.agent
         case = self.case
-        if self.force:
-            yield agent.forcing(instructions_of(objects, self.frozen, self.arm))
-        elif self.has_skills:
-            yield self._invocation(objects)
+        skills = self.frozen.skills(self.arm) if self.has_skills else []
+        if self.force or any(skill.invoked for skill in skills):
+            from governor.decision.skill_loading import loading_text
+
+            yield loading_text(objects, self)
         if not agent.has_tools and self.stage.is_fresh:
             yield from _files(objects, self.tree(objects) or EMPTY)
         elif not agent.has_tools and not self.earlier and (case.files or case.texts):
             start = self.frozen.start(case.id, self.arm)
             yield from _files(objects, _only(objects, start, case.files | case.texts))
         yield from filled(self.stage.prompt, lambda word: self._placeholder(objects, word))
-
-    def _invocation(self, objects: Objects) -> str:
-        """Return what loads each skill that the model is not offered, unless the task starts so."""
-        agent = self.frozen.plan.agent
-        skills = self.frozen.skills(self.arm)
-        manual = {skill.name or "": skill.invoked for skill in skills if skill.invoked}
-        if not manual:
-            return ""
-        named = [name for name, how in manual.items() if how == "by-name"][: agent.traits.mentions]
-        texts = instructions_of(objects, self.frozen, self.arm)
-        quotes = agent.forcing({name: texts[name] for name in manual if name not in named})
-        mentions = "".join(f"{agent.traits.mention}{name} " for name in named)
-        is_task = self.stage.prompt == "{{prompt}}" and not quotes
-        if is_task and task_of(objects, self.frozen, self.case).startswith(mentions):
-            return ""
-        return mentions + quotes
 
     def _earlier_stages(self) -> Iterator[tuple[Stage, Call]]:
         return zip(self.frozen.plan.arms[self.arm].stages, self.earlier, strict=False)
