@@ -21,7 +21,7 @@ quick: lint
 
 # Between them, the tests in tests/lowest.txt use the direct dependencies.
 lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/python -m pytest -p no:cacheprovider @tests/lowest.txt $(ARGS)
+	$(LOWEST)/bin/python -m pytest --disable-plugin-autoload -p no:cacheprovider @tests/lowest.txt $(ARGS)
 
 # pytest and the other tools of the tests are borrowed from the main environment.
 $(LOWEST)/.installed: pyproject.toml tools/lowest.py | $(VENV)/.dev
