@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from governor.decision.evaluate import recompute
 from governor.model.allowed import Allowed
 from governor.model.errors import InputError, ReviewPendingError
 from governor.model.layout import AnyPath
@@ -119,7 +120,7 @@ def decided(experiment: Experiment, run: Run, view: View | None = None) -> Decid
     return Decided(
         run_id=run.id,
         result=view.result,
-        posthoc=tuple(record.result for record in run.posthocs),
+        posthoc=tuple(recompute(run, record) for record in run.posthocs),
         report=report if report.exists() else None,
         head=experiment.head,
         run=run,

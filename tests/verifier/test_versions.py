@@ -1,5 +1,7 @@
 """How the format grows: features, unset fields, description and advice."""
 
+import shutil
+
 import pytest
 
 from governor.model.codec import decode, encode
@@ -75,3 +77,11 @@ def test_a_new_run_joins_a_format_1_ledger(lab):
     lab.plan()
     lab.audit()
     assert [run.format for run in read(lab.exp).history.runs.values()] == [1, 2]
+
+
+def test_a_reader_is_shown_the_advice_of_the_rows_and_not_what_was_sealed(lab):
+    shutil.unpack_archive(ROOT / "conformance/vectors/other-advice.zip", "exp")
+    shutil.unpack_archive(ROOT / "conformance/vectors/sequential.zip", "honest")
+    assert read("exp").run().decision.result.arms["skill"].time_ratio == 9
+    shown, honest = (lab.governor("decide", "-e", at, "--json").json for at in ("exp", "honest"))
+    assert shown["arms"] == honest["arms"]
