@@ -11,7 +11,8 @@ plan_flags = step_options.stacked(
     click.option(
         "--agent",
         type=click.Choice(_KINDS, case_sensitive=False),
-        help="Use this kind of agent.  [default: the plan's, or local]",
+        help="Use this kind of agent. local is a small model on this machine, and chat is any "
+        "OpenAI-compatible endpoint.  [default: the plan's, or local]",
     ),
     click.option("--model", metavar="MODEL", help="Have the agent use this model."),
     click.option("--reasoning", metavar="EFFORT", help="Set the model's reasoning effort."),

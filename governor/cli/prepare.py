@@ -37,7 +37,7 @@ _screen_options = step_options.stacked(
 )
 @step_options.new_run_id
 @step_options.new_run_reason
-@click.option("--pilot", is_flag=True, help="Mark the run as a pilot.")
+@click.option("--pilot", is_flag=True, help="Mark the run as a pilot: a tryout before the study.")
 @click.option(
     "--skip-checks", is_flag=True, help="Do not try the checks on the untouched workspace."
 )

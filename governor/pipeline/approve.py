@@ -14,7 +14,7 @@ from governor.runner.approvals import (
     sign_approval,
     why_unapproved,
 )
-from governor.runner.approver_key import approver_for, ledger_key, own_key
+from governor.runner.approver_key import approver_for, ledger_key, users_key
 from governor.runner.private_files import leave_approval, was_prepared_here
 from governor.runner.signing_key import Key
 from governor.runner.writer import writing
@@ -99,9 +99,9 @@ def add_approval(
 ) -> Approved:
     """Record an approval that was made elsewhere."""
     signed = read_text(Path(file), limits.ENVELOPE_BYTES).strip().encode()
-    if key is None and not own_key().exists():
+    if key is None and not users_key().exists():
         raise InputError(
-            f"the operator's key records an approval, and there is no {own_key()}; give it with --key"
+            f"the operator's key records an approval, and there is no {users_key()}; give it with --key"
         )
     with writing(experiment, key) as writer:
         run = writer.run(run_id)
@@ -139,7 +139,7 @@ def _operators_key(run: Run) -> Path | None:
     may_record = {run.operator}
     if run.acceptance is None:
         may_record.add(run.record.signer)
-    return own_key() if ledger_key(own_key()) in may_record else None
+    return users_key() if ledger_key(users_key()) in may_record else None
 
 
 def _default_file(experiment: Experiment, run: Run, approver: PublicKey) -> Path:

@@ -21,6 +21,8 @@ from governor.state.features import UNEVEN, features_of
 
 @dataclass(frozen=True)
 class Imported:
+    """What `import` sealed. `harness` says whose format the results had."""
+
     experiment: Path
     run_id: str
     rule: str
@@ -47,50 +49,53 @@ def import_results(
     reason: str = "",
     key: Key = None,
 ) -> Imported:
-    """Registers a CSV file's rows, or a harness's own results, as a closed run for `decide`.
+    """Register a CSV file's rows, or a harness's own results, as a closed run for `decide`.
 
     Of `plan`, only `[decision]`, the measures, the hypotheses and `[analysis]` are read.
     `baseline`, `rule` and `cost` override the plan's. `score` names one of several scores. The
     files that were read are sealed beside the rows.
     """
-    given = ResultFiles(Path(results))
-    terms = read_terms(Path(plan) if plan else None, parse_flags({"rule": rule, "cost": cost}))
+    files = ResultFiles(Path(results))
+    flags = parse_flags({"rule": rule, "cost": cost})
+    terms = read_terms(Path(plan) if plan else None, flags)
     try:
-        read = read_results(given, terms, baseline, score)
+        parsed = read_results(files, terms, baseline, score)
     except ValueError as error:
-        raise InputError(f"{given.path}: {error}") from None
+        raise InputError(f"{files.path}: {error}") from None
     except OSError as error:
         raise InputError(f"{error.filename}: {describe(error)}") from None
-    features = {*features_of(read.plan), *([UNEVEN] if read.uneven else [])}
+    features = set(features_of(parsed.plan))
+    if parsed.uneven:
+        features.add(UNEVEN)
     with create_experiment(output, RunOptions(key)) as writer:
         run_id = new_run_id(writer, run_id, reason)
         signer = writer.signer.public.text
         with writer.store.batch() as batch:
-            source = batch.put(given.sealed)
+            source = batch.put(files.sealed)
             batch.commit()
         writer.append(
             ImportRecord(
                 run=run_id,
                 signer=signer,
                 features=tuple(sorted(features)),
-                info={"harness": read.harness},
+                info={"harness": parsed.harness},
                 reason=one_line(reason),
-                rule=read.plan.rule,
+                rule=parsed.plan.rule,
                 source=source,
-                frozen=Frozen(read.plan),
-                rows=read.rows,
+                frozen=Frozen(parsed.plan),
+                rows=parsed.rows,
             )
         )
         return Imported(
             experiment=writer.folder,
             run_id=run_id,
-            rule=read.plan.rule,
-            rows=len(read.rows),
-            cases=len(read.plan.cases),
-            arms=tuple(read.plan.arms),
-            baseline=read.plan.decision.baseline,
-            repeats=read.plan.repeats,
-            warnings=read.warnings,
+            rule=parsed.plan.rule,
+            rows=len(parsed.rows),
+            cases=len(parsed.plan.cases),
+            arms=tuple(parsed.plan.arms),
+            baseline=parsed.plan.decision.baseline,
+            repeats=parsed.plan.repeats,
+            warnings=parsed.warnings,
             head=writer.head,
-            harness=read.harness,
+            harness=parsed.harness,
         )

@@ -16,30 +16,42 @@ _CODEX_POLICY = "agents/openai.yaml"
 
 
 def install_skill(agent: Literal["codex", "claude"], project: AnyPath | None = None) -> Path:
-    """Installs for this user, or into a project, such that only an explicit call loads it.
+    """Install the skill for this user, or into a project, and return its folder.
 
-    Claude Code's switch for that is a front matter key which the Agent Skills specification does
-    not allow, so only its copy gets the key.
+    It is installed such that only an explicit call loads it.
     """
-    folder = Path(project or Path.home(), Agent(agent).skills_folder, "governor")
-    if project is None and agent == "claude" and (moved := os.environ.get("CLAUDE_CONFIG_DIR")):
-        folder = Path(moved, "skills", "governor")
-    files = {SKILL_FILE: read_text(shipped() / SKILL_FILE)}
-    if agent == "claude":
-        files[SKILL_FILE] = files[SKILL_FILE].replace(
-            "\n---\n", "\ndisable-model-invocation: true\n---\n", 1
-        )
-    else:
-        files[_CODEX_POLICY] = read_text(shipped() / _CODEX_POLICY)
+    folder = _skills_folder(agent, project) / "governor"
+    files = _files_for(agent)
     try:
         folder.mkdir(parents=True)
     except FileExistsError:
         raise InputError(f"{folder} exists, and is never overwritten; remove it first") from None
     try:
         for name, text in files.items():
-            (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).write_text(text, "utf-8")
+            path = folder / name
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text, "utf-8")
     except OSError:
         shutil.rmtree(folder)
         raise
     return folder
+
+
+def _skills_folder(agent: Literal["codex", "claude"], project: AnyPath | None) -> Path:
+    claude_config = os.environ.get("CLAUDE_CONFIG_DIR")
+    if project is None and agent == "claude" and claude_config:
+        return Path(claude_config, "skills")
+    return Path(project or Path.home(), Agent(agent).skills_folder)
+
+
+def _files_for(agent: Literal["codex", "claude"]) -> dict[str, str]:
+    """Return the text of each file to install, with the agent's own switch against implicit loading.
+
+    Claude Code's switch is a front matter key that the Agent Skills specification does not allow,
+    so only its copy gets the key.
+    """
+    skill = read_text(shipped() / SKILL_FILE)
+    if agent == "claude":
+        explicit_only = skill.replace("\n---\n", "\ndisable-model-invocation: true\n---\n", 1)
+        return {SKILL_FILE: explicit_only}
+    return {SKILL_FILE: skill, _CODEX_POLICY: read_text(shipped() / _CODEX_POLICY)}

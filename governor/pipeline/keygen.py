@@ -10,7 +10,7 @@ from governor.seal.signer import generate_key
 
 
 def keygen(file: AnyPath) -> PublicKey:
-    """Writes a new OpenSSH Ed25519 key to FILE, and its public half to FILE.pub."""
+    """Write a new OpenSSH Ed25519 key to FILE, and its public half to FILE.pub. Return that half."""
     for path in (Path(file), Path(f"{file}.pub")):
         if os.path.lexists(path):
             raise InputError(f"{path} exists, and a key is never replaced")

@@ -1,4 +1,4 @@
-"""`show` and `checkout`: what happened in one trial."""
+"""`show` and `checkout`: read what happened in one trial, and the workspace that it left."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +23,8 @@ from governor.runner.signing_key import Key
 from governor.runner.writer import Writer, writing
 from governor.seal.container import is_zip
 from governor.seal.restore import filling
-from governor.state.attempts import Trial
+from governor.seal.store import Objects
+from governor.state.attempts import Attempt, Trial
 from governor.state.run import Run
 from governor.trial.next_job import place_of
 from governor.trial.workspaces import check_out
@@ -32,11 +33,16 @@ from governor.verifier.experiment import Experiment, read
 CAPTURES = ("system", "prompt", "answer", "commands", "stdout", "stderr")
 EXPORT_LOOK = "an export"
 _SHOWN_BYTES = 20_000
+_NAMES_SEARCHED = 2000
+_NAMES_LISTED = 20
 
 
 @dataclass(frozen=True)
 class ShownAttempt:
-    """`texts` holds each capture, or its two ends. `call` is None for a call still in flight."""
+    """One call of a trial. `call` is None while it is in flight.
+
+    `texts` holds each capture, or the two ends of a long one.
+    """
 
     stage: str
     attempt: int
@@ -47,6 +53,8 @@ class ShownAttempt:
 
 @dataclass(frozen=True)
 class ShownCheck:
+    """A check's result, with what it printed."""
+
     name: str
     result: CheckResult
     output: str
@@ -63,6 +71,8 @@ class ShownLine:
 
 @dataclass(frozen=True)
 class Shown:
+    """All that is sealed about one trial. `ending` is None until the trial has ended."""
+
     trial: str
     ending: str | None
     attempts: tuple[ShownAttempt, ...]
@@ -80,44 +90,69 @@ def show(
     unblind: bool = False,
     key: Key = None,
 ) -> Shown:
-    """`trial` is CASE/ARM/ROUND. While review is pending this needs `unblind`, which is recorded."""
-    opened, found = open_trial(experiment, trial, run_id, unblind, key)
+    """Return what happened in the trial, which is named CASE/ARM/ROUND.
+
+    While a review is pending this needs `unblind`, which is recorded.
+    """
+    opened, found = _open_trial(experiment, trial, run_id=run_id, unblind=unblind, key=key)
     store = opened.store
+    has_trees = all(tree and tree in store for tree in (found.before, found.after))
+    after = found.after if has_trees else None
+    diff, artifacts, _ = shared_diff(store, found.before, after, (), _SHOWN_BYTES)
+    return Shown(
+        trial=found.id,
+        ending=found.ending,
+        attempts=tuple(_shown_attempt(store, found, attempt) for attempt in found.attempts),
+        checks=tuple(_shown_checks(store, found)),
+        artifacts=artifacts,
+        diff=diff,
+        checklist=_checklist(opened.run(run_id), found),
+    )
 
-    def text(digest: str | None) -> str:
-        if digest is not None and digest not in store:
-            return "[withheld or missing]"
-        return both_ends(store, digest, _SHOWN_BYTES) if digest else ""
 
-    attempts = tuple(
-        ShownAttempt(
-            found.stages[attempt.start.stage].name,
-            attempt.start.attempt,
-            attempt.start.worker,
-            attempt.call,
-            {name: text(d) for name in CAPTURES if (d := getattr(attempt.call, name, None))},
-        )
-        for attempt in found.attempts
+def _shown_attempt(store: Objects, trial: Trial, attempt: Attempt) -> ShownAttempt:
+    digests = _captures(attempt.call)
+    return ShownAttempt(
+        stage=trial.stages[attempt.start.stage].name,
+        attempt=attempt.start.attempt,
+        worker=attempt.start.worker,
+        call=attempt.call,
+        texts={name: _excerpt(store, digest) for name, digest in digests.items()},
     )
-    results = zip(found.case.checks, found.scored.checks if found.scored else (), strict=False)
-    checks = tuple(
-        ShownCheck(check.label, result, text(result.output)) for check, result in results
-    )
-    kept = all(tree and tree in store for tree in (found.before, found.after))
-    diff, artifacts, _ = shared_diff(
-        store, found.before, found.after if kept else None, (), _SHOWN_BYTES
-    )
-    checklist = _checklist(opened.run(run_id), found)
-    return Shown(found.id, found.ending, attempts, checks, artifacts, diff, checklist)
+
+
+def _shown_checks(store: Objects, trial: Trial) -> Iterator[ShownCheck]:
+    if trial.scored is not None:
+        for check, result in zip(trial.case.checks, trial.scored.checks, strict=False):
+            yield ShownCheck(check.label, result, _excerpt(store, result.output))
+
+
+def _captures(call: Call | None) -> dict[str, str]:
+    """Return the digest of each capture that the call has."""
+    digests = {name: getattr(call, name, None) for name in CAPTURES}
+    return {name: digest for name, digest in digests.items() if digest}
+
+
+def _excerpt(store: Objects, digest: str | None) -> str:
+    if digest is None:
+        return ""
+    if digest not in store:
+        return "[withheld or missing]"
+    return both_ends(store, digest, _SHOWN_BYTES)
 
 
 def _checklist(run: Run, trial: Trial) -> tuple[ShownLine, ...]:
     lines = [question.text for question in trial.case.questions.values()]
     if run.decision is None or not lines:
         return tuple(ShownLine(line, "pending") for line in lines)
-    found = findings_of(trial, Reviews(run, run.revealed_secret, run.decision.seq))
-    own = found[len(trial.case.checks) :] or [Finding(None)] * len(lines)
-    return tuple(ShownLine(line, f.state, f.reasons) for line, f in zip(lines, own, strict=True))
+    reviews = Reviews(run, run.revealed_secret, run.decision.seq)
+    findings = findings_of(trial, reviews)[len(trial.case.checks) :]  # The checks come first.
+    if not findings:
+        findings = [Finding(None)] * len(lines)
+    return tuple(
+        ShownLine(line, finding.state, finding.reasons)
+        for line, finding in zip(lines, findings, strict=True)
+    )
 
 
 def capture(
@@ -129,12 +164,13 @@ def capture(
     unblind: bool = False,
     key: Key = None,
 ) -> Iterator[bytes]:
-    """The whole of one capture, such as "stdout", from the trial's last attempt that has it."""
-    opened, found = open_trial(experiment, trial, run_id, unblind, key)
-    digests = [d for attempt in found.attempts if (d := getattr(attempt.call, name, None))]
-    if name not in CAPTURES or not digests:
-        raise InputError(f"trial {found.id} has no {name}")
-    return opened.store.chunks(digests[-1])
+    """Return the whole of one capture, such as "stdout", from the last attempt that has it."""
+    opened, found = _open_trial(experiment, trial, run_id=run_id, unblind=unblind, key=key)
+    for attempt in reversed(found.attempts):
+        digest = _captures(attempt.call).get(name)
+        if digest is not None:
+            return opened.store.chunks(digest)
+    raise InputError(f"trial {found.id} has no {name}")
 
 
 def checkout(
@@ -147,54 +183,74 @@ def checkout(
     unblind: bool = False,
     key: Key = None,
 ) -> Path:
-    """Writes the trial's final workspace, or with `before` its first, into a new or empty folder."""
+    """Write the trial's final workspace, or with `before` its first, into a new or empty folder."""
     target = Path(folder)
     if is_occupied(target):
         raise InputError(f"{target} is not an empty folder")
-    opened, found = open_trial(experiment, trial, run_id, unblind, key)
-    sealed = [a.call for a in found.attempts if a.call and a.call.after]
-    tree = found.before if before else found.after
-    tree = tree or (None if not sealed else sealed[-1].before if before else sealed[-1].after)
+    opened, found = _open_trial(experiment, trial, run_id=run_id, unblind=unblind, key=key)
+    tree = _workspace(found, before=before)
     if tree is None or tree not in opened.store:
         raise InputError(
             f"trial {found.id} has no workspace here: none was sealed, or it is withheld"
         )
     place = replace(place_of(opened.run(run_id), found), tree=tree)
-    if before or tree != found.after or (place.git and place.git not in opened.store):
+    is_final = not before and tree == found.after
+    if not is_final or (place.git and place.git not in opened.store):
         place = replace(place, git=None)
-    with filling(target), TemporaryDirectory() as spare:
-        check_out(opened.store, place, target, Path(spare))
+    with filling(target), TemporaryDirectory() as scratch:
+        check_out(opened.store, place, target, Path(scratch))
     return target
 
 
-def open_trial(
-    experiment: AnyPath, name: str, run_id: str | None, unblind: bool, key: Key
+def _workspace(trial: Trial, *, before: bool) -> str | None:
+    """Return the trial's first or final tree, or else that of its last call that sealed one."""
+    tree = trial.before if before else trial.after
+    if tree:
+        return tree
+    for attempt in reversed(trial.attempts):
+        if attempt.call and attempt.call.after:
+            return attempt.call.before if before else attempt.call.after
+    return None
+
+
+def _open_trial(
+    experiment: AnyPath, name: str, *, run_id: str | None, unblind: bool, key: Key
 ) -> tuple[Experiment, Trial]:
+    """Return the experiment and its trial. If a review is pending, first record the unblinding."""
     opened = read(experiment)
     run = opened.run(run_id)
-    if run.imported:
-        raise InputError(
-            f"run {run.id} was imported, so it has scores and costs but no outputs or workspaces; "
-            "`governor decide` shows the scores by case"
-        )
-    if (trial := run.trials.get(name) or run.trials.get(f"{name}/1")) is None:
-        some = list(run.trials)[:2000]
-        hint = nearest(name, some, "`governor status` lists them" if len(some) >= 20 else None)
-        raise InputError(f'run {run.id} has no trial "{name}"; {hint}')
+    trial = _find_trial(run, name)
     if run.review_pending:
         require_unblind(run, unblind)
-        if not (is_zip(opened.folder) and was_exported(run)):
+        is_unblinded_export = is_zip(opened.folder) and was_exported(run)
+        if not is_unblinded_export:
             with writing(experiment, key) as writer:
                 record_unblind(writer, writer.run(run.id), f"trial {trial.id}")
     return opened, trial
 
 
+def _find_trial(run: Run, name: str) -> Trial:
+    """Return the trial of this name. A name without a round stands for the first round."""
+    if run.imported:
+        raise InputError(
+            f"run {run.id} was imported, so it has scores and costs but no outputs or workspaces; "
+            "`governor decide` shows the scores by case"
+        )
+    trial = run.trials.get(name) or run.trials.get(f"{name}/1")
+    if trial is None:
+        names = list(run.trials)[:_NAMES_SEARCHED]
+        otherwise = "`governor status` lists them" if len(names) >= _NAMES_LISTED else None
+        raise InputError(f'run {run.id} has no trial "{name}"; {nearest(name, names, otherwise)}')
+    return trial
+
+
 def was_exported(run: Run) -> bool:
-    """One export shows every arm for good, so a later look at it is no news and needs no key."""
+    """Return whether an export has shown every arm, so that a later look needs no record or key."""
     return any(look.what == EXPORT_LOOK for look in run.unblindings)
 
 
 def require_unblind(run: Run, unblind: bool) -> None:
+    """Refuse to reveal the arms of a run that awaits review, unless `unblind` is given."""
     if run.review_pending and not unblind:
         raise ReviewPendingError(
             f"run {run.id} awaits review, and this would show which arm is which; "
@@ -203,5 +259,6 @@ def require_unblind(run: Run, unblind: bool) -> None:
 
 
 def record_unblind(writer: Writer, run: Run, what: str) -> None:
+    """Put on record that the operator saw `what` before the review was over."""
     writer.require_signer_of(run)
     writer.append(UnblindRecord(run=run.id, what=what))

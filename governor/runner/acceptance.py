@@ -1,4 +1,4 @@
-"""A runner takes on a run that another has prepared, with a secret and programs of its own."""
+"""Lets an independent runner take on another's run, with its own secret and programs."""
 
 import os
 from contextlib import closing
@@ -16,17 +16,14 @@ from governor.trial.host import Agents
 
 
 def accept(writer: Writer, run: Run) -> None:
-    """Records nothing where the plan names no runner, or the runner has accepted it before."""
+    """Record the runner's pins, and its commitment to a new blinding secret.
+
+    Nothing is recorded if the plan names no runner, or the runner has accepted the run before.
+    """
     if run.runner is None or run.acceptance is not None:
         return
     assert isinstance(run.record, PlanRecord)
-    places, pins = (
-        confined(writer.store, run.frozen, writer.options.allow),
-        {"governor": governor_pin()},
-    )
-    with closing(Agents(run.frozen, Path(places.base))) as agents:
-        for role in agents.adapters:
-            pins |= agents.pins(role)
+    pins = _pins_here(writer, run)
     for name, pinned in run.record.pins.items():
         if is_portable(name) and pins.get(name) != pinned:
             raise DriftError(
@@ -35,3 +32,13 @@ def accept(writer: Writer, run: Run) -> None:
             )
     commitment = keep_secret(writer, run.id, os.urandom(32))
     writer.append(AcceptanceRecord(run=run.id, commitment=commitment, pins=pins))
+
+
+def _pins_here(writer: Writer, run: Run) -> dict[str, str]:
+    """Return the versions of governor and of the plan's agents on this machine."""
+    places = confined(writer.store, run.frozen, writer.options.allow)
+    pins = {"governor": governor_pin()}
+    with closing(Agents(run.frozen, Path(places.base))) as agents:
+        for role in agents.adapters:
+            pins |= agents.pins(role)
+    return pins

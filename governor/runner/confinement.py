@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from governor.agents.cli_network import proxies_with_logins
@@ -22,39 +23,33 @@ from governor.trial.host import HostPaths, commands_of, installed_programs, laun
 _OPENAI = "api.openai.com"
 
 
+class _Allowance(NamedTuple):
+    """One flag of the runner's command line, with its value."""
+
+    flag: str
+    value: str
+
+
 def confined(objects: Objects, frozen: Frozen, allowed: Allowed) -> HostPaths:
-    """Where the plan may look on this machine. Raises InputError if it asks for more."""
+    """Return where the plan may look on this machine. Raise InputError if it asks for more."""
     _require_isolation(frozen)
-    granted = {
-        *(("--allow-env", name) for name in allowed.env),
-        *(("--allow-mount", _absolute(path)) for path in allowed.mounts),
-        *(("--allow-url", url.rstrip("/")) for url in allowed.urls),
-        *(("--allow-program", _program(name)) for name in allowed.programs),
-    }
-    asked = dict.fromkeys(_asked(objects, frozen))
-    for flag, name in asked:
-        if flag == "--allow-env" and name.startswith("GOVERNOR_"):
-            raise InputError(f"the plan asks for {name}, which no runner can allow")
-    if lacking := [shlex.join(each) for each in asked if each not in granted]:
-        raise InputError(
-            "the plan asks for more of this machine than you have allowed, and its author could "
-            f"keep what it gets; if you agree, add {' '.join(lacking)}"
-        )
+    _require_allowed(_needed(objects, frozen), allowed)
     programs = [_program(name) for name in allowed.programs]
     for role, agent in frozen.plan.agents.items():
-        if agent.has_tools and (name := _launched(agent)) not in frozen.tool_places(role):
+        name = _launched_program(agent)
+        if agent.has_tools and name not in frozen.tool_places(role):
             with suppress(InputError):  # The check of the pins names a program that is absent.
                 programs.append(str(toolchains.find_program(name, Path.cwd())))
     return HostPaths(str(Path.cwd()), programs=tuple(programs))
 
 
 def flags_for(objects: Objects, frozen: Frozen) -> list[str]:
-    """The words by which a runner allows all that the plan asks for."""
-    return [word for each in dict.fromkeys(_asked(objects, frozen)) for word in each]
+    """Return the words of a command line by which a runner allows all that the plan asks for."""
+    return [word for allowance in _needed(objects, frozen) for word in allowance]
 
 
 def refusals_ahead(frozen: Frozen) -> Iterator[str]:
-    """For the author, who can still change the plan."""
+    """Yield why a runner will refuse the plan, for an author who can still change it."""
     for role, agent in frozen.plan.agents.items():
         if agent.isolation == "none" and launches(frozen.plan, role):
             yield f'the runner will refuse this plan, because [{role}] has isolation = "none"'
@@ -70,58 +65,129 @@ def _require_isolation(frozen: Frozen) -> None:
                 f'{lead}, and no flag waives that; the author must take isolation = "none" out of '
                 f"[{role}], and prepare again"
             )
-        if why := obstacle():
+        why = obstacle()
+        if why:
             raise InputError(f"{lead}: {why}")
 
 
-def _asked(objects: Objects, frozen: Frozen) -> Iterator[tuple[str, str]]:
-    """Each flag that the plan needs, with its value."""
-    programs = [p for command in commands_of(frozen.plan) for p in toolchains.named_in(command)]
+def _require_allowed(needed: list[_Allowance], allowed: Allowed) -> None:
+    for flag, name in needed:
+        if flag == "--allow-env" and name.startswith("GOVERNOR_"):
+            raise InputError(f"the plan asks for {name}, which no runner can allow")
+    granted = {
+        *map(_for_env, allowed.env),
+        *map(_for_mount, allowed.mounts),
+        *map(_for_url, allowed.urls),
+        *map(_for_program, allowed.programs),
+    }
+    missing = [shlex.join(allowance) for allowance in needed if allowance not in granted]
+    if missing:
+        raise InputError(
+            "the plan asks for more of this machine than you have allowed, and its author could "
+            f"keep what it gets; if you agree, add {' '.join(missing)}"
+        )
+
+
+def _needed(objects: Objects, frozen: Frozen) -> list[_Allowance]:
+    """Return each allowance that the plan needs, once."""
+    needed: list[_Allowance] = []
+    for agent in frozen.plan.agents.values():
+        needed.extend(_needed_by_agent(agent))
+    for arm in frozen.plan.arms:
+        # A CLI fills in ${NAME} in a remote server's address and headers.
+        for server in added_by(objects, frozen, arm).servers:
+            if server.connection.url:
+                needed.append(_for_url(server.connection.url))
+    for program in _programs_out_of_reach(frozen):
+        needed.append(_Allowance("--allow-program", str(program)))
+    return list(dict.fromkeys(needed))
+
+
+def _needed_by_agent(agent: Agent) -> Iterator[_Allowance]:
+    is_cli = "executable" in agent.traits.keys
+    variables = [*agent.env, *agent.secrets]
+    if agent.api_key_env:
+        variables.append(agent.api_key_env)
+    if is_cli:
+        variables.extend(proxies_with_logins())
+    yield from map(_for_env, variables)
+    yield from map(_for_mount, agent.mounts)
+    if agent.base_url is not None and (is_cli or _sends_key_elsewhere(agent)):
+        yield _for_url(agent.base_url)
+    # These two run outside the sandbox: a CLI to tell its version, and an embedded model always.
+    if agent.executable not in (None, agent.kind):
+        yield _for_program(agent.executable or "")
+    if agent.traits.embedded and agent.model != DEFAULT_MODEL:
+        yield _for_program(agent.model or "")
+
+
+def _programs_out_of_reach(frozen: Frozen) -> Iterator[Path]:
+    """Yield the plan's programs that are outside both the system's folders and the PATH's."""
+    programs = _programs_named_by_path(frozen)
+    if not programs:
+        return
+    reachable = toolchains.on_path()
+    for path in filter(os.path.isfile, programs):
+        program = Path(os.path.normpath(path))
+        if not in_system(program) and reachable.isdisjoint([program, *program.parents]):
+            yield program
+
+
+def _programs_named_by_path(frozen: Frozen) -> list[Path]:
+    programs: list[Path] = []
+    for command in commands_of(frozen.plan):
+        programs.extend(toolchains.named_in(command))
     for role, agent in frozen.plan.agents.items():
-        is_cli = "executable" in agent.traits.keys
-        names = [*agent.env, *agent.secrets, *filter(None, [agent.api_key_env])]
-        names += proxies_with_logins() if is_cli else []
-        yield from (("--allow-env", name) for name in names)
-        yield from (("--allow-mount", _absolute(path)) for path in agent.mounts)
-        if agent.base_url is not None and (is_cli or _sends_key_elsewhere(agent)):
-            yield "--allow-url", agent.base_url.rstrip("/")
-        # These two run outside the sandbox, a CLI to tell its version.
-        if agent.executable not in (None, agent.kind):
-            yield "--allow-program", _program(agent.executable or "")
-        if agent.traits.embedded and agent.model != DEFAULT_MODEL:
-            yield "--allow-program", _program(agent.model or "")
-        if (
-            agent.command
-            and "/" in (word := agent.command[0])
-            and word not in frozen.tool_places(role)
-        ):
+        word = agent.command[0] if agent.command else ""
+        if "/" in word and word not in frozen.tool_places(role):
             programs.append(Path(_absolute(word)))
-    for arm in frozen.plan.arms:  # A CLI fills in ${NAME} in a remote server's address and headers.
-        urls = (server.connection.url for server in added_by(objects, frozen, arm).servers)
-        yield from (("--allow-url", url.rstrip("/")) for url in urls if url)
-    programs += [Path(_absolute(word)) for _, word in installed_programs(frozen) if "/" in word]
-    shown = toolchains.on_path() if programs else set()
-    for program in (Path(os.path.normpath(path)) for path in programs if os.path.isfile(path)):
-        if not in_system(program) and shown.isdisjoint([program, *program.parents]):
-            yield "--allow-program", str(program)
+    for _, word in installed_programs(frozen):
+        if "/" in word:
+            programs.append(Path(_absolute(word)))
+    return programs
 
 
 def _sends_key_elsewhere(agent: Agent) -> bool:
-    """Unless the plan names a key, a chat agent has only OpenAI's, and only for OpenAI's host."""
+    """Return whether a chat agent may send a key anywhere but to OpenAI's own endpoint.
+
+    Unless the plan names a key, the agent has only OpenAI's, and only for OpenAI's host.
+    """
     url = agent.base_url or ""
     if url.rstrip("/") == f"https://{_OPENAI}/v1":
         return False
-    with suppress(ValueError):
-        return agent.api_key_env is not None or _OPENAI in (urlsplit(url).hostname or _OPENAI)
-    return True
+    if agent.api_key_env is not None:
+        return True
+    try:
+        host = urlsplit(url).hostname
+    except ValueError:
+        return True
+    return not host or _OPENAI in host
 
 
-def _launched(agent: Agent) -> str:
-    return agent.command[0] if agent.command else agent.executable or agent.kind
+def _launched_program(agent: Agent) -> str:
+    if agent.command:
+        return agent.command[0]
+    return agent.executable or agent.kind
+
+
+def _for_env(name: str) -> _Allowance:
+    return _Allowance("--allow-env", name)
+
+
+def _for_mount(path: str) -> _Allowance:
+    return _Allowance("--allow-mount", _absolute(path))
+
+
+def _for_url(url: str) -> _Allowance:
+    return _Allowance("--allow-url", url.rstrip("/"))
+
+
+def _for_program(name: str) -> _Allowance:
+    return _Allowance("--allow-program", _program(name))
 
 
 def _program(name: str) -> str:
-    """A bare name is looked up on the runner's own PATH."""
+    """Return a path as an absolute one. A bare name stays, for the runner's own PATH to resolve."""
     return _absolute(name) if "/" in name else name
 
 

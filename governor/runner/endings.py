@@ -1,4 +1,4 @@
-"""The records that end a `start`."""
+"""Builds the records that say how a started call ended."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ Ending = Callable[[StartRecord, Call], EndRecord]
 
 
 def ending_of(run: Run, start: StartRecord, call: Call) -> EndRecord:
-    """The record for a call that yielded no verdict, or that was a trial's."""
+    """Return the record that ends a trial's call, or a judge's call that gave no verdict."""
     if not start.judge:
         return TrialRecord(run=run.id, start=start.seq, trial=start.subject, call=call)
     if start.subject.startswith(CONTROL):
@@ -34,9 +34,10 @@ def ending_of(run: Run, start: StartRecord, call: Call) -> EndRecord:
 
 
 def seal_interrupted(writer: Writer, run: Run, witness: Witness | None = None) -> None:
-    """Puts on record the calls that a killed process left in flight."""
+    """Put on record the calls that a killed process left in flight."""
     for _, attempt in list(run.in_flight.values()):
         lost = Call("interrupted", "the coordinator ended before the call did")
         if witness is not None and witness.never_launched(attempt.start):
             lost = unlaunched("the coordinator ended before the call began")
-        writer.append(replace(ending_of(run, attempt.start, lost), elapsed=run.spending.elapsed))
+        record = ending_of(run, attempt.start, lost)
+        writer.append(replace(record, elapsed=run.spending.elapsed))

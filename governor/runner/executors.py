@@ -22,12 +22,15 @@ from governor.trial.scratch import Scratch
 
 @contextmanager
 def local_host(writer: Writer, frozen: Frozen, places: HostPaths) -> Iterator[Host]:
-    if (runner := frozen.plan.approval.runner) and PublicKey.parse(runner) == writer.signer.public:
-        places = confined(
-            writer.store, frozen, writer.options.allow
-        )  # The author could forge `places`.
-    ours = (writer.folder.resolve(), default_key().parent, *filter(None, [writer.signer.path]))
-    places = replace(places, isolated=(*places.isolated, *map(str, ours)))
+    """Yield this machine, ready for the plan's jobs. They cannot read the experiment or the keys."""
+    runner = frozen.plan.approval.runner
+    if runner and PublicKey.parse(runner) == writer.signer.public:
+        # The plan's author could have forged `places`.
+        places = confined(writer.store, frozen, writer.options.allow)
+    hidden = [writer.folder.resolve(), default_key().parent]
+    if writer.signer.path:
+        hidden.append(writer.signer.path)
+    places = replace(places, isolated=(*places.isolated, *map(str, hidden)))
     with (
         closing(Agents(frozen, Path(places.base))) as agents,
         Scratch(_scratch_secret(writer), writer.store.folder) as scratch,
@@ -39,20 +42,22 @@ def local_host(writer: Writer, frozen: Frozen, places: HostPaths) -> Iterator[Ho
 def cluster_at(
     address: str, writer: Writer, frozen: Frozen, pins: Mapping[str, str]
 ) -> Iterator[Executor]:
+    """Yield the Dask cluster at this address, once it has workers that can run the plan."""
     if find_spec("distributed") is None:
         raise InputError('--scheduler needs Dask: pip install ".[cluster]" in a clone')
     from governor.cluster.executor import Cluster, connect
     from governor.cluster.worker import WorkerSetup
 
-    brief = WorkerSetup(frozen, dict(pins), _scratch_secret(writer))
+    setup = WorkerSetup(frozen, dict(pins), _scratch_secret(writer))
     with (
         closing(connect(address)) as client,
-        closing(Cluster(client, writer.store, brief, governor_pin())) as cluster,
+        closing(Cluster(client, writer.store, setup, governor_pin())) as cluster,
     ):
         cluster.require_workers()
         yield cluster
 
 
 def _scratch_secret(writer: Writer) -> bytes:
-    """Only the key's holder can tell the temporary roots' names in advance."""
-    return key_of(writer.signer.sign(b"scratch " + bytes(writer.folder.resolve())).hex())
+    """Return the secret that names the temporary roots. Only the key's holder can predict it."""
+    signature = writer.signer.sign(b"scratch " + bytes(writer.folder.resolve()))
+    return key_of(signature.hex())

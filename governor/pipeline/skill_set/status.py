@@ -1,4 +1,4 @@
-"""`status` of a set."""
+"""`status` of a set: each skill's row of the table, and whether it is stale."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,10 @@ from governor.verifier.index import read_index
 
 @dataclass(frozen=True)
 class SetStatus:
-    """`stale` is None for a skill whose originals cannot be read here; `changes` then says why."""
+    """Where each skill of a set stands, by its name.
+
+    `stale` is None for a skill whose originals cannot be read here, and `changes` then says why.
+    """
 
     skills: dict[str, SkillRow]
     notes: tuple[str, ...]
@@ -21,12 +24,20 @@ class SetStatus:
 
 
 def status_of_set(folder: AnyPath, *, model: str | None = None) -> SetStatus:
-    """`model` is the model in use today, where that is not the one which the plans name."""
-    table = table_of(index := read_index(folder))
-    stale: dict[str, bool | None] = dict.fromkeys(index.runs)
-    found: dict[str, tuple[str, ...]] = dict.fromkeys(stale, ("its originals are not known here",))
-    if not is_zip(index.folder):
-        for name, run_id in index.runs.items():
-            own = status(index.folder / name, run_id=run_id, model=model)
-            stale[name], found[name] = own.stale, own.changes
-    return SetStatus(table.skills, table.notes, stale, found, index.heads[-1])
+    """Return the set's table, and what has changed since each skill's run.
+
+    `model` is the model in use today, where that is not the one which the plans name.
+    """
+    index = read_index(folder)
+    table = table_of(index)
+    stale: dict[str, bool | None] = {}
+    changes: dict[str, tuple[str, ...]] = {}
+    for name, run_id in index.runs.items():
+        if is_zip(index.folder):
+            stale[name] = None
+            changes[name] = ("its originals are not known here",)
+        else:
+            found = status(index.folder / name, run_id=run_id, model=model)
+            stale[name] = found.stale
+            changes[name] = found.changes
+    return SetStatus(table.skills, table.notes, stale, changes, head=index.heads[-1])
