@@ -183,10 +183,9 @@ def _close(run: Run, record: r.CloseRecord) -> None:
     is_tested = bool(run.controls) and not run.unasked_controls
     require(record.reason != "controls" or is_tested, "the judge has not graded its controls")
     rounds_due = run.plan.repeats if record.reason == "complete" else record.look or 0
-    for name, trial in run.trials.items():
-        if not trial.settled:
-            require(not trial.awaits_checks, f"{name} finished but has no score")
-            require(trial.slot.repeat > rounds_due, f"{name} is not accounted for")
+    for trial in run.open_trials():
+        require(not trial.awaits_checks, f"{trial.id} finished but has no score")
+        require(trial.settled or trial.slot.repeat > rounds_due, f"{trial.id} is not accounted for")
     run.close = record
 
 

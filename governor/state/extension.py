@@ -117,12 +117,13 @@ def _snapshot(run: Run) -> Run:
     for name, value in vars(run).items():
         if isinstance(value, list | dict | set):
             setattr(past, name, copy(value))
-    # A settled trial never changes again, so the parts can share it.
-    past.trials = {
-        name: trial if trial.settled else _copied(trial) for name, trial in run.trials.items()
-    }
-    past.judging = {subject: _copied(attempts) for subject, attempts in run.judging.items()}
-    past.index_rounds()
+    # What has ended never changes again, so the parts can share it.
+    for trial in run.open_trials():
+        past.trials[trial.id] = _copied(trial)
+    for subject, attempts in run.judging.items():
+        if attempts.ending is None:
+            past.judging[subject] = _copied(attempts)
+    past.schedule()
     return past
 
 

@@ -63,35 +63,39 @@ class Run:
         self.rounds_in_packets = 0
 
     def schedule(self) -> None:
-        """Give the run each trial of its plan. A stopped arm keeps only those that have begun."""
+        """Give the run each trial of its plan. A stopped arm keeps only those that have begun.
+
+        The whole rounds stay as they are, so that an extension costs no more as a run grows.
+        """
         plan = self.plan
         cases = {case.id: case for case in plan.cases}
-        before = self.trials
-        self.trials = {}
-        for position, slot in enumerate(schedule(plan, self.id)):
-            name = str(slot)
-            if name in before and before[name].attempts:
-                self.trials[name] = before[name]
-            elif slot.arm not in self.stopped:
-                self.trials[name] = Trial(
+        whole = self.whole_rounds
+        before = {trial.id: self.trials.pop(trial.id) for trial in self.open_trials()}
+        self._rounds = self._rounds[:whole] + [[] for _ in range(whole, plan.repeats)]
+        slots = schedule(plan, self.id, first_round=whole + 1)
+        skipped = whole * len(slots) // max(1, plan.repeats - whole)
+        for position, slot in enumerate(slots, skipped):
+            trial = before.get(str(slot))
+            if trial is None or not trial.attempts:
+                if slot.arm in self.stopped:
+                    continue
+                trial = Trial(
                     slot=slot,
                     position=position,
                     case=cases[slot.case],
                     stages=plan.arms[slot.arm].stages,
                     retries=plan.budget.retries,
                 )
+            self.trials[trial.id] = trial
+            self._rounds[slot.repeat - 1].append(trial)
         if plan.judge is not None:
             from governor.state.controls import controls_of
 
             self._controls = controls_of(plan)
-        self.index_rounds()
 
-    def index_rounds(self) -> None:
-        self._rounds = [[] for _ in range(self.plan.repeats)]
-        self._whole = 0
-        self.rounds_in_packets = 0
-        for trial in self.trials.values():
-            self._rounds[trial.slot.repeat - 1].append(trial)
+    def open_trials(self) -> list[Trial]:
+        """Return the trials of the rounds that are not whole yet. No other trial can change."""
+        return [trial for trials in self._rounds[self.whole_rounds :] for trial in trials]
 
     def round(self, number: int) -> list[Trial]:
         return self._rounds[number - 1]

@@ -22,7 +22,7 @@ class Slot(NamedTuple):
         return f"{self.case}/{self.arm}/{self.repeat}"
 
 
-def schedule(plan: Plan, run_id: str) -> list[Slot]:
+def schedule(plan: Plan, run_id: str, first_round: int = 1) -> list[Slot]:
     """Return the trials round by round, shuffled within each round.
 
     A case that is not scored only measures activation, so it runs only in arms that have any.
@@ -36,7 +36,7 @@ def schedule(plan: Plan, run_id: str) -> list[Slot]:
     ]
     return [
         slot
-        for repeat in range(1, plan.repeats + 1)
+        for repeat in range(first_round, plan.repeats + 1)
         for slot in shuffled((Slot(case, arm, repeat) for case, arm in cells), key)
     ]
 

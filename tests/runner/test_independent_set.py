@@ -50,10 +50,10 @@ def test_a_set_is_run_once_by_its_runner_and_extended_with_its_approver(lab, mon
         assert not server.requests
 
         alone = ("run", "-e", "job/two", "--key", "ci", *allow)
-        assert "only as part of its set" in lab.refused(*alone, "--allow-live")
-        lab.governor("approve", "request/two", "--key", "boss", "--yes", "-o", "two.dsse")
-        lab.governor("approve", "-e", "job/two", "--add", "two.dsse", "--key", "ci")
-        lab.governor(*alone)
+        shutil.copytree("job/two", "outside")
+        outside = ("run", "-e", "outside", "--key", "ci", *allow, "--allow-live")
+        assert "only as part of its set" in lab.refused(*outside)
+        lab.governor(*alone)  # In its set, the limits that were approved hold.
         before = snapshot("rerun")
         assert "another copy" in lab.refused("run", "-e", "rerun", "--key", "ci", *allow)
         assert (snapshot("rerun"), len(server.requests)) == (before, 2)
