@@ -69,7 +69,7 @@ def test_a_set_is_run_once_by_its_runner_and_extended_with_its_approver(lab, mon
         assert len(server.requests) == 4
         lab.governor("export", "-e", "job", "--output", "more.zip")
         approve(lab, "more")
-        assert f"--key ci {' '.join(allow)}\n" in lab.governor(*more, *AS_RUNNER).out
+        assert f"{' '.join(allow)} --key ci" in lab.governor(*more, *AS_RUNNER).out
         assert len(server.requests) == 8
 
     lab.governor("export", "-e", "job", "--output", "result.zip")
