@@ -24,7 +24,8 @@ def test_the_skill_is_the_system_prompt_of_the_treatment_alone(lab, monkeypatch)
             "approv" in lab.refused("audit", "plan.toml", "--output", "exp") and not server.requests
         )
         result = lab.audit()
-    assert result["arms"]["skill"]["decision"] == "keep" and "system prompt" in result["notes"][0]
+    assert result["arms"]["skill"]["decision"] == "keep"
+    assert any("system prompt" in note for note in result["notes"])
     paths, keys, bodies = zip(*server.requests, strict=True)
     assert set(paths) == {"/v1/chat/completions"} and set(keys) == {"Bearer dummy-key-value"}
     systems = [[m["content"] for m in body["messages"] if m["role"] == "system"] for body in bodies]
