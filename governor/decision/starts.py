@@ -10,8 +10,8 @@ from governor.seal.memory import Writable
 from governor.seal.tree import EMPTY, FILE, Entry, folder, graft
 
 
-class TreeRecipe(NamedTuple):
-    """A workspace, and the entry to put at each path. Equal recipes give equal trees."""
+class StartingTree(NamedTuple):
+    """A tree before it is built: a workspace, and the entry to put at each path."""
 
     root: str
     edits: tuple[tuple[bytes, Entry], ...]
@@ -25,8 +25,11 @@ def entry_of(given: Input) -> Entry:
     return folder(given.digest) if given.tree else Entry(FILE, given.mode, given.size, given.digest)
 
 
-def recipe_of(objects: Writable, frozen: Frozen, case: Case, arm: str) -> TreeRecipe:
-    """Return the recipe. At one path, the arm's file wins over the case's, and a skill over both."""
+def starting_tree_of(objects: Writable, frozen: Frozen, case: Case, arm: str) -> StartingTree:
+    """Return what the case's trials start from in this arm.
+
+    At one path, the arm's file wins over the case's, and a skill over both.
+    """
     root = frozen.input("workspace", case.source.label).digest if case.source else EMPTY
     files = {path: frozen.input("case-file", source) for path, source in case.files.items()}
     for path, text in case.texts.items():
@@ -37,7 +40,7 @@ def recipe_of(objects: Writable, frozen: Frozen, case: Case, arm: str) -> TreeRe
     for skill in frozen.skills(arm):
         files[f"{frozen.plan.agent.skills_folder}/{skill.name}"] = skill
     edits = tuple((path.encode(), entry_of(given)) for path, given in files.items())
-    return TreeRecipe(root, edits)
+    return StartingTree(root, edits)
 
 
 def setup_of(frozen: Frozen, name: str) -> object:

@@ -4,7 +4,7 @@ import os
 
 from msgspec.structs import replace
 
-from governor.decision.starts import recipe_of
+from governor.decision.starts import starting_tree_of
 from governor.model import limits
 from governor.model.errors import EvidenceError, InputError
 from governor.model.frozen import Frozen
@@ -19,19 +19,19 @@ def with_starts(batch: Batch, frozen: Frozen, survey: Survey) -> Frozen:
     starts = {}
     for arm in frozen.plan.arms:
         for case in frozen.plan.cases:
-            recipe = recipe_of(batch, frozen, case, arm)
-            if recipe not in built:
-                for path, _ in recipe.edits:
+            start = starting_tree_of(batch, frozen, case, arm)
+            if start not in built:
+                for path, _ in start.edits:
                     require_depth(path)
-                    _refuse_links_above(batch, recipe.root, path)
+                    _refuse_links_above(batch, start.root, path)
                 try:
-                    built[recipe] = recipe.build(batch)
-                    survey.measure(built[recipe])
+                    built[start] = start.build(batch)
+                    survey.measure(built[start])
                 except EvidenceError as error:
                     if error.kind != "limit":
                         raise
                     raise _over_limit(case.id, arm) from None
-            starts[f"{case.id}/{arm}"] = built[recipe]
+            starts[f"{case.id}/{arm}"] = built[start]
     return replace(frozen, starts=starts)
 
 

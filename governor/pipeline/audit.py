@@ -1,4 +1,4 @@
-"""`audit`: every step in turn. Repeated, it goes on from where it stopped, and never pays twice."""
+"""`audit`: every step in order. Repeated, it goes on from where it stopped, and never pays twice."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`slim`: screens a skill's sections, then confirms the slim skill. Repeated, it resumes."""
+"""`slim`: runs a screening of a skill's sections, then confirms the slim skill. It resumes."""
 
 import dataclasses
 import tempfile

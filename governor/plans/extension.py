@@ -78,8 +78,8 @@ def exhausted(run: Run, more: More) -> list[str]:
         "max_calls": budget.max_calls is not None and spent.calls >= budget.max_calls,
         "max_seconds": budget.max_seconds is not None and spent.elapsed >= budget.max_seconds,
     }
-    lacking = (name for name, is_full in full.items() if is_full and getattr(more, name) is None)
-    return [f"--{name.replace('_', '-')} N" for name in lacking]
+    missing = (name for name, is_full in full.items() if is_full and getattr(more, name) is None)
+    return [f"--{name.replace('_', '-')} N" for name in missing]
 
 
 def _budget(run: Run, more: More, plan: Plan) -> Budget:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from governor.analysis.rules.sequential_1 import default_rounds
 from governor.decision.slimming import inputs_for, lines_of, variants
-from governor.decision.starts import recipe_of
+from governor.decision.starts import starting_tree_of
 from governor.formats.sections import sections_of
 from governor.model.cases import Arm
 from governor.model.errors import InputError
@@ -108,7 +108,7 @@ def frozen_from(batch: Batch, source: Frozen, plan: Plan) -> Frozen:
     """Freeze a plan from what an earlier run froze, and not from the files as they are today."""
     frozen = Frozen(plan, inputs_for(batch, source, plan))
     starts = {
-        f"{case.id}/{arm}": recipe_of(batch, frozen, case, arm).build(batch)
+        f"{case.id}/{arm}": starting_tree_of(batch, frozen, case, arm).build(batch)
         for arm in plan.arms
         for case in plan.cases
     }

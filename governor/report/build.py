@@ -1,4 +1,4 @@
-"""Builds a run's document: the brief one for the terminal's first screen, and the whole one."""
+"""Builds a run's document: the brief one for the terminal's summary, and the whole one."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ from governor.report.sections.hypotheses import hypothesis_outcomes
 from governor.report.sections.terms import terms_section
 from governor.report.slim import EXPLORATORY, slim_blocks
 from governor.report.view import View, once_per_view
-from governor.verifier.trust_basis import belief_in, trust_line
+from governor.verifier.trust_basis import trust_basis_of, trust_line
 
 _SCREEN = (
     "PROVISIONAL SCREEN by screen/1. One pair names a candidate and proves nothing: "
@@ -71,7 +71,7 @@ def whole_document(view: View, place: Place | None = None) -> Document:
         facts=_facts(view),
         claim=one_line(run.plan.claim),
         warning=_SCREEN if RULES[view.result.rule].screen else brief.warning,
-        trust=trust_line({run.id: belief_in(run)}),
+        trust=trust_line({run.id: trust_basis_of(run)}),
         custody=list(custody(view)),
         footer=f"{origin} as {run.head}. This report is a view of the evidence; "
         "governor verify checks the evidence itself.",

@@ -105,7 +105,7 @@ def spent_line(view: View) -> str:
     if screening is None:
         return f"Spent: {_dollars_spent([view.run])}. {_tokens_spent([view.run])}"
     runs = [screening, view.run]
-    split = f"{screening.spending.calls:,} to screen and {view.run.spending.calls:,} to confirm"
+    split = f"{screening.spending.calls:,} in screening and {view.run.spending.calls:,} to confirm"
     return f"Spent: {_dollars_spent(runs)} ({split}). {_tokens_spent(runs)}"
 
 

@@ -247,7 +247,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Document:
-    """A run's or a set's result. A brief one has only what fits the terminal's first screen.
+    """A run's or a set's result. A brief one has only the summary that the terminal prints.
 
     `name` identifies it to CI, and `heading` is its first line in the terminal.
     """

@@ -110,7 +110,7 @@ def _slim_lines(plan: Plan) -> Iterator[str]:
         yield f"It confirms, on fresh trials, the slim skill that run {slim.screening} chose."
         return
     sections = "; ".join(f"{each.heading} (line {each.first})" for each in slim.sections)
-    yield f"It screens {len(slim.sections)} sections: {sections}."
+    yield f"Its screening tests {len(slim.sections)} sections: {sections}."
     half_the_margin = plain(plan.decision.margin * 50)
     yield (
         f"A section stays if the variants with it average {half_the_margin} points or more over "

@@ -17,8 +17,8 @@ from governor.seal.store import Objects
 from governor.state.run import Run
 
 EXPLORATORY = (
-    "EXPLORATORY. This run only screens the skill's sections. It tries many variants once, so no "
-    "decision on a variant is a recommendation."
+    "EXPLORATORY. This run is only a screening of the skill's sections. It tries many variants "
+    "once, so no decision on a variant is a recommendation."
 )
 _NOTHING = "Nothing is recommended."
 _OBSTACLES: dict[Obstacle, str] = {
@@ -92,7 +92,7 @@ def advice(view: View) -> str | None:
         return None
     if SLIM not in view.result.arms:
         return (
-            "This run only screens sections. Go by its confirmation, if `governor slim` made one."
+            "This run is only a screening. Go by its confirmation, if `governor slim` made one."
         )
     if is_confirmed(view):
         sections, _ = sections_in(view)

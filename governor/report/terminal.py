@@ -26,7 +26,7 @@ from governor.report.view import View
 
 
 def decision_text(view: View) -> str:
-    """Return a run's first screen, with commands that work in the experiment's folder."""
+    """Return a run's summary, with commands that work in the experiment's folder."""
     return as_text(brief_document(view))
 
 

@@ -21,7 +21,7 @@ from governor.report.paths import pathless, quotable
 from governor.report.trial_files import TrialFiles
 from governor.report.view import View
 from governor.report.wording import UNITS, amount
-from governor.review.drawing import DrawnFile
+from governor.review.drawing import PageFile
 from governor.state.attempts import Trial
 
 # All the answers share this much, and so do the diffs, the tasks and the reasons.
@@ -49,7 +49,7 @@ class ShownTrial(msgspec.Struct, array_like=True, omit_defaults=True):
     notes: list[int] = []
     diff: int = 0
     artifacts: list[tuple[int, int]] = []
-    files: list[DrawnFile] = []
+    files: list[PageFile] = []
     totals: list[Artifact] = []
 
 

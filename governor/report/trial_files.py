@@ -13,7 +13,7 @@ from governor.packets.shown_files import chosen_files, conversion_key, copies_of
 from governor.report.document_text import DocumentText
 from governor.report.paths import quotable
 from governor.report.view import View
-from governor.review.drawing import DrawnFile, drawn
+from governor.review.drawing import PageFile, with_tree
 from governor.seal.tree import Node, read_node
 from governor.state.attempts import Trial
 
@@ -42,7 +42,7 @@ class TrialFiles:
             if tree and tree in view.objects:
                 self._renditions |= read_node(view.objects, tree)
 
-    def of(self, trial: Trial) -> list[DrawnFile]:
+    def of(self, trial: Trial) -> list[PageFile]:
         """Return the trial's files. Plain text that the case does not name is left to the diff."""
         chosen, _ = chosen_files(self._objects, trial, self._arms_paths)
         if not trial.case.outputs:
@@ -66,7 +66,7 @@ class TrialFiles:
         for place in unconverted:
             limit = self._text_bytes // len(unconverted)
             files[place] = self._documents.added_to(files[place], chosen[place], limit)
-        return [drawn(_quotable_file(file)) for file in files]
+        return [with_tree(_quotable_file(file)) for file in files]
 
     @cached_property
     def _arms_paths(self) -> tuple[bytes, ...]:

@@ -36,15 +36,15 @@ Tree = tuple[Node | str, ...]
 Rows = list[list[str]]
 
 
-class DrawnFile(ShownFile, frozen=True):
+class PageFile(ShownFile, frozen=True):
     """A shown file with its tree, if it is of a kind that has one."""
 
     tree: Tree | None = None
 
 
-def drawn(file: ShownFile) -> DrawnFile:
+def with_tree(file: ShownFile) -> PageFile:
     """Return the file as the page's `filesView` takes it."""
-    return DrawnFile(**asdict(file), tree=_tree(file))
+    return PageFile(**asdict(file), tree=_tree(file))
 
 
 def _tree(file: ShownFile) -> Tree | None:

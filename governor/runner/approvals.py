@@ -12,7 +12,7 @@ from governor.runner.private_files import left_approvals
 from governor.runner.writer import Writer
 from governor.seal import envelope
 from governor.seal.keys import PublicKey
-from governor.seal.signing import Signs, sign
+from governor.seal.signing import SigningKey, sign
 from governor.seal.sshsig import SshKey
 from governor.state.approvals import (
     approver_of,
@@ -28,7 +28,7 @@ SetHeads = frozenset[str] | None
 
 
 def sign_approval(
-    signer: Signs, run_id: str, plan_file: str, plan_head: str, set_head: str | None = None
+    signer: SigningKey, run_id: str, plan_file: str, plan_head: str, set_head: str | None = None
 ) -> bytes:
     """Return a signed approval of that manifest, held to the limits of a set if one is named."""
     predicate = {"run": run_id, "approver": signer.public.text}

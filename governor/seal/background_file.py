@@ -10,7 +10,7 @@ from governor.seal.durable import sync
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-_GATHERED = 4 << 20
+_BUFFER_BYTES = 4 << 20
 
 
 class BackgroundFile:
@@ -22,7 +22,7 @@ class BackgroundFile:
     def __init__(self, path: Path) -> None:
         self._file = path.open("xb")
         self._parts: list[bytes] = []
-        self._gathered = 0
+        self._buffered = 0
         self._threads: ThreadPoolExecutor | None = None
         self._writing: Future[None] | None = None
         self._syncing: Future[None] | None = None
@@ -30,8 +30,8 @@ class BackgroundFile:
     def write(self, *parts: bytes) -> None:
         """Add bytes at the end."""
         self._parts += parts
-        self._gathered += sum(map(len, parts))
-        if self._gathered >= _GATHERED:
+        self._buffered += sum(map(len, parts))
+        if self._buffered >= _BUFFER_BYTES:
             self._hand_over()
 
     def flush(self) -> None:
@@ -75,7 +75,7 @@ class BackgroundFile:
     def _take_parts(self) -> list[bytes]:
         parts = self._parts
         self._parts = []
-        self._gathered = 0
+        self._buffered = 0
         return parts
 
     def _write_out(self, parts: list[bytes]) -> None:

@@ -21,7 +21,7 @@ from governor.seal.keys import PublicKey
 from governor.seal.ledger import RECORD_FILE, Ledger, stem_of
 
 
-class Signs(Protocol):
+class SigningKey(Protocol):
     """A private key, wherever it is kept."""
 
     @property
@@ -31,7 +31,7 @@ class Signs(Protocol):
 
 
 def sign(
-    signer: Signs, predicate_type: str, name: str, head: str, predicate: dict[str, str]
+    signer: SigningKey, predicate_type: str, name: str, head: str, predicate: dict[str, str]
 ) -> bytes:
     """Return an envelope that signs the file of this name and head."""
     statement = Statement(
@@ -44,7 +44,7 @@ def sign(
     return msgspec.json.encode(envelope)
 
 
-def append_manifest(ledger: Ledger, seq: int, kind: str, data: bytes, signer: Signs) -> None:
+def append_manifest(ledger: Ledger, seq: int, kind: str, data: bytes, signer: SigningKey) -> None:
     """Sign a manifest and commit it. The caller holds the experiment's lock."""
     for name in list(ledger.leftovers):
         match = RECORD_FILE.fullmatch(name.removesuffix(PARTIAL))

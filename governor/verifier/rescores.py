@@ -9,7 +9,7 @@ from governor.verifier.scores import Scoring
 
 
 def rescorings(run: Run) -> Iterator[Scoring]:
-    """Yield each trial's results in each rescore. Raise EvidenceError if some are lacking."""
+    """Yield each trial's results in each rescore. Raise EvidenceError if some are missing."""
     for part in run.parts:
         for record in part.posthocs:
             if record.rescore is not None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from governor.decision.starts import TreeRecipe, entry_of, recipe_of
+from governor.decision.starts import StartingTree, entry_of, starting_tree_of
 from governor.model.errors import EvidenceError
 from governor.seal.memory import Memory
 from governor.seal.store import Objects
@@ -32,14 +32,14 @@ def check_tools(store: Objects, run: Run) -> Iterator[EvidenceError]:
 
 def check_starting_trees(store: Objects, run: Run, coverage: Coverage) -> Iterator[EvidenceError]:
     """Yield a problem for each starting tree that is not the one that the inputs give."""
-    built: dict[TreeRecipe, str | Gap] = {}
+    built: dict[StartingTree, str | Gap] = {}
     for case in run.plan.cases:
         for arm in run.plan.arms:
             memory = Memory(store)
-            recipe = recipe_of(memory, run.frozen, case, arm)
-            if recipe not in built:
-                built[recipe] = unless_withheld(recipe.build, memory)
-            tree = built[recipe]
+            start = starting_tree_of(memory, run.frozen, case, arm)
+            if start not in built:
+                built[start] = unless_withheld(start.build, memory)
+            tree = built[start]
             coverage.count("starting tree", tree if isinstance(tree, Gap) else None)
             if not isinstance(tree, Gap) and tree != run.frozen.start(case.id, arm):
                 message = f"its inputs give {case.id}/{arm} another starting tree"

@@ -30,7 +30,7 @@ from governor.verifier.notes import notes_on
 from governor.verifier.objects import StoreCheck, check_objects
 from governor.verifier.recompute import check_decisions
 from governor.verifier.result import Account, Line, StepResult, Verification, listed
-from governor.verifier.trust_basis import belief_in, trust_line
+from governor.verifier.trust_basis import trust_basis_of, trust_line
 from governor.verifier.witnesses import Witnesses, check_witnesses, read_witnesses
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def verify_experiment(
     if not any(step.problems for step in steps.values()):
         for run in runs:
             seen = expected.witnesses.seen(experiment, run)
-            bases[run.id] = belief_in(run, expected.trusted, seen)
+            bases[run.id] = trust_basis_of(run, expected.trusted, seen)
             accounts[run.id] = replace(accounts[run.id], runner=bases[run.id].runner)
         if expected.require_runner and expected.trusted:
             from governor.verifier.runners import check_runners

@@ -32,7 +32,7 @@ class Seen(NamedTuple):
     rivals: int = 0
 
 
-def belief_in(run: Run, trusted: TrustList = None, seen: Seen | None = None) -> TrustBasis:
+def trust_basis_of(run: Run, trusted: TrustList = None, seen: Seen | None = None) -> TrustBasis:
     """Return whom the reader must believe, given their list of keys and their witness."""
     seen = seen or Seen()
     has_witness = run.plan.approval.witness is not None

@@ -252,5 +252,5 @@ def test_decide_names_no_report_that_an_export_withholds(audited):
     governor.export("exp", "out", withhold=["hidden"])
     assert lab.governor("decide", "-e", "out", "--json").json["report"] is None
     said = lab.governor("decide", "-e", "out").out
-    assert "report.html" not in said and "`governor report` writes one" in said
+    assert "report.html" not in said and "governor report -e out" in said
     assert governor.write_report("out").report.exists()

@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from governor.model.packet import ShownFile
-from governor.review.drawing import drawn
+from governor.review.drawing import with_tree
 from tests.report.test_html import sealed
 from tests.review.test_files import WORKING, writing
 from tests.support.browser import opened
@@ -60,6 +60,6 @@ def test_a_secret_that_is_packed_in_a_document_stays_out_of_the_page(lab, monkey
     ],
 )
 def test_a_table_keeps_its_columns_under_a_title(text, titles, rows):
-    *above, table = drawn(ShownFile("t.csv", "csv", text=text)).tree
+    *above, table = with_tree(ShownFile("t.csv", "csv", text=text)).tree
     assert [node.children[0] for node in above] == titles
     assert [[cell.children[0] for cell in row.children] for row in table.children] == rows

@@ -29,7 +29,7 @@ from governor.state.run import Run
 from governor.state.spending import Spending
 from governor.verifier.experiment import Experiment
 from governor.verifier.index import Index, Trace, read_member
-from governor.verifier.trust_basis import belief_in, trust_line
+from governor.verifier.trust_basis import trust_basis_of, trust_line
 
 _ARM = "skill"
 
@@ -117,7 +117,7 @@ def table_of(index: Index) -> SkillTable:
     runs = index.runs
     rows = {name: _unaudited_row(member) for name, member in index.latest.skills.items()}
     spending = Spending(limits.budget)
-    beliefs = {}
+    trust_bases = {}
     agents: dict[str, None] = {}
     withheld: set[str] = set()
 
@@ -132,7 +132,7 @@ def table_of(index: Index) -> SkillTable:
         if name in runs:
             run = experiment.run(runs[name])
             rows[name] = _with_run(rows[name], experiment, run, calls)
-            beliefs[name] = belief_in(run)
+            trust_bases[name] = trust_basis_of(run)
             agents[pathless(run.plan.agents_label)] = None
             if run.decision:
                 view = View.of(experiment, run)
@@ -149,7 +149,7 @@ def table_of(index: Index) -> SkillTable:
         time=index.latest.time,
         signers=tuple(PublicKey(signer).fingerprint for signer in signers),
         agents=tuple(agents),
-        trust=trust_line(beliefs),
+        trust=trust_line(trust_bases),
         withheld=tuple(sorted(withheld)),
         is_zip=not index.folder.is_dir(),
     )

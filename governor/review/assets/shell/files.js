@@ -1,5 +1,5 @@
 
-// The files that a trial left. Each is a DrawnFile of drawing.py, and all of it is untrusted.
+// The files that a trial left. Each is a PageFile of drawing.py, and all of it is untrusted.
 
 const MOST_OPEN_FILES = 8;
 const MOST_PRINTED_COLUMNS = 8;
