@@ -91,9 +91,7 @@ def advice(view: View) -> str | None:
     if view.run.plan.slim is None:
         return None
     if SLIM not in view.result.arms:
-        return (
-            "This run is only a screening. Go by its confirmation, if `governor slim` made one."
-        )
+        return "This run is only a screening. Go by its confirmation, if `governor slim` made one."
     if is_confirmed(view):
         sections, _ = sections_in(view)
         cut = (f'"{each.heading}" (line {each.line})' for each in sections if not each.kept)

@@ -50,7 +50,7 @@ def obstacle_to_extending(run: Run, *, resumes: bool = False) -> str | None:
 
 def _obstacle_to_more_rounds(plan: Plan) -> str | None:
     if plan.screens_sections:
-        return "it only screens a skill's sections"
+        return "it is only a screening of a skill's sections"
     if RULES[plan.rule].screen:
         return "it is a screen of one pair"
     if plan.decision.narrow_to or plan.decision.generalize:

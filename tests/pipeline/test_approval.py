@@ -190,7 +190,7 @@ def clock(monkeypatch):
         def now(cls, zone):
             return datetime.now(zone) + (ahead[0]() if callable(ahead[0]) else ahead[0])
 
-    for module in ("pipeline.approve", "runner.writer"):
+    for module in ("runner.approvals", "runner.writer"):
         monkeypatch.setattr(f"governor.{module}.datetime", Shifted)
     return ahead
 
@@ -201,7 +201,9 @@ def test_no_call_starts_after_the_expiry(lab, keys, clock):
     lab.prepare()
     sign(lab, "one")
     clock[0] = lambda: timedelta(hours=2 * launches())
-    assert "expired" in lab.step("run", "--json", status=3).json["stopped"]
+    stopped = lab.step("run", "--json", status=3).json
+    assert "`governor decide -e exp --close`" in stopped["stopped"]
+    assert not stopped["repeat_to_resume"]
     assert (launches(), len(lab.records("score"))) == (1, 1)
     lab.run(status=None)
     assert launches() == 1

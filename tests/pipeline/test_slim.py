@@ -77,7 +77,7 @@ def test_it_cuts_the_idle_section_confirms_the_rest_and_pays_once(lab, slim):
     assert "History &lt;b&gt;" in page and "Confirmed on fresh trials" in page
     assert "One confirmation then" in (lab.exp / "runs/screening/preregistration.md").read_text()
     assert "is current" in lab.step("status", "--require-fresh", "--plan", "skill").out
-    assert "only screens" in lab.refused(
+    assert "only a screening" in lab.refused(
         "extend", "-e", "exp", "--run-id", "screening", "--rounds", "1"
     )
 
