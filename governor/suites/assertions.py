@@ -9,7 +9,7 @@ from governor.decision.patterns import regex_fault
 from governor.model.cases import Check
 from governor.model.typed_words import plain_name, yes_or_no
 from governor.suites.js_regex import from_javascript
-from governor.suites.suite import Caveat, Found, UnsupportedError, Unusable, weighted
+from governor.suites.suite import Caveat, Parsed, UnsupportedError, Unusable, as_list, weighted
 
 _WORDING = (
     "text",
@@ -37,7 +37,8 @@ _SWITCHES = (
     "must_not",
     "absent",
 )
-_HARMLESS = {*_WORDING, *_VALUE, *_FILE, *_LABELS, *_REMARKS, *_CASE, "target"}
+_KNOWN_KEYS = {*_WORDING, *_VALUE, *_FILE, *_LABELS, *_REMARKS, *_CASE, "target"}
+_PATTERN_KEYS = {"pattern", "patterns", "regex"}
 _ANSWER = ("output", "response", "answer", "result", "final_answer")
 _JUDGED = re.compile(r"llm|judge|rubric|semantic|behavio|qualit|model|manual|custom")
 _NEGATION = re.compile(r"(?<![a-z])(?:does_)?not_")
@@ -48,7 +49,7 @@ _NEGATIVE_KEY = re.compile(
 _NEGATIVE_PROSE = re.compile(r"\b(no|not|never|avoids?)\b|n['’]t\b", re.IGNORECASE)
 _REGEX_SYNTAX = re.compile(r"[|\\]|\.[*+]|\(\?")
 _LITERAL = re.compile(r"/(.+)/(i|im|is|ims|mi|si)", re.DOTALL)
-# The harness that these types come from runs their patterns with `grep -iE`.
+# Whether each type is negated. The harness that they come from runs patterns with `grep -iE`.
 _CONTENT = {"content": False, "not_content": True, "must_not": True}
 _TEXT_KINDS = {
     "contains": (
@@ -69,205 +70,310 @@ _TEXT_KINDS = {
 
 
 def javascript_pattern(pattern: str, flags: str = "") -> str:
+    """Return the Python regex that means the same, or raise UnsupportedError."""
     try:
-        own = from_javascript(pattern, flags)
+        translated = from_javascript(pattern, flags)
     except ValueError as error:
         raise UnsupportedError(f"a JavaScript regex that has {error}") from None
-    if regex_fault(own, "i" in flags):
+    if regex_fault(translated, "i" in flags):
         raise UnsupportedError("a regex that does not compile")
-    return own
+    return translated
 
 
 def snake_case(word: str) -> str:
+    """Return a key in snake case, whether it was written with capitals, hyphens or spaces."""
     return plain_name(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", word))
 
 
 def all_of(texts: Iterable[str]) -> str:
-    """One pattern, so that it counts as one check, and its negation means "not all"."""
+    """Return a regex that matches where every one of the texts occurs.
+
+    As one pattern it counts as one check, and its negation means "not all".
+    """
     return "^" + "".join(rf"(?=[\s\S]*{re.escape(text)})" for text in texts)
 
 
-def assertions(given: object, negate: bool = False) -> Iterator[Found]:
-    """Strings are lines for the judge. With `negate`, each says what must not happen."""
+def read_assertions(given: object, negate: bool = False) -> Iterator[Parsed]:
+    """Yield the checks and the judge's lines in a list, a mapping or a single assertion.
+
+    A plain string is a line for the judge. With `negate`, each says what must not happen.
+    """
     if isinstance(given, list):
         for each in given:
-            yield from assertions(each, negate)
+            yield from read_assertions(each, negate)
     elif isinstance(given, Mapping):
         fields = {snake_case(key): value for key, value in given.items()}
         if fields.keys() & {"type", "kind", "name"} or _first_text(fields, _WORDING):
-            yield from weighted(_described(fields, negate), fields.get("weight"))
+            yield from weighted(_read_assertion(fields, negate), fields.get("weight"))
         else:
             for key, value in given.items():
-                yield from grouped(key, value, negate)
-    elif given is not None and (text := str(given).strip()):
-        yield _denied(text) if negate else text
+                yield from read_group(key, value, negate)
+    elif given is not None:
+        text = str(given).strip()
+        if text:
+            yield _negated_line(text) if negate else text
 
 
-def _denied(text: str) -> str:
-    """In a list of faults, "Does not cite" may be the fault, and "Does not swear" its absence."""
+def _negated_line(text: str) -> str:
+    """Word an item from a list of faults as a line that a good output satisfies.
+
+    In such a list, "Does not cite" may be the fault, and "Does not swear" its absence.
+    """
     if _NEGATIVE_PROSE.search(text):
         return f"The output is free of the fault that this describes or forbids: {text}"
     return f"This is not true of the output: {text}"
 
 
-def grouped(key: str, value: object, negate: bool = False) -> Iterator[Found]:
-    """A group such as `"must_not_contain": [...]`, or `"tone": "Is polite"`."""
-    kind, negated = _kind(key)
-    if (word := snake_case(key)) in ("content", "not_content") and _values(value):
-        yield from _described({"type": word, "pattern": value}, negate)
-    elif kind and (
-        checks := _text_checks(kind, value, negate != negated, "icontains" in key.lower())
-    ):
-        yield from checks
-    elif kind and isinstance(value, list) and any(isinstance(each, Mapping) for each in value):
-        if kind == "any" or (kind == "all" and negate != negated):
-            yield from (Unusable(f'a part of "{key}"') for _ in value)
+def read_group(key: str, value: object, negate: bool = False) -> Iterator[Parsed]:
+    """Yield the checks under one key, such as `"must_not_contain": [...]` or `"tone": "Polite"`."""
+    word = snake_case(key)
+    if word in ("content", "not_content") and _as_texts(value):
+        yield from _read_assertion({"type": word, "pattern": value}, negate)
+        return
+
+    kind, key_negates = _text_kind(key)
+    absent = negate != key_negates
+    if kind:
+        checks = _text_checks(kind, value, negate=absent, ignore_case="icontains" in key.lower())
+        if checks:
+            yield from checks
             return
+
+    if kind and isinstance(value, list) and any(isinstance(each, Mapping) for each in value):
+        # Separate checks must each pass, so they cannot say "any of" or "not all of".
+        needs_one_check = kind == "any" or (kind == "all" and absent)
         for each in value:
-            if isinstance(each, Mapping):
-                yield from assertions(each, negate != negated)
+            if needs_one_check:
+                yield Unusable(f'a part of "{key}"')
+            elif isinstance(each, Mapping):
+                yield from read_assertions(each, absent)
             else:
-                yield from grouped(key, each, negate)
+                yield from read_group(key, each, negate)
     elif isinstance(value, list | Mapping):
-        yield from assertions(value, negate != is_negative(key))
-    elif isinstance(value, str):  # The judge reads the key, and so any "not" in it.
-        yield from assertions(value and f"{key}: {value}", negate)
+        yield from read_assertions(value, negate != is_negative(key))
+    elif isinstance(value, str):
+        if value:  # The judge reads the key, and so any "not" in it.
+            yield from read_assertions(f"{key}: {value}", negate)
     elif value is not None:
         yield Unusable(f"{key} = {value}")
 
 
 def is_text_check(key: str) -> bool:
-    return _kind(key)[0] is not None or key == "not_content"
+    """Return whether a key names a check of the answer's text, such as `must_contain`."""
+    kind, _ = _text_kind(key)
+    return kind is not None or key == "not_content"
 
 
 def is_negative(key: str) -> bool:
+    """Return whether a key lists what must not happen, such as `forbidden`."""
     return bool(_NEGATIVE_KEY.search(plain_name(key)))
 
 
-def _kind(word: str) -> tuple[str | None, bool]:
-    name, negations = _NEGATION.subn(
-        "", snake_case(word).replace("contains_none", "not_contains_any")
-    )
+def _text_kind(word: str) -> tuple[str | None, bool]:
+    """Return the kind of text check that a word names, if any, and whether the word negates it."""
+    name = snake_case(word).replace("contains_none", "not_contains_any")
+    name, negations = _NEGATION.subn("", name)
     name = re.sub(r"^(?:(?:must|should|expected|output|response|answer|text)_)+", "", name)
-    return next((k for k, names in _TEXT_KINDS.items() if name in names), None), negations == 1
+    kind = next((kind for kind, names in _TEXT_KINDS.items() if name in names), None)
+    return kind, negations == 1
 
 
-def _described(fields: dict[str, object], negate: bool) -> Iterator[Found]:
-    word = snake_case(str(fields.get("type") or fields.get("kind") or ""))
-    wording, path = "; ".join(_texts(fields, _WORDING)), _first_text(fields, _FILE)
-    switches = _switches(fields)
-    flipped = any(on == (key not in ("expected", "should")) for key, on in switches.items())
-    values = {key: fields[key] for key in _VALUE if fields.get(key) not in (None, "")}
-    value = next(iter(values.values()), None)
-    target = str(fields.get("target") or "output").lower()
-    # A key that is not understood may change what the check means, so then it is not run.
-    odd = sorted(key for key in fields.keys() - _HARMLESS if fields[key] is not None)
-    plain = (
-        not odd and target in _ANSWER and len(values) < 2 and not (flipped and is_negative(word))
-    )
-    (kind, negated), checks = _kind(word.removeprefix("file_")), list[Check]()
-    if word in _CONTENT and (texts := _values(value)) and not path:
-        if values.keys() & {"pattern", "patterns", "regex"}:
-            kind, negated, value = "regex", _CONTENT[word], list(map(_from_grep, texts))
-        elif word != "must_not" and not _REGEX_SYNTAX.search(" ".join(texts)):
-            kind, negated = "contains", _CONTENT[word]
-    if kind != "regex" and values.keys() & {"pattern", "patterns", "regex"}:
-        plain &= not _REGEX_SYNTAX.search(str(value))
-    if plain and fields.get("flags") in (None, "", "i"):
-        absent, loose = negate ^ flipped ^ negated, _ignores_case(word, fields)
-        if word in ("file_exists", "file_not_exists") and isinstance(name := path or value, str):
-            checks = _file_check("test -e", name, absent)
-        elif kind in ("contains", "all") and path and isinstance(value, str) and "\n" not in value:
-            search = f"grep -qF{'i' * loose} -e {shlex.quote(value)} --"
-            checks = _file_check(search, path, absent)
-        elif kind and not path and not word.startswith("file_"):
-            checks = _text_checks(kind, value, absent, loose)
+class _Assertion:
+    """One assertion that is written as a mapping, with its fields sorted by what they mean."""
+
+    def __init__(self, fields: dict[str, object]) -> None:
+        self.type = snake_case(str(fields.get("type") or fields.get("kind") or ""))
+        self.switches = _pop_switches(fields)
+        self.fields = fields
+        self.path = _first_text(fields, _FILE)
+        self.values = {key: fields[key] for key in _VALUE if fields.get(key) not in (None, "")}
+        self.value = next(iter(self.values.values()), None)
+        self.has_pattern = bool(self.values.keys() & _PATTERN_KEYS)
+        self.unknown_keys = sorted(
+            key for key in fields.keys() - _KNOWN_KEYS if fields[key] is not None
+        )
+        self.kind, self.type_negates = _text_kind(self.type.removeprefix("file_"))
+        if self.type in _CONTENT and not self.path:
+            self._read_as_grep()
+
+    def _read_as_grep(self) -> None:
+        texts = _as_texts(self.value)
+        if not texts:
+            return
+        if self.has_pattern:
+            self.kind = "regex"
+            self.type_negates = _CONTENT[self.type]
+            self.value = [_from_grep(text) for text in texts]
+        elif self.type != "must_not" and not _REGEX_SYNTAX.search(" ".join(texts)):
+            self.kind = "contains"
+            self.type_negates = _CONTENT[self.type]
+
+    def is_inverted(self) -> bool:
+        """Return whether a switch such as `negate: true` or `expected: false` inverts it."""
+        for key, is_on in self.switches.items():
+            inverts = not is_on if key in ("expected", "should") else is_on
+            if inverts:
+                return True
+        return False
+
+    def _is_unambiguous(self) -> bool:
+        # A key that is not understood may change what the check means.
+        if self.unknown_keys or len(self.values) > 1:
+            return False
+        if str(self.fields.get("target") or "output").lower() not in _ANSWER:
+            return False
+        if self.is_inverted() and is_negative(self.type):
+            return False
+        if self.kind != "regex" and self.has_pattern and _REGEX_SYNTAX.search(str(self.value)):
+            return False
+        return self.fields.get("flags") in (None, "", "i")
+
+    def checks(self, negate: bool) -> list[Check]:
+        """Return the checks that mean the same, or none if its meaning is in doubt."""
+        if not self._is_unambiguous():
+            return []
+        absent = negate ^ self.is_inverted() ^ self.type_negates
+        ignore_case = _ignores_case(self.type, self.fields)
+        file = self.path or self.value
+        if self.type in ("file_exists", "file_not_exists") and isinstance(file, str):
+            return _file_check("test -e", file, negate=absent)
+        is_one_line = isinstance(self.value, str) and "\n" not in self.value
+        if self.kind in ("contains", "all") and self.path and is_one_line:
+            flags = "-qFi" if ignore_case else "-qF"
+            search = f"grep {flags} -e {shlex.quote(str(self.value))} --"
+            return _file_check(search, self.path, negate=absent)
+        if self.kind and not self.path and not self.type.startswith("file_"):
+            return _text_checks(self.kind, self.value, negate=absent, ignore_case=ignore_case)
+        return []
+
+    def judge_line(self) -> str:
+        """Return the assertion in words for a judge, or "" if it has none."""
+        wording = "; ".join(_texts_under(self.fields, _WORDING))
+        is_for_a_judge = _JUDGED.search(self.type)
+        if wording:
+            if self.values and not is_for_a_judge:
+                values = ", ".join(map(str, self.values.values()))
+                return f"{wording} ({self.type or 'expected'}: {values})"
+            if is_negative(self.type) or (self.kind and " " not in wording):
+                return f"{wording} (a check of type {self.type})"
+            return wording
+        if is_for_a_judge and isinstance(self.value, str):
+            return self.value
+        if not self.type and self.value is None:
+            return _first_text(self.fields, ("name",))
+        return ""
+
+
+def _read_assertion(fields: dict[str, object], negate: bool) -> Iterator[Parsed]:
+    """Yield one assertion as checks if it can run, or else as a line for the judge."""
+    assertion = _Assertion(fields)
+    checks = assertion.checks(negate)
     if checks:
         yield from checks
         return
-    if flipped:  # Its wording may describe the outcome, or what must not happen.
-        yield Unusable(str(fields | switches))
+    if assertion.is_inverted():  # Its wording may describe the outcome, or what must not happen.
+        yield Unusable(str(fields | assertion.switches))
         return
-    if wording:
-        if values and not _JUDGED.search(word):
-            wording += f" ({word or 'expected'}: {', '.join(map(str, values.values()))})"
-        elif is_negative(word) or (kind and " " not in wording):
-            wording += f" (a check of type {word})"
-    elif _JUDGED.search(word) and isinstance(value, str):
-        wording = value
-    elif not word and value is None:
-        wording = _first_text(fields, ("name",))
-    if wording:
-        yield from assertions(wording, negate)
-        yield from (Caveat(f'an assertion\'s "{key}" is not applied') for key in odd)
+    line = assertion.judge_line()
+    if line:
+        yield from read_assertions(line, negate)
+        for key in assertion.unknown_keys:
+            yield Caveat(f'an assertion\'s "{key}" is not applied')
+    elif not assertion.type:
+        yield Unusable(str(fields))
+    elif assertion.unknown_keys:
+        key = assertion.unknown_keys[0]
+        yield Unusable(f'a check of type "{assertion.type}" with the key "{key}"')
     else:
-        keyed = f' with the key "{odd[0]}"' if odd else ""
-        yield Unusable(f'a check of type "{word}"{keyed}' if word else str(fields))
+        yield Unusable(f'a check of type "{assertion.type}"')
 
 
-def _switches(fields: dict[str, object]) -> dict[str, bool]:
-    """Takes out the keys that may turn a check round. In YAML, `no` has stayed a text."""
-    for key in _CASE[:-1] + _SWITCHES[1:]:
+def _pop_switches(fields: dict[str, object]) -> dict[str, bool]:
+    """Remove from `fields` the booleans that may invert a check, and return them."""
+    # Our YAML reader leaves `yes` and `no` as text. Under `flags` and `expected`, they are text.
+    for key in {*_CASE, *_SWITCHES} - {"flags", "expected"}:
         if key in fields:
             with suppress(ValueError):
                 fields[key] = yes_or_no(str(fields[key]))
-    if (polarity := str(fields.get("polarity")).lower()) in ("positive", "negative"):
+    polarity = str(fields.get("polarity")).lower()
+    if polarity in ("positive", "negative"):
         fields["negative"] = polarity == "negative"
         del fields["polarity"]
-    return {key: bool(fields.pop(key)) for key in _SWITCHES if type(fields.get(key)) is bool}
+    present = [key for key in _SWITCHES if isinstance(fields.get(key), bool)]
+    return {key: bool(fields.pop(key)) for key in present}
 
 
 def _ignores_case(word: str, fields: Mapping[str, object]) -> bool:
     if not fields.keys() & set(_CASE):
         return word in _CONTENT or word.removeprefix("not_").startswith("icontains")
-    said = fields.get("ignore_case") or fields.get("case_insensitive") or fields.get("flags") == "i"
-    return bool(said) or fields.get("case_sensitive") is False or "icontains" in word
+    if fields.get("ignore_case") or fields.get("case_insensitive") or fields.get("flags") == "i":
+        return True
+    return fields.get("case_sensitive") is False or "icontains" in word
 
 
 def _from_grep(pattern: str) -> str:
-    r"""grep searches line by line, and its `\<` and `\>` are the ends of a word."""
-    ends = {r"\<": r"\b(?=\w)", r"\>": r"\b(?<=\w)"}
-    pattern = re.sub(r"\\.", lambda escape: ends.get(escape[0], escape[0]), pattern)
-    return f"(?m){pattern}" if re.search(r"(?<![\[\\])[$^]", pattern) else pattern
+    r"""Translate a pattern of grep, which searches line by line and ends words with `\<`, `\>`."""
+    word_ends = {r"\<": r"\b(?=\w)", r"\>": r"\b(?<=\w)"}
+    pattern = re.sub(r"\\.", lambda escape: word_ends.get(escape[0], escape[0]), pattern)
+    has_anchor = re.search(r"(?<![\[\\])[$^]", pattern)
+    return f"(?m){pattern}" if has_anchor else pattern
 
 
-def _values(value: object) -> list[str]:
-    """Empty unless each is a text or a number."""
-    values = value if isinstance(value, list) else [value]
-    return (
-        list(map(str, values))
-        if all(type(v) in (str, int, float) and str(v) for v in values)
-        else []
-    )
+def _as_texts(value: object) -> list[str]:
+    """Return a value, or a list's items, as texts. Return none unless each is a text or a number."""
+    values = as_list(value)
+    if all(type(each) in (str, int, float) and str(each) for each in values):
+        return [str(each) for each in values]
+    return []
 
 
-def _text_checks(kind: str, value: object, negate: bool, loose: bool) -> list[Check]:
-    """Empty where the value is of no use, so that the caller can pass the check on."""
-    if not (texts := _values(value)):
+def _text_checks(kind: str, value: object, *, negate: bool, ignore_case: bool) -> list[Check]:
+    """Return the checks of the answer's text, or none if the value does not suit the kind."""
+    texts = _as_texts(value)
+    if not texts:
         return []
-    if kind == "regex" and (literal := _LITERAL.fullmatch(texts[0])) and not texts[1:]:
-        texts = [f"(?{literal[2]}){literal[1]}"]
+    several = len(texts) > 1
+    if kind == "contains" or (kind == "all" and not (negate and several)):
+        return [Check(contains=text, negate=negate, ignore_case=ignore_case) for text in texts]
+    if kind == "equals" and (negate or not several):
+        return [Check(equals=text, negate=negate, ignore_case=ignore_case) for text in texts]
+    patterns = _patterns(kind, texts)
+    if any(map(regex_fault, patterns)):
+        return []
+    return [Check(regex=pattern, negate=negate, ignore_case=ignore_case) for pattern in patterns]
+
+
+def _patterns(kind: str, texts: list[str]) -> list[str]:
+    if kind == "regex":
+        literal = _LITERAL.fullmatch(texts[0])
+        if literal and len(texts) == 1:
+            return [f"(?{literal[2]}){literal[1]}"]
+        return texts
     if kind == "all":
-        kind, texts = ("regex", [all_of(texts)]) if negate and texts[1:] else ("contains", texts)
-    # An answer cannot equal, or start with, each of several texts.
-    if kind in ("any", "starts") or (kind == "equals" and texts[1:] and not negate):
-        around = {"any": "{}", "starts": r"^\s*(?:{})", "equals": r"^\s*(?:{})\s*\Z"}[kind]
-        kind, texts = "regex", [around.format("|".join(map(re.escape, texts)))]
-    if kind == "regex" and any(map(regex_fault, texts)):
-        return []
-    return [Check(**{kind: text}, negate=negate, ignore_case=loose) for text in texts]  # type: ignore[arg-type]
+        return [all_of(texts)]
+    # An answer cannot equal, or start with, each of several texts, so any one of them will do.
+    any_text = "|".join(map(re.escape, texts))
+    if kind == "starts":
+        return [rf"^\s*(?:{any_text})"]
+    if kind == "equals":
+        return [rf"^\s*(?:{any_text})\s*\Z"]
+    return [any_text]
 
 
-def _file_check(command: str, path: str, negate: bool) -> list[Check]:
+def _file_check(command: str, path: str, *, negate: bool) -> list[Check]:
+    """Return a check that runs the command on the file, or none for a glob or an absolute path."""
     if re.search(r"[*?\[\0]|^[/~]", path):
         return []
     return [Check(run=f"{command} {shlex.quote(path)}", negate=negate)]
 
 
-def _texts(fields: Mapping[str, object], keys: tuple[str, ...]) -> Iterator[str]:
-    texts = (value.strip() for key in keys if isinstance(value := fields.get(key), str))
-    return filter(None, dict.fromkeys(texts))
+def _texts_under(fields: Mapping[str, object], keys: tuple[str, ...]) -> list[str]:
+    """Return the distinct texts under these keys, leaving out the blank ones."""
+    values = [fields.get(key) for key in keys]
+    texts = [value.strip() for value in values if isinstance(value, str)]
+    return [text for text in dict.fromkeys(texts) if text]
 
 
 def _first_text(fields: Mapping[str, object], keys: tuple[str, ...]) -> str:
-    return next(_texts(fields, keys), "")
+    texts = _texts_under(fields, keys)
+    return texts[0] if texts else ""

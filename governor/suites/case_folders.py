@@ -13,16 +13,16 @@ from governor.model.cases import Case
 from governor.model.errors import InputError
 from governor.model.skill_md import FRONT_MATTER, body_of
 from governor.seal.files import read_text
-from governor.suites.graders import Graders, skills_sought
+from governor.suites.graders import GraderReader, skills_tested
 from governor.suites.suite import (
-    AbsentError,
     Caveat,
+    MissingFileError,
     Suite,
     SuiteEntry,
     UnsupportedError,
     as_list,
     as_table,
-    data_in,
+    read_data,
 )
 
 CASE_FILES = ("prompt.md", "case.yaml")
@@ -33,14 +33,18 @@ _DEEPEST = 4
 _READ = {"name", "tags", "prompt", "graders", "scaffold_script", "add_dirs"}
 _LABELS = {"schema_version", "description", "expected_outcome", "plugins"}
 _LIMITS = {"runs", "model", "max_turns", "timeout_seconds", "allowed_tools"}
-_OWN_PLACE = re.compile(r"\$\{?0|BASH_SOURCE|\$\{?(CLAUDE_PLUGIN|EVAL_)")
+_KNOWN_KEYS = _READ | _LABELS | _LIMITS
+# How a script finds its own folder, which is not in the workspace.
+_SCRIPT_LOCATION = re.compile(r"\$\{?0|BASH_SOURCE|\$\{?(CLAUDE_PLUGIN|EVAL_)")
 
 
 def case_folders(top: Path, depth: int = _DEEPEST) -> Iterator[Path]:
-    """Also the tasks that run in a container, so that they can be counted."""
-    if any(os.path.isfile(top / name) for name in CASE_FILES) or (
-        depth < _DEEPEST and _is_task(top)
-    ):
+    """Yield each case folder at or below `top`.
+
+    Tasks that run in a container are among them, so that they can be counted.
+    """
+    is_below_top = depth < _DEEPEST
+    if _has_case_file(top) or (is_below_top and _is_task(top)):
         yield top
     elif depth and os.path.isdir(top) and os.access(top, os.R_OK):
         for inner in sorted(top.iterdir()):
@@ -48,90 +52,108 @@ def case_folders(top: Path, depth: int = _DEEPEST) -> Iterator[Path]:
                 yield from case_folders(inner, depth - 1)
 
 
+def _has_case_file(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name) for name in CASE_FILES)
+
+
 def _is_task(folder: Path) -> bool:
     return any(os.path.isfile(folder / name) for name in _TASK_FILES)
 
 
 def plugin_evals(folder: Path) -> Path | None:
-    """The folder of cases that a plugin's manifest names in the place of evals/."""
+    """Return the folder of cases that a plugin's manifest names instead of evals/, if any."""
     try:
         manifest = json.loads(read_text(folder / ".claude-plugin/plugin.json"))
         named = Path(manifest["experimental"]["evals"])
     except (InputError, OSError, ValueError, LookupError, TypeError):
         return None
-    return None if named.is_absolute() or ".." in named.parts or not named.parts else folder / named
+    if named.is_absolute() or ".." in named.parts or not named.parts:
+        return None
+    return folder / named
 
 
 class CaseFolders(Suite):
-    """`scripts` lets a case's own script set its workspace up, in a plan that its author will read."""
+    """A suite in which each case is a folder.
+
+    `scripts` lets a case's script set up its workspace. It is for a plan that its author will read.
+    """
 
     scripts = False
 
     def entries(self) -> Iterator[SuiteEntry]:
+        """Yield an entry for each case folder."""
         if self.skill.resolve().is_relative_to(self.path.resolve()):
             raise ValueError("it holds the skill too; name the folder of the cases alone")
-        if mocks := len(list(self.path.glob("mocks/*/*.md"))):
+        mocks = len(list(self.path.glob("mocks/*/*.md")))
+        if mocks:
             self.warn(
                 f"its mocks of MCP tools are not served, so no case can call them ({mocks:,})"
             )
         for folder in case_folders(self.path):
-            fields = _fields(folder)
-            graders = list(_graders(folder, fields))
+            fields = _read_fields(folder)
+            graders = list(_read_graders(folder, fields))
             groups = folder.relative_to(self.path).parts
-            owners = skills_sought(graders, self.names) | (self.names & {g.lower() for g in groups})
+            named_by_path = self.names & {group.lower() for group in groups}
+            owners = skills_tested(graders, self.names) | named_by_path
             name = str(fields.get("name") or "-".join(groups) or folder.resolve().name)
             yield SuiteEntry(name, owners, partial(self._case, folder, fields, graders))
 
     def _case(
-        self, folder: Path, fields: dict[str, object], given: list[dict[str, object]], name: str
+        self, folder: Path, fields: dict[str, object], graders: list[dict[str, object]], name: str
     ) -> Iterator[Case]:
-        if not any((folder / each).is_file() for each in CASE_FILES) or (
-            not given and _is_task(folder)
-        ):
+        if not _has_case_file(folder) or (not graders and _is_task(folder)):
             raise UnsupportedError("the container of its Dockerfile")
-        if odd := [key for key in fields if fields[key] and key not in _READ | _LABELS | _LIMITS]:
-            raise UnsupportedError(f'"{odd[0]}"')
+        for key, value in fields.items():
+            if value and key not in _KNOWN_KEYS:
+                raise UnsupportedError(f'"{key}"')
         if (folder / "mocks").is_dir():
             raise UnsupportedError("mocks of MCP tools")
-        if not isinstance(prompt := fields.get("prompt"), str) or not prompt.strip():
-            raise AbsentError("it has no prompt.md with a text, and no execution.prompt")
-        if not given:
-            raise AbsentError("it has no graders")
-        files = dict(self._readable(folder, str(each)) for each in as_list(fields.get("add_dirs")))
+        prompt = fields.get("prompt")
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise MissingFileError("it has no prompt.md with a text, and no execution.prompt")
+        if not graders:
+            raise MissingFileError("it has no graders")
+
+        files = dict(self._added_dir(folder, str(each)) for each in as_list(fields.get("add_dirs")))
         setup = self._setup(folder, fields.get("scaffold_script"))
-        graders = Graders(self.names, setup or "", files)
-        found = [each for grader in given for each in graders.read(grader)]
-        if limits := ", ".join(sorted(fields.keys() & _LIMITS)):
-            found.append(Caveat(f"the audit's own settings stand in for {limits}"))
+        reader = GraderReader(self.names, script=setup or "", inputs=files)
+        parsed = [each for grader in graders for each in reader.read(grader)]
+        limits = ", ".join(sorted(fields.keys() & _LIMITS))
+        if limits:
+            parsed.append(Caveat(f"the audit's own settings stand in for {limits}"))
         if files:
-            found.append(Caveat("add_dirs are copied into the workspace"))
-        checks, lines = self.sort(name, found)
+            parsed.append(Caveat("add_dirs are copied into the workspace"))
+        checks, lines = self.checks_and_lines(name, parsed)
         yield Case(
-            name,
-            prompt,
+            id=name,
+            prompt=prompt,
             files=files,
             setup=setup,
             tags=tuple(map(str, as_list(fields.get("tags")))),
             checks=checks,
             checklist=lines,
-            outputs=tuple(dict.fromkeys(graders.outputs)),
-            should_trigger=graders.trigger,
-            scored=bool(checks or lines) or graders.trigger is None,
+            outputs=tuple(dict.fromkeys(reader.outputs)),
+            should_trigger=reader.trigger,
+            scored=bool(checks or lines) or reader.trigger is None,
         )
 
-    def _readable(self, folder: Path, name: str) -> tuple[str, str]:
-        place = _inside(folder, name)
-        inner = place.relative_to(folder.resolve())
-        if inner.parts[:1] in ((), ("graders",), ("case.yaml",)):
+    def _added_dir(self, folder: Path, name: str) -> tuple[str, str]:
+        """Return the workspace path and the source of one of a case's `add_dirs`."""
+        source = _existing_inside(folder, name)
+        inner = source.relative_to(folder.resolve())
+        if not inner.parts or inner.parts[0] in ("graders", "case.yaml"):
             raise UnsupportedError("a folder that holds its graders")
-        return inner.as_posix(), self.from_skill(place)
+        return inner.as_posix(), self.from_skill(source)
 
-    def _setup(self, folder: Path, name: object) -> str | None:
-        if not name:
+    def _setup(self, folder: Path, given: object) -> str | None:
+        """Return the command that runs a `scaffold_script`, which is a file's name or the script."""
+        if not given:
             return None
-        is_inline = re.search(r"\s", str(name)) and not os.path.isfile(folder / str(name))
-        script = str(name) if is_inline else read_text(_inside(folder, str(name)))
-        if _OWN_PLACE.search(script):
+        script = str(given)
+        is_inline = re.search(r"\s", script) and not os.path.isfile(folder / script)
+        if not is_inline:
+            script = read_text(_existing_inside(folder, script))
+        if _SCRIPT_LOCATION.search(script):
             raise UnsupportedError("a scaffold_script that reads the files beside it")
         if not self.scripts:
             raise UnsupportedError(
@@ -140,41 +162,49 @@ class CaseFolders(Suite):
         return f"bash -c {shlex.quote(script)}"
 
 
-def _inside(folder: Path, name: str) -> Path:
-    if not (place := (folder / name).resolve()).is_relative_to(folder.resolve()):
+def _existing_inside(folder: Path, name: str) -> Path:
+    path = (folder / name).resolve()
+    if not path.is_relative_to(folder.resolve()):
         raise UnsupportedError("a file outside its folder")
-    if not place.exists():
-        raise AbsentError(f"{name} does not exist")
-    return place
+    if not path.exists():
+        raise MissingFileError(f"{name} does not exist")
+    return path
 
 
-def _fields(folder: Path) -> dict[str, object]:
-    """Those of case.yaml in one table, with those of prompt.md over them."""
+def _read_fields(folder: Path) -> dict[str, object]:
+    """Return the fields of case.yaml as one flat table, overridden by those of prompt.md."""
     fields: dict[str, object] = {}
-    if (file := folder / "case.yaml").is_file():
-        fields = as_table(data_in(file), f"{folder.name}/case.yaml")
+    if (folder / "case.yaml").is_file():
+        fields = as_table(read_data(folder / "case.yaml"), f"{folder.name}/case.yaml")
         for part in ("execution", "context"):
             fields |= as_table(fields.pop(part, None), f"{folder.name}/case.yaml: {part}")
-    if (file := folder / "prompt.md").is_file():
-        fields |= _page(file, "prompt")
+    if (folder / "prompt.md").is_file():
+        fields |= _read_page(folder / "prompt.md", body_key="prompt")
     return fields
 
 
-def _graders(folder: Path, fields: Mapping[str, object]) -> Iterator[dict[str, object]]:
-    yield from (
-        as_table(each, f"{folder.name}: a grader") for each in as_list(fields.get("graders"))
-    )
+def _read_graders(folder: Path, fields: Mapping[str, object]) -> Iterator[dict[str, object]]:
+    for each in as_list(fields.get("graders")):
+        yield as_table(each, f"{folder.name}: a grader")
     for file in sorted(folder.glob("graders/*")):
-        if file.is_file() and not file.name.startswith("."):
-            yield _page(file, "body") if file.suffix.lower() == ".md" else {"type": file.suffix}
+        if not file.is_file() or file.name.startswith("."):
+            continue
+        if file.suffix.lower() == ".md":
+            yield _read_page(file, body_key="body")
+        else:
+            yield {"type": file.suffix}
 
 
-def _page(file: Path, body: str) -> dict[str, object]:
-    """The front matter, and any text below it under the key `body`."""
+def _read_page(file: Path, body_key: str) -> dict[str, object]:
+    """Return a page's front matter, with any text below it under `body_key`."""
     text = read_text(file)
+    front = FRONT_MATTER.match(text)
     try:
-        front = FRONT_MATTER.match(text)
-        fields = as_table(parse_data(front[1], ".yaml") if front else None, "the front matter")
+        data = parse_data(front[1], ".yaml") if front else None
+        fields = as_table(data, "the front matter")
     except ValueError as error:
         raise InputError(f"{file}: {error}") from None
-    return fields | ({body: rest} if (rest := body_of(text).strip()) else {})
+    body = body_of(text).strip()
+    if body:
+        fields[body_key] = body
+    return fields

@@ -37,40 +37,52 @@ class _Proposed(msgspec.Struct, frozen=True):
 
 
 def draft_prompt(files: Mapping[str, str]) -> str:
+    """Return the prompt that asks for test cases, given the text of each of the skill's files."""
     return _ASKED + json.dumps(files, ensure_ascii=False)
 
 
 def draft_schema() -> str:
-    """In the subset that providers' strict modes take: every key is required."""
-
-    def table(**properties: object) -> dict[str, object]:
-        closed = {"required": list(properties), "additionalProperties": False}
-        return {"type": "object", "properties": properties, **closed}
-
+    """Return the JSON Schema of the reply, in the subset that providers' strict modes accept."""
     text = {"type": "string"}
     texts = {"type": "array", "items": text}
-    case = table(id=text, prompt=text, trap=text, contains=texts, expectations=texts)
-    return json.dumps(table(cases={"type": "array", "items": case}))
+    case = _strict_object(id=text, prompt=text, trap=text, contains=texts, expectations=texts)
+    return json.dumps(_strict_object(cases={"type": "array", "items": case}))
+
+
+def _strict_object(**properties: object) -> dict[str, object]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
 
 
 def drafted_cases(reply: str) -> list[dict[str, object]]:
-    """Only texts are taken from the reply, so it can name no file or command. Raises ValueError."""
+    """Return the cases in a reply as entries of an evals.json, or raise ValueError.
+
+    Only texts are taken from the reply, so it can name no file or command.
+    """
     try:
         data, _ = json.JSONDecoder().raw_decode(reply, max(reply.find("{"), 0))
-        json.dumps(data, ensure_ascii=False).encode()
+        json.dumps(data, ensure_ascii=False).encode()  # A lone surrogate could not be saved.
         proposed = msgspec.convert(data["cases"], list[_Proposed])
     except (ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError):
         raise ValueError("its reply is not the JSON that was asked for") from None
     if not proposed or not all(case.prompt.strip() for case in proposed):
         raise ValueError("its reply has no cases, or one without a prompt")
-    return [
-        {"id": case.id or number, "prompt": case.prompt, "tags": [MODEL_WRITTEN]}
-        | ({"trap": case.trap} if case.trap else {})
-        | {
-            "assertions": [
-                *({"type": "icontains", "value": text} for text in case.contains if text.strip()),
-                *filter(str.strip, case.expectations),
-            ]
-        }
-        for number, case in enumerate(proposed, 1)
-    ]
+    return [_as_entry(case, number) for number, case in enumerate(proposed, 1)]
+
+
+def _as_entry(case: _Proposed, number: int) -> dict[str, object]:
+    entry: dict[str, object] = {
+        "id": case.id or number,
+        "prompt": case.prompt,
+        "tags": [MODEL_WRITTEN],
+    }
+    if case.trap:
+        entry["trap"] = case.trap
+    checks = [{"type": "icontains", "value": text} for text in case.contains if text.strip()]
+    lines = [text for text in case.expectations if text.strip()]
+    entry["assertions"] = [*checks, *lines]
+    return entry

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from governor.formats.skill_md import holds_skill
 from governor.model import limits
@@ -13,21 +13,22 @@ from governor.model.codec import unique_keys
 from governor.model.skill_md import SKILL_FILE
 from governor.model.typed_words import yes_or_no
 from governor.suites.assertions import (
-    assertions,
-    grouped,
     is_negative,
     is_text_check,
+    read_assertions,
+    read_group,
     snake_case,
 )
-from governor.suites.file_places import files_in, places_of
+from governor.suites.file_places import listed_files, workspace_paths
 from governor.suites.suite import (
-    AbsentError,
-    Found,
     Line,
+    MissingFileError,
+    Parsed,
     Suite,
     SuiteEntry,
     Unusable,
-    data_in,
+    as_list,
+    read_data,
     skills_named,
 )
 
@@ -78,209 +79,267 @@ _OWNERS = ("skill", "skills", "skill_name")
 
 
 class Evals(Suite):
+    """A suite in one JSON or YAML file."""
+
     def entries(self) -> Iterator[SuiteEntry]:
+        """Yield an entry for each case in the file."""
         if self.path.resolve() == (self.skill / EVALS_FILE).resolve():
             self.label = EVALS_FILE
-        self._beside, data = PurePosixPath(self.label).parent, data_in(self.path)
-        whole = _fields(data, "the file") if isinstance(data, Mapping) else {}
-        for number, entry in enumerate(self._entries([] if data is None else data), 1):
+        data = read_data(self.path)
+        if data is None:
+            return
+        file_fields = _fields(data, "the file") if isinstance(data, Mapping) else {}
+        file_owners = skills_named(*map(file_fields.get, _OWNERS))
+        for number, entry in enumerate(self._raw_cases(data), 1):
             fields = _fields(entry, f"case {number}")
-            ids = (fields.get(key) for key in ("id", "name", "eval_name"))
             owners = skills_named(*map(fields.get, (*_OWNERS, "expected_skill")))
-            yield SuiteEntry(
-                next((str(given) for given in ids if given not in (None, "")), ""),
-                owners or skills_named(*map(whole.get, _OWNERS)),
-                partial(self._case, fields),
-            )
+            yield SuiteEntry(_id_of(fields), owners or file_owners, partial(self._case, fields))
 
-    def _entries(self, data: object) -> Iterator[object]:
+    @property
+    def _folder(self) -> PurePosixPath:
+        """The folder of the suite's file, relative to the skill."""
+        return PurePosixPath(self.label).parent
+
+    def _raw_cases(self, data: object) -> Iterator[object]:
+        """Yield each case as it is written, wherever the file's shape puts it."""
         if isinstance(data, list):
             for each in data:
-                yield from self._of_group(each) if _is_group(each) else [each]
+                if _is_group(each):
+                    yield from self._cases_of_group(each)
+                else:
+                    yield each
             return
         fields = _fields(data, "the file")
         if fields.keys() & set(PROMPTS) and not fields.keys() & set(_LISTS):
             yield data
             return
         for key, value in fields.items():
-            if key in _LISTS and isinstance(value, Mapping):
-                yield from ({"id": name} | _fields(entry, name) for name, entry in value.items())
-            elif key in _LISTS and isinstance(value, list):
-                yield from self._entries(value)
-            elif key == "skills" and isinstance(value, list) and any(map(_is_group, value)):
-                yield from self._entries([each for each in value if _is_group(each)])
-            elif key in ("should_trigger", "should_not_trigger") and isinstance(value, list):
-                wanted = {"should_trigger": key == "should_trigger"}
-                yield from (
-                    ({"prompt": e} if isinstance(e, str) else _fields(e, key)) | wanted
-                    for e in value
-                )
-            elif _SCORING.search(key):
-                self.warn(f'the setting "{key}" is not applied')
-            elif (
-                isinstance(value, list | Mapping)
-                and value
-                and key not in ("metadata", "skills", "tags")
-            ):
-                self.warn(f'"{key}" is not understood, and is not used ({len(value):,} in it)')
+            yield from self._cases_under(key, value)
 
-    def _of_group(self, group: object) -> Iterator[object]:
-        """The cases that a file of several skills lists under one of them."""
+    def _cases_under(self, key: str, value: object) -> Iterator[object]:
+        """Yield the cases under one key of the file, or warn that the key is not used."""
+        if key in _LISTS and isinstance(value, Mapping):
+            for name, entry in value.items():
+                yield {"id": name} | _fields(entry, name)
+        elif key in _LISTS and isinstance(value, list):
+            yield from self._raw_cases(value)
+        elif key == "skills" and isinstance(value, list):
+            yield from self._raw_cases([each for each in value if _is_group(each)])
+        elif key in ("should_trigger", "should_not_trigger") and isinstance(value, list):
+            for entry in value:
+                fields = _fields({"prompt": entry} if isinstance(entry, str) else entry, key)
+                yield fields | {"should_trigger": key == "should_trigger"}
+        elif _SCORING.search(key):
+            self.warn(f'the setting "{key}" is not applied')
+        elif key in ("metadata", "skills", "tags"):
+            return
+        elif isinstance(value, list | Mapping) and value:
+            self.warn(f'"{key}" is not understood, and is not used ({len(value):,} in it)')
+
+    def _cases_of_group(self, group: object) -> Iterator[object]:
+        """Yield the cases that a file of several skills lists under one of them."""
         fields = _fields(group, "a group")
         owner = {key: fields[key] for key in _OWNERS if key in fields}
-        for entry in self._entries(group):
-            own = _fields(entry, "a case")
-            yield own if own.keys() & set(_OWNERS) else owner | own
+        for entry in self._raw_cases(group):
+            case = _fields(entry, "a case")
+            yield case if case.keys() & set(_OWNERS) else owner | case
 
     def _case(self, fields: dict[str, object], name: str) -> Iterator[Case]:
-        key = next(
-            (k for k in PROMPTS if isinstance(fields.get(k), str) and str(fields[k]).strip()), None
-        )
-        if key is None:
-            raise ValueError(f'case "{name}" has no text under any of {", ".join(PROMPTS[:5])}')
-        prompt, trigger = str(fields.pop(key)), self._trigger(fields)
-        files, texts = self._files(name, prompt, [fields.pop(key, None) for key in _FILES])
-        labels = [fields.pop(key, None) for key in ("tags", "category")]
-        tags = [
-            str(tag)
-            for some in labels
-            for tag in (some if isinstance(some, list) else [some])
-            if tag
-        ]
-        if (trap := fields.pop("trap", None)) is True:
+        # Each step removes the fields that it reads. Those that remain are the checks.
+        prompt = _pop_prompt(fields, name)
+        trigger = self._pop_trigger(fields)
+        files, texts = self._inputs(name, prompt, [fields.pop(key, None) for key in _FILES])
+        labels = as_list(fields.pop("tags", None)) + as_list(fields.pop("category", None))
+        trap = fields.pop("trap", None)
+        if trap is True:
             trap = fields.get("description") or name
-        found, references = list[Found](), []
-        for key, value in fields.items():
-            if key in _LABELS or value in (None, "", [], {}):
-                continue
-            if key in _REFERENCES and not isinstance(value, list | Mapping):
-                references.append(str(value))
-            elif is_text_check(key):
-                found += grouped(key, value)
-            elif key in _REFERENCES or _CHECKS.fullmatch(key):
-                found += assertions(value, is_negative(key))
-            else:
-                found.append(Unusable(f'"{key}"'))
-        guidance = "\n".join(references)
-        if guidance and not any(isinstance(each, Check | Line) for each in found):
-            found, guidance = [*found, f"Meets this expectation: {guidance}"], ""
-        checks, lines = self.sort(name, found)
+
+        parsed, guidance = _checks_and_reference(fields)
+        if guidance and not any(isinstance(each, Check | Line) for each in parsed):
+            parsed.append(f"Meets this expectation: {guidance}")
+            guidance = ""
+        checks, lines = self.checks_and_lines(name, parsed)
         yield Case(
             id=name,
             prompt=prompt,
             files=files,
             texts=texts,
-            tags=tuple(tags),
+            tags=tuple(str(label) for label in labels if label),
             checks=checks,
             checklist=lines,
             guidance=guidance or None,
             should_trigger=trigger,
             scored=bool(checks or lines) or trigger is None,
-            trap=_said(trap) or None,
+            trap=_trap_text(trap) or None,
         )
 
-    def _trigger(self, fields: dict[str, object]) -> bool | None:
-        said = [value for key in _TRIGGERS if (value := fields.pop(key, None)) is not None]
-        if "expected_skill" in fields:
+    def _pop_trigger(self, fields: dict[str, object]) -> bool | None:
+        """Return whether the case should activate the skill, or None if it does not say."""
+        values = [fields.pop(key, None) for key in _TRIGGERS]
+        if "expected_skill" in fields:  # It may be a list, or plugin:name.
             expected = re.findall(r"[\w.-]+", str(fields.pop("expected_skill") or "").lower())
-            said.append(
-                any(name in self.names for name in expected)
-            )  # Perhaps a list, or plugin:name.
-        return yes_or_no(str(said[0])) if said else None
+            values.append(any(name in self.names for name in expected))
+        for value in values:
+            if value is not None:
+                return yes_or_no(str(value))
+        return None
 
-    def _files(
+    def _inputs(
         self, case: str, prompt: str, groups: list[object]
     ) -> tuple[dict[str, str], dict[str, str]]:
-        """The files and the texts that every arm gets, by their places."""
-        spelled: dict[str, str] = {}
+        """Return the files and the inline texts that every arm gets, by their workspace paths."""
         texts: dict[str, str] = {}
-        renamed: dict[str, str] = {}
-        for written, content, wanted in (each for group in groups for each in files_in(group)):
-            if wanted and content is not None and self._is_path(content):
-                written, content = content, None
+        spellings: dict[str, str] = {}
+        destinations: dict[str, str] = {}
+        for written, content, destination in listed_files(groups):
+            if destination and content is not None and self._is_path(content):
+                written = content
+                content = None
             path = PurePosixPath(os.path.normpath(written.replace("\\", "/")))
-            if content is not None and holds_skill(content, self.text):
-                self._withhold(case, written)
-                continue
-            if content is not None:
-                texts[str(path)] = content
-                continue
-            places = [p for p in (path, self._beside / path) if (self.skill / p).exists()]
-            if not places and (tail := re.search(r"/(evals/.+)", str(path))):
-                # Written from the root of the repository.
-                places = [PurePosixPath(tail[1])] if (self.skill / tail[1]).exists() else []
-            if not places and ".." in self._beside.parts:
-                above = (self._beside.joinpath(*[".."] * up, path) for up in (1, 2))
-                places = [p for p in above if (self.skill / p).exists()][:1]
-            if not places:
-                raise AbsentError(f"{written} is neither in the skill nor beside this file")
-            real = {(self.skill / place).resolve() for place in places}
-            homes = [self.skill.resolve()]
-            if ".." in self._beside.parts:
-                beside = (self.skill / self._beside).resolve()
-                homes += [beside, *(up for up in beside.parents[:2] if up.name == "evals")]
-            if not all(any(map(place.is_relative_to, homes)) for place in real):
-                raise ValueError(
-                    f'case "{case}": {written} is outside the skill; name it in a plan.toml'
-                )
-            if len(real) > 1:
-                self.warnings.append(
-                    f'{self.label}: case "{case}": {written} is also under {self._beside}/, which is not used'
-                )
-            source = os.path.normpath(places[0])
-            if source.startswith("..") and (self.skill / source).resolve().is_relative_to(homes[0]):
-                source = self.from_skill(self.skill / source)
-            answers = (self.skill / self.label).resolve()
-            holds_answers = answers.is_relative_to((self.skill / source).resolve())
-            if holds_answers or source.lower() in (".", "evals", EVALS_FILE):
-                raise ValueError(f'case "{case}": {written} holds the expected answers')
-            spelled[source] = str(path)
-            renamed |= {source: wanted} if wanted else {}
-        files: dict[str, str] = {}
-        for source, place in (places_of(prompt, spelled, str(self._beside)) | renamed).items():
-            if self._is_skill(source):
-                self._withhold(case, source)
-            elif self.is_part(source):
-                self._withhold(case, source)
-                self.skill_files[place] = source
+            if content is None:
+                source = self._source_of(case, written, path)
+                spellings[source] = str(path)
+                if destination:
+                    destinations[source] = destination
+            elif holds_skill(content, self.skill_text):
+                self._warn_withheld(case, written)
             else:
-                files[place] = source
+                texts[str(path)] = content
+
+        files: dict[str, str] = {}
+        destinations = workspace_paths(prompt, spellings, str(self._folder)) | destinations
+        for source, destination in destinations.items():
+            if self._is_skill_file(source):
+                self._warn_withheld(case, source)
+            elif self.is_part_of_skill(source):
+                self._warn_withheld(case, source)
+                self.skill_files[destination] = source
+            else:
+                files[destination] = source
         return files, texts
 
+    def _source_of(self, case: str, written: str, path: PurePosixPath) -> str:
+        """Find a case's input file, check that trials may see it, and return it from the skill."""
+        matches = self._matches(path)
+        if not matches:
+            raise MissingFileError(f"{written} is neither in the skill nor beside this file")
+        real_paths = {(self.skill / match).resolve() for match in matches}
+        if not all(map(self._may_read, real_paths)):
+            raise ValueError(
+                f'case "{case}": {written} is outside the skill; name it in a plan.toml'
+            )
+        if len(real_paths) > 1:
+            self.warn(f'case "{case}": {written} is also under {self._folder}/, which is not used')
+
+        source = os.path.normpath(matches[0])
+        real = (self.skill / source).resolve()
+        if source.startswith("..") and real.is_relative_to(self.skill.resolve()):
+            source = self.from_skill(real)
+        holds_answers = (self.skill / self.label).resolve().is_relative_to(real)
+        if holds_answers or source.lower() in (".", "evals", EVALS_FILE):
+            raise ValueError(f'case "{case}": {written} holds the expected answers')
+        return source
+
+    def _matches(self, path: PurePosixPath) -> list[PurePosixPath]:
+        """Return the existing files that a path may mean, relative to the skill, the best first."""
+        nearby = [each for each in (path, self._folder / path) if (self.skill / each).exists()]
+        if nearby:
+            return nearby
+        further: list[PurePosixPath] = []
+        tail = re.search(r"/(evals/.+)", str(path))
+        if tail:  # The path was written from the root of the repository.
+            further.append(PurePosixPath(tail[1]))
+        if ".." in self._folder.parts:
+            further += [self._folder / ".." / path, self._folder / "../.." / path]
+        return next(([each] for each in further if (self.skill / each).exists()), [])
+
+    def _may_read(self, real_path: Path) -> bool:
+        """Return whether a file is in the skill, or with a suite that lies outside the skill."""
+        roots = [self.skill.resolve()]
+        if ".." in self._folder.parts:
+            folder = (self.skill / self._folder).resolve()
+            roots.append(folder)
+            roots += [parent for parent in folder.parents[:2] if parent.name == "evals"]
+        return any(real_path.is_relative_to(root) for root in roots)
+
     def _is_path(self, content: str) -> bool:
-        """Whether what stands in the place of a file's content only says where that is."""
+        """Return whether a file's inline content is really the path of the file."""
         if not re.fullmatch(r"[\w./-]+/[\w.-]+\.\w+", content):
             return False
-        homes = self.skill, self.skill / self._beside
-        return content.startswith("evals/") or any(os.path.isfile(at / content) for at in homes)
+        if content.startswith("evals/"):
+            return True
+        folders = (self.skill, self.skill / self._folder)
+        return any(os.path.isfile(folder / content) for folder in folders)
 
-    def _is_skill(self, source: str) -> bool:
-        """SKILL.md, or a copy of it."""
+    def _is_skill_file(self, source: str) -> bool:
+        """Return whether a file is SKILL.md, or a copy of it."""
         file = self.skill / source
         if not file.is_file() or file.stat().st_size > limits.MIB:
             return False
-        return source == SKILL_FILE or holds_skill(file.read_text("utf-8", "replace"), self.text)
+        if source == SKILL_FILE:
+            return True
+        return holds_skill(file.read_text("utf-8", "replace"), self.skill_text)
 
-    def _withhold(self, case: str, source: str) -> None:
-        self.warnings.append(
-            f'{self.label}: case "{case}": {source} is part of the skill, so the baseline does not '
+    def _warn_withheld(self, case: str, source: str) -> None:
+        self.warn(
+            f'case "{case}": {source} is part of the skill, so the baseline does not '
             "get it; an input of the task belongs under evals/files/"
         )
 
 
 def _fields(entry: object, where: str) -> dict[str, object]:
-    """Keys in snake case, however they were written."""
+    """Return a mapping with its keys in snake case, however they were written."""
     if not isinstance(entry, Mapping):
         raise ValueError(f"{where} is not a JSON object or a YAML mapping")
     return unique_keys([(snake_case(key), value) for key, value in entry.items()])
 
 
 def _is_group(entry: object) -> bool:
-    keys = set(map(snake_case, entry)) if isinstance(entry, Mapping) else set()
+    """Return whether an entry holds a list of cases, and is no case itself."""
+    if not isinstance(entry, Mapping):
+        return False
+    keys = set(map(snake_case, entry))
     return bool(keys & set(_LISTS)) and not keys & set(PROMPTS)
 
 
-def _said(trap: object) -> str:
-    """A trap may be described in parts."""
-    parts = list(trap.values()) if isinstance(trap, Mapping) else trap
-    return "; ".join(map(_said, parts)) if isinstance(parts, list) else str(parts or "").strip()
+def _id_of(fields: Mapping[str, object]) -> str:
+    for key in ("id", "name", "eval_name"):
+        if fields.get(key) not in (None, ""):
+            return str(fields[key])
+    return ""
+
+
+def _pop_prompt(fields: dict[str, object], case: str) -> str:
+    for key in PROMPTS:
+        prompt = fields.get(key)
+        if isinstance(prompt, str) and prompt.strip():
+            del fields[key]
+            return prompt
+    raise ValueError(f'case "{case}" has no text under any of {", ".join(PROMPTS[:5])}')
+
+
+def _checks_and_reference(fields: Mapping[str, object]) -> tuple[list[Parsed], str]:
+    """Return what a case's fields assert, and the text of its reference answer."""
+    parsed: list[Parsed] = []
+    references: list[str] = []
+    for key, value in fields.items():
+        if key in _LABELS or value in (None, "", [], {}):
+            continue
+        if key in _REFERENCES and not isinstance(value, list | Mapping):
+            references.append(str(value))
+        elif is_text_check(key):
+            parsed += read_group(key, value)
+        elif key in _REFERENCES or _CHECKS.fullmatch(key):
+            parsed += read_assertions(value, negate=is_negative(key))
+        else:
+            parsed.append(Unusable(f'"{key}"'))
+    return parsed, "\n".join(references)
+
+
+def _trap_text(trap: object) -> str:
+    """Return a trap's description as one text, though it may be written in parts."""
+    if isinstance(trap, Mapping):
+        trap = list(trap.values())
+    if isinstance(trap, list):
+        return "; ".join(map(_trap_text, trap))
+    return str(trap or "").strip()

@@ -4,76 +4,122 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
+from typing import NamedTuple
 
 from governor.formats.mentions import mentions
 
-_OWN_FOLDERS = re.compile(r"^(evals/)?((files|fixtures|inputs)/)?(?=.)", re.IGNORECASE)
+_SUITE_FOLDERS = re.compile(r"^(evals/)?((files|fixtures|inputs)/)?(?=.)", re.IGNORECASE)
+_OUTSIDE_WORKSPACE = re.compile(r"[/~$]|\w:|.*\.\.")
 
 
-def places_of(prompt: str, written: Mapping[str, str], beside: str = "evals") -> dict[str, str]:
-    """Each source's place: where the prompt says, or else its name less the evals' own folders.
+class ListedFile(NamedTuple):
+    """A file that a case lists, with its inline content and its destination if it gives them."""
 
-    `written` gives each source as the case spelled it, and `beside` is the evals file's folder.
+    path: str
+    content: str | None = None
+    destination: str | None = None
+
+
+def listed_files(given: object) -> Iterator[ListedFile]:
+    """Yield the files in a list of paths or of objects, or in a mapping of paths to contents."""
+    if isinstance(given, list):
+        for each in given:
+            yield from listed_files(each)
+        return
+    if not isinstance(given, Mapping):
+        if given:
+            yield ListedFile(str(given))
+        return
+    source = _first_text(given, "source", "src", "from")
+    path = _first_text(given, "path", "name")
+    destination = _first_text(given, "dest", "destination", "target")
+    if source:
+        yield ListedFile(source, destination=destination or _first_text(given, "to") or path)
+    elif path:
+        yield ListedFile(path, _as_content(given.get("content")), destination)
+    else:
+        for name, content in given.items():
+            yield ListedFile(str(name), _as_content(content), destination=str(name))
+
+
+def workspace_paths(prompt: str, spellings: Mapping[str, str], suite_folder: str) -> dict[str, str]:
+    """Return the workspace path of each source file.
+
+    A file goes where the prompt says. Otherwise it keeps its path, less the suite's own folders.
+    `spellings` gives each source as the case wrote it.
     """
-    inside = [m for m in mentions(prompt) if not re.match(r"[/~$]|\w:|.*\.\.", m.path)]
-    said = [m.path.rstrip("/") for m in inside if not m.is_output]
-    own = "" if beside == "evals" else f"{beside}/"
-    short = {source: _OWN_FOLDERS.sub("", source.removeprefix(own)) for source in written}
+    prefix = "" if suite_folder == "evals" else f"{suite_folder}/"
+    short = {source: _SUITE_FOLDERS.sub("", source.removeprefix(prefix)) for source in spellings}
+
+    # First, the files whose paths the prompt spells out.
     named: dict[str, str] = {}
-    for source, spelled in written.items():
-        for path in sorted((source, spelled, short[source]), key=len, reverse=True):
+    for source, spelling in spellings.items():
+        for path in sorted((source, spelling, short[source]), key=len, reverse=True):
             if ".." not in path and re.search(rf"(?<![\w/.-])(\./)?{re.escape(path)}", prompt):
                 named.setdefault(source, path)
-    moves = {}
-    for source in sorted(written.keys() - named.keys()):
-        name = os.path.basename(source)
-        alike = [path for path in said if os.path.basename(path) == name]
-        free = [path for path in alike if path not in named.values()]
-        if best := max(free, key=lambda each: _shared_end(each, source), default=None):
-            shared = _shared_end(best, short[source])
-            old, new = (
-                "".join(f"{p}/" for p in s.split("/")[:-shared]) for s in (short[source], best)
-            )
-            together = all(each.startswith(old) for each in short.values())
-            if together and old:  # Files that lie side by side stay so.
-                moves[old] = new
-            if together or "/" in best:
-                named[source] = best
+
+    # Then those that it names in another folder. Files that lie side by side move together.
+    mentioned = _inputs_mentioned(prompt)
+    moves: dict[str, str] = {}
+    for source in sorted(spellings.keys() - named.keys()):
+        unclaimed = [path for path in mentioned if path not in named.values()]
+        best = _closest_path(source, unclaimed)
+        if not best:
+            continue
+        shared = _common_suffix_length(best, short[source])
+        old_folder = _leading_folders(short[source], without=shared)
+        all_together = all(path.startswith(old_folder) for path in short.values())
+        if all_together and old_folder:
+            moves[old_folder] = _leading_folders(best, without=shared)
+        if all_together or "/" in best:
+            named[source] = best
+
+    old_folder, new_folder = next(iter(moves.items()), ("", ""))
     placed: dict[str, str] = {}
-    for source, path in short.items():
-        old = next(iter(moves), "")
-        path = named.get(source, moves.get(old, "") + path.removeprefix(old))
+    for source, short_path in short.items():
+        path = named.get(source, new_folder + short_path.removeprefix(old_folder))
         placed[source] = source if path in placed.values() else path
     return placed
 
 
-def _shared_end(one: str, other: str) -> int:
-    """How many names the two paths end in alike."""
-    names = zip(*(reversed(path.split("/")) for path in (one, other)), strict=False)
-    return len(list(takewhile(lambda both: both[0] == both[1], names)))
+def _inputs_mentioned(prompt: str) -> list[str]:
+    return [
+        mention.path.rstrip("/")
+        for mention in mentions(prompt)
+        if not mention.is_output and not _OUTSIDE_WORKSPACE.match(mention.path)
+    ]
 
 
-def files_in(group: object) -> Iterator[tuple[str, str | None, str | None]]:
-    """Each path, with its content if that is written out, and its place if that is named."""
-    if isinstance(group, list):
-        for each in group:
-            yield from files_in(each)
-    elif not isinstance(group, Mapping):
-        yield from [(str(group), None, None)] if group else []
-    elif source := _under(group, "source", "src", "from"):
-        yield source, None, _under(group, "dest", "destination", "target", "to", "path", "name")
-    elif path := _under(group, "path", "name"):
-        yield path, _content(group.get("content")), _under(group, "dest", "destination", "target")
-    else:
-        yield from ((str(path), _content(content), str(path)) for path, content in group.items())
+def _closest_path(source: str, paths: list[str]) -> str | None:
+    """Return the path with the source's file name that shares most folders with it, if any."""
+    same_name = [path for path in paths if os.path.basename(path) == os.path.basename(source)]
+    return max(same_name, key=lambda path: _common_suffix_length(path, source), default=None)
 
 
-def _under(table: Mapping[str, object], *keys: str) -> str | None:
-    return next((text for key in keys if isinstance(text := table.get(key), str) and text), None)
+def _common_suffix_length(one: str, other: str) -> int:
+    """Count the names that two paths have in common at their ends."""
+    count = 0
+    for left, right in zip(reversed(one.split("/")), reversed(other.split("/")), strict=False):
+        if left != right:
+            break
+        count += 1
+    return count
 
 
-def _content(given: object) -> str | None:
+def _leading_folders(path: str, without: int) -> str:
+    """Return a path without its last names: `a/b/c` without one is `a/b/`."""
+    return "".join(f"{name}/" for name in path.split("/")[:-without])
+
+
+def _first_text(table: Mapping[str, object], *keys: str) -> str | None:
+    for key in keys:
+        value = table.get(key)
+        if isinstance(value, str) and value:
+            return value
+    return None
+
+
+def _as_content(given: object) -> str | None:
     if given is None or isinstance(given, str):
         return given
     return json.dumps(given, ensure_ascii=False, indent=2)

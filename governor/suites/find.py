@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import islice, product, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,29 +15,34 @@ from governor.model.text import counted
 from governor.seal.files import read_text
 from governor.suites.case_folders import CASE_FILES, CaseFolders, case_folders, plugin_evals
 from governor.suites.evals_json import Evals
-from governor.suites.suite import PROMPTFOO_CONFIG, Suite, data_in, listed
+from governor.suites.suite import PROMPTFOO_CONFIG, Suite, listed, read_data
 
 _SUFFIXES = (".json", ".yaml", ".yml")
 _NAMES = [stem + suffix for stem in ("evals", PROMPTFOO_CONFIG) for suffix in _SUFFIXES]
 _NAMES_IN_EVALS = _NAMES + [stem + end for stem in ("cases", "tests", "eval") for end in _SUFFIXES]
-_OWN_FOLDERS = ("evals/{}", "evals/skills/{}", "tests/{}", "tests/evals/{}", "{}-evals")
-_OWN_FILES = ("evals/{}", "evals/{}-evals", "evals/{}.evals", "evals/{}.eval")
+# Where a suite that bears the skill's name may be, in a folder above the skill.
+_NAMED_FOLDERS = ("evals/{}", "evals/skills/{}", "tests/{}", "tests/evals/{}", "{}-evals")
+_NAMED_FILES = ("evals/{}", "evals/{}-evals", "evals/{}.evals", "evals/{}.eval")
 _GRADED = ("case.yaml", "graders")
-_WITHOUT_A_REPOSITORY = 2
 _NO_SKILLS = ("evals", "tasks", "tests", "node_modules")
 
 
-class _Place(NamedTuple):
-    """`serves` is the folder whose skills the suite may be for, unless it is this skill's alone."""
+class _Candidate(NamedTuple):
+    """A suite that may be the skill's.
+
+    `shared_in` is the folder whose skills may share it, or None if it is this skill's alone.
+    """
 
     path: Path
-    serves: Path | None = None
+    shared_in: Path | None = None
 
 
 class Search(NamedTuple):
-    """The nearest suite, and what to say of the others that were seen.
+    """The result of looking for a skill's suite.
 
-    `is_unreadable` marks one among those that could not be read, and so may be the skill's.
+    `path` is the nearest suite, `passed` says why each other one was passed over, and `looked`
+    says where the search went. `is_unreadable` means that one of the others could not be read,
+    and so may be the skill's.
     """
 
     path: Path | None
@@ -47,56 +52,76 @@ class Search(NamedTuple):
 
     @property
     def failure(self) -> str:
+        """The message for a search that found nothing."""
         return "; ".join([f"no evals were found {self.looked}", *self.passed])
 
 
 def find_suite(skill: Path) -> Search:
-    name, real, chosen, passed = _name_of(skill), skill.resolve(), None, list[str]()
+    """Look for the skill's suite in its folder, and then in the folders above it."""
+    name = _name_of(skill)
+    real = skill.resolve()
+    chosen: Path | None = None
+    passed: list[str] = []
     is_unreadable = False
-    for place in _places(skill, name):
-        label = os.path.relpath(place.path, real)
+    for candidate in _candidates(skill, name):
+        label = os.path.relpath(candidate.path, real)
         try:
-            why = _objection(real, name, place)
+            objection = _objection(real, name, candidate)
         except InputError as error:
-            why, is_unreadable = str(error), True
-        if why:
-            passed += [f"{label} {why}"] if chosen is None or place.serves is None else []
+            objection = str(error)
+            is_unreadable = True
+        if objection:
+            if chosen is None or candidate.shared_in is None:
+                passed.append(f"{label} {objection}")
         elif chosen is None:
-            chosen = place.path
-        elif not place.path.samefile(chosen):
+            chosen = candidate.path
+        elif not candidate.path.samefile(chosen):
             passed.append(f"{label} is a suite too, and is not used; --evals chooses it")
-    if chosen is None and (files := sorted(p.name for p in real.glob("evals/[!.]*"))):
-        passed.append(f"evals/ holds {listed(files)}; name a file of cases with --evals")
-    above = [os.path.relpath(folder, real) + "/" for folder in _above(real)]
-    looked = (
-        f"as evals.json, evals.yaml, {PROMPTFOO_CONFIG}.yaml or case folders, "
-        "in the skill or its evals/"
-        + (f", nor in {', '.join(above)} or their evals/ and evals/{name}" if above else "")
-    )
-    return Search(chosen, tuple(passed), looked, is_unreadable)
+    if chosen is None:
+        files = sorted(path.name for path in real.glob("evals/[!.]*"))
+        if files:
+            passed.append(f"evals/ holds {listed(files)}; name a file of cases with --evals")
+    return Search(chosen, tuple(passed), _describe_search(real, name), is_unreadable)
+
+
+def _describe_search(skill: Path, name: str) -> str:
+    formats = f"evals.json, evals.yaml, {PROMPTFOO_CONFIG}.yaml or case folders"
+    text = f"as {formats}, in the skill or its evals/"
+    above = [os.path.relpath(folder, skill) + "/" for folder in _folders_above(skill)]
+    if above:
+        text += f", nor in {', '.join(above)} or their evals/ and evals/{name}"
+    return text
 
 
 def read_suite(skill: Path, name: str, path: Path, scripts: bool = False) -> Suite:
-    """`path` is a file of cases, or a folder that has one or holds case folders."""
+    """Read the suite at `path`: a file of cases, or a folder with such a file or case folders."""
     if path.is_dir():
-        path = next(_in_folder(path), path)
-    suite = _reader(skill, name, path)
+        path = next(_suites_in(path), path)
+    suite = _reader_for(skill, name, path)
     if isinstance(suite, CaseFolders):
         suite.scripts = scripts
-    known = (p for p in _places(skill, name) if p.path.resolve() == suite.path.resolve())
-    place = next(known, _Place(path))
-    return suite.read(shared=place.serves is not None and not _is_alone(skill, place.serves))
+    return suite.read(shared=_is_shared(skill, name, suite.path))
+
+
+def _is_shared(skill: Path, name: str, path: Path) -> bool:
+    """Return whether the suite at `path` lies where other skills may use it too."""
+    for candidate in _candidates(skill, name):
+        if candidate.path.resolve() == path.resolve():
+            folder = candidate.shared_in
+            return folder is not None and not _is_only_skill(skill, folder)
+    return False
 
 
 def suite_places(skill: Path) -> set[Path]:
-    """Every file and folder that the skill's cases are made from."""
-    if (path := find_suite(skill).path) is None:
+    """Return every file and folder that the skill's cases are made from."""
+    path = find_suite(skill).path
+    if path is None:
         return set()
     with suppress(InputError, OSError):
         suite = read_suite(skill, _name_of(skill), path)
-        files = ((skill / file).resolve() for case in suite.cases for file in case.files.values())
         if not suite.lost:
-            return {*suite.answers, *files}
+            inputs = [file for case in suite.cases for file in case.files.values()]
+            return set(suite.answers) | {(skill / file).resolve() for file in inputs}
     return {path.resolve().parent}  # What is missing was probably there.
 
 
@@ -107,95 +132,122 @@ def _name_of(skill: Path) -> str:
     return parse_skill(text, skill.resolve().name).name
 
 
-def _reader(skill: Path, name: str, path: Path) -> Suite:
-    if path.is_dir() or (path.name in CASE_FILES and path.exists()):
-        return CaseFolders(skill, name, path if path.is_dir() else path.parent)
+def _reader_for(skill: Path, name: str, path: Path) -> Suite:
+    if path.is_dir():
+        return CaseFolders(skill, name, path)
+    if path.name in CASE_FILES and path.exists():
+        return CaseFolders(skill, name, path.parent)
     from governor.suites.promptfoo import Promptfoo, is_promptfoo  # Slow to load.
 
-    if path.suffix.lower() == ".csv" or is_promptfoo(path, data_in(path)):
+    if path.suffix.lower() == ".csv" or is_promptfoo(path, read_data(path)):
         return Promptfoo(skill, name, path)
     return Evals(skill, name, path)
 
 
-def _above(skill: Path) -> list[Path]:
-    if (root := root_of(skill)) is not None:
+def _folders_above(skill: Path) -> list[Path]:
+    """Return the skill's parents up to its repository's root, or the nearest if it is in none."""
+    root = root_of(skill)
+    if root is not None:
         return list(takewhile(lambda folder: folder.is_relative_to(root), skill.parents))
-    return list(skill.parents[: _WITHOUT_A_REPOSITORY if skill.parent.name == "skills" else 1])
+    levels = 2 if skill.parent.name == "skills" else 1
+    return list(skill.parents[:levels])
 
 
-def _places(skill: Path, name: str) -> Iterator[_Place]:
-    """Nearest first, and at each level one that bears the skill's name before one that is shared."""
+def _candidates(skill: Path, name: str) -> Iterator[_Candidate]:
+    """Yield the suites nearest first. At each level, those with the skill's name come first."""
     real = skill.resolve()
-    yield from map(_Place, _at(real))
-    for folder in _above(real):
-        own: list[Path] = []
-        for called in dict.fromkeys([name, real.name]):
-            for home in (each.format(called) for each in _OWN_FOLDERS):
-                if not os.path.lexists(folder / home / SKILL_FILE):
-                    own += _in_folder(folder / home)
-            files = (each.format(called) + end for each in _OWN_FILES for end in _SUFFIXES)
-            own += filter(os.path.isfile, (folder / file for file in files))
-        yield from map(_Place, own)
-        shared = (p for p in _at(folder, own) if not any(mine.is_relative_to(p) for mine in own))
-        yield from (_Place(path, folder) for path in shared if not real.is_relative_to(path))
+    yield from map(_Candidate, _suites_at(real))
+    for folder in _folders_above(real):
+        named: list[Path] = []
+        for skill_name in dict.fromkeys([name, real.name]):
+            named += _suites_named(folder, skill_name)
+        yield from map(_Candidate, named)
+        for path in _suites_at(folder, named):
+            if not _holds_any(path, [*named, real]):
+                yield _Candidate(path, shared_in=folder)
 
 
-def _at(folder: Path, own: Sequence[Path] = ()) -> Iterator[Path]:
-    if named := plugin_evals(folder):
-        yield from _in_folder(named)
-    yield from _in_folder(folder / "evals", own)
-    homes = (folder / home for home in ("", "tests", "tests/evals", "eval"))
-    yield from filter(os.path.isfile, (home / name for home in homes for name in _NAMES))
+def _suites_named(folder: Path, name: str) -> Iterator[Path]:
+    for pattern in _NAMED_FOLDERS:
+        inner = folder / pattern.format(name)
+        if not os.path.lexists(inner / SKILL_FILE):
+            yield from _suites_in(inner)
+    for pattern, suffix in product(_NAMED_FILES, _SUFFIXES):
+        file = folder / (pattern.format(name) + suffix)
+        if os.path.isfile(file):
+            yield file
+
+
+def _suites_at(folder: Path, named: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yield the suites in the usual places of a skill, a plugin or a repository."""
+    from_manifest = plugin_evals(folder)
+    if from_manifest:
+        yield from _suites_in(from_manifest)
+    yield from _suites_in(folder / "evals", named)
+    for inner, name in product(("", "tests", "tests/evals", "eval"), _NAMES):
+        if os.path.isfile(folder / inner / name):
+            yield folder / inner / name
     if any(folder.glob("tasks/*/task.toml")):
         yield folder / "tasks"
 
 
-def _in_folder(folder: Path, own: Sequence[Path] = ()) -> Iterator[Path]:
-    """A folder that holds one of the skill's `own` suites is not searched: it has every skill's."""
-    yield from filter(os.path.lexists, (folder / name for name in _NAMES_IN_EVALS))
-    if not any(mine.is_relative_to(folder) for mine in own) and any(case_folders(folder)):
+def _suites_in(folder: Path, named: Sequence[Path] = ()) -> Iterator[Path]:
+    """Yield the files of cases in a folder, and then the folder itself if it holds case folders.
+
+    A folder that holds a suite `named` for the skill has every skill's cases, and is not searched.
+    """
+    for name in _NAMES_IN_EVALS:
+        if os.path.lexists(folder / name):
+            yield folder / name
+    if not _holds_any(folder, named) and any(case_folders(folder)):
         yield folder
 
 
-def _objection(skill: Path, name: str, place: _Place) -> str | None:
-    """Why the suite is not taken for this skill's, if it is not."""
-    if place.path.is_dir():
-        folders = list(case_folders(place.path))
+def _holds_any(folder: Path, paths: Sequence[Path]) -> bool:
+    return any(path.is_relative_to(folder) for path in paths)
+
+
+def _objection(skill: Path, name: str, candidate: _Candidate) -> str | None:
+    """Return why a suite is not taken as this skill's, or None if it is taken."""
+    if candidate.path.is_dir():
+        folders = list(case_folders(candidate.path))
         if not any((folder / each).exists() for folder in folders for each in _GRADED):
             if any((folder / "prompt.md").exists() for folder in folders):
                 return f"has {counted(len(folders), 'prompt')} and no graders"
             return f"has {counted(len(folders), 'task')} with a Dockerfile, which cannot be run"
-    if place.serves is None:
+    if candidate.shared_in is None:
         return None
     try:
-        suite = _reader(skill, name, place.path)
+        suite = _reader_for(skill, name, candidate.path)
         owners = [entry.owners for entry in suite.entries()]
     except (InputError, OSError, ValueError, RecursionError) as error:
-        if _is_alone(skill, place.serves):
+        if _is_only_skill(skill, candidate.shared_in):
             return None  # Reading it again will stop the audit, and say why.
         raise InputError(f"cannot be read: {error}") from None
     if any(each & suite.names for each in owners):
         return None
     if owners and all(owners):
         return "is for other skills"
-    return None if _is_alone(skill, place.serves) else f"does not name {name}; --evals chooses it"
+    if _is_only_skill(skill, candidate.shared_in):
+        return None
+    return f"does not name {name}; --evals chooses it"
 
 
-def _is_alone(skill: Path, folder: Path) -> bool:
-    """Whether the folder is about this one skill. One in .claude/ and the like only helps a project."""
+def _is_only_skill(skill: Path, folder: Path) -> bool:
+    """Return whether the folder is about this one skill.
+
+    A skill in a hidden folder such as .claude/ only helps a project that is about something else.
+    """
     if any(part.startswith(".") for part in skill.resolve().relative_to(folder).parts):
         return False
     return len(list(islice(_skills_under(folder), 2))) == 1
 
 
-def _skills_under(folder: Path) -> Iterator[str]:
-    for place, folders, files in os.walk(folder):
+def _skills_under(top: Path) -> Iterator[str]:
+    for parent, folders, files in os.walk(top):
         if SKILL_FILE in files:
-            yield place
-        skills = {name for name in folders if os.path.isfile(Path(place, name, SKILL_FILE))}
-        folders[:] = [
-            name
-            for name in sorted(folders, key=lambda each: each != "skills")
-            if not name.startswith(".") and name not in _NO_SKILLS
-            if name.removesuffix("-workspace") not in skills - {name}
-        ]
+            yield parent
+        skills = {name for name in folders if os.path.isfile(Path(parent, name, SKILL_FILE))}
+        skipped = {*_NO_SKILLS, *(f"{name}-workspace" for name in skills)}
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in skipped]
+        folders.sort(key=lambda name: name != "skills")  # The likeliest folder is searched first.

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import PurePosixPath
 
 from governor.decision.text_checks import match
@@ -13,7 +14,7 @@ from governor.model.text import require_inside
 from governor.suites.assertions import javascript_pattern
 from governor.suites.suite import (
     Caveat,
-    Found,
+    Parsed,
     UnsupportedError,
     Unusable,
     weighted,
@@ -32,7 +33,7 @@ _SEARCH = (
     "import re, sys; text = open(sys.argv[2], encoding='utf-8', errors='replace').read(); "
     "sys.exit({}re.search(sys.argv[1], text))"
 )
-# Like a shell, it passes hidden folders by, and so the skill's own files.
+# Like a shell, it skips hidden folders, and so the skill's own files.
 _GLOB = (
     "import glob, os, sys; "
     "sys.exit(not any(map(os.path.isfile, glob.iglob(sys.argv[1], recursive=True))))"
@@ -41,129 +42,160 @@ _GLOB = (
 Grader = Mapping[str, object]
 
 
-def skills_sought(graders: Iterable[Grader], names: set[str]) -> frozenset[str]:
-    """Whose use the graders look for. That one skill must stay unused says so only of ours."""
-    calls = [g for g in graders if g.get("tool") == "Skill" and g.get("input_match")]
-    if any(_is_about(grader, names) for grader in calls):
+def skills_tested(graders: Iterable[Grader], names: set[str]) -> frozenset[str]:
+    """Return the skills whose use the graders look for.
+
+    A grader that forbids another skill's use does not make the case that skill's.
+    """
+    calls = [each for each in graders if each.get("tool") == "Skill" and each.get("input_match")]
+    if any(_matches_skill(grader, names) for grader in calls):
         return frozenset(names)
-    return frozenset(_ANOTHER for grader in calls if grader.get("max") != 0)
+    if any(grader.get("max") != 0 for grader in calls):
+        return frozenset([_ANOTHER])
+    return frozenset()
 
 
-def _is_about(grader: Grader, names: set[str]) -> bool:
-    if not (pattern := str(grader.get("input_match") or "")):
+def _matches_skill(grader: Grader, names: set[str]) -> bool:
+    """Return whether the grader's `input_match` would match a call of a skill with these names."""
+    pattern = str(grader.get("input_match") or "")
+    if not pattern:
         return True
     with suppress(UnsupportedError):
         check = Check(regex=javascript_pattern(pattern))
         prefixes = ["", *re.findall(r"[\w-]+:", pattern)[:8], "plugin:"]
-        calls = ({"skill": prefix + name} for name in names for prefix in prefixes)
-        texts = (json.dumps(call, separators=(",", ":")).encode() for call in calls)
-        return any(match(check, [text], seconds=1).passed for text in texts)
+        for name, prefix in product(names, prefixes):
+            call = json.dumps({"skill": prefix + name}, separators=(",", ":"))
+            if match(check, [call.encode()], seconds=1).passed:
+                return True
     return False
 
 
-class Graders:
-    """`script` and `given` are what fills the workspace before the agent starts.
+class GraderReader:
+    """Reads the graders of one case, whose workspace `script` and `inputs` fill beforehand.
 
-    `trigger` is what the graders say of the skill's use, and `outputs` the files that a judge reads.
+    After reading, `trigger` says whether the skill should be used, and `outputs` lists the files
+    that a judge must see.
     """
 
-    def __init__(self, names: set[str], script: str, given: Iterable[str]) -> None:
-        self._names, self._script, self._given = names, script, list(given)
+    def __init__(self, names: set[str], script: str, inputs: Iterable[str]) -> None:
+        self._names = names
+        self._script = script
+        self._inputs = list(inputs)
         self.trigger: bool | None = None
         self.outputs: list[str] = []
 
-    def read(self, grader: Grader) -> Iterator[Found]:
-        if (kind := str(grader.get("type") or "")) not in _KEYS:
+    def read(self, grader: Grader) -> Iterator[Parsed]:
+        """Yield the check or the judge's line that a grader becomes, or why it cannot be used."""
+        kind = str(grader.get("type") or "")
+        if kind not in _KEYS:
             yield Unusable(f'the grader "{kind}"' if kind else "a grader without a type")
             return
         try:
-            if odd := grader.keys() - _COMMON - _KEYS[kind]:
-                raise UnsupportedError(f'the key "{min(odd)}"')
-            if kind == "tool_used":
-                yield self._use(grader)
-                return
-            if grader.get("arm") not in (None, "both"):
-                raise UnsupportedError(f"arm: {grader['arm']}")
-            read = {"regex": _regex, "llm": self._line, "file_exists": self._exists}[kind]
-            yield from weighted([read(grader)], grader.get("weight"))
+            yield from weighted([self._translate(kind, grader)], grader.get("weight"))
         except UnsupportedError as error:
             yield Unusable(f'the grader "{kind}" with {error}')
 
-    def _use(self, grader: Grader) -> Found:
+    def _translate(self, kind: str, grader: Grader) -> Parsed:
+        unknown_keys = grader.keys() - _COMMON - _KEYS[kind]
+        if unknown_keys:
+            raise UnsupportedError(f'the key "{min(unknown_keys)}"')
+        if kind == "tool_used":
+            return self._read_activation(grader)
+        if grader.get("arm") not in (None, "both"):
+            raise UnsupportedError(f"arm: {grader['arm']}")
+        if kind == "regex":
+            return _regex_check(grader)
+        if kind == "llm":
+            return self._judge_line(grader)
+        return self._exists_check(grader)
+
+    def _read_activation(self, grader: Grader) -> Caveat:
         if grader.get("tool") != "Skill":
             raise UnsupportedError("a tool other than Skill")
-        bounds = grader.get("min", 1), grader.get("max")
-        if not _is_about(grader, self._names) or bounds not in ((1, None), (0, 0)):
+        bounds = (grader.get("min", 1), grader.get("max"))
+        must_use = bounds == (1, None)
+        must_not_use = bounds == (0, 0)
+        if not _matches_skill(grader, self._names) or not (must_use or must_not_use):
             raise UnsupportedError("another skill, its arguments, or a count of uses")
-        self.trigger = bounds == (1, None)
+        self.trigger = must_use
         return Caveat("a grader of the skill's use is measured as activation, and is not scored")
 
-    def _line(self, grader: Grader) -> Found:
-        if not (criteria := str(grader.get("criteria") or grader.get("body") or "").strip()):
+    def _judge_line(self, grader: Grader) -> str:
+        criteria = str(grader.get("criteria") or grader.get("body") or "").strip()
+        if not criteria:
             raise UnsupportedError("no criteria")
-        if (file := _file(grader.get("focus"))) is None:
+        file = _target_file(grader.get("focus"))
+        if file is None:
             return criteria
         if re.search(r"(?i)\.(png|jpe?g|gif|webp)$", file):
             raise UnsupportedError("an image")
         self.outputs.append(file)
         return f"Of the file {file}: {criteria}"
 
-    def _exists(self, grader: Grader) -> Found:
-        """Only a file that the agent made counts, so none that could have been there before."""
-        path, wanted = _path(grader.get("path")), grader.get("exists", True)
-        is_pattern = re.search(r"[*?\[]", path)
-        if not isinstance(wanted, bool) or "{" in path or (is_pattern and path.startswith(".")):
+    def _exists_check(self, grader: Grader) -> Check:
+        """Return a check that the agent made a file. One that may be there before is refused."""
+        path = _workspace_path(grader.get("path"))
+        must_exist = grader.get("exists", True)
+        is_glob = re.search(r"[*?\[]", path)
+        if not isinstance(must_exist, bool) or "{" in path or (is_glob and path.startswith(".")):
             raise UnsupportedError("a pattern or a value that is not read")
-        place = PurePosixPath(path)
-        if (is_pattern and (self._script or self._given)) or (
-            place.name in self._script or any(map(place.is_relative_to, self._given))
-        ):
+        file = PurePosixPath(path)
+        may_match_inputs = is_glob and (self._script or self._inputs)
+        is_input = file.name in self._script or any(map(file.is_relative_to, self._inputs))
+        if may_match_inputs or is_input:
             raise UnsupportedError("a path that may exist before the agent starts")
-        words = ["python3", "-I", "-c", _GLOB] if is_pattern else ["test", "-f"]
-        return Check(run=shlex.join([*words, path]), negate=not wanted)
+        command = ["python3", "-I", "-c", _GLOB] if is_glob else ["test", "-f"]
+        return Check(run=shlex.join([*command, path]), negate=not must_exist)
 
 
-def _regex(grader: Grader) -> Found:
-    flags, how = str(grader.get("flags") or ""), str(grader.get("match") or "contains")
+def _regex_check(grader: Grader) -> Check:
     given = grader.get("pattern", grader.get("body"))
     if type(given) not in (str, int, float) or given == "":
         raise UnsupportedError("no pattern")
-    pattern, negate = javascript_pattern(str(given), flags), how in ("not_contains", "count:0")
-    if not negate and how != "contains":
-        pattern = _exactly(pattern, how)
-    if (file := _file(grader.get("target"))) is None:
+    flags = str(grader.get("flags") or "")
+    pattern = javascript_pattern(str(given), flags)
+    mode = str(grader.get("match") or "contains")
+    negate = mode in ("not_contains", "count:0")
+    if not negate and mode != "contains":
+        pattern = _with_exact_count(pattern, mode)
+    file = _target_file(grader.get("target"))
+    if file is None:
         return Check(regex=pattern, negate=negate, ignore_case="i" in flags)
-    pattern = f"(?i){pattern}" if "i" in flags else pattern
+
+    if "i" in flags:
+        pattern = f"(?i){pattern}"
     try:
         re.compile(pattern)
     except (re.error, OverflowError):
         raise UnsupportedError("a pattern that cannot be run on a file") from None
-    # An absent file fails either way.
+    # The program does the negating, so that a missing file fails either way.
     program = _SEARCH.format("None is not " if negate else "not ")
     return Check(run=shlex.join(["python3", "-I", "-c", program, pattern, file]))
 
 
-def _exactly(pattern: str, how: str) -> str:
-    """Takes the leftmost match so many times over, and then finds no other."""
-    count = re.fullmatch(r"count:\s*([0-9]{1,2})", how)
-    if not count or re.search(r"\(\?[P(]", pattern) or match(Check(regex=pattern), []).passed:
-        raise UnsupportedError(f"match: {how}")
-    further = rf"[\s\S]*?(?:{pattern})"
-    return rf"\A(?>{further}){{{count[1]}}}(?!{further})"
+def _with_exact_count(pattern: str, mode: str) -> str:
+    """Return a regex for `count:N`: it takes the leftmost match N times, and finds no other."""
+    count = re.fullmatch(r"count:\s*([0-9]{1,2})", mode)
+    refers_to_groups = re.search(r"\(\?[P(]", pattern)
+    if not count or refers_to_groups or match(Check(regex=pattern), []).passed:
+        raise UnsupportedError(f"match: {mode}")
+    next_match = rf"[\s\S]*?(?:{pattern})"
+    return rf"\A(?>{next_match}){{{count[1]}}}(?!{next_match})"
 
 
-def _file(target: object) -> str | None:
-    """None for the last message."""
+def _target_file(target: object) -> str | None:
+    """Return the file that a grader looks at, or None if it looks at the last message."""
     if target in (None, "last_message"):
         return None
     if isinstance(target, Mapping) and target.get("source") == "file":
-        return _path(target.get("path"))
+        return _workspace_path(target.get("path"))
     raise UnsupportedError(f"the target {target}")
 
 
-def _path(given: object) -> str:
+def _workspace_path(given: object) -> str:
+    path = str(given or "").removeprefix("./")
     try:
-        require_inside("path", path := str(given or "").removeprefix("./"))
+        require_inside("path", path)
     except ValueError:
         raise UnsupportedError("a path outside the workspace") from None
     return path

@@ -14,12 +14,14 @@ _TOKEN = re.compile(
 _MEMBER = re.compile(rf"{_ESCAPE}|.", re.DOTALL)
 _SETS = {r"\d": "0-9", r"\w": "0-9A-Za-z_", r"\s": r"\s"}
 _ANY = r"[\s\S]"
+_BACKREFERENCE = re.compile(r"\\([1-9])|\\k<(\w+)>")
 
 
 def from_javascript(pattern: str, flags: str = "") -> str:
-    """The flag `i` is left to the caller."""
-    if odd := set(flags) - set("dgimsu"):
-        raise ValueError(f"the flag {min(odd)}")
+    """Return the pattern in Python's syntax. The caller must apply the flag `i` itself."""
+    unknown_flags = set(flags) - set("dgimsu")
+    if unknown_flags:
+        raise ValueError(f"the flag {min(unknown_flags)}")
     simple = {
         ".": _ANY if "s" in flags else ".",
         "^": "(?m:^)" if "m" in flags else "^",
@@ -27,67 +29,90 @@ def from_javascript(pattern: str, flags: str = "") -> str:
         r"\b": r"(?a:\b)",
         r"\B": r"(?!(?a:\b))",
     }
-    parts, last, unicode = list[str](), "(", "u" in flags
+    unicode = "u" in flags
+    parts: list[str] = []
+    previous = "("
     for token in _TOKEN.findall(pattern):
         if re.fullmatch(_COUNT, token):
-            if re.fullmatch(rf"{_COUNT}|[(|^$]|\(\?.*|\\[bB]", last):
+            if re.fullmatch(rf"{_COUNT}|[(|^$]|\(\?.*|\\[bB]", previous):
                 raise ValueError("a count with nothing to repeat")
-            _require_narrow(last, unicode)
+            _require_one_unit(previous, unicode)
             parts.append(token)
         elif token in simple:
             parts.append(simple[token])
-        elif token == "(?":
-            raise ValueError("an inline flag such as (?i)")
-        elif token in ("[", "\\"):
-            raise ValueError(f"an unfinished {token}")
-        elif token[0] in "()|":
-            parts.append(re.sub(r"^\(\?<(?=\w)", "(?P<", token))
-        elif token[0] == "[":
-            parts.append(_class(token[1:-1], unicode))
-        elif token.lower() in _SETS:
-            parts.append(token if token in (r"\s", r"\S") else _class(token, unicode))
-        elif found := re.fullmatch(r"\\([1-9])|\\k<(\w+)>", token):
-            # A group that took no part matches nothing there, and fails here.
-            again = rf"\{found[1]}" if found[1] else f"(?P={found[2]})"
-            parts.append(f"(?({found[1] or found[2]}){again})")
         else:
-            parts.append(_character(token, unicode))
-        last = token
+            parts.append(_translate_token(token, unicode))
+        previous = token
     return "".join(parts)
 
 
-def _class(body: str, unicode: bool) -> str:
-    negated, members = body.startswith("^"), _MEMBER.findall(body.removeprefix("^"))
-    inside, others = "", list[str]()
+def _translate_token(token: str, unicode: bool) -> str:
+    if token == "(?":
+        raise ValueError("an inline flag such as (?i)")
+    if token in ("[", "\\"):
+        raise ValueError(f"an unfinished {token}")
+    if token[0] in "()|":
+        return re.sub(r"^\(\?<(?=\w)", "(?P<", token)
+    if token[0] == "[":
+        return _translate_class(token[1:-1], unicode)
+    if token in (r"\s", r"\S"):
+        return token
+    if token.lower() in _SETS:
+        return _translate_class(token, unicode)
+    reference = _BACKREFERENCE.fullmatch(token)
+    if reference:
+        # A reference to a group that took no part is empty in JavaScript, and fails in Python.
+        number, name = reference.groups()
+        return rf"(?({number})\{number})" if number else f"(?({name})(?P={name}))"
+    return _translate_character(token, unicode)
+
+
+def _translate_class(body: str, unicode: bool) -> str:
+    """Translate what is between the brackets of a character class."""
+    negated = body.startswith("^")
+    members = _MEMBER.findall(body.removeprefix("^"))
+    inside = ""
+    complements: list[str] = []  # \D and \W each need a class of their own.
     while members:
-        first = members.pop(0)
-        _require_narrow(first, unicode)
+        member = members.pop(0)
+        _require_one_unit(member, unicode)
         if len(members) > 1 and members[0] == "-":
-            if not {first.lower(), members[1].lower()} & _SETS.keys():
-                inside += f"{_character(first, unicode)}-{_character(members[1], unicode)}"
+            is_range = member.lower() not in _SETS and members[1].lower() not in _SETS
+            if is_range:
+                low = _translate_character(member, unicode)
+                high = _translate_character(members[1], unicode)
+                inside += f"{low}-{high}"
                 del members[:2]
                 continue
             members[0] = r"\-"
-        if first in (r"\D", r"\W"):
-            others.append(f"[^{_SETS[first.lower()]}]")
+        if member in (r"\D", r"\W"):
+            complements.append(f"[^{_SETS[member.lower()]}]")
+        elif member == r"\S":
+            inside += member
+        elif member in _SETS:
+            inside += _SETS[member]
         else:
-            inside += first if first == r"\S" else _SETS.get(first) or _character(first, unicode)
-    if inside and not others:
-        return f"[{'^' if negated else ''}{inside}]"
-    choices = [*([f"[{inside}]"] if inside else []), *others] or ["(?!)"]
+            inside += _translate_character(member, unicode)
+
+    if inside and not complements:
+        return f"[^{inside}]" if negated else f"[{inside}]"
+    choices = [f"[{inside}]", *complements] if inside else complements
+    any_choice = "|".join(choices) or "(?!)"  # An empty class matches nothing.
     if negated:
-        return f"(?:(?!{'|'.join(choices)}){_ANY})"
-    return f"(?>{'|'.join(choices)})" if len(choices) > 1 else choices[0]
+        return f"(?:(?!{any_choice}){_ANY})"
+    return f"(?>{any_choice})" if len(choices) > 1 else any_choice
 
 
-def _character(token: str, unicode: bool) -> str:
+def _translate_character(token: str, unicode: bool) -> str:
     if len(token) == 1:
         return token if token == " " else re.escape(token)
-    letter, rest = token[1], token[2:]
+    letter = token[1]
+    rest = token[2:]
     if letter in "pP" and rest and unicode:
         return token
     if letter in "ux" and rest and (unicode or rest[0] != "{"):
-        if 0xD800 <= (code := int(rest.strip("{}"), 16)) <= 0xDFFF or code > 0x10FFFF:
+        code = int(rest.strip("{}"), 16)
+        if 0xD800 <= code <= 0xDFFF or code > 0x10FFFF:
             raise ValueError("half a character")
         return rf"\u{code:04x}" if code <= 0xFFFF else rf"\U{code:08x}"
     if letter == "c" and rest:
@@ -99,7 +124,7 @@ def _character(token: str, unicode: bool) -> str:
     return token if letter in "fnrtv" else re.escape(letter)
 
 
-def _require_narrow(token: str, unicode: bool) -> None:
-    """Without the flag, JavaScript would repeat or choose among the halves of the character."""
+def _require_one_unit(token: str, unicode: bool) -> None:
+    """Refuse a character of two UTF-16 units, which JavaScript splits without the flag `u`."""
     if not unicode and token[-1] > "\uffff":
         raise ValueError("an emoji in a class or under a count, without the flag u")

@@ -18,17 +18,20 @@ _MOST_STEPS = 100_000
 
 
 def as_javascript(value: object) -> str:
-    """What `String(value)` gives, but for null, which a template leaves blank."""
-    if isinstance(value, Mapping):
-        return _dump(value)
+    """Return a value as a JavaScript template prints it: like `String(value)`, but null is blank."""
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value
     if isinstance(value, list):
         return ",".join(map(as_javascript, value))
-    return "" if value is None else value if isinstance(value, str) else _dump(value)
+    return _dump(value)
 
 
 def _dump(value: object) -> str:
-    whole = int(value) if isinstance(value, float) and value.is_integer() else value
-    return json.dumps(whole, ensure_ascii=False, separators=(",", ":"))
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 _FILTERS: dict[str, Callable[[object], object]] = {
@@ -41,7 +44,7 @@ _FILTERS: dict[str, Callable[[object], object]] = {
 
 
 class Template:
-    """`used` and `unset` gather the names that the texts asked for."""
+    """Renders texts with one set of variables, and records which were `used` and which `unset`."""
 
     def __init__(self, variables: Mapping[str, object]) -> None:
         self._variables = dict(variables)
@@ -49,7 +52,7 @@ class Template:
         self.unset: set[str] = set()
 
     def render(self, text: str) -> str:
-        """Raises ValueError, which names what is beyond this reader."""
+        """Return the text with its variables filled in. A ValueError names what is unsupported."""
         import jinja2
 
         if not re.search(r"\{[{%#]", text) or (_UNFINISHED.search(text) and "endraw" not in text):
@@ -58,10 +61,12 @@ class Template:
             tree = jinja2.Environment(keep_trailing_newline=True).parse(text)
         except (jinja2.TemplateSyntaxError, RecursionError):
             raise ValueError("a template that cannot be parsed") from None
-        pieces, size = list[str](), 0
+        pieces: list[str] = []
+        size = 0
         for piece in self._pieces(tree.body, self._variables):
             pieces.append(piece)
-            if (size := size + len(piece)) > limits.TEXT_BYTES or len(pieces) > _MOST_STEPS:
+            size += len(piece)
+            if size > limits.TEXT_BYTES or len(pieces) > _MOST_STEPS:
                 raise ValueError("a template that grows too large")
         return "".join(pieces)
 
@@ -74,19 +79,23 @@ class Template:
                 case nodes.Output():
                     yield from (as_javascript(self._value(each, scope)) for each in node.nodes)
                 case nodes.If():
-                    held = (b.body for b in (node, *node.elif_) if self._holds(b.test, scope))
-                    yield from self._pieces(next(held, node.else_), scope)
+                    branches = (node, *node.elif_)
+                    taken = (each.body for each in branches if self._is_true(each.test, scope))
+                    yield from self._pieces(next(taken, node.else_), scope)
                 case nodes.For(target=nodes.Name(name=name), test=None, else_=[]):
-                    if not isinstance(items := self._value(node.iter, scope) or [], list):
+                    items = self._value(node.iter, scope) or []
+                    if not isinstance(items, list):
                         raise ValueError("a template that loops over no list")
                     for item in items:
                         yield from self._pieces(node.body, {**scope, name: item})
                 case _:
                     raise ValueError("a template with more than variables, if and for")
 
-    def _holds(self, test: "Node", scope: Mapping[str, object]) -> bool:
-        unset = set(self.unset)
-        value, self.unset = self._value(test, scope), unset
+    def _is_true(self, test: "Node", scope: Mapping[str, object]) -> bool:
+        """Evaluate a condition as JavaScript does, where an empty list is true."""
+        unset_before = set(self.unset)
+        value = self._value(test, scope)
+        self.unset = unset_before  # A condition may ask whether a variable is set.
         return isinstance(value, list | Mapping) or bool(value)
 
     def _value(self, node: "Node", scope: Mapping[str, object]) -> object:
@@ -98,10 +107,13 @@ class Template:
             case nodes.Name(name="env" | "loop" | "_conversation" as name) if name not in scope:
                 raise ValueError(f"a template that reads {name}")
             case nodes.Name(name=name):
-                (self.used if name in scope else self.unset).add(name)
+                if name in scope:
+                    self.used.add(name)
+                else:
+                    self.unset.add(name)
                 return scope.get(name)
             case nodes.Not():
-                return not self._holds(node.node, scope)
+                return not self._is_true(node.node, scope)
             case nodes.Getattr(attr=key) | nodes.Getitem(arg=nodes.Const(value=key)):
                 inner = self._value(node.node, scope)
                 if isinstance(inner, list) and isinstance(key, int) and key < len(inner):

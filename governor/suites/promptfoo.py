@@ -15,22 +15,22 @@ from governor.model.cases import Case
 from governor.model.text import counted
 from governor.suites.evals_json import PROMPTS
 from governor.suites.nunjucks import Template, as_javascript
-from governor.suites.promptfoo_assertions import ACTIVATION, SET, Assertions
-from governor.suites.promptfoo_files import FILE, Files, Prompt
+from governor.suites.promptfoo_assertions import ACTIVATION, SET, AssertionReader
+from governor.suites.promptfoo_files import FILE, ConfigFiles, Prompt
 from governor.suites.suite import (
     PROMPTFOO_CONFIG,
-    AbsentError,
     Caveat,
-    Found,
+    MissingFileError,
+    Parsed,
     Suite,
     SuiteEntry,
     UnsupportedError,
     Unusable,
     as_list,
+    as_number,
     as_table,
-    data_in,
     listed,
-    number_in,
+    read_data,
     skills_named,
 )
 
@@ -46,6 +46,7 @@ Test = dict[str, object]
 
 
 def is_promptfoo(path: Path, data: object) -> bool:
+    """Return whether a file's data is a promptfoo config, or a list of promptfoo tests."""
     config = data if isinstance(data, Mapping) else {"tests": data}
     tests = as_list(config.get("tests"))
     if any(isinstance(test, Mapping) and test.keys() & set(PROMPTS) for test in tests):
@@ -54,25 +55,31 @@ def is_promptfoo(path: Path, data: object) -> bool:
         path.name.startswith(PROMPTFOO_CONFIG)
         or "defaultTest" in config
         or config.keys() >= {"prompts", "providers"}
-        or any("vars" in t if isinstance(t, Mapping) else str(t).startswith(FILE) for t in tests)
+        or any(map(_is_promptfoo_test, tests))
     )
 
 
+def _is_promptfoo_test(test: object) -> bool:
+    return "vars" in test if isinstance(test, Mapping) else str(test).startswith(FILE)
+
+
 class Promptfoo(Suite):
+    """A suite in a promptfoo config, or in a file of promptfoo tests."""
+
     def entries(self) -> Iterator[SuiteEntry]:
-        self._files = files = Files(self)
-        is_table = self.path.suffix.lower() == ".csv"
-        data = [self.path.name] if is_table else files.resolved(data_in(self.path))
-        config = data if isinstance(data, dict) else {"tests": data}
-        self._about(config)
+        """Yield an entry for each test, and for each test of each scenario."""
+        self._files = ConfigFiles(self)
+        config = self._read_config()
+        self._warn_of_unused(config)
         try:
-            self._prompts = list(files.prompts(config.get("prompts")))
-            self._default = as_table(files.loaded(config.get("defaultTest")), "defaultTest")
-            tests = [*files.tests(config.get("tests")), *self._scenarios(config.get("scenarios"))]
+            self._prompts = list(self._files.prompts(config.get("prompts")))
+            self._default = as_table(self._files.load(config.get("defaultTest")), "defaultTest")
+            tests = list(self._files.tests(config.get("tests")))
+            tests += self._scenario_tests(config.get("scenarios"))
             if not config.get("tests") and not config.get("scenarios") and self._prompts:
                 tests = [{}]
-            self._defaults = files.variables(self._default.get("vars"))
-        except (AbsentError, UnsupportedError) as error:
+            self._default_variables = self._variables(self._default)
+        except (MissingFileError, UnsupportedError) as error:
             raise ValueError(f"every test needs what cannot be read: {error}") from None
         if len(self._prompts) > 1:
             self.warn(f"each test is a case with each of its {len(self._prompts)} prompts")
@@ -80,81 +87,102 @@ class Promptfoo(Suite):
             name = as_javascript(test.get("description"))
             yield SuiteEntry(name, self._owners(test), partial(self._cases, test))
 
-    def _about(self, config: Mapping[str, object]) -> None:
-        if providers := as_list(config.get("providers") or config.get("targets")):
+    def _read_config(self) -> Mapping[str, object]:
+        if self.path.suffix.lower() == ".csv":
+            return {"tests": [self.path.name]}
+        data = self._files.resolve_refs(read_data(self.path))
+        return data if isinstance(data, dict) else {"tests": data}
+
+    def _warn_of_unused(self, config: Mapping[str, object]) -> None:
+        providers = as_list(config.get("providers") or config.get("targets"))
+        if providers:
             self.warn(
                 f"the audit's agent answers in the place of its {counted(len(providers), 'provider')}"
                 ", whose settings, folders and code are not used"
             )
-        if rest := sorted(config.keys() - _CONFIG_KEYS - _CHANGES_NOTHING - self._files.targets):
-            self.warn(f"these settings are not applied: {listed(rest, len(rest))}")
+        unused = sorted(config.keys() - _CONFIG_KEYS - _CHANGES_NOTHING - self._files.ref_targets)
+        if unused:
+            self.warn(f"these settings are not applied: {listed(unused, most=len(unused))}")
 
-    def _scenarios(self, given: object) -> Iterator[Test]:
-        files = self._files
-        for scenario in (s for each in as_list(given) for s in as_list(files.loaded(each))):
-            fields = as_table(scenario, "a scenario")
-            tests = list(files.tests(fields.get("tests"))) if "tests" in fields else [{}]
-            for shared, test in product(files.tests(fields.get("config")), tests):
-                both = shared, test
-                yield (shared | test) | {
-                    "vars": {k: v for t in both for k, v in files.variables(t.get("vars")).items()},
-                    "options": {k: v for t in both for k, v in _options(t).items()},
-                    "assert": [each for t in both for each in as_list(t.get("assert"))],
-                }
+    def _variables(self, test: Test) -> dict[str, object]:
+        return self._files.variables(test.get("vars"))
+
+    def _scenario_tests(self, given: object) -> Iterator[Test]:
+        for reference in as_list(given):
+            for scenario in as_list(self._files.load(reference)):
+                yield from self._tests_of_scenario(as_table(scenario, "a scenario"))
+
+    def _tests_of_scenario(self, scenario: Mapping[str, object]) -> Iterator[Test]:
+        """Yield each of a scenario's tests, merged with each of its configs."""
+        tests = list(self._files.tests(scenario["tests"])) if "tests" in scenario else [{}]
+        for config, test in product(self._files.tests(scenario.get("config")), tests):
+            merged = config | test
+            merged["vars"] = self._variables(config) | self._variables(test)
+            merged["options"] = _options(config) | _options(test)
+            merged["assert"] = _assertions(config) + _assertions(test)
+            yield merged
 
     def _owners(self, test: Test) -> frozenset[str]:
-        said: list[object] = []
+        """Return the skills that a test names in its metadata, variables or assertions."""
+        mentioned: list[object] = []
         for part in ("metadata", "vars"):
-            tables = (t.get(part) for t in (self._default, test))
-            both = {k: v for table in tables if isinstance(table, dict) for k, v in table.items()}
-            said += [both.get(key) for key in _OWNERS]
-            said += [v for v in both.values() if str(v).endswith("/SKILL.md")]
-        for each in (*as_list(self._default.get("assert")), *as_list(test.get("assert"))):
+            table: dict[str, object] = {}
+            for given in (self._default.get(part), test.get(part)):
+                if isinstance(given, dict):
+                    table |= given
+            mentioned += [table.get(key) for key in _OWNERS]
+            mentioned += [value for value in table.values() if str(value).endswith("/SKILL.md")]
+        for each in _assertions(self._default) + _assertions(test):
             if isinstance(each, dict) and each.get("type") in ("skill-used", "not-skill-used"):
-                said.append(each.get("value"))
-        return skills_named(*said)
+                mentioned.append(each.get("value"))
+        return skills_named(*mentioned)
 
     def _cases(self, test: Test, name: str) -> Iterator[Case]:
-        options, whole = _options(self._default) | _options(test), self._default | test
-        if key := next(iter({"providerOutput", "transformVars"} & {*whole, *options}), None):
-            raise UnsupportedError(f'"{key}"')
-        variables = self._defaults | self._files.variables(test.get("vars"))
-        inherited = None if options.get("disableDefaultAsserts") else self._default.get("assert")
-        asserted = [*as_list(inherited), *as_list(test.get("assert"))]
-        asserted, wanted_share = _unwrapped(asserted, whole.get("threshold"))
-        settings = sorted((whole.keys() - _TEST_KEYS) | (options.keys() - _OPTIONS - _TRANSFORMS))
-        prompts = self._prompts or [_bare_prompt(variables)]
-        if wanted := [str(label) for label in as_list(whole.get("prompts"))]:
-            prompts = [p for p in prompts if any(_is_called(p, label) for label in wanted)]
-            if not prompts:
-                raise UnsupportedError(f"the prompt {listed(wanted)}, which the config lacks")
-        combinations = self._combinations(variables, not options.get("disableVarExpansion"))
-        pairs, seen = list(product(prompts, combinations)), set[object]()
-        for number, (prompt, chosen) in enumerate(pairs, 1):
-            own = name if len(pairs) == 1 else self.unique(f"{name[:70]}.{number}", number)
+        """Yield a case for each of a test's prompts with each combination of its variables."""
+        options = _options(self._default) | _options(test)
+        merged = self._default | test
+        for key in ("providerOutput", "transformVars"):
+            if key in merged or key in options:
+                raise UnsupportedError(f'"{key}"')
+        variables = self._default_variables | self._variables(test)
+        assertions = _assertions(test)
+        if not options.get("disableDefaultAsserts"):
+            assertions = _assertions(self._default) + assertions
+        assertions, given_threshold = _unwrap_set(assertions, merged.get("threshold"))
+        unused_settings = (merged.keys() - _TEST_KEYS) | (options.keys() - _OPTIONS - _TRANSFORMS)
+        prompts = self._prompts_for(merged, variables)
+        combinations = self._combinations(variables, expand=not options.get("disableVarExpansion"))
+
+        pairs = list(product(prompts, combinations))
+        seen: set[str] = set()
+        for number, (prompt, values) in enumerate(pairs, 1):
+            case = name if len(pairs) == 1 else self.unique_id(f"{name[:70]}.{number}", number)
             try:
-                template, notes = self._template(chosen)
+                template, notes = self._template(values)
                 task = self._task(prompt, options, template, notes)
             except UnsupportedError as error:
-                self.leave_out(own, error)
+                self.skip_unsupported(case, error)
                 continue
-            reader = Assertions(template, self._files, self.names)
-            found = list(reader.read(asserted))
-            if (key := repr((task, found))) in seen:
-                self.note(own, "a case is left out, because it is the same as the one before")
+            reader = AssertionReader(template, self._files, self.names)
+            parsed = list(reader.read(assertions))
+            content = repr((task, parsed))
+            if content in seen:
+                self.note(case, "a case is left out, because it is the same as the one before")
                 continue
-            seen.add(key)
+            seen.add(content)
+
             if options.keys() & _TRANSFORMS:
-                graded = (each for each in found if not isinstance(each, Caveat))
-                found = [Unusable("an assertion on a transformed output") for _ in graded]
-            notes += [Caveat(f'the setting "{key}" is not applied') for key in settings]
-            idle = sorted(chosen.keys() - template.used - set(_OWNERS))
-            notes += [Caveat(f'the variable "{key}" is in no prompt or check') for key in idle]
-            threshold = _threshold(wanted_share, found, notes)
-            checks, lines = self.sort(own, [*found, *notes])
+                graded = [each for each in parsed if not isinstance(each, Caveat)]
+                parsed = [Unusable("an assertion on a transformed output") for _ in graded]
+            for key in sorted(unused_settings):
+                notes.append(Caveat(f'the setting "{key}" is not applied'))
+            for key in sorted(values.keys() - template.used - set(_OWNERS)):
+                notes.append(Caveat(f'the variable "{key}" is in no prompt or check'))
+            threshold = _threshold(given_threshold, parsed, notes)
+            checks, lines = self.checks_and_lines(case, parsed + notes)
             yield Case(
-                own,
-                task,
+                id=case,
+                prompt=task,
                 checks=checks,
                 checklist=lines,
                 should_trigger=reader.trigger,
@@ -162,55 +190,70 @@ class Promptfoo(Suite):
                 threshold=threshold,
             )
 
+    def _prompts_for(self, test: Test, variables: Test) -> list[Prompt]:
+        """Return the config's prompts, or those of them that the test asks for."""
+        prompts = self._prompts or [_bare_prompt(variables)]
+        labels = [str(label) for label in as_list(test.get("prompts"))]
+        if not labels:
+            return prompts
+        chosen = [each for each in prompts if any(_has_label(each, label) for label in labels)]
+        if not chosen:
+            raise UnsupportedError(f"the prompt {listed(labels)}, which the config lacks")
+        return chosen
+
     def _combinations(self, variables: Test, expand: bool) -> list[Test]:
-        """A list of texts stands for one test with each, and so does a pattern of files."""
-
-        def choices(value: object) -> list[object]:
-            if expand and isinstance(value, str) and value.startswith(FILE):
-                return [f"{FILE}{path}" for path in self._files.matching(value)]
-            is_list = isinstance(value, list) and value and isinstance(value[0], str)
-            return as_list(value) if expand and is_list else [value]
-
-        every = list(map(choices, variables.values()))
-        if math.prod(map(len, every)) > _MOST_COMBINATIONS:
+        if not expand:
+            return [variables]
+        choices = [self._choices(value) for value in variables.values()]
+        if math.prod(map(len, choices)) > _MOST_COMBINATIONS:
             raise ValueError(f"a test's variables have over {_MOST_COMBINATIONS:,} combinations")
-        return [dict(zip(variables, values, strict=True)) for values in product(*every)]
+        return [dict(zip(variables, values, strict=True)) for values in product(*choices)]
 
-    def _template(self, chosen: Test) -> tuple[Template, list[Found]]:
-        """A variable may be a file, or use other variables. One that is the skill is emptied."""
-        values, notes, used = dict[str, object](), list[Found](), set[str]()
-        for key, given in chosen.items():
+    def _choices(self, value: object) -> list[object]:
+        """Return a variable's values: each of a list of texts, or each file that a glob matches."""
+        if isinstance(value, str) and value.startswith(FILE):
+            return [f"{FILE}{path}" for path in self._files.matching(value)]
+        if isinstance(value, list) and value and isinstance(value[0], str):
+            return value
+        return [value]
+
+    def _template(self, variables: Test) -> tuple[Template, list[Parsed]]:
+        """Return a template with the variables' values, and caveats about them.
+
+        A variable may be a file, or use other variables. One that holds the skill is emptied.
+        """
+        values: dict[str, object] = {}
+        notes: list[Parsed] = []
+        used: set[str] = set()
+        for key, given in variables.items():
             value = self._files.variable(given)
-            if isinstance(value, str) and (self._files.is_skill(given) or self._has_skill(value)):
+            if not isinstance(value, str):
+                values[key] = value
+            elif self._files.is_skill(given) or self._has_skill(value):
                 notes.append(Caveat(f'the variable "{key}" holds the skill, so it is left empty'))
-                value = ""
+                values[key] = ""
                 used.add(key)
-            values[key] = value.removesuffix("\n") if isinstance(value, str) else value
-        for _ in range(2):
-            for key, value in values.items():
-                if isinstance(value, str):
-                    with suppress(ValueError):  # Then it is text, such as a sample of code.
-                        text = (inner := Template(values)).render(value)
-                        if not inner.unset:
-                            values[key] = text
-                            used |= inner.used
-                    if re.search(r"\{\{\s*env\.", value) and value.lstrip().startswith("{{"):
-                        raise UnsupportedError("a template that reads env")
+            else:
+                values[key] = value.removesuffix("\n")
+        for _ in range(2):  # A variable may use one that uses another.
+            used |= _render_variables(values)
         template = Template(values)
         template.used |= used
         return template, notes
 
-    def _task(self, prompt: Prompt, options: Test, template: Template, notes: list[Found]) -> str:
-        if prompt.needs:
-            raise UnsupportedError(prompt.needs)
-        prefix, suffix = (as_javascript(options.get(key)) for key in ("prefix", "suffix"))
+    def _task(self, prompt: Prompt, options: Test, template: Template, notes: list[Parsed]) -> str:
+        """Render the text that the agent is given, and add any caveats to `notes`."""
+        if prompt.unsupported:
+            raise UnsupportedError(prompt.unsupported)
+        prefix = as_javascript(options.get("prefix"))
+        suffix = as_javascript(options.get("suffix"))
         try:
             task = template.render(prefix + prompt.user + suffix)
-            is_empty = template.unset and not template.used
+            nothing_is_set = template.unset and not template.used
             system = template.render(prompt.system).strip()
         except ValueError as error:
             raise UnsupportedError(str(error)) from None
-        if is_empty or not task.strip():
+        if nothing_is_set or not task.strip():
             raise UnsupportedError(f"a value for {listed(sorted(template.unset)) or 'its prompt'}")
         notes += [Caveat(f'the variable "{key}" is not set') for key in sorted(template.unset)]
         if self._has_skill(task):
@@ -223,29 +266,54 @@ class Promptfoo(Suite):
         return task
 
     def _has_skill(self, text: str) -> bool:
-        return holds_skill(text, self.text)
+        return holds_skill(text, self.skill_text)
+
+
+def _render_variables(values: dict[str, object]) -> set[str]:
+    """Fill in, in place, the variables that use other variables. Return the names that they use."""
+    used: set[str] = set()
+    for key, value in values.items():
+        if not isinstance(value, str):
+            continue
+        template = Template(values)
+        with suppress(ValueError):  # Then it is plain text, such as a sample of code.
+            text = template.render(value)
+            if not template.unset:
+                values[key] = text
+                used |= template.used
+        if re.search(r"\{\{\s*env\.", value) and value.lstrip().startswith("{{"):
+            raise UnsupportedError("a template that reads env")
+    return used
+
+
+def _assertions(test: Test) -> list[object]:
+    return as_list(test.get("assert"))
 
 
 def _options(test: Test) -> Test:
     return as_table(test.get("options"), "options")
 
 
-def _unwrapped(asserted: list[object], threshold: object) -> tuple[list[object], object]:
-    """A test that asserts just one set passes when that set does."""
+def _unwrap_set(asserted: list[object], threshold: object) -> tuple[list[object], object]:
+    """Return a test's assertions and threshold, or those of the one set that is all it asserts."""
     match asserted:
         case [{"type": "assert-set", **rest}] if threshold is None and rest.get("weight") != 0:
             return as_list(rest.get("assert")), rest.get("threshold")
     return asserted, threshold
 
 
-def _threshold(given: object, found: list[Found], notes: list[Found]) -> Decimal | None:
-    """Over other checks than the test's own, the same share would mean something else."""
+def _threshold(given: object, parsed: list[Parsed], notes: list[Parsed]) -> Decimal | None:
+    """Return the share of checks that must pass, or add to `notes` why it is not applied.
+
+    Unless every assertion is scored, the same share would mean something else.
+    """
     if given is None:
         return None
-    if not (share := number_in(given)) or share > 1:
+    share = as_number(given)
+    if not share or share > 1:
         notes.append(Caveat(f"the threshold {given} is no share above 0, so it is not applied"))
         return None
-    if any(isinstance(each, Unusable) or each in (SET, ACTIVATION) for each in found):
+    if any(isinstance(each, Unusable) or each in (SET, ACTIVATION) for each in parsed):
         notes.append(
             Caveat("a threshold is not applied, since not every assertion under it is scored")
         )
@@ -253,12 +321,14 @@ def _threshold(given: object, found: list[Found], notes: list[Found]) -> Decimal
     return share
 
 
-def _is_called(prompt: Prompt, label: str) -> bool:
+def _has_label(prompt: Prompt, label: str) -> bool:
     return fnmatchcase(prompt.label, label) or prompt.label.startswith(f"{label}:")
 
 
 def _bare_prompt(variables: Test) -> Prompt:
-    """Tests without a config ask what their variable for the task holds."""
-    sole = list(variables) if len(variables) == 1 else []
-    key = next((key for key in (*PROMPTS, *sole) if key in variables), "prompt")
+    """Return the prompt of a test that has no config: the variable that holds its task."""
+    if len(variables) == 1:
+        (key,) = variables
+    else:
+        key = next((key for key in PROMPTS if key in variables), "prompt")
     return Prompt("", f"{{{{ {key} }}}}")

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from governor.model.cases import Check
 from governor.suites.assertions import all_of, javascript_pattern
 from governor.suites.nunjucks import Template, as_javascript
-from governor.suites.promptfoo_files import FILE, Files
+from governor.suites.promptfoo_files import FILE, ConfigFiles
 from governor.suites.suite import (
     Caveat,
-    Found,
+    Parsed,
     UnsupportedError,
     Unusable,
     as_list,
@@ -30,63 +30,77 @@ _JUDGED = {
     "model-graded-factuality": "Is factually consistent with this reference: ",
 }
 _KEYS = {"type", "value", "weight", "metric", "description"}
-_JUDGES_OWN = ("threshold", "provider", "rubricPrompt", "config")
+_JUDGE_SETTINGS = ("threshold", "provider", "rubricPrompt", "config")
 
 
-class Assertions:
-    """`trigger` is what `skill-used` says of the skill, which goes by any of `names`."""
+class AssertionReader:
+    """Reads the assertions of one case, for a skill that goes by any of `names`.
 
-    def __init__(self, template: Template, files: Files, names: set[str]) -> None:
-        self._template, self._files, self._names = template, files, names
+    After reading, `trigger` says whether the skill should be used.
+    """
+
+    def __init__(self, template: Template, files: ConfigFiles, names: set[str]) -> None:
+        self._template = template
+        self._files = files
+        self._names = names
         self.trigger: bool | None = None
 
-    def read(self, given: object) -> Iterator[Found]:
+    def read(self, given: object) -> Iterator[Parsed]:
+        """Yield the check or the judge's line that each assertion becomes, or why it is unusable."""
         for each in as_list(given):
             try:
                 if isinstance(each, Mapping):
-                    yield from list(weighted(self._one(each), each.get("weight")))
+                    parsed = list(self._read_one(each))
+                    yield from weighted(parsed, each.get("weight"))
                 elif isinstance(each, list) or str(each).startswith(FILE):
-                    yield from self.read(self._files.loaded(each))
+                    yield from self.read(self._files.load(each))
                 else:
                     yield Unusable("an assertion without a type")
             except UnsupportedError as error:
                 yield Unusable(f"an assertion with {error}")
 
-    def _one(self, given: Mapping[str, object]) -> Iterator[Found]:
+    def _read_one(self, given: Mapping[str, object]) -> Iterator[Parsed]:
         fields = {key: value for key, value in given.items() if value is not None}
         word = str(fields.get("type", "$ref" if "$ref" in fields else ""))
-        kind, negate = word.removeprefix("not-"), word.startswith("not-")
         if word == "assert-set":
-            if fields.get("threshold", 1) not in (1, "1.0"):
-                members = as_list(fields.get("assert"))
-                yield from (Unusable("an assertion in a set with a threshold") for _ in members)
-            else:
-                yield SET
-                yield from self.read(fields.get("assert"))
+            yield from self._read_set(fields)
             return
+        kind = word.removeprefix("not-")
+        negate = word.startswith("not-")
         if not (kind in _JUDGED or kind == "skill-used" or _TEXT.fullmatch(kind)):
             yield Unusable(f'the assertion "{word}"')
             return
-        if odd := fields.keys() - _KEYS - set(_JUDGES_OWN):
-            raise UnsupportedError(f'the key "{min(odd)}"')
+        unknown_keys = fields.keys() - _KEYS - set(_JUDGE_SETTINGS)
+        if unknown_keys:
+            raise UnsupportedError(f'the key "{min(unknown_keys)}"')
+
         value = self._value(fields.get("value"))
         if kind == "skill-used":
             if not skills_named(value) & self._names:
                 raise UnsupportedError("another skill, or a count of uses")
             self.trigger = not negate
             yield ACTIVATION
-            return
-        if kind in _JUDGED:
+        elif kind in _JUDGED:
             line = _JUDGED[kind] + "; ".join(text.strip() for text in _texts(value))
             yield f"This is not true of the output: {line}" if negate else line
-            for key in filter(fields.__contains__, _JUDGES_OWN):
-                yield Caveat(
-                    f"the audit's judge says yes or no, so a rubric's \"{key}\" is not applied"
-                )
+            for key in _JUDGE_SETTINGS:
+                if key in fields:
+                    yield Caveat(
+                        f"the audit's judge says yes or no, so a rubric's \"{key}\" is not applied"
+                    )
         else:
             yield _check(kind, value, negate)
 
+    def _read_set(self, fields: Mapping[str, object]) -> Iterator[Parsed]:
+        if fields.get("threshold", 1) in (1, "1.0"):
+            yield SET
+            yield from self.read(fields.get("assert"))
+        else:
+            for _ in as_list(fields.get("assert")):
+                yield Unusable("an assertion in a set with a threshold")
+
     def _value(self, value: object) -> object:
+        """Return an assertion's value with its files loaded and its variables filled in."""
         if isinstance(value, list):
             return list(map(self._value, value))
         if not isinstance(value, str):
@@ -94,7 +108,7 @@ class Assertions:
         if value.startswith("package:"):
             raise UnsupportedError("code that makes its text")
         if value.startswith(FILE):
-            return self._files.loaded(value)
+            return self._files.load(value)
         self._template.unset.clear()
         try:
             text = self._template.render(value)
@@ -115,18 +129,22 @@ def _texts(value: object) -> list[str]:
     return texts
 
 
+def _split_list(text: str) -> list[str]:
+    """Split a text at its commas, but not at those inside quotes."""
+    rows = csv.reader([text.replace('\\"', '""')], skipinitialspace=True)
+    try:
+        return [cell.strip() for cell in next(rows) if cell.strip()]
+    except csv.Error:
+        raise UnsupportedError("a list that cannot be split") from None
+
+
 def _check(kind: str, value: object, negate: bool) -> Check:
-    loose = kind.startswith("i")
+    ignore_case = kind.startswith("i")
     if kind.endswith(("-all", "-any")):
-        if isinstance(value, str):
-            rows = csv.reader([value.replace('\\"', '""')], skipinitialspace=True)
-            try:
-                value = [cell.strip() for cell in next(rows) if cell.strip()]
-            except csv.Error:
-                raise UnsupportedError("a list that cannot be split") from None
-        if len(texts := _texts(value)) > 1:
+        texts = _texts(_split_list(value) if isinstance(value, str) else value)
+        if len(texts) > 1:
             pattern = all_of(texts) if kind.endswith("-all") else "|".join(map(re.escape, texts))
-            return Check(regex=pattern, negate=negate, ignore_case=loose)
+            return Check(regex=pattern, negate=negate, ignore_case=ignore_case)
         value = texts[0]
     if kind == "equals" and value == "":
         return Check(equals="", negate=negate)
@@ -137,4 +155,4 @@ def _check(kind: str, value: object, negate: bool) -> Check:
         return Check(regex=javascript_pattern(text), negate=negate)
     if kind == "starts-with":
         return Check(regex="^" + re.escape(text), negate=negate)
-    return Check(contains=text, negate=negate, ignore_case=loose)
+    return Check(contains=text, negate=negate, ignore_case=ignore_case)

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,12 +18,12 @@ from governor.model.codec import require_unique
 from governor.model.skill_md import SKILL_FILE
 from governor.seal.files import read_text
 from governor.suites.suite import (
-    AbsentError,
+    MissingFileError,
     Suite,
     UnsupportedError,
     as_list,
     as_table,
-    data_in,
+    read_data,
 )
 
 FILE = "file://"
@@ -41,34 +42,39 @@ _TYPED_CELL = re.compile(
     r"(?:\(([\d.]+)\))?(?::(.*))?",
     re.DOTALL,
 )
-_OWN_COLUMNS = ("__description", "__prefix", "__suffix", "__metric", "__threshold")
+_SPECIAL_COLUMNS = ("__description", "__prefix", "__suffix", "__metric", "__threshold")
+_TYPE_ALIASES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 _MOST_VALUES = 500_000
 
 
 class Prompt(NamedTuple):
-    """Two templates, or else what it `needs` that governor cannot give."""
+    """The templates of a prompt's two messages, or else what in it is `unsupported`."""
 
     label: str
     user: str = ""
     system: str = ""
-    needs: str = ""
+    unsupported: str = ""
 
 
-class Files:
-    """Paths start from the config's folder, and stay in its repository or in the skill.
+class ConfigFiles:
+    """Loads the files that a config refers to.
 
-    `targets` are the config's keys that a `$ref` leads into.
+    Paths start from the config's folder, and must stay in its repository or in the skill.
+    `ref_targets` collects the config's keys that a `$ref` leads into.
     """
 
     def __init__(self, suite: Suite) -> None:
-        self._suite, self._base = suite, suite.path.absolute().parent
-        self._skill, base = suite.skill.resolve(), self._base.resolve()
-        around = base.parent if base.name == "evals" else base
-        self._homes = self._skill, root_of(base) or around
-        self._values = 0
-        self.targets: set[str] = set()
+        self._suite = suite
+        self._skill = suite.skill.resolve()
+        self._base = suite.path.absolute().parent
+        folder = self._base.resolve()
+        project = folder.parent if folder.name == "evals" else folder
+        self._roots = (self._skill, root_of(folder) or project)
+        self._values_seen = 0
+        self.ref_targets: set[str] = set()
 
     def matching(self, reference: str) -> list[Path]:
+        """Return the text files that a path or a glob names. There is at least one."""
         name = reference.removeprefix(FILE)
         if "://" in name:
             raise UnsupportedError("data from the network")
@@ -78,111 +84,121 @@ class Files:
             raise UnsupportedError("a file that is not text")
         if "{{" in name:
             raise UnsupportedError("a file named by a template")
-        names = (
-            [name]
-            if (self._base / name).is_file()
-            else glob.iglob(name, root_dir=self._base, recursive=True)
-        )
-        found = []
-        for path in (self._base / each for each in names):
-            if not any(map(path.resolve().is_relative_to, self._homes)):
+        is_literal = (self._base / name).is_file()
+        matches = [name] if is_literal else glob.iglob(name, root_dir=self._base, recursive=True)
+        files = []
+        for match in matches:
+            path = self._base / match
+            if not any(map(path.resolve().is_relative_to, self._roots)):
                 raise ValueError(f"{name} is outside the repository; name it in a plan.toml")
-            found += [path] if path.is_file() else []
-        if not found:
-            raise AbsentError(f"{name} does not exist")
-        return sorted(found)
+            if path.is_file():
+                files.append(path)
+        if not files:
+            raise MissingFileError(f"{name} does not exist")
+        return sorted(files)
 
-    def _noted(self, path: Path) -> Path:
-        """What the cases are made from is kept from trials, unless the skill needs it."""
-        place, answers = path.resolve(), self._suite.answers
-        is_own = any(place.is_relative_to(self._skill / top) for top in ("assets", "evals"))
-        if not is_own and place not in answers and not self.is_skill(f"{FILE}{path}"):
-            answers.append(place)
-        return path
+    def _withhold(self, path: Path) -> None:
+        """Keep a file that cases are made from out of trials, unless the skill needs it."""
+        real = path.resolve()
+        if any(real.is_relative_to(self._skill / top) for top in ("assets", "evals")):
+            return
+        if real not in self._suite.answers and not self.is_skill(f"{FILE}{path}"):
+            self._suite.answers.append(real)
 
     def is_skill(self, value: object) -> bool:
-        """Whether it refers to SKILL.md, or to a file that the skill brings along."""
+        """Return whether a value refers to SKILL.md, or to a file that is part of the skill."""
         if not isinstance(value, str) or not value.startswith(FILE):
             return False
         source = self._suite.from_skill(self._base / value.removeprefix(FILE))
-        return source == SKILL_FILE or self._suite.is_part(source)
+        return source == SKILL_FILE or self._suite.is_part_of_skill(source)
 
-    def resolved(self, document: object) -> object:
-        """With each `$ref` to a part of the same document written out."""
+    def resolve_refs(self, document: object) -> object:
+        """Return the document, with each `$ref` to a part of itself replaced by that part."""
+        return self._resolve(document, document)
 
-        def walk(value: object) -> object:
-            self._values += 1
-            if self._values > _MOST_VALUES:
-                raise ValueError(f"it is over the limit of {_MOST_VALUES:,} values")
-            if isinstance(value, list):
-                return list(map(walk, value))
-            if not isinstance(value, Mapping):
-                return value
-            if str(value.get("type")).endswith("-json"):  # Its `$ref`s are its schema's own.
-                return value
-            rest = {key: walk(inner) for key, inner in value.items()}
-            if not (pointer := str(value.get("$ref"))).startswith("#/"):
-                return rest
-            target, keys = document, pointer[2:].split("/")
-            for key in keys:
-                table = dict(enumerate(target)) if isinstance(target, list) else target
-                if not isinstance(table, Mapping) or key not in map(str, table):
-                    raise ValueError(f"$ref {pointer} leads nowhere")
-                target = next(inner for name, inner in table.items() if str(name) == key)
-            self.targets.add(keys[0])
-            del rest["$ref"]
-            found = walk(target)
-            return found | rest if isinstance(found, dict) else found
+    def _resolve(self, value: object, document: object) -> object:
+        self._values_seen += 1
+        if self._values_seen > _MOST_VALUES:
+            raise ValueError(f"it is over the limit of {_MOST_VALUES:,} values")
+        if isinstance(value, list):
+            return [self._resolve(each, document) for each in value]
+        if not isinstance(value, Mapping):
+            return value
+        if str(value.get("type")).endswith("-json"):  # Its `$ref`s belong to its JSON Schema.
+            return value
+        fields = {key: self._resolve(inner, document) for key, inner in value.items()}
+        pointer = str(value.get("$ref"))
+        if not pointer.startswith("#/"):
+            return fields
+        target = _follow_pointer(document, pointer)
+        self.ref_targets.add(pointer.split("/")[1])
+        del fields["$ref"]
+        resolved = self._resolve(target, document)
+        return resolved | fields if isinstance(resolved, dict) else resolved
 
-        return walk(document)
-
-    def loaded(self, value: object) -> object:
-        """The value, or what the file that it names holds."""
+    def load(self, value: object) -> object:
+        """Return the content of the files that a `file://` value names, or else the value itself."""
         if not isinstance(value, str) or not value.startswith(FILE):
             return value
-        found = [
-            self.resolved(data_in(path))
-            if path.suffix.lower() in _DATA
-            else read_text(path).strip()
-            for path in map(self._noted, self.matching(value))
-        ]
-        return found[0] if len(found) == 1 else [one for each in found for one in as_list(each)]
+        contents: list[object] = []
+        for path in self.matching(value):
+            self._withhold(path)
+            if path.suffix.lower() in _DATA:
+                contents.append(self.resolve_refs(read_data(path)))
+            else:
+                contents.append(read_text(path).strip())
+        if len(contents) == 1:
+            return contents[0]
+        return [item for content in contents for item in as_list(content)]
 
     def variables(self, given: object) -> dict[str, object]:
-        if isinstance(given, str | list):
-            files = (self.loaded(FILE + str(name).removeprefix(FILE)) for name in as_list(given))
-            return {k: v for each in files for k, v in as_table(each, "vars").items()}
-        return as_table(given, "vars")
+        """Return a test's `vars`, which are a mapping or the names of files that hold one."""
+        if not isinstance(given, str | list):
+            return as_table(given, "vars")
+        variables: dict[str, object] = {}
+        for name in as_list(given):
+            content = self.load(FILE + str(name).removeprefix(FILE))
+            variables |= as_table(content, "vars")
+        return variables
 
     def variable(self, value: object) -> object:
+        """Return a variable's value. A file gives its text, and a YAML file its data as JSON."""
         if not isinstance(value, str) or not value.startswith((FILE, "package:")):
             return value
-        path = self._noted(self.matching(value)[0])
+        path = self.matching(value)[0]
+        self._withhold(path)
         if path.suffix.lower() in YAML:
-            return json.dumps(data_in(path), ensure_ascii=False, separators=(",", ":"))
+            return json.dumps(read_data(path), ensure_ascii=False, separators=(",", ":"))
         return read_text(path).strip()
 
     def tests(self, given: object) -> Iterator[dict[str, object]]:
+        """Yield each test, whether it is written out or in a file."""
         for each in as_list(given):
-            if isinstance(each, Mapping) and not each.keys() & {"path", "$ref"}:
+            if not isinstance(each, Mapping):
+                yield from self._tests_in_files(str(each))
+            elif each.keys() & {"path", "$ref"}:
+                yield from self._tests_in_files(str(each.get("path") or each.get("$ref")))
+            else:
                 yield dict(each)
-                continue
-            name = str(each.get("path") or each.get("$ref") if isinstance(each, Mapping) else each)
-            try:
-                paths = self.matching(name)
-            except AbsentError as error:
-                self._suite.lose("a file of tests", error)
-                continue
-            except UnsupportedError as error:
-                self._suite.warn(f"the tests of {name} are left out, because they need {error}")
-                continue
-            for path in map(self._noted, paths):
-                if path.suffix.lower() == ".csv":
-                    yield from _rows(path)
-                else:
-                    yield from self.tests(self.resolved(data_in(path)))
+
+    def _tests_in_files(self, name: str) -> Iterator[dict[str, object]]:
+        try:
+            paths = self.matching(name)
+        except MissingFileError as error:
+            self._suite.skip_missing("a file of tests", error)
+            return
+        except UnsupportedError as error:
+            self._suite.warn(f"the tests of {name} are left out, because they need {error}")
+            return
+        for path in paths:
+            self._withhold(path)
+            if path.suffix.lower() == ".csv":
+                yield from _csv_tests(path)
+            else:
+                yield from self.tests(self.resolve_refs(read_data(path)))
 
     def prompts(self, given: object) -> Iterator[Prompt]:
+        """Yield each prompt, whether it is written out or in a file."""
         if isinstance(given, Mapping):
             given = [{"id": source, "label": label} for source, label in given.items()]
         for each in as_list(given):
@@ -190,84 +206,124 @@ class Files:
             source = str(fields.get("raw") or fields.get("id") or "")
             label = str(fields.get("label") or fields.get("id") or source)
             try:
-                yield from (_prompt(label, text) for text in self._texts(source))
+                for content in self._prompt_contents(source):
+                    yield _parse_prompt(label, content)
             except UnsupportedError as error:
-                yield Prompt(label, needs=str(error))
+                yield Prompt(label, unsupported=str(error))
 
-    def _texts(self, source: str) -> Iterator[object]:
+    def _prompt_contents(self, source: str) -> Iterator[object]:
         if not _PROMPT_FILE.fullmatch(source) and not re.match(r"exec:|\w+://\S+$", source):
             yield source
             return
-        for path in map(self._noted, self.matching(source)):
+        for path in self.matching(source):
+            self._withhold(path)
             if self.is_skill(f"{FILE}{path}"):
                 raise UnsupportedError("the skill in its prompt, where the baseline would read it")
-            if (suffix := path.suffix.lower()) in (".csv", ".jsonl", ".sh"):
+            suffix = path.suffix.lower()
+            if suffix in (".csv", ".jsonl", ".sh"):
                 raise UnsupportedError(f"a prompt from a {suffix} file")
             if suffix in YAML:
-                yield data_in(path)
+                yield read_data(path)
             elif suffix == ".txt":
                 parts = re.split(r"(?m)^[ \t]*---[ \t]*$", read_text(path))
-                yield from filter(None, map(str.strip, parts))
+                yield from (part.strip() for part in parts if part.strip())
             else:
                 yield read_text(path)
 
 
-def _prompt(label: str, given: object) -> Prompt:
-    """A text, or chat messages in which the user speaks once."""
+def _follow_pointer(document: object, pointer: str) -> object:
+    """Return the part of a document that a pointer such as `#/checks/0` names."""
+    target = document
+    for key in pointer.removeprefix("#/").split("/"):
+        if isinstance(target, list):
+            target = {str(index): item for index, item in enumerate(target)}
+        if not isinstance(target, Mapping) or key not in target:
+            raise ValueError(f"$ref {pointer} leads nowhere")
+        target = target[key]
+    return target
+
+
+def _parse_prompt(label: str, given: object) -> Prompt:
+    """Parse a prompt that is a text, or chat messages in which the user speaks once."""
     if isinstance(given, str):
         with suppress(ValueError):
-            given = data if isinstance(data := parse_data(given, ".json"), list) else given
+            data = parse_data(given, ".json")
+            if isinstance(data, list):
+                given = data
     if isinstance(given, str):
         if re.match(r'\s*\[\s*\{\s*"role"', given):
             raise UnsupportedError("chat messages that a template builds")
-        return Prompt(label, given)
-    messages = [each if isinstance(each, Mapping) else {} for each in as_list(given)]
-    texts = [text for each in messages if isinstance(text := each.get("content"), str)]
-    roles = [each.get("role") for each in messages]
-    if len(texts) < len(messages) or roles not in (["user"], ["system", "user"]):
-        raise UnsupportedError("a conversation of several turns")
-    return Prompt(label, texts[-1], "".join(texts[:-1]))
+        return Prompt(label, user=given)
+    match as_list(given):
+        case [{"role": "user", "content": str(user)}]:
+            return Prompt(label, user=user)
+        case [{"role": "system", "content": str(system)}, {"role": "user", "content": str(user)}]:
+            return Prompt(label, user=user, system=system)
+    raise UnsupportedError("a conversation of several turns")
 
 
-def _rows(path: Path) -> Iterator[dict[str, object]]:
-    """A column is a variable, under its exact name, unless that starts with two underscores."""
+def _csv_tests(path: Path) -> Iterator[dict[str, object]]:
+    """Yield a test for each row of a CSV file."""
     text = read_text(path, limits.PLAN_BYTES)
-    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    first_line = text.lstrip().partition("\n")[0]
+    separator = max(",;\t", key=first_line.count)
     reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
     try:
-        filled = [(reader.line_num, row) for row in reader if "".join(row).strip()]
+        rows = [(reader.line_num, row) for row in reader if "".join(row).strip()]
     except csv.Error as error:
         raise ValueError(f"{path.name}: line {reader.line_num}: {error}") from None
-    names = map(str.strip, filled[0][1] if filled else [])
-    header = [name.lower() if name.lower() in _OWN_COLUMNS else name for name in names]
+    if not rows:
+        return
+    _, first_row = rows[0]
+    names = [cell.strip() for cell in first_row]
+    header = [name.lower() if name.lower() in _SPECIAL_COLUMNS else name for name in names]
     require_unique("column", filter(None, header))
-    for number, row in filled[1:]:
-        if any(
-            cell.strip() for at, cell in enumerate(row) if not header[at : at + 1] or not header[at]
-        ):
+    for number, row in rows[1:]:
+        if any(cell.strip() and not name for name, cell in zip_longest(header, row, fillvalue="")):
             raise ValueError(
                 f"{path.name}: line {number} has a cell under no column's name; the first row "
                 "must be the header, and a cell with a comma needs quotes"
             )
-        yield _row({name: cell for name, cell in zip(header, row, strict=False) if name})
+        yield _csv_test({name: cell for name, cell in zip(header, row, strict=False) if name})
 
 
-def _row(cells: Mapping[str, str]) -> dict[str, object]:
-    own = {name[2:]: cell for name, cell in cells.items() if name[:2] == "__" and cell.strip()}
-    expected = [own.pop(name).strip() for name in list(own) if name.lower().startswith("expected")]
-    notes = {name.partition(":")[2]: own.pop(name) for name in list(own) if name[:8] == "metadata"}
-    own.pop("metric", None)
+def _csv_test(cells: Mapping[str, str]) -> dict[str, object]:
+    """Return one row as a test. A column is a variable unless it starts with two underscores."""
+    variables: dict[str, str] = {}
+    assertions: list[dict[str, object]] = []
+    options: dict[str, str] = {}
+    metadata: dict[str, str] = {}
+    settings: dict[str, str] = {}
+    for column, cell in cells.items():
+        name = column.removeprefix("__")
+        if not column.startswith("__"):
+            variables[column] = cell
+        elif not cell.strip() or name == "metric":
+            continue
+        elif name.lower().startswith("expected"):
+            assertions.append(_csv_assertion(cell.strip()))
+        elif name.startswith("metadata"):
+            metadata[name.partition(":")[2]] = cell
+        elif name in ("prefix", "suffix"):
+            options[name] = cell
+        else:
+            settings[name] = cell
     return {
-        "vars": {name: cell for name, cell in cells.items() if not name.startswith("__")},
-        "assert": list(map(_assertion, expected)),
-        "options": {name: own.pop(name) for name in ("prefix", "suffix") if name in own},
-        "metadata": notes,
-        **own,
+        "vars": variables,
+        "assert": assertions,
+        "options": options,
+        "metadata": metadata,
+        **settings,
     }
 
 
-def _assertion(cell: str) -> dict[str, object]:
-    if (typed := _TYPED_CELL.fullmatch(cell)) is None:
+def _csv_assertion(cell: str) -> dict[str, object]:
+    typed = _TYPED_CELL.fullmatch(cell)
+    if typed is None:
         return {"type": "equals", "value": cell}
-    kind = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}.get(typed[1], typed[1])
-    return {"type": kind, "value": (typed[3] or "").strip(), "threshold": typed[2]}
+    kind, threshold, value = typed.groups()
+    return {
+        "type": _TYPE_ALIASES.get(kind, kind),
+        "value": (value or "").strip(),
+        "threshold": threshold,
+    }

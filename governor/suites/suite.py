@@ -1,4 +1,4 @@
-"""What the readers of suites share: whose cases they are, and an account of all that is not run."""
+"""What the readers of suites share: choosing a skill's cases, and reporting all that is not run."""
 
 import os
 import re
@@ -20,7 +20,7 @@ from governor.seal.files import read_text
 PROMPTFOO_CONFIG = "promptfooconfig"
 MODEL_WRITTEN = "model-written"
 
-_PROCESS = re.compile(
+_ABOUT_SKILL_USE = re.compile(
     r"\b(read|load|invoke|use|activate|trigger)[sd]?(ed)? (the |this )?(\S+ )?skill\b|SKILL\.md",
     re.IGNORECASE,
 )
@@ -33,25 +33,28 @@ class Unusable(NamedTuple):
 
 
 class Caveat(NamedTuple):
-    """A way in which a case runs otherwise than under its own tool."""
+    """A way in which a case runs differently here than under its own tool."""
 
     text: str
 
 
 Line = str | Question
-Found = Check | Line | Unusable | Caveat
+Parsed = Check | Line | Unusable | Caveat  # What reading an assertion can give.
 
 
-class AbsentError(Exception):
+class MissingFileError(Exception):
     """A file that a case needs is not there."""
 
 
 class UnsupportedError(Exception):
-    """Says what a case, or one of its checks, needs that governor cannot give."""
+    """A case or a check needs something that governor cannot give. The message names it."""
 
 
 class SuiteEntry(NamedTuple):
-    """`owners` are the skills that it says it tests. `build` makes its cases, given their id."""
+    """One test of a suite, before it is read in full.
+
+    `owners` are the skills that it says it tests. `build` makes its cases, given their id.
+    """
 
     name: str
     owners: frozenset[str]
@@ -59,17 +62,21 @@ class SuiteEntry(NamedTuple):
 
 
 class Suite:
-    """`read` gives the `cases`, whose `files` are relative to the skill, and `warnings` about them.
+    """The base of each format's reader. `read` fills in these attributes:
 
-    `skill_files` are the parts of the skill that cases list, for the skill's arm alone. `answers`
-    are the places that it was read from. `lost` names each case that lacks a file.
+    - `cases`, whose files are relative to the skill, and `warnings` about them;
+    - `skill_files`: the parts of the skill that cases list, which only the skill's arm gets;
+    - `answers`: the paths that the suite was read from, which no trial may see;
+    - `lost`: each case that was left out because a file is missing.
     """
 
     def __init__(self, skill: Path, name: str, path: Path) -> None:
-        self.skill, self.name, self.path = skill, name, path
+        self.skill = skill
+        self.name = name
+        self.path = path
         self.names = {name.lower(), skill.resolve().name.lower()}
         self.label = self.from_skill(path)
-        self.text = read_text(skill / SKILL_FILE) if (skill / SKILL_FILE).exists() else ""
+        self.skill_text = read_text(skill / SKILL_FILE) if (skill / SKILL_FILE).exists() else ""
         self.cases: list[Case] = []
         self.warnings: list[str] = []
         self.skill_files: dict[str, str] = {}
@@ -77,28 +84,31 @@ class Suite:
         self.lost: list[str] = []
         self._notes: dict[str, list[str]] = {}
         self._ids: set[str] = set()
-        self._size = 0
+        self._prompt_characters = 0
 
     def entries(self) -> Iterator[SuiteEntry]:
+        """Yield every test in the suite, whichever skill it is for."""
         raise NotImplementedError
 
     def read(self, shared: bool = False) -> Self:
-        """Where the suite is `shared` with other skills, a case must name this one."""
+        """Read the skill's cases. In a suite `shared` with other skills, a case must name this one."""
         try:
             entries = list(enumerate(self.entries(), 1))
-            for number, entry in self._own(entries, shared):
-                self._build(self.unique(entry.name, number), entry)
+            for number, entry in self._for_this_skill(entries, shared):
+                self._add_cases(self.unique_id(entry.name, number), entry)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self.path}: {error}") from None
         for text, cases in self._notes.items():
             times = "once" if len(cases) == 1 else f"{len(cases):,} times"
             self.warn(f"{text} ({times}, in {listed(dict.fromkeys(cases))})")
-        if not self.cases:
-            why = "; ".join(line.removeprefix(f"{self.label}: ") for line in self.warnings[:5])
-            raise InputError(f"{self.path}: it holds no cases" + (why and f" that can run: {why}"))
-        return self
+        if self.cases:
+            return self
+        reasons = "; ".join(line.removeprefix(f"{self.label}: ") for line in self.warnings[:5])
+        if reasons:
+            raise InputError(f"{self.path}: it holds no cases that can run: {reasons}")
+        raise InputError(f"{self.path}: it holds no cases")
 
-    def _own(
+    def _for_this_skill(
         self, entries: list[tuple[int, SuiteEntry]], shared: bool
     ) -> list[tuple[int, SuiteEntry]]:
         if self.path.resolve().is_relative_to(self.skill.resolve()):
@@ -108,44 +118,56 @@ class Suite:
             if owners:
                 self.warn(f"its cases name {listed(sorted(owners))}, and not {self.name}")
             return entries
-        own = [(n, e) for n, e in entries if e.owners & self.names or not (e.owners or shared)]
-        if others := len(entries) - len(own):
+        kept = []
+        for number, entry in entries:
+            is_ours = bool(entry.owners & self.names) if entry.owners else not shared
+            if is_ours:
+                kept.append((number, entry))
+        others = len(entries) - len(kept)
+        if others:
             self.warn(f"left out, for not naming {self.name}: {counted(others, 'case')}")
-        return own
+        return kept
 
-    def _build(self, name: str, entry: SuiteEntry) -> None:
+    def _add_cases(self, name: str, entry: SuiteEntry) -> None:
+        most_cases = limits.TRIALS // 2
         try:
             for case in entry.build(name):
-                self._size += len(case.prompt or "")
-                if len(self.cases) == limits.TRIALS // 2 or self._size > limits.PLAN_BYTES:
+                self._prompt_characters += len(case.prompt or "")
+                if len(self.cases) == most_cases or self._prompt_characters > limits.PLAN_BYTES:
                     raise ValueError(
-                        f"it is over the limit of {limits.TRIALS // 2:,} cases or "
+                        f"it is over the limit of {most_cases:,} cases or "
                         f"{limits.PLAN_BYTES:,} characters"
                     )
                 self.cases.append(case)
-        except AbsentError as error:
-            self.lose(f'case "{name}"', error)
+        except MissingFileError as error:
+            self.skip_missing(f'case "{name}"', error)
         except UnsupportedError as error:
-            self.leave_out(name, error)
+            self.skip_unsupported(name, error)
 
-    def lose(self, what: str, why: AbsentError) -> None:
+    def skip_missing(self, what: str, why: MissingFileError) -> None:
+        """Record that something is left out because a file is missing."""
         self.lost.append(f"{what}: {why}")
         self.warn(f"{what} is left out: {why}")
 
-    def leave_out(self, case: str, why: UnsupportedError) -> None:
+    def skip_unsupported(self, case: str, why: UnsupportedError) -> None:
+        """Record that a case is left out because governor cannot run it."""
         self.note(case, f"a case is left out, because it needs {why}")
 
     def warn(self, text: str) -> None:
+        """Add a warning that starts with the suite's path."""
         self.warnings.append(f"{self.label}: {text}")
 
     def note(self, case: str, text: str) -> None:
-        """Notes that are alike become one warning, with their count."""
+        """Add a note about a case. Equal notes become one warning, with their count."""
         self._notes.setdefault(text, []).append(case)
 
-    def sort(self, case: str, found: Iterable[Found]) -> tuple[tuple[Check, ...], tuple[Line, ...]]:
-        """The checks that run, and the lines for a judge. The rest is noted."""
-        checks, lines = list[Check](), list[Line]()
-        for each in found:
+    def checks_and_lines(
+        self, case: str, parsed: Iterable[Parsed]
+    ) -> tuple[tuple[Check, ...], tuple[Line, ...]]:
+        """Return the checks that run and the lines for a judge, and make notes of the rest."""
+        checks: list[Check] = []
+        lines: list[Line] = []
+        for each in parsed:
             if isinstance(each, Check):
                 checks.append(each)
             elif isinstance(each, Unusable):
@@ -155,7 +177,8 @@ class Suite:
                 self.note(case, each.text)
             else:
                 lines.append(each)
-                if _PROCESS.search(text := each if isinstance(each, str) else each.text):
+                text = each if isinstance(each, str) else each.text
+                if _ABOUT_SKILL_USE.search(text):
                     self.note(
                         case,
                         f'"{text}" is about using the skill, which a blind judge cannot see and a '
@@ -163,7 +186,8 @@ class Suite:
                     )
         return tuple(checks), tuple(lines)
 
-    def unique(self, given: str, number: int) -> str:
+    def unique_id(self, given: str, number: int) -> str:
+        """Return a printable id that no earlier case has. The case's number fills in if needed."""
         printable = "".join(c if c.isprintable() and c != "/" else "-" for c in given)
         name = printable[:80].strip() or str(number)
         while name in self._ids:
@@ -172,17 +196,20 @@ class Suite:
         self._ids.add(name)
         return name
 
-    def is_part(self, source: str) -> bool:
-        """A script or a reference, or any other page that SKILL.md leads to."""
+    def is_part_of_skill(self, source: str) -> bool:
+        """Return whether a file is a script, a reference, or another page that SKILL.md names."""
         top = source.partition("/")[0].lower()
-        page = top != "evals" and source.endswith(".md") and source in self.text
-        return page or top in ("references", "scripts")
+        if top in ("references", "scripts"):
+            return True
+        return top != "evals" and source.endswith(".md") and source in self.skill_text
 
     def from_skill(self, path: Path) -> str:
+        """Return a path relative to the skill's folder."""
         return os.path.relpath(path.resolve(), self.skill.resolve())
 
 
-def data_in(file: Path) -> object:
+def read_data(file: Path) -> object:
+    """Return the data in a JSON, JSON Lines or YAML file."""
     try:
         return parse_data(read_text(file, limits.PLAN_BYTES), file.suffix)
     except ValueError as error:
@@ -190,32 +217,48 @@ def data_in(file: Path) -> object:
 
 
 def as_list(value: object) -> list[object]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    """Return a list as it is, None as an empty list, and any other value as a list of one."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def as_table(value: object, what: str) -> dict[str, object]:
+    """Return a copy of a mapping, or an empty one for None. Anything else raises ValueError."""
     if value is not None and not isinstance(value, Mapping):
         raise ValueError(f"{what} is not a mapping of keys to values")
     return dict(value or {})
 
 
+def as_number(value: object) -> Decimal | None:
+    """Return a plain number that is not negative as a Decimal, and None for anything else."""
+    if re.fullmatch(r"[0-9]{0,6}\.?[0-9]{1,9}", str(value)):
+        return Decimal(str(value))
+    return None
+
+
 def skills_named(*values: object) -> frozenset[str]:
-    """Each may be a name, a list, `plugin:name`, or a path to the skill or its SKILL.md."""
-    texts = (each for value in values for each in as_list(value) if isinstance(each, str))
-    paths = (text.strip().removesuffix(SKILL_FILE).rstrip("/").lower() for text in texts)
-    names = (re.split("[/:]", path)[-1] for path in paths)
-    return frozenset(name for name in names if re.fullmatch(r"\w[\w.-]*", name))
+    """Return the names of the skills that the values refer to, in lower case.
+
+    A value may be a name, a list, `plugin:name`, or a path to the skill or its SKILL.md.
+    """
+    texts = [each for value in values for each in as_list(value) if isinstance(each, str)]
+    names = set()
+    for text in texts:
+        path = text.strip().removesuffix(SKILL_FILE).rstrip("/").lower()
+        name = re.split("[/:]", path)[-1]
+        if re.fullmatch(r"\w[\w.-]*", name):
+            names.add(name)
+    return frozenset(names)
 
 
-def number_in(value: object) -> Decimal | None:
-    """None for anything but a plain number that is not negative."""
-    return Decimal(str(value)) if re.fullmatch(r"[0-9]{0,6}\.?[0-9]{1,9}", str(value)) else None
+def weighted(parsed: Iterable[Parsed], given: object) -> Iterator[Parsed]:
+    """Give an assertion's weight to each check or line that it became.
 
-
-def weighted(found: Iterable[Found], given: object) -> Iterator[Found]:
-    """What one assertion became, with its weight. One of 0 is there only to be reported."""
-    weight = Decimal(1) if given is None else number_in(given)
-    for each in found:
+    An assertion with a weight of 0 or less is reported, and not used.
+    """
+    weight = Decimal(1) if given is None else as_number(given)
+    for each in parsed:
         if weight == 1 or isinstance(each, Caveat | Unusable):
             yield each
         elif weight is not None and weight > 0:
@@ -228,6 +271,9 @@ def weighted(found: Iterable[Found], given: object) -> Iterator[Found]:
 
 
 def listed(names: Iterable[str], most: int = 3) -> str:
+    """Return the first names in quotes, and how many more there are."""
     every = list(names)
-    more = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(f'"{one_line(name, 60)}"' for name in every[:most]) + more
+    text = ", ".join(f'"{one_line(name, 60)}"' for name in every[:most])
+    if len(every) > most:
+        text += f" and {len(every) - most:,} more"
+    return text
