@@ -1,4 +1,4 @@
-"""The shapes of results that `import` reads. The first reader that knows a source reads it."""
+"""The formats of results that `import` reads. The first one that recognises a source reads it."""
 
 from governor.formats.csv_table import NoHeaderError
 from governor.importers import benchmark, harbor, inspect_log, iteration, promptfoo, table
@@ -16,11 +16,13 @@ READERS = (
 
 
 def read_source(source: ResultFiles, wanted: Wanted) -> tuple[ResultFormat, ReadResults]:
-    """Raises ValueError."""
+    """Return the source's format and its results. Raise ValueError if they cannot be read."""
     cause = "its shape is unknown"
-    if reader := next((reader for reader in READERS if reader.knows(source)), None):
+    reader = next((reader for reader in READERS if reader.recognises(source)), None)
+    if reader is not None:
         try:
             return reader, reader.read(source, wanted)
         except NoHeaderError as error:
             cause = str(error)
-    raise ValueError(f"{cause}. governor reads: {'; '.join(each.shape for each in READERS)}")
+    formats = "; ".join(each.description for each in READERS)
+    raise ValueError(f"{cause}. governor reads: {formats}")

@@ -1,14 +1,14 @@
-"""skill-creator's benchmark.json, which lists an iteration's runs."""
+"""Reads skill-creator's benchmark.json, which lists an iteration's runs."""
 
-from collections import Counter
+from collections import defaultdict
 from decimal import Decimal
 from pathlib import Path
 
 from msgspec import Struct
 
 from governor.importers.iteration import READER as ITERATION
-from governor.importers.iteration import Expectation, Summary, miscounts, output_sizes
-from governor.importers.names import labels
+from governor.importers.iteration import Expectation, Summary, miscount_warnings, output_sizes
+from governor.importers.names import unique_labels
 from governor.importers.protocol import (
     ReadResults,
     ResultFormat,
@@ -42,55 +42,72 @@ def _file(source: ResultFiles) -> Path:
     return source.path / "benchmark.json" if source.is_folder else source.path
 
 
-def _knows(source: ResultFiles) -> bool:
-    """A folder's own runs say more than their summary does."""
-    if source.is_folder:
-        return _file(source).is_file() and not ITERATION.knows(source)
-    return "runs" in source.keys or "run_summary" in source.keys
+def _recognises(source: ResultFiles) -> bool:
+    if source.is_folder:  # The runs in a folder say more than their summary does.
+        return _file(source).is_file() and not ITERATION.recognises(source)
+    return "runs" in source.top_level or "run_summary" in source.top_level
 
 
 def _read(source: ResultFiles, wanted: Wanted) -> ReadResults:
-    """Where it read no tokens, the tool writes the characters of output in their place."""
     choose_score(["pass_rate"], wanted)
-    if not (runs := source.load(_file(source), _Benchmark).runs):
+    file = _file(source)
+    runs = source.load(file, _Benchmark).runs
+    if not runs:
         raise ValueError(
             "it lists no runs, and means cannot be paired; import its iteration folder"
         )
     keys = _case_keys(runs)
-    cases = labels({key: key for key in keys})
-    is_beside_runs = _file(source).name == "benchmark.json"
-    sizes = output_sizes(ResultFiles(_file(source).parent)) if is_beside_runs else set()
-    samples, miscounted = [], 0
-    for at, run in enumerate(runs):
+    cases = unique_labels({key: key for key in keys})
+    # Where skill-creator read no tokens, it writes the characters of output in their place.
+    is_beside_runs = file.name == "benchmark.json"
+    sizes = output_sizes(ResultFiles(file.parent)) if is_beside_runs else set()
+
+    samples = []
+    graded = []
+    sizes_as_tokens = 0
+    for index, run in enumerate(runs):
         result = run.result or _Result()
-        is_size = (run.configuration, result.tokens) in sizes
-        miscounted += is_size
-        samples.append(
-            Sample(
-                f"runs[{at}]",
-                cases[keys[at]],
-                run.configuration,
-                run.run_number,
-                result.score(run.expectations),
-                tokens=None if is_size else result.tokens,
-                seconds=result.time_seconds,
-            )
+        tokens = result.tokens
+        if (run.configuration, tokens) in sizes:
+            sizes_as_tokens += 1
+            tokens = None
+        sample = Sample(
+            where=f"runs[{index}]",
+            case=cases[keys[index]],
+            arm=run.configuration,
+            repeat=run.run_number,
+            score=result.score(run.expectations),
+            tokens=tokens,
+            seconds=result.time_seconds,
         )
-    warning = "benchmark.json leaves out ungraded runs, and may give characters of output as tokens"
-    if miscounted:
-        warning = f"in {counted(miscounted, 'run')} the tokens are characters of output, so unknown"
-    wrong = miscounts((s.score, run.expectations) for s, run in zip(samples, runs, strict=True))
-    return ReadResults(samples, [f"{warning}; the iteration folder is the better source", *wrong])
+        samples.append(sample)
+        graded.append((sample.score, run.expectations))
+
+    caveat = "benchmark.json leaves out ungraded runs, and may give characters of output as tokens"
+    if sizes_as_tokens:
+        affected = counted(sizes_as_tokens, "run")
+        caveat = f"in {affected} the tokens are characters of output, so unknown"
+    warnings = [f"{caveat}; the iteration folder is the better source", *miscount_warnings(graded)]
+    return ReadResults(samples, warnings)
 
 
 def _case_keys(runs: list[_Run]) -> list[str]:
-    """An eval's id, and its name too where one arm has that id under two names."""
-    named = {(str(run.eval_id), run.configuration, run.eval_name) for run in runs if run.eval_name}
-    shared = {id for (id, _), count in Counter(each[:2] for each in named).items() if count > 1}
-    return [
-        f"{run.eval_id} {run.eval_name or ''}" if str(run.eval_id) in shared else str(run.eval_id)
-        for run in runs
-    ]
+    """Return each run's eval id, with the eval's name too if one arm has that id under two names."""
+    names: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for run in runs:
+        if run.eval_name:
+            names[str(run.eval_id), run.configuration].add(run.eval_name)
+    ambiguous = {eval_id for (eval_id, _), used in names.items() if len(used) > 1}
+    keys = []
+    for run in runs:
+        eval_id = str(run.eval_id)
+        keys.append(f"{eval_id} {run.eval_name or ''}" if eval_id in ambiguous else eval_id)
+    return keys
 
 
-READER = ResultFormat("skill-creator", "skill-creator's benchmark.json", _knows, _read)
+READER = ResultFormat(
+    name="skill-creator",
+    description="skill-creator's benchmark.json",
+    recognises=_recognises,
+    read=_read,
+)

@@ -1,6 +1,6 @@
-"""Harbor's job folders: each trial has a folder with config.json and, once it ends, result.json."""
+"""Reads Harbor's job folders. A trial's folder has config.json and, once it ends, result.json."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path, PurePosixPath
@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from governor.importers.names import Setup, aliases_of, arms_of, fingerprint, labels, setting
+from governor.importers.names import (
+    Setup,
+    aliases_of,
+    fingerprint,
+    name_arms,
+    setting,
+    unique_labels,
+)
 from governor.importers.protocol import (
     ReadResults,
     ResultFormat,
@@ -37,7 +44,7 @@ class _Task(Struct, frozen=True):
 
 
 class _Config(Struct, frozen=True):
-    """A job's config.json has no `task`."""
+    """The config.json of a trial, or of a job, which has no `task`."""
 
     task: _Task | None = None
     agent: _Agent = _Agent()
@@ -46,7 +53,7 @@ class _Config(Struct, frozen=True):
 
 
 class _Usage(Struct, frozen=True):
-    """The input includes cached tokens."""
+    """What an agent used. The input includes cached tokens."""
 
     n_input_tokens: Decimal | None = None
     n_output_tokens: Decimal | None = None
@@ -89,13 +96,18 @@ class _Result(_Step, frozen=True):
 
     @property
     def rewards(self) -> dict[str, Decimal | None]:
-        """Harbor may grade after a fault. Before it marked those, only a timeout was surely none."""
+        """The trial's rewards, or none if Harbor graded it after a fault."""
+        if not self.verifier_result or not self._is_reward_valid():
+            return {}
+        return self.verifier_result.rewards or {}
+
+    def _is_reward_valid(self) -> bool:
+        if self.reward_valid is not None:
+            return self.reward_valid
+        # An older Harbor does not say. Then a timeout is the only error that is surely the agent's.
         steps = (self, *(self.step_results or ()))
         failures = {step.exception_info.exception_type for step in steps if step.exception_info}
-        valid = (
-            failures <= {"AgentTimeoutError"} if self.reward_valid is None else self.reward_valid
-        )
-        return (self.verifier_result.rewards or {}) if valid and self.verifier_result else {}
+        return failures <= {"AgentTimeoutError"}
 
 
 class _Trial(NamedTuple):
@@ -125,40 +137,60 @@ class _Trial(NamedTuple):
 
 
 def _trials(source: ResultFiles) -> list[_Trial]:
-    """Of one job, or of each job in a folder, in the order in which they began."""
-    files = source.find(
-        *(f"{up}/{name}.json" for up in ("*", "*/*") for name in ("config", "result"))
-    )
+    """Return the trials of one job, or of each job in a folder, in the order in which they began."""
+    files = source.find("*/config.json", "*/result.json", "*/*/config.json", "*/*/result.json")
     trials: dict[Path, _Trial] = {}
     for folder in sorted({file.parent for file in files}):
         if folder.parent in trials:
             continue
-        ended, begun = folder / "result.json", folder / "config.json"
-        has_ended = ended.is_file() and (source.data(ended).strip() or not begun.is_file())
-        result = source.load(ended, _Result) if has_ended else _Result()
-        config = result.config or (source.load(begun, _Config) if begun.is_file() else _Config())
-        if config.task:
-            trials[folder] = _Trial(folder, config, config.task, result)
-    return sorted(trials.values(), key=lambda t: (not t.result.started_at, t.result.started_at))
+        trial = _read_trial(source, folder)
+        if trial is not None:
+            trials[folder] = trial
+    return sorted(trials.values(), key=_start_order)
+
+
+def _start_order(trial: _Trial) -> tuple[bool, str | None]:
+    never_started = not trial.result.started_at
+    return never_started, trial.result.started_at
+
+
+def _read_trial(source: ResultFiles, folder: Path) -> _Trial | None:
+    """Return the trial in a folder, or None if the folder is not a trial's."""
+    result_file = folder / "result.json"
+    config_file = folder / "config.json"
+    result = _Result()
+    # Beside a config.json, an empty result.json is that of a trial that was cut off.
+    if result_file.is_file() and (source.data(result_file).strip() or not config_file.is_file()):
+        result = source.load(result_file, _Result)
+    config = result.config
+    if config is None and config_file.is_file():
+        config = source.load(config_file, _Config)
+    if config is None or config.task is None:
+        return None
+    return _Trial(folder, config, config.task, result)
 
 
 def _read(source: ResultFiles, wanted: Wanted) -> ReadResults:
     trials = _trials(source)
-    score, warnings = choose_score((n for t in trials for n in t.result.rewards), wanted, "reward")
+    reward_names = [name for trial in trials for name in trial.result.rewards]
+    score, warnings = choose_score(reward_names, wanted, default="reward")
     setups = [trial.setup for trial in trials]
-    if (
-        len(set(map(fingerprint, setups))) == 1
-    ):  # Then the jobs differ in their copies of the tasks.
+    if len(set(map(fingerprint, setups))) == 1:
+        # With equal settings, the jobs can differ only in their copies of the tasks.
         setups = [{"job": trial.folder.parent.name} for trial in trials]
-    arms = arms_of(setups)
+    arms = name_arms(setups)
     keys = _case_keys(trials, arms)
-    cases = labels({key: key[0] for key in keys})
-    samples = [
-        _sample(source.name_of(trial.folder), cases[key], arm, trial.result, score)
-        for trial, key, arm in zip(trials, keys, arms, strict=True)
-    ]
-    versions = {(key, t.result.task_checksum) for key, t in zip(keys, trials, strict=True)}
-    if changed := sum(n > 1 for n in Counter(key for key, known in versions if known).values()):
+    cases = unique_labels({key: key[0] for key in keys})
+
+    samples = []
+    versions = set()
+    for trial, key, arm in zip(trials, keys, arms, strict=True):
+        sample = Sample(where=source.name_of(trial.folder), case=cases[key], arm=arm, repeat=None)
+        samples.append(_with_result(sample, trial.result, score))
+        if trial.result.task_checksum:
+            versions.add((key, trial.result.task_checksum))
+    changed = sum(count > 1 for count in Counter(key for key, _ in versions).values())
+    if changed:
         warnings.append(
             f"the files of {counted(changed, 'task')} differ between trials; they are paired by name"
         )
@@ -167,34 +199,39 @@ def _read(source: ResultFiles, wanted: Wanted) -> ReadResults:
 
 
 def _case_keys(trials: list[_Trial], arms: list[str]) -> list[tuple[str, ...]]:
-    """A task's name, and its dataset too where one arm ran that name from two datasets."""
-    sources: dict[tuple[str, str], set[str | None]] = {}
+    """Return each trial's task name, with its dataset too if one arm ran that name from two."""
+    datasets: dict[tuple[str, str], set[str | None]] = defaultdict(set)
     for trial, arm in zip(trials, arms, strict=True):
-        sources.setdefault((trial.case, arm), set()).add(trial.task.source)
-    shared = {case for (case, _), own in sources.items() if len(own) > 1}
-    return [(t.case, t.task.source or "") if t.case in shared else (t.case,) for t in trials]
+        datasets[trial.case, arm].add(trial.task.source)
+    ambiguous = {case for (case, _), used in datasets.items() if len(used) > 1}
+    return [
+        (trial.case, trial.task.source or "") if trial.case in ambiguous else (trial.case,)
+        for trial in trials
+    ]
 
 
-def _sample(where: str, case: str, arm: str, result: _Result, score: str) -> Sample:
-    if (reward := result.rewards.get(score)) is None:
-        return Sample(where, case, arm, None)
-    steps = [result] if result.agent_result else result.step_results or [result]
-    used = [step.agent_result or _Usage() for step in steps]
-    return Sample(
-        where,
-        case,
-        arm,
-        None,
-        reward,
-        total_of(count for own in used for count in (own.n_input_tokens, own.n_output_tokens)),
-        total_of(own.cost_usd for own in used),
-        total_of((step.agent_execution or _Span()).seconds for step in steps),
+def _with_result(sample: Sample, result: _Result, score: str) -> Sample:
+    """Return the sample with the trial's reward and costs, or unchanged if it has no reward."""
+    reward = result.rewards.get(score)
+    if reward is None:
+        return sample
+    steps: list[_Step] = [result]
+    if result.step_results and not result.agent_result:
+        steps = result.step_results
+    usages = [step.agent_result or _Usage() for step in steps]
+    inputs = [usage.n_input_tokens for usage in usages]
+    outputs = [usage.n_output_tokens for usage in usages]
+    return sample._replace(
+        score=reward,
+        tokens=total_of(inputs + outputs),
+        usd=total_of(usage.cost_usd for usage in usages),
+        seconds=total_of((step.agent_execution or _Span()).seconds for step in steps),
     )
 
 
 READER = ResultFormat(
-    "harbor",
-    "a job folder of Harbor, or a folder of jobs",
-    lambda source: bool(_trials(source)),
-    _read,
+    name="harbor",
+    description="a job folder of Harbor, or a folder of jobs",
+    recognises=lambda source: bool(_trials(source)),
+    read=_read,
 )

@@ -1,15 +1,16 @@
-"""An iteration folder of skill-creator: EVAL/ARM/grading.json, or EVAL/ARM/run-N/grading.json."""
+"""Reads an iteration folder of skill-creator: EVAL/ARM/grading.json, or one in each ARM/run-N/."""
 
 import re
 from collections.abc import Iterable
 from decimal import Decimal
 from fractions import Fraction
+from itertools import product
 from pathlib import Path
 
 from msgspec import Struct
 
 from governor.analysis.exact import decimal
-from governor.importers.names import labels
+from governor.importers.names import unique_labels
 from governor.importers.protocol import (
     ReadResults,
     ResultFormat,
@@ -26,20 +27,24 @@ _ROUNDING = Decimal("0.01")
 
 
 class Expectation(Struct, frozen=True):
+    """The grader's verdict on one expectation."""
+
     passed: bool | None = None
 
 
 class Summary(Struct, frozen=True):
+    """The grader's totals for one run."""
+
     pass_rate: Decimal | None = None
     passed: int | None = None
     total: int | None = None
     failed: int | None = None
 
     def score(self, expectations: list[Expectation]) -> Decimal | None:
-        """The counts give the rate unrounded. For a run with no grades, the tool writes 0 of 0."""
-        rate, verdicts = self.pass_rate, [each.passed for each in expectations]
-        if None in verdicts:
+        """Return the run's pass rate, unrounded if the counts agree with it, or None if ungraded."""
+        if any(each.passed is None for each in expectations):
             return None
+        rate = self.pass_rate
         total = self.total
         if total is None and self.passed is not None and self.failed is not None:
             total = self.passed + self.failed
@@ -47,21 +52,34 @@ class Summary(Struct, frozen=True):
             exact = decimal(Fraction(self.passed, total))
             is_rounded = rate is None or (rate.is_finite() and abs(rate - exact) <= _ROUNDING)
             return exact if is_rounded else rate
+        # For a run with no grades, skill-creator writes a rate of 0 with a total of 0.
         if rate or (rate is not None and total is None):
             return rate
-        return decimal(Fraction(verdicts.count(True), len(verdicts))) if verdicts else None
+        return _share_passed(expectations)
 
 
-def miscounts(graded: Iterable[tuple[Decimal | None, list[Expectation]]]) -> list[str]:
-    """A warning, where the model that graded a run added its own verdicts up wrongly."""
-    wrong = sum(
-        abs(score - own) > _ROUNDING
-        for score, expectations in graded
-        if score is not None and score.is_finite()
-        if (own := Summary().score(expectations)) is not None
-    )
-    said = f"in {counted(wrong, 'run')} the pass rate differs from the share of expectations passed"
-    return [f"{said}; the pass rate is used, as skill-creator uses it"] if wrong else []
+def _share_passed(expectations: list[Expectation]) -> Decimal | None:
+    verdicts = [each.passed for each in expectations]
+    if not verdicts or None in verdicts:
+        return None
+    return decimal(Fraction(verdicts.count(True), len(verdicts)))
+
+
+def miscount_warnings(graded: Iterable[tuple[Decimal | None, list[Expectation]]]) -> list[str]:
+    """Return a warning if the model that graded the runs added up its own verdicts wrongly."""
+    wrong = 0
+    for score, expectations in graded:
+        share = _share_passed(expectations)
+        if score is None or share is None or not score.is_finite():
+            continue
+        if abs(score - share) > _ROUNDING:
+            wrong += 1
+    if not wrong:
+        return []
+    return [
+        f"in {counted(wrong, 'run')} the pass rate differs from the share of expectations passed; "
+        "the pass rate is used, as skill-creator uses it"
+    ]
 
 
 class _Timing(Struct, frozen=True):
@@ -72,9 +90,12 @@ class _Timing(Struct, frozen=True):
 
     @property
     def seconds(self) -> Decimal | None:
-        """The total may include the grader's time."""
-        own = self.executor_duration_seconds or (self.duration_ms and self.duration_ms / 1000)
-        return own or self.total_duration_seconds
+        """The agent's own time, or else the total, which may include the grader's."""
+        if self.executor_duration_seconds:
+            return self.executor_duration_seconds
+        if self.duration_ms:
+            return self.duration_ms / 1000
+        return self.total_duration_seconds
 
 
 class _Metrics(Struct, frozen=True):
@@ -91,86 +112,99 @@ class _Grading(Struct, frozen=True):
 
     @property
     def verdicts(self) -> list[Expectation]:
-        """A model writes this file, and may name the list as the evals file does."""
-        listed = self.assertions if isinstance(self.assertions, list) else []
-        said = (each.get("passed") if isinstance(each, dict) else None for each in listed)
-        known = [Expectation(passed) for passed in said if isinstance(passed, bool)]
-        return (
-            self.expectations
-            or self.assertion_results
-            or (known if len(known) == len(listed) else [])
-        )
+        """The verdicts, under whichever name the model that wrote the file gave their list."""
+        if self.expectations or self.assertion_results:
+            return self.expectations or self.assertion_results
+        if not isinstance(self.assertions, list):
+            return []
+        verdicts = []
+        for each in self.assertions:
+            passed = each.get("passed") if isinstance(each, dict) else None
+            if not isinstance(passed, bool):
+                return []
+            verdicts.append(Expectation(passed))
+        return verdicts
 
 
 def output_sizes(source: ResultFiles) -> set[tuple[str, Decimal]]:
-    """Each arm with the characters of output in each of its runs."""
-    return {
-        (_arm(file.parent).name, metrics.output_chars)
-        for file in _gradings(source)
-        if (metrics := source.load(file, _Grading).execution_metrics) and metrics.output_chars
-    }
+    """Return the arm and the characters of output of each run that records them."""
+    sizes = set()
+    for file in _grading_files(source):
+        metrics = source.load(file, _Grading).execution_metrics
+        if metrics and metrics.output_chars:
+            sizes.add((_arm_folder(file.parent).name, metrics.output_chars))
+    return sizes
 
 
-def _gradings(source: ResultFiles) -> list[Path]:
-    """In one iteration, or in each of a workspace's."""
+def _grading_files(source: ResultFiles) -> list[Path]:
+    """Return every grading.json in one iteration, or in each iteration of a workspace."""
     tops = ("", "runs/", "iteration-*/")
     return source.find(*(f"{top}*/*/{run}grading.json" for top in tops for run in ("", "run-*/")))
 
 
-def _arm(run: Path) -> Path:
+def _arm_folder(run: Path) -> Path:
     return run.parent if _RUN.fullmatch(run.name) else run
 
 
 def _read(source: ResultFiles, wanted: Wanted) -> ReadResults:
     choose_score(["pass_rate"], wanted)
-    graded = dict.fromkeys(_arm(file.parent) for file in _gradings(source))
-    tops = list(dict.fromkeys(arm.parent.parent for arm in graded))
+    arm_folders = [_arm_folder(file.parent) for file in _grading_files(source)]
+    tops = list(dict.fromkeys(folder.parent.parent for folder in arm_folders))
     if len(tops) > 1:
         kind = "iterations" if _ITERATION.fullmatch(tops[-1].name) else "sets of evals"
         raise ValueError(f"it holds {len(tops)} {kind}; import one, such as {tops[-1]}")
-    names = dict.fromkeys(arm.name for arm in graded)
+    arms = dict.fromkeys(folder.name for folder in arm_folders)
     evals = [folder for folder in source.find("*", "*/*") if folder.parent == tops[0]]
-    cases = labels({folder.name: folder.name for folder in evals})
-    runs = [
-        _sample(source, run, cases[folder.name], number)
-        for folder in evals
-        for name in names
-        if (folder / name).is_dir()
-        for number, run in _runs(folder / name)
-    ]
-    warnings = miscounts((sample.score, verdicts) for sample, verdicts in runs)
-    return ReadResults([sample for sample, _ in runs], warnings)
+    cases = unique_labels({folder.name: folder.name for folder in evals})
+
+    samples = []
+    graded = []
+    for folder, arm in product(evals, arms):
+        for number, run in _runs(folder / arm):
+            sample, verdicts = _read_run(source, run, cases[folder.name], number)
+            samples.append(sample)
+            graded.append((sample.score, verdicts))
+    return ReadResults(samples, miscount_warnings(graded))
 
 
 def _runs(arm: Path) -> list[tuple[int, Path]]:
-    runs = [(int(found[1]), run) for run in arm.iterdir() if (found := _RUN.fullmatch(run.name))]
+    """Return the numbered runs in an arm's folder. Without any, the folder itself is the one run."""
+    if not arm.is_dir():
+        return []
+    runs = []
+    for run in arm.iterdir():
+        numbered = _RUN.fullmatch(run.name)
+        if numbered:
+            runs.append((int(numbered[1]), run))
     return sorted(runs) or [(1, arm)]
 
 
-def _sample(
+def _read_run(
     source: ResultFiles, run: Path, case: str, number: int
 ) -> tuple[Sample, list[Expectation]]:
-    """A run that was never graded is still a trial."""
-    grading, timing = _Grading(), _Timing()
-    if (file := run / "grading.json").is_file():
-        grading = source.load(file, _Grading)
-    if (file := run / "timing.json").is_file():
-        timing = source.load(file, _Timing)
-    copied = grading.timing or _Timing()
-    return Sample(
-        source.name_of(run),
-        case,
-        _arm(run).name,
-        number,
-        (grading.summary or Summary()).score(grading.verdicts),
-        tokens=timing.total_tokens or copied.total_tokens,
-        seconds=timing.seconds or copied.seconds,
-    ), grading.verdicts
+    """Return a run as a sample, and its verdicts. A run that was never graded is still a trial."""
+    grading = _Grading()
+    if (run / "grading.json").is_file():
+        grading = source.load(run / "grading.json", _Grading)
+    timing = _Timing()
+    if (run / "timing.json").is_file():
+        timing = source.load(run / "timing.json", _Timing)
+    graders_copy = grading.timing or _Timing()
+    sample = Sample(
+        where=source.name_of(run),
+        case=case,
+        arm=_arm_folder(run).name,
+        repeat=number,
+        score=(grading.summary or Summary()).score(grading.verdicts),
+        tokens=timing.total_tokens or graders_copy.total_tokens,
+        seconds=timing.seconds or graders_copy.seconds,
+    )
+    return sample, grading.verdicts
 
 
 READER = ResultFormat(
-    "skill-creator",
-    "an iteration folder of skill-creator",
-    lambda source: bool(_gradings(source)),
-    _read,
+    name="skill-creator",
+    description="an iteration folder of skill-creator",
+    recognises=lambda source: bool(_grading_files(source)),
+    read=_read,
 )

@@ -1,11 +1,18 @@
-"""The JSON that `promptfoo eval --output` writes. Each provider with each prompt is an arm."""
+"""Reads the JSON of `promptfoo eval --output`. Each provider with each prompt is an arm."""
 
 from collections.abc import Iterator
 from decimal import Decimal
 
 from msgspec import Struct, field
 
-from governor.importers.names import Setup, aliases_of, arms_of, fingerprint, labels, setting
+from governor.importers.names import (
+    Setup,
+    aliases_of,
+    fingerprint,
+    name_arms,
+    setting,
+    unique_labels,
+)
 from governor.importers.protocol import (
     ReadResults,
     ResultFormat,
@@ -16,7 +23,7 @@ from governor.importers.protocol import (
 from governor.importers.source import ResultFiles
 from governor.model.text import counted
 
-_ERROR = 2
+_FAILED_WITH_ERROR = 2  # A value of promptfoo's `failureReason`.
 _BROKEN = ("Custom function threw error", "Python code execution failed")
 
 
@@ -42,9 +49,10 @@ class _Grade(Struct, frozen=True, rename="camel"):
 
     @property
     def is_broken(self) -> bool:
-        """promptfoo gives 0 where an assertion's code or its grader failed."""
-        own = (self.metadata or {}).get("graderError") or (self.reason or "").startswith(_BROKEN)
-        return bool(own) or any(part and part.is_broken for part in self.component_results or ())
+        """Whether an assertion's code or its grader failed, which promptfoo scores as 0."""
+        if (self.metadata or {}).get("graderError") or (self.reason or "").startswith(_BROKEN):
+            return True
+        return any(part.is_broken for part in self.component_results or () if part)
 
 
 class _Test(Struct, frozen=True):
@@ -54,7 +62,7 @@ class _Test(Struct, frozen=True):
 
 
 class _Result(Struct, frozen=True, rename="camel"):
-    """`error` also holds the reason of an assertion that failed."""
+    """One call and its grades. `error` also holds the reason of an assertion that failed."""
 
     provider: _Named
     prompt: _Named
@@ -74,15 +82,15 @@ class _Result(Struct, frozen=True, rename="camel"):
 
     @property
     def failed_to_run(self) -> bool:
-        ungraded = self.error and self.grading_result is None and not self.failure_reason
-        return self.failure_reason == _ERROR or bool(
-            ungraded or (self.response and self.response.error)
-        )
+        if self.failure_reason == _FAILED_WITH_ERROR or (self.response and self.response.error):
+            return True
+        return bool(self.error) and self.grading_result is None and not self.failure_reason
 
     @property
     def scores(self) -> dict[str, Decimal | None]:
-        """A test with no assertions passes in promptfoo, but measures nothing."""
+        """The scores by name, or none if nothing was measured."""
         grade = self.grading_result
+        # A test with no assertions passes in promptfoo.
         if self.failed_to_run or (grade and (grade.is_broken or grade.reason == "No assertions")):
             return {}
         success = None if self.success is None else Decimal(self.success)
@@ -98,12 +106,15 @@ class _Result(Struct, frozen=True, rename="camel"):
 
     @property
     def test(self) -> tuple[str, str]:
-        """Its name and what it asks, without the variables that promptfoo adds to each call."""
+        """The test's name, and a fingerprint of its variables and assertions."""
         test = self.test_case or _Test()
-        given = (test.vars or self.vars or {}).items()
-        own = {name: v for name, v in given if not name.startswith("__") and name != "sessionId"}
-        name = test.description or " ".join(setting(*each) for each in own.items()) or "test"
-        return name, fingerprint([own, test.assertions])
+        variables = {
+            name: value
+            for name, value in (test.vars or self.vars or {}).items()
+            if not name.startswith("__") and name != "sessionId"  # promptfoo adds these to a call.
+        }
+        settings = " ".join(setting(name, value) for name, value in variables.items())
+        return test.description or settings or "test", fingerprint([variables, test.assertions])
 
 
 class _Summary(Struct, frozen=True):
@@ -114,46 +125,64 @@ class _Output(Struct, frozen=True):
     results: _Summary
 
 
-def _knows(source: ResultFiles) -> bool:
-    summary = source.keys.get("results")
+def _recognises(source: ResultFiles) -> bool:
+    summary = source.top_level.get("results")
     return isinstance(summary, dict) and isinstance(summary.get("results"), list)
 
 
 def _read(source: ResultFiles, wanted: Wanted) -> ReadResults:
     results = source.load(source.path, _Output).results.results
-    names = [name for result in results for name in result.scores]
-    score, _ = choose_score(names, wanted, "score")
-    setups = [result.setup for result in results]
-    arms = arms_of(setups)
+    score_names = [name for result in results for name in result.scores]
+    score, _ = choose_score(score_names, wanted, default="score")
+    arms = name_arms([result.setup for result in results])
     warnings = []
-    if cached := sum(bool(result.response and result.response.cached) for result in results):
+    cached = sum(1 for result in results if result.response and result.response.cached)
+    if cached:
         warnings.append(
             f"{counted(cached, 'result')} came from promptfoo's cache, at an unknown cost; "
             "run it with --no-cache"
         )
-    aliases = aliases_of(arms, [[r.provider.id or "", *r.setup.values()] for r in results])
-    return ReadResults(list(_samples(results, arms, score)), warnings, aliases)
+    names = [[result.provider.id or "", *result.setup.values()] for result in results]
+    return ReadResults(list(_samples(results, arms, score)), warnings, aliases_of(arms, names))
 
 
 def _samples(results: list[_Result], arms: list[str], score: str) -> Iterator[Sample]:
-    """Each repeat of a test has an index of its own, which its arms share."""
+    # Each repeat of a test has an index of its own, which its arms share.
+    rows = []
     tests: dict[int, tuple[str, str]] = {}
-    rows = [-at - 1 if each.test_idx is None else each.test_idx for at, each in enumerate(results)]
-    for row, result in zip(rows, results, strict=True):
+    for index, result in enumerate(results):
+        row = result.test_idx
+        if row is None:
+            row = -index - 1  # No other result has this row.
+        rows.append(row)
         tests.setdefault(row, result.test)
-    cases = labels({test: test[0] for test in tests.values()})
-    for at, (row, result, arm) in enumerate(zip(rows, results, arms, strict=True)):
-        where, repeat = f"results[{at}]", None if result.test_idx is None else row + 1
-        sample = Sample(where, cases[tests[row]], arm, repeat, result.scores.get(score))
-        response = result.response or _Response()
-        if result.failed_to_run or response.cached:
-            yield sample
-        else:
-            yield sample._replace(
-                tokens=(response.token_usage or _Tokens()).total,
-                usd=result.cost,
-                seconds=result.latency_ms and result.latency_ms / 1000,
-            )
+    cases = unique_labels({(name, content): name for name, content in tests.values()})
+
+    for index, (row, result, arm) in enumerate(zip(rows, results, arms, strict=True)):
+        sample = Sample(
+            where=f"results[{index}]",
+            case=cases[tests[row]],
+            arm=arm,
+            repeat=None if result.test_idx is None else row + 1,
+            score=result.scores.get(score),
+        )
+        yield _with_costs(sample, result)
 
 
-READER = ResultFormat("promptfoo", "promptfoo's JSON output", _knows, _read)
+def _with_costs(sample: Sample, result: _Result) -> Sample:
+    response = result.response or _Response()
+    if result.failed_to_run or response.cached:
+        return sample
+    seconds = result.latency_ms
+    if seconds:
+        seconds /= 1000
+    tokens = (response.token_usage or _Tokens()).total
+    return sample._replace(tokens=tokens, usd=result.cost, seconds=seconds)
+
+
+READER = ResultFormat(
+    name="promptfoo",
+    description="promptfoo's JSON output",
+    recognises=_recognises,
+    read=_read,
+)

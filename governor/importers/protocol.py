@@ -13,7 +13,10 @@ LETTERS = {"C": Decimal(1), "P": Decimal("0.5"), "I": Decimal(0), "N": Decimal(0
 
 
 class Sample(NamedTuple):
-    """One trial. `where` finds it in the source. Without a `repeat`, it is its arm's next."""
+    """One trial as another harness recorded it.
+
+    `where` locates it in the source. Without a `repeat`, it is the next of its case and arm.
+    """
 
     where: str
     case: str
@@ -28,14 +31,14 @@ class Sample(NamedTuple):
 
 
 class Wanted(NamedTuple):
-    """`score` names one of several scores. `measures` are those that a plan declares."""
+    """What to read: the `score` to choose among several, and the `measures` that a plan declares."""
 
     score: str | None = None
     measures: Collection[str] = ()
 
 
 class ReadResults(NamedTuple):
-    """`aliases` are other names by which a user may know each arm."""
+    """A source's trials. `aliases` are the other names by which a user may know each arm."""
 
     samples: Sequence[Sample]
     warnings: Sequence[str] = ()
@@ -43,18 +46,21 @@ class ReadResults(NamedTuple):
 
 
 class ResultFormat(NamedTuple):
-    """`shape` says what to import, for a message. `read` raises ValueError."""
+    """One format of results.
+
+    `description` tells a user what to import. `read` raises ValueError for bad input.
+    """
 
     name: str
-    shape: str
-    knows: Callable[[ResultFiles], bool]
+    description: str
+    recognises: Callable[[ResultFiles], bool]
     read: Callable[[ResultFiles, Wanted], ReadResults]
 
 
 def choose_score(
-    names: Iterable[str], wanted: Wanted, usual: str | None = None
+    names: Iterable[str], wanted: Wanted, default: str | None = None
 ) -> tuple[str, list[str]]:
-    """The score to read, with a warning where it is only the first of several."""
+    """Return the name of the score to read, with a warning if the user left the choice open."""
     known = list(dict.fromkeys(names))
     if wanted.score is not None:
         if wanted.score not in known:
@@ -62,14 +68,17 @@ def choose_score(
         return wanted.score, []
     if not known:
         raise ValueError("no trial in it has a score")
-    chosen = usual if usual in known else known[0]
+    chosen = default if default in known else known[0]
     others = ", ".join(name for name in known if name != chosen)
-    said = f'the score is "{chosen}"; name another with --score: {others}'
-    return chosen, [said] if others else []
+    if not others:
+        return chosen, []
+    return chosen, [f'the score is "{chosen}"; name another with --score: {others}']
 
 
 def total_of(parts: Iterable[Decimal | None]) -> Decimal | None:
-    """Unknown if any part is, or if there is none."""
+    """Return the sum, or None if any part is unknown or there are no parts."""
     given = list(parts)
     known = [part for part in given if part is not None]
-    return sum(known, Decimal(0)) if known and len(known) == len(given) else None
+    if not known or len(known) < len(given):
+        return None
+    return sum(known, Decimal(0))

@@ -1,4 +1,4 @@
-"""The file or folder that is imported. It remembers what was read, so that just that is sealed."""
+"""The file or folder that is imported, and the parsing of its JSON."""
 
 import io
 import json
@@ -21,20 +21,25 @@ _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{|\[\s*[\]{["\d])')
 
 
 class ResultFiles:
+    """A file or a folder of results. It remembers what was read, so that only that is sealed."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.is_folder = path, path.is_dir()
+        self.path = path
+        self.is_folder = path.is_dir()
         self._read: dict[Path, bytes] = {}
         self._size = 0
 
     def name_of(self, file: Path) -> str:
+        """Return a file's name within the source, safe to print."""
         return inert(file.relative_to(self.path).as_posix() if self.is_folder else file.name)
 
     def find(self, *patterns: str) -> list[Path]:
-        """The folder's matches, with run-2 before run-10. A file has none."""
+        """Return the paths in the folder that match the globs, with run-2 before run-10."""
         found = {path for pattern in patterns for path in self.path.glob(pattern)}
-        return sorted(found, key=_natural)
+        return sorted(found, key=_natural_order)
 
     def data(self, file: Path) -> bytes:
+        """Return a file's bytes, which are read only once."""
         if file not in self._read:
             is_log = self.is_folder or file.suffix.lower() in (".json", ".eval")
             self._read[file] = read_bytes(file, limits.LOG_BYTES if is_log else limits.TABLE_BYTES)
@@ -45,23 +50,27 @@ class ResultFiles:
 
     @cached_property
     def is_json(self) -> bool:
+        """Whether the source is one JSON file, by its suffix or its first bytes."""
         if self.is_folder:
             return False
         return self.path.suffix.lower() == ".json" or bool(_JSON.match(self.data(self.path)))
 
     @property
-    def keys(self) -> Mapping[str, object]:
-        """Empty unless this is a JSON file that holds an object."""
-        return self._whole if self.is_json and isinstance(self._whole, dict) else {}
+    def top_level(self) -> Mapping[str, object]:
+        """The object in a JSON file. For any other source it is empty."""
+        if self.is_json and isinstance(self._document, dict):
+            return self._document
+        return {}
 
     def load(self, file: Path, kind: type[T]) -> T:
+        """Return a JSON file of the source as a `kind`, or raise ValueError."""
         if not self.is_folder:
-            return convert(self._whole, kind)
+            return convert(self._document, kind)
         return decode(self.data(file), kind, self.name_of(file))
 
     @property
     def sealed(self) -> bytes:
-        """The file itself, or a zip of the folder's files that were read."""
+        """The bytes to seal: the file itself, or a zip of the folder's files that were read."""
         if not self.is_folder:
             return self.data(self.path)
         packed = io.BytesIO()
@@ -71,19 +80,20 @@ class ResultFiles:
         return packed.getvalue()
 
     @cached_property
-    def _whole(self) -> object:
-        return parse(self.data(self.path), self.path)
+    def _document(self) -> object:
+        return _parse_json(self.data(self.path), self.path)
 
 
 def decode(data: bytes, kind: type[T], name: str) -> T:
+    """Return JSON as a `kind`, or raise a ValueError that starts with `name`."""
     try:
-        return convert(parse(data, name), kind)
+        return convert(_parse_json(data, name), kind)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
 
-def parse(data: bytes, name: object) -> object:
-    """Numbers are read as decimals. NaN, which Python's tools write for "no score", is null."""
+def _parse_json(data: bytes, name: object) -> object:
+    """Parse JSON with exact decimals. NaN, which Python's tools write for "no score", is null."""
     try:
         return json.loads(as_text(data, name), parse_float=_number, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
@@ -93,9 +103,9 @@ def parse(data: bytes, name: object) -> object:
 
 
 def _number(text: str) -> int | Decimal:
-    """A model that writes these files may give a count or an id as 2.0."""
-    return int(text[:-2]) if text.endswith(".0") else Decimal(text)
+    # A model that writes these files may give a count or an id as 2.0.
+    return int(text.removesuffix(".0")) if text.endswith(".0") else Decimal(text)
 
 
-def _natural(path: Path) -> str:
+def _natural_order(path: Path) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path))

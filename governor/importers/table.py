@@ -1,4 +1,4 @@
-"""A CSV table with one trial in each row."""
+"""Reads a CSV table with one trial in each row."""
 
 import re
 from collections.abc import Sequence
@@ -21,84 +21,98 @@ from governor.model.text import as_text
 from governor.model.typed_words import plain_name, yes_or_no
 
 
-def _knows(source: ResultFiles) -> bool:
+def _recognises(source: ResultFiles) -> bool:
     return not (source.is_folder or source.is_json)
 
 
 def _read(source: ResultFiles, wanted: Wanted) -> ReadResults:
     score = plain_name(wanted.score or "score")
     required = ("case", "arm", score)
-    lines = read_table(as_text(source.data(source.path), source.path), required, limits.TRIALS)
-    lines = [line for line in lines if any(plain_name(line.cells[c]) != c for c in required)]
-    if not lines:
+    text = as_text(source.data(source.path), source.path)
+    rows = read_table(text, required, most=limits.TRIALS)
+    rows = [row for row in rows if not _repeats_header(row, required)]
+    if not rows:
         raise ValueError("it has no rows below the header")
-    table, samples = _Table(lines, score, wanted), []
-    for line in lines:
+    reader = _RowReader(rows, score, wanted)
+    samples = []
+    for row in rows:
         try:
-            samples.append(table.sample(line))
+            samples.append(reader.sample(row))
         except ValueError as error:
-            raise ValueError(f"line {line.number}: {error}") from None
-    unread = [column for column in lines[0].cells if column not in table.columns]
-    warnings = [f"these columns are not read: {', '.join(unread)}"] if unread else []
-    if "repeat" not in lines[0].cells and len({(s.case, s.arm) for s in samples}) < len(samples):
+            raise ValueError(f"line {row.number}: {error}") from None
+
+    warnings = []
+    columns = rows[0].cells
+    unread = [column for column in columns if column not in reader.columns]
+    if unread:
+        warnings.append(f"these columns are not read: {', '.join(unread)}")
+    has_repeats = len({(sample.case, sample.arm) for sample in samples}) < len(samples)
+    if has_repeats and "repeat" not in columns:
         warnings.append("there is no repeat column, so each case's rows are paired in their order")
     return ReadResults(samples, warnings)
 
 
-class _Table:
-    def __init__(self, lines: Sequence[CsvRow], score: str, wanted: Wanted) -> None:
+def _repeats_header(row: CsvRow, required: Sequence[str]) -> bool:
+    return all(plain_name(row.cells[column]) == column for column in required)
+
+
+class _RowReader:
+    """Turns rows into samples. It sees the whole table first, to learn how values are written."""
+
+    def __init__(self, rows: Sequence[CsvRow], score: str, wanted: Wanted) -> None:
         self._score = score
         self._measures = {
-            name: plain_name(name) for name in wanted.measures if plain_name(name) in lines[0].cells
+            name: plain_name(name) for name in wanted.measures if plain_name(name) in rows[0].cells
         }
         self.columns = {"case", "arm", "repeat", score, *COSTS, "tags", *self._measures.values()}
-        self._numbers = Numbers(lines, self.columns - {"case", "arm", "tags"})
-        # By itself, P might as well stand for "pass".
-        self._lettered = any(line.cells[score].upper() in ("C", "I") for line in lines)
+        self._numbers = Numbers(rows, self.columns - {"case", "arm", "tags"})
+        # Without a C or an I beside it, P might as well stand for "pass".
+        self._has_letters = any(row.cells[score].upper() in ("C", "I") for row in rows)
 
-    def sample(self, line: CsvRow) -> Sample:
-        cells = line.cells
+    def sample(self, row: CsvRow) -> Sample:
         for column in ("case", "arm", "repeat"):
-            if cells.get(column) == "":
+            if row.cells.get(column) == "":
                 raise ValueError(f"its {column} is empty; each row is one trial")
-        tokens, usd, seconds = (self._cost(line, unit) for unit in COSTS)
-        tags = [] if is_unknown(cell := cells.get("tags", "")) else re.split("[,;|\n]", cell)
         return Sample(
-            f"line {line.number}",
-            cells["case"],
-            cells["arm"],
-            self._repeat(line) if "repeat" in cells else None,
-            self._score_in(line),
-            tokens,
-            usd,
-            seconds,
-            {name: self._value(line, column) for name, column in self._measures.items()},
-            [tag for tag in tags if tag.strip()],
+            where=f"line {row.number}",
+            case=row.cells["case"],
+            arm=row.cells["arm"],
+            tokens=self._numbers.read(row, "tokens", whole=True),
+            usd=self._numbers.read(row, "usd"),
+            seconds=self._numbers.read(row, "seconds"),
+            repeat=self._repeat(row) if "repeat" in row.cells else None,
+            score=self._score_in(row),
+            measures={name: self._value(row, column) for name, column in self._measures.items()},
+            tags=_split_tags(row.cells.get("tags", "")),
         )
 
-    def _repeat(self, line: CsvRow) -> int:
-        repeat = self._numbers.read(line, "repeat", whole=True)
+    def _repeat(self, row: CsvRow) -> int:
+        repeat = self._numbers.read(row, "repeat", whole=True)
         if repeat is None or not 0 <= repeat <= limits.TRIALS or repeat != int(repeat):
-            raise ValueError(f'repeat "{line.cells["repeat"]}" is not a round: 1, 2, 3 and so on')
+            raise ValueError(f'repeat "{row.cells["repeat"]}" is not a round: 1, 2, 3 and so on')
         return int(repeat)
 
-    def _cost(self, line: CsvRow, unit: str) -> Decimal | None:
-        return self._numbers.read(line, unit, whole=unit == "tokens")
-
-    def _score_in(self, line: CsvRow) -> Decimal | None:
-        if self._lettered and (letter := line.cells[self._score].upper()) in LETTERS:
+    def _score_in(self, row: CsvRow) -> Decimal | None:
+        letter = row.cells[self._score].upper()
+        if self._has_letters and letter in LETTERS:
             return LETTERS[letter]
-        return self._value(line, self._score)
+        return self._value(row, self._score)
 
-    def _value(self, line: CsvRow, column: str) -> Decimal | None:
+    def _value(self, row: CsvRow, column: str) -> Decimal | None:
         with suppress(ValueError):
-            return Decimal(yes_or_no(line.cells[column]))
-        return self._numbers.read(line, column)
+            return Decimal(yes_or_no(row.cells[column]))
+        return self._numbers.read(row, column)
+
+
+def _split_tags(cell: str) -> list[str]:
+    if is_unknown(cell):
+        return []
+    return [tag for tag in re.split("[,;|\n]", cell) if tag.strip()]
 
 
 READER = ResultFormat(
-    "csv",
-    "a CSV file with the columns case, arm and score",
-    _knows,
-    _read,
+    name="csv",
+    description="a CSV file with the columns case, arm and score",
+    recognises=_recognises,
+    read=_read,
 )

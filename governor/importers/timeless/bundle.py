@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Generic, Literal, NamedTuple, TypeVar
 
@@ -27,25 +28,29 @@ from governor.seal.files import inside, read_regular
 T = TypeVar("T")
 
 MANIFEST = "manifest.json"
-FLAGS = ("fatal_omission", "unnecessary_process")
+_FLAGS = ("fatal_omission", "unnecessary_process")
 
 _Small = Annotated[int, Meta(ge=1, le=1000)]
 _Names = Annotated[tuple[str, ...], Meta(min_length=1, max_length=1000)]
 
 
 class ByArm(msgspec.Struct, Generic[T], frozen=True):
+    """One value for each of the two conditions."""
+
     baseline: T
     treatment: T
 
 
 class Preferences(msgspec.Struct, frozen=True):
+    """How often each condition was preferred."""
+
     baseline_wins: int
     treatment_wins: int
     ties: int
 
 
 class Figures(msgspec.Struct, frozen=True):
-    """What the bundle claims under "recomputed_aggregate"."""
+    """A bundle's totals, as its manifest claims them under "recomputed_aggregate"."""
 
     preference_counts: Preferences
     mean_dimension_score: ByArm[Decimal]
@@ -76,6 +81,8 @@ class _Interpretation(msgspec.Struct, frozen=True):
 
 
 class BundleManifest(msgspec.Struct, frozen=True):
+    """A bundle's manifest.json."""
+
     schema_version: Literal[1]
     design: _Design
     expected_counts: dict[str, int]
@@ -84,8 +91,11 @@ class BundleManifest(msgspec.Struct, frozen=True):
 
 
 class Marks(NamedTuple):
+    """One grader's marks for one output: a score for each dimension, and two flags."""
+
     scores: tuple[Decimal, ...]
-    flags: tuple[bool, ...]
+    fatal_omission: bool
+    unnecessary_process: bool
 
 
 class Grade(NamedTuple):
@@ -98,102 +108,140 @@ class Grade(NamedTuple):
     preference: int
 
 
-_Pairs = dict[tuple[str, int], tuple[str, str]]
+_Pairs = dict[tuple[str, int], tuple[str, str]]  # The ids of two outputs, by case and trial.
 
 
 def read_bundle(folder: Path, files: Collection[str]) -> tuple[BundleManifest, list[Grade]]:
-    """`files` are the bundle's own. Raises EvidenceError."""
+    """Return the manifest and every grade of a bundle that consists of `files`.
+
+    Raise EvidenceError if a row or a file is missing, doubled or malformed.
+    """
     with _reading(folder, MANIFEST) as text:
         manifest = decode(text.encode(), BundleManifest)
         design = manifest.design
         if len(design.cases) * design.trials_per_case * 2 > limits.TRIALS:
             raise ValueError(f"it has over {limits.TRIALS:,} trials")
     with _reading(folder, "mapping.md") as text:
-        pairs = _pairs(text, ("baseline_id", "timeless_id"))
-        trials = range(1, design.trials_per_case + 1)
-        _require_exactly([(case, trial) for case in design.cases for trial in trials], pairs)
+        pairs = _parse_pairs(text, "baseline_id", "timeless_id")
+        _require_exactly(product(design.cases, range(1, design.trials_per_case + 1)), pairs)
         outputs = [name for ids in pairs.values() for name in ids]
         _require_exactly(dict.fromkeys(outputs), outputs)
-    graders, grades = range(1, design.grader_result_sets + 1), list[Grade]()
-    for grader in graders:
+    grades: list[Grade] = []
+    for grader in range(1, design.grader_result_sets + 1):
         with _reading(folder, f"graders/grader-manifest-{grader}.md") as text:
-            shown = _pairs(text, ("first_id", "second_id"))
-            ours, theirs = ([(*k, *sorted(v)) for k, v in p.items()] for p in (pairs, shown))
-            _require_exactly(ours, theirs)
-        grades += _grades(folder, f"grades/g{grader}", design, pairs)
-    kinds = {
-        "case_files": [f"cases/{case}.md" for case in design.cases],
+            shown = _parse_pairs(text, "first_id", "second_id")
+            _require_exactly(_in_either_order(pairs), _in_either_order(shown))
+        marks = _read_marks(folder, grader, design, pairs)
+        grades += _read_grades(folder, grader, pairs, marks)
+    with _reading(folder, MANIFEST):
+        _require_contents(manifest, files, outputs, grades=len(grades))
+    return manifest, grades
+
+
+def _require_contents(
+    manifest: BundleManifest, files: Collection[str], outputs: list[str], grades: int
+) -> None:
+    """Check that the bundle has just the files of its design, and the counts that it expects."""
+    graders = range(1, manifest.design.grader_result_sets + 1)
+    files_by_kind = {
+        "case_files": [f"cases/{case}.md" for case in manifest.design.cases],
         "opaque_outputs": [f"outputs/{name}.md" for name in outputs],
         "grader_manifests": [f"graders/grader-manifest-{n}.md" for n in graders],
         "grader_note_files": [f"grades/g{n}-notes.md" for n in graders],
     }
-    tables = [f"grades/g{n}-{kind}.csv" for n in graders for kind in ("scores", "winners")]
-    counts = {kind: len(names) for kind, names in kinds.items()}
-    counts |= {"paired_trials": len(pairs), "pair_preferences": len(grades)}
-    counts["score_rows"] = 2 * len(grades)
-    with _reading(folder, MANIFEST):
-        wanted = [*tables, *(name for names in kinds.values() for name in names)]
-        _require_exactly(wanted, (name for name in files if "/" in name), "file")
-        for kind, claimed in manifest.expected_counts.items():
-            if counts.get(kind, claimed) != claimed:
-                raise ValueError(f"it expects {claimed} {kind}, but there are {counts[kind]}")
-    return manifest, grades
+    wanted = [f"grades/g{n}-{kind}.csv" for n in graders for kind in ("scores", "winners")]
+    counts = {
+        "paired_trials": len(outputs) // 2,
+        "pair_preferences": grades,
+        "score_rows": 2 * grades,
+    }
+    for kind, names in files_by_kind.items():
+        wanted += names
+        counts[kind] = len(names)
+    _require_exactly(wanted, (name for name in files if "/" in name), what="file")
+    for kind, claimed in manifest.expected_counts.items():
+        if kind in counts and counts[kind] != claimed:
+            raise ValueError(f"it expects {claimed} {kind}, but there are {counts[kind]}")
 
 
-def _grades(folder: Path, stem: str, design: _Design, pairs: _Pairs) -> Iterator[Grade]:
-    dimensions, scale = [plain_name(name) for name in design.dimensions], design.score_range
-    with _reading(folder, f"{stem}-scores.csv") as text:
-        rows = [row.cells for row in read_table(text, ("case", "trial", "id", *dimensions, *FLAGS))]
+def _read_marks(folder: Path, grader: int, design: _Design, pairs: _Pairs) -> dict[str, Marks]:
+    """Return one grader's marks, by the id of the output."""
+    dimensions = [plain_name(name) for name in design.dimensions]
+    scale = design.score_range
+    with _reading(folder, f"grades/g{grader}-scores.csv") as text:
+        columns = ("case", "trial", "id", *dimensions, *_FLAGS)
+        rows = [row.cells for row in read_table(text, columns)]
         wanted = [(*pair, name) for pair, ids in pairs.items() for name in ids]
-        _require_exactly(wanted, ((*_pair(row), row["id"]) for row in rows))
-        marks = {
-            row["id"]: Marks(
-                tuple(number(row[name]) for name in dimensions),
-                tuple(yes_or_no(row[name]) for name in FLAGS),
+        _require_exactly(wanted, ((*_pair_of(row), row["id"]) for row in rows))
+        marks = {}
+        for row in rows:
+            marks[row["id"]] = Marks(
+                scores=tuple(number(row[name]) for name in dimensions),
+                fatal_omission=yes_or_no(row["fatal_omission"]),
+                unnecessary_process=yes_or_no(row["unnecessary_process"]),
             )
-            for row in rows
-        }
         for name, given in marks.items():
             if not all(scale.minimum <= score <= scale.maximum for score in given.scores):
                 raise ValueError(f"a score of {name} is off the scale")
-    with _reading(folder, f"{stem}-winners.csv") as text:
+    return marks
+
+
+def _read_grades(
+    folder: Path, grader: int, pairs: _Pairs, marks: dict[str, Marks]
+) -> Iterator[Grade]:
+    with _reading(folder, f"grades/g{grader}-winners.csv") as text:
         rows = [row.cells for row in read_table(text, ("case", "trial", "winner"))]
-        _require_exactly(pairs, map(_pair, rows))
+        _require_exactly(pairs, map(_pair_of, rows))
         for row in rows:
-            baseline, treatment = pairs[_pair(row)]
-            signs = {baseline.lower(): -1, treatment.lower(): 1, "tie": 0}
-            if (sign := signs.get(row["winner"].lower())) is None:
+            case, trial = _pair_of(row)
+            baseline, treatment = pairs[case, trial]
+            preferences = {baseline.lower(): -1, treatment.lower(): 1, "tie": 0}
+            winner = row["winner"].lower()
+            if winner not in preferences:
                 raise ValueError(f'the winner "{row["winner"]}" is not in its pair')
-            yield Grade(*_pair(row), marks[baseline], marks[treatment], sign)
+            yield Grade(
+                case=case,
+                trial=trial,
+                baseline=marks[baseline],
+                treatment=marks[treatment],
+                preference=preferences[winner],
+            )
 
 
-def _pairs(markdown: str, columns: tuple[str, str]) -> _Pairs:
-    """The two ids in each row of a Markdown table."""
-    table = (line for line in markdown.split("\n") if re.match(r"\s*\|.*\w", line))
-    rows = [row.cells for row in read_table("\n".join(table), ("case", "trial", *columns))]
-    pairs = {_pair(row): (row[columns[0]], row[columns[1]]) for row in rows}
-    _require_exactly(pairs, map(_pair, rows))
+def _parse_pairs(markdown: str, first: str, second: str) -> _Pairs:
+    """Return the ids in two columns of a Markdown table."""
+    table = "\n".join(line for line in markdown.split("\n") if re.match(r"\s*\|.*\w", line))
+    rows = [row.cells for row in read_table(table, ("case", "trial", first, second))]
+    pairs = {_pair_of(row): (row[first], row[second]) for row in rows}
+    _require_exactly(pairs, map(_pair_of, rows))
     return pairs
 
 
-def _pair(row: dict[str, str]) -> tuple[str, int]:
+def _in_either_order(pairs: _Pairs) -> list[tuple[object, ...]]:
+    return [(case, trial, *sorted(ids)) for (case, trial), ids in pairs.items()]
+
+
+def _pair_of(row: dict[str, str]) -> tuple[str, int]:
     return row["case"], int(row["trial"])
 
 
 def _require_exactly(wanted: Iterable[T], given: Iterable[T], what: str = "row") -> None:
-    once, seen = Counter(iter(wanted)), Counter(iter(given))
-    for odd, fault in (
-        (once - seen, "is missing"),
-        (seen - once, "is doubled or not in the design"),
-    ):
-        for key in odd:
-            name = " ".join(map(str, key)) if isinstance(key, tuple) else key
-            raise ValueError(f'the {what} "{name}" {fault}')
+    """Raise ValueError unless the same items are given as are wanted, in any order."""
+    wanted_counts = Counter(iter(wanted))  # Without iter(), a dict's values would be the counts.
+    given_counts = Counter(iter(given))
+    for key in wanted_counts - given_counts:
+        raise ValueError(f'the {what} "{_in_words(key)}" is missing')
+    for key in given_counts - wanted_counts:
+        raise ValueError(f'the {what} "{_in_words(key)}" is doubled or not in the design')
+
+
+def _in_words(key: object) -> str:
+    return " ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 @contextmanager
 def _reading(folder: Path, name: str) -> Iterator[str]:
-    """Gives the file's text, and names the file in any complaint about it."""
+    """Give a file's text, and turn any error in the block into an EvidenceError that names it."""
     try:
         yield as_text(read_regular(inside(folder, name), limits.TEXT_BYTES), name)
     except OSError as error:

@@ -17,6 +17,7 @@ from governor.importers.timeless.bundle import (
     ByArm,
     Figures,
     Grade,
+    Marks,
     Preferences,
     read_bundle,
 )
@@ -29,7 +30,10 @@ _TOLERANCE = Decimal("1e-9")  # The bundle's means were floats.
 
 @dataclass(frozen=True)
 class PairLevel:
-    """`interval/1` with its default margin, on each pair's mean preference. Cost is unknown."""
+    """The decision of `interval/1` on each pair's mean preference.
+
+    It uses the default margin, and the cost is unknown.
+    """
 
     decision: Choice
     reason: str
@@ -41,7 +45,7 @@ class PairLevel:
 
 @dataclass(frozen=True)
 class Recount:
-    """The two `stated_` fields are the bundle's own words, which nothing here checks."""
+    """A bundle's recomputed figures. The `stated_` fields are its own words, and are not checked."""
 
     figures: Figures
     stated_decision: str
@@ -50,64 +54,86 @@ class Recount:
 
 
 def recount(folder: Path, files: list[str]) -> Recount:
-    """Raises EvidenceError where the rows are incomplete, or do not give what the bundle claims."""
+    """Recompute a bundle's figures from its rows.
+
+    Raise EvidenceError if the rows are incomplete, or do not give what the bundle claims.
+    """
     manifest, grades = read_bundle(folder, files)
     figures = _figures(grades)
-    for name in figures.__struct_fields__:
-        claimed = getattr(manifest.recomputed_aggregate, name)
-        for key, value in msgspec.structs.asdict(getattr(figures, name)).items():
-            if abs(getattr(claimed, key) - value) > _TOLERANCE:
+    _require_as_claimed(figures, manifest.recomputed_aggregate)
+    return Recount(
+        figures=figures,
+        stated_decision=manifest.interpretation.decision,
+        stated_governor=manifest.interpretation.current_governor_effectiveness,
+        pair_level=_pair_level(grades, manifest.design.trials_per_case),
+    )
+
+
+def _require_as_claimed(figures: Figures, claims: Figures) -> None:
+    for name, group in msgspec.structs.asdict(figures).items():
+        for key, value in msgspec.structs.asdict(group).items():
+            claimed = getattr(getattr(claims, name), key)
+            if abs(claimed - value) > _TOLERANCE:
                 raise EvidenceError(
                     "decision",
-                    f"{MANIFEST}: it claims {getattr(claimed, key)} for {name}.{key}, "
-                    f"but the rows give {value}",
+                    f"{MANIFEST}: it claims {claimed} for {name}.{key}, but the rows give {value}",
                 )
-    stated = manifest.interpretation
-    return Recount(
-        figures,
-        stated.decision,
-        stated.current_governor_effectiveness,
-        _pair_level(grades, manifest.design.trials_per_case),
-    )
 
 
 def _figures(grades: list[Grade]) -> Figures:
-    sides = [grade.baseline for grade in grades], [grade.treatment for grade in grades]
-    means = (mean([Fraction(score) for marks in side for score in marks.scores]) for side in sides)
+    baseline = [grade.baseline for grade in grades]
+    treatment = [grade.treatment for grade in grades]
     return Figures(
-        _counted([Fraction(grade.preference) for grade in grades]),
-        ByArm(*map(decimal, means)),
-        *(ByArm(*(sum(marks.flags[at] for marks in side) for side in sides)) for at in (0, 1)),
+        preference_counts=_count_preferences([Fraction(grade.preference) for grade in grades]),
+        mean_dimension_score=ByArm(_mean_score(baseline), _mean_score(treatment)),
+        fatal_omission_flags=ByArm(
+            sum(marks.fatal_omission for marks in baseline),
+            sum(marks.fatal_omission for marks in treatment),
+        ),
+        unnecessary_process_flags=ByArm(
+            sum(marks.unnecessary_process for marks in baseline),
+            sum(marks.unnecessary_process for marks in treatment),
+        ),
     )
 
 
+def _mean_score(arm: list[Marks]) -> Decimal:
+    return decimal(mean([Fraction(score) for marks in arm for score in marks.scores]))
+
+
 def _pair_level(grades: list[Grade], rounds: int) -> PairLevel:
-    """Graders saw the same outputs, so their votes are averaged inside the pair first."""
+    """Decide from the pairs. The graders saw the same outputs, so a pair's votes are averaged."""
     votes: dict[tuple[str, int], list[Fraction]] = defaultdict(list)
     for grade in grades:
         votes[grade.case, grade.trial].append(Fraction(grade.preference))
     scores: dict[str, list[Pair]] = defaultdict(list)
-    for (case, _), own in sorted(votes.items()):
-        scores[case].append(Pair((1 - mean(own)) / 2, (1 + mean(own)) / 2))
-    rule, leads = Rule(), [pair.worst for pair in flat(scores)]
+    for (case, _), pair_votes in sorted(votes.items()):
+        preference = mean(pair_votes)
+        scores[case].append(Pair((1 - preference) / 2, (1 + preference) / 2))
+    margin = Rule().margin
     comparison = Comparison(
         scores=scores,
         costs={case: [Pair(None, None)] * rounds for case in scores},
         planned_rounds=rounds,
-        margin=Fraction(rule.margin),
+        margin=Fraction(margin),
         cap=Fraction(DEFAULT_CAP),
         absolute=False,
     )
+    decision, reason = comparison.decide()
+    differences = [pair.worst for pair in flat(scores)]
     return PairLevel(
-        *comparison.decide(),
-        _counted(leads),
-        decimal(mean(leads)),
-        clipped(comparison.interval),
-        rule.margin,
+        decision=decision,
+        reason=reason,
+        pairs=_count_preferences(differences),
+        effect=decimal(mean(differences)),
+        interval=clipped(comparison.interval),
+        margin=margin,
     )
 
 
-def _counted(leads: list[Fraction]) -> Preferences:
+def _count_preferences(differences: list[Fraction]) -> Preferences:
     return Preferences(
-        sum(d < 0 for d in leads), sum(d > 0 for d in leads), leads.count(Fraction())
+        baseline_wins=sum(each < 0 for each in differences),
+        treatment_wins=sum(each > 0 for each in differences),
+        ties=sum(each == 0 for each in differences),
     )
