@@ -1,4 +1,4 @@
-"""Reads a user's text file, and turns parsed data into structs with errors that say where."""
+"""Turns parsed data into structs, with errors that say where the fault is."""
 
 import re
 from typing import TypeVar
@@ -12,39 +12,60 @@ T = TypeVar("T")
 
 
 def convert(data: object, kind: type[T]) -> T:
-    """Raises ValueError with the place, and with the nearest known key or value."""
+    """Return the data as a `kind`.
+
+    A ValueError names the place of the fault, and the nearest known key or value.
+    """
     try:
         return msgspec.convert(data, kind)
     except msgspec.ValidationError as error:
-        what, _, where = str(error).rpartition(" - at `$")
-        what, where = (what, where.rstrip("`")) if what else (where, "")
-        raise ValueError(_explain(what, where, data, kind)) from None
+        problem, path = _split_message(str(error))
+        problem = _reword(problem, _types_at(kind, path))
+        place = _describe_place(path, data)
+        raise ValueError(f"{place}: {problem}" if place else problem) from None
 
 
-def _explain(what: str, where: str, data: object, kind: type) -> str:
-    expected = _types_at(inspect.type_info(kind), re.findall(r"\.(\w+)|\[", where))
-    if found := re.fullmatch(r"Object contains unknown field `(.*)`", what, re.DOTALL):
-        keys = [f.name for t in expected if isinstance(t, inspect.StructType) for f in t.fields]
-        what = f'unknown key "{found[1]}"; {nearest(found[1], keys)}'
-    elif found := re.fullmatch(r"Object missing required field `(.*)`", what):
-        what = f'the key "{found[1]}" is missing'
-    elif found := re.fullmatch(r"Invalid enum value '(.*)'", what, re.DOTALL):
-        values = [str(v) for t in expected if isinstance(t, inspect.LiteralType) for v in t.values]
-        what = f'unknown value "{found[1]}"; choose from {", ".join(values)}'
-    else:
-        what = what.replace("`", "").replace("Expected", "expected").replace("decimal", "number")
-        what = what.replace(" | null", "").replace("number places", "decimal places")
-    place = where.lstrip(".").replace("[...]", "")
-    if (found := re.match(r"cases\[(\d+)\]\.?", place)) and isinstance(data, dict):
-        case = data["cases"][int(found[1])]
+def _split_message(message: str) -> tuple[str, str]:
+    """Return the problem in a message of msgspec, and its path, such as `.cases[2].id`."""
+    problem, _, path = message.rpartition(" - at `$")
+    if not problem:
+        return path, ""
+    return problem, path.rstrip("`")
+
+
+def _reword(problem: str, expected: list[inspect.Type]) -> str:
+    unknown_key = re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL)
+    if unknown_key:
+        structs = [kind for kind in expected if isinstance(kind, inspect.StructType)]
+        keys = [field.name for struct in structs for field in struct.fields]
+        return f'unknown key "{unknown_key[1]}"; {nearest(unknown_key[1], keys)}'
+    missing_key = re.fullmatch(r"Object missing required field `(.*)`", problem)
+    if missing_key:
+        return f'the key "{missing_key[1]}" is missing'
+    unknown_value = re.fullmatch(r"Invalid enum value '(.*)'", problem, re.DOTALL)
+    if unknown_value:
+        literals = [kind for kind in expected if isinstance(kind, inspect.LiteralType)]
+        values = [str(value) for literal in literals for value in literal.values]
+        return f'unknown value "{unknown_value[1]}"; choose from {", ".join(values)}'
+    problem = problem.replace("`", "").replace("Expected", "expected").replace(" | null", "")
+    return problem.replace("decimal", "number").replace("number places", "decimal places")
+
+
+def _describe_place(path: str, data: object) -> str:
+    """Return a path for a message, in which a case goes by its id if it has one."""
+    place = path.lstrip(".").replace("[...]", "")
+    in_case = re.match(r"cases\[(\d+)\]\.?", place)
+    if in_case and isinstance(data, dict):
+        case = data["cases"][int(in_case[1])]
         if isinstance(case, dict) and "id" in case:
-            place = f'case "{case["id"]}" {place[found.end() :]}'.strip()
-    return f"{place}: {what}" if place else what
+            return f'case "{case["id"]}" {place[in_case.end() :]}'.strip()
+    return place
 
 
-def _types_at(root: inspect.Type, steps: list[str]) -> list[inspect.Type]:
-    """The types that may stand at a path of field names, where "" steps into a collection."""
-    types = _alternatives(root)
+def _types_at(root: type, path: str) -> list[inspect.Type]:
+    """Return the types that are allowed at a path."""
+    steps = re.findall(r"\.(\w+)|\[", path)  # A field's name, or "" for an item of a collection.
+    types = _alternatives(inspect.type_info(root))
     for step in steps:
         inner: list[inspect.Type] = []
         for outer in types:
@@ -59,5 +80,6 @@ def _types_at(root: inspect.Type, steps: list[str]) -> list[inspect.Type]:
 
 
 def _alternatives(kind: inspect.Type) -> list[inspect.Type]:
-    kind = kind.type if isinstance(kind, inspect.Metadata) else kind
+    if isinstance(kind, inspect.Metadata):
+        kind = kind.type
     return list(kind.types) if isinstance(kind, inspect.UnionType) else [kind]

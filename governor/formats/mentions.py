@@ -1,4 +1,4 @@
-"""The paths that a prompt or a skill names in its prose."""
+"""Finds the paths that a prompt or a skill names in its prose."""
 
 import re
 from collections.abc import Iterator
@@ -26,36 +26,41 @@ _LOOKBACK = 120
 
 
 class Mention(NamedTuple):
-    """`before` is the end of the sentence that leads up to it."""
+    """A path in a text. `before` is the part of the sentence that leads up to it."""
 
     path: str
     before: str
 
     @property
     def is_file(self) -> bool:
+        """Whether the path ends in an extension."""
         return bool(_EXTENSION.search(self.path))
 
     @property
     def is_output(self) -> bool:
-        """Whether the text asks for it to be made."""
-        writes = list(_WRITES.finditer(self.before))
-        return bool(writes) and bool(
-            _TARGET.search(self.before) or len(self.before[writes[-1].end() :].split()) <= 2
-        )
+        """Whether the text asks for the file to be made."""
+        verbs = list(_WRITES.finditer(self.before))
+        if not verbs:
+            return False
+        words_after_verb = self.before[verbs[-1].end() :].split()
+        return len(words_after_verb) <= 2 or bool(_TARGET.search(self.before))
 
     @property
     def is_input(self) -> bool:
-        """Whether the text speaks of it as something that is there to be read."""
-        lead = self.before + ("/" if "/" in self.path else "")
-        return not _WRITES.search(self.before) and bool(_READS.search(lead))
+        """Whether the text speaks of the file as something that is there to be read."""
+        if _WRITES.search(self.before):
+            return False
+        lead = f"{self.before}/" if "/" in self.path else self.before
+        return bool(_READS.search(lead))
 
 
 def without_code(text: str) -> str:
+    """Return Markdown without its fenced code blocks."""
     return _FENCED.sub("", text)
 
 
 def mentions(text: str) -> Iterator[Mention]:
-    """Every word that could be a path, with forward slashes. An address on the web is none."""
+    """Yield every word that could be a path, with forward slashes. URLs are left out."""
     for word in _WORD.finditer(text):
         path = word[0].replace("\\", "/").rstrip(".:").lstrip("@").removeprefix("./")
         path = re.sub(r"(:\d+)+$", "", path)
@@ -65,8 +70,10 @@ def mentions(text: str) -> Iterator[Mention]:
 
 
 def links(markdown: str) -> Iterator[str]:
-    """The files that its links lead to, outside code."""
-    for found in _LINK.finditer(re.sub(r"`[^`\n]*`", "", without_code(markdown))):
-        target = unquote(next(filter(None, found.groups())).partition("#")[0])
+    """Yield the files that Markdown's links lead to. Links inside code are left out."""
+    prose = re.sub(r"`[^`\n]*`", "", without_code(markdown))
+    for link in _LINK.finditer(prose):
+        destination = link[1] or link[2] or link[3]
+        target = unquote(destination.partition("#")[0])
         if target and ":" not in target:
             yield target

@@ -24,22 +24,28 @@ _STREAMS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 
 
 def require_replaceable(path: Path, remedy: str = "choose another place with --output") -> None:
-    """What may be written: a new or empty file, a device or a pipe, or an unsealed file of ours."""
+    """Raise InputError unless the path may be written.
+
+    It may be a new or empty file, a device, a pipe, or an unsealed file that governor wrote.
+    """
     if path.parent in _STREAMS or not path.is_file():
         return
     data = read_bytes(path, limits.PACKET_BYTES).replace(b"\r\n", b"\n").rstrip() + b"\n"
-    forms = (
-        re.match(start, data, re.DOTALL) for start, end in _FORMS if data.endswith(end + b"\n")
-    )
-    if data.strip() and not any(forms):
+    if data.strip() and not _is_our_output(data):
         raise InputError(f"{path} exists, and is not as governor wrote it; move it, or {remedy}")
     for folder in path.resolve().parents:
         if folder.name == "runs" and any(folder.parent.glob("ledger/000001-*.dsse")):
             raise InputError(f"{path} is among the sealed files of {folder.parent}; {remedy}")
 
 
+def _is_our_output(data: bytes) -> bool:
+    return any(
+        data.endswith(end + b"\n") and re.match(start, data, re.DOTALL) for start, end in _FORMS
+    )
+
+
 def write_output(path: Path, data: bytes) -> None:
-    """A stream is added to, since the shell may have opened it on a file with `>>`."""
+    """Write a file. A stream is appended to, since the shell may have opened it with `>>`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("ab" if path.parent in _STREAMS else "wb") as file:
         file.write(data)

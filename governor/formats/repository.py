@@ -16,10 +16,14 @@ from governor.seal.digests import CHUNK
 if TYPE_CHECKING:
     from git import Git, Repo
 
-SUBMODULE, SYMLINK = 0o160000, 0o120000
+# The modes of two kinds of entry in a git tree.
+SUBMODULE = 0o160000
+SYMLINK = 0o120000
 
 
 class Blob(NamedTuple):
+    """One entry of a commit's tree."""
+
     path: bytes
     mode: int
     sha: str
@@ -27,9 +31,12 @@ class Blob(NamedTuple):
 
 
 def root_of(folder: Path) -> Path | None:
-    """The checkout that holds this folder, found without git."""
+    """Return the root of the checkout that holds a folder, or None. It does not run git."""
     folder = folder.resolve()
-    return next((p for p in (folder, *folder.parents) if os.path.lexists(p / ".git")), None)
+    for candidate in (folder, *folder.parents):
+        if os.path.lexists(candidate / ".git"):
+            return candidate
+    return None
 
 
 class Repository:
@@ -39,15 +46,17 @@ class Repository:
         self._git = repo.git
         self._idle_reader: Git.AutoInterrupt | None = None
         self._git.update_environment(GIT_LITERAL_PATHSPECS="1")
-        self._top = top = Path(repo.working_tree_dir or folder).resolve()
-        inner = folder.resolve().relative_to(top).as_posix()
+        self._top = Path(repo.working_tree_dir or folder).resolve()
+        inner = folder.resolve().relative_to(self._top).as_posix()
         self._prefix = "" if inner == "." else inner + "/"
 
-    def _listed(self, *arguments: str) -> list[bytes]:
+    def _records(self, *arguments: str) -> list[bytes]:
+        """Run git, and return the records of its output, which `-z` separates."""
         output = self._git.execute(["git", *arguments], stdout_as_string=False)
         return [line for line in output.split(b"\0") if line]
 
     def commit(self, rev: str) -> str:
+        """Return the id of the commit that a revision names."""
         from git import GitCommandError
 
         try:
@@ -56,28 +65,29 @@ class Repository:
             raise InputError(f'git knows no commit "{rev}"') from None
 
     def tracked(self) -> set[bytes]:
+        """Return the tracked paths in the folder, relative to it."""
         skip = len(os.fsencode(self._prefix))
-        return {path[skip:] for path in self._listed("ls-files", "-z", "--", self._prefix or ".")}
+        return {path[skip:] for path in self._records("ls-files", "-z", "--", self._prefix or ".")}
 
     def dirty(self) -> list[bytes]:
-        """Paths that are changed or untracked."""
+        """Return the paths in the folder that are changed or untracked."""
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
-        lines = self._listed("--no-optional-locks", "status", *options, "--", self._prefix or ".")
+        lines = self._records("--no-optional-locks", "status", *options, "--", self._prefix or ".")
         return [line[3:] for line in lines]
 
     def changed_since(self, rev: str) -> list[Path]:
-        """Every path in the checkout that is new or differs from where HEAD left that revision."""
+        """Return the checkout's paths that are new or changed since HEAD branched from `rev`."""
         from git import GitCommandError
 
         commit = self.commit(rev)
         with suppress(GitCommandError):  # A shallow clone may lack the common ancestor.
             commit = str(self._git.merge_base(commit, "HEAD"))
-        paths = self._listed("diff", "--name-only", "-z", "--no-renames", commit, "--")
-        paths += self._listed("ls-files", "-z", "--others", "--exclude-standard")
+        paths = self._records("diff", "--name-only", "-z", "--no-renames", commit, "--")
+        paths += self._records("ls-files", "-z", "--others", "--exclude-standard")
         return [self._top / os.fsdecode(path) for path in paths]
 
     def blobs(self, commit: str, follow: bool = False) -> Iterator[Blob]:
-        """The commit's own files. `git archive` would apply export-ignore and filters.
+        """Yield the folder's files at a commit, without the filters that `git archive` applies.
 
         With `follow`, a skill that has been moved since is read from where it was.
         """
@@ -85,28 +95,36 @@ class Repository:
         return self._blobs(commit, self._prefix if moved is None else moved)
 
     def moved_from(self, commit: str) -> str | None:
-        """The prefix of a skill that is gone since, and had this one's name or most of its lines."""
+        """Return the folder that this skill was in at a commit, or None if it has not moved.
+
+        That is the folder of a skill that is gone since, and had its name or most of its lines.
+        """
         here = self._top / self._prefix / SKILL_FILE
-        if not here.is_file() or self._listed(
-            "ls-tree", "-z", commit, "--", self._prefix + SKILL_FILE
-        ):
+        if not here.is_file():
+            return None
+        if self._records("ls-tree", "-z", commit, "--", self._prefix + SKILL_FILE):
             return None
         with here.open("rb") as file:
-            name, lines = _likeness(file.read(limits.TEXT_BYTES), here)
-        gone = []
+            name, lines = _name_and_lines(file.read(limits.TEXT_BYTES), here)
+        candidates = []
         for blob in list(self._blobs(commit, "")):
-            was = self._top / (path := os.fsdecode(blob.path))
-            is_skill = was.name == SKILL_FILE and blob.mode not in (SUBMODULE, SYMLINK)
-            if is_skill and blob.size <= limits.TEXT_BYTES and not _is_own_file(was):
-                old_name, old_lines = _likeness(b"".join(self.read(blob)), was)
-                share = len(lines & old_lines) / max(1, len(old_lines))
-                if name == old_name or share >= 0.5:
-                    gone.append((name == old_name, share, path.removesuffix(SKILL_FILE)))
-        return max(gone)[2] if gone else None
+            path = os.fsdecode(blob.path)
+            old_file = self._top / path
+            is_skill = old_file.name == SKILL_FILE and blob.mode not in (SUBMODULE, SYMLINK)
+            if not is_skill or blob.size > limits.TEXT_BYTES or _is_real_file(old_file):
+                continue
+            old_name, old_lines = _name_and_lines(b"".join(self.read(blob)), old_file)
+            share = len(lines & old_lines) / max(1, len(old_lines))
+            if name == old_name or share >= 0.5:
+                candidates.append((name == old_name, share, path.removesuffix(SKILL_FILE)))
+        if not candidates:
+            return None
+        _, _, folder = max(candidates)
+        return folder
 
     def _blobs(self, commit: str, prefix: str) -> Iterator[Blob]:
         skip = len(os.fsencode(prefix))
-        for line in self._listed("ls-tree", "-r", "-l", "-z", commit, "--", prefix or "."):
+        for line in self._records("ls-tree", "-r", "-l", "-z", commit, "--", prefix or "."):
             fields, _, path = line.partition(b"\t")
             mode, _, sha, size = fields.decode().split()
             yield Blob(path[skip:], int(mode, 8), sha, int(size) if size.isdigit() else 0)
@@ -131,14 +149,14 @@ class Repository:
         self._idle_reader = reader
 
 
-def _likeness(data: bytes, file: Path) -> tuple[str, set[str]]:
+def _name_and_lines(data: bytes, file: Path) -> tuple[str, set[str]]:
     text = data.decode("utf-8-sig", "replace")
-    lines = set(filter(None, map(str.strip, text.splitlines()))) - {"---"}
+    lines = {line.strip() for line in text.splitlines()} - {"", "---"}
     return parse_skill(text, file.parent.name).name, lines
 
 
-def _is_own_file(path: Path) -> bool:
-    """A link that was left behind does not keep a skill in its old place."""
+def _is_real_file(path: Path) -> bool:
+    """Return whether a file is there, and not through a link that a move left behind."""
     return os.path.realpath(path) == str(path) and os.path.isfile(path)
 
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from governor.model.skill_md import FRONT_MATTER, body_of
 from governor.model.text import require_slug
 
-_TELLING_LENGTH = 24
+_DISTINCTIVE_LENGTH = 24
 
 
 class SkillText(NamedTuple):
-    """`fault` says what about the front matter would make an agent drop the skill."""
+    """A skill's front matter. `fault` says what about it would make an agent drop the skill."""
 
     name: str
     description: str
@@ -20,24 +20,12 @@ class SkillText(NamedTuple):
 
 @lru_cache(maxsize=64)
 def parse_skill(text: str, folder_name: str) -> SkillText:
-    """The name is the front matter's where that can name a folder, and else the folder's."""
-    import yaml
-
-    found, fields, fault = FRONT_MATTER.match(text), {}, None
-    if found is None:
-        fault = "has no front matter"
-    else:
-        try:
-            loaded = yaml.load(found[1], yaml.BaseLoader)  # Builds only strings, lists and maps.
-            fields = loaded if isinstance(loaded, dict) else {}
-        except (yaml.YAMLError, RecursionError):
-            fault = "has front matter that is not valid YAML"
-    name, description = (
-        value.strip() if isinstance(value := fields.get(key), str) else ""
-        for key in ("name", "description")
-    )
-    if not description:
-        fault = fault or "has no description"
+    """Read a SKILL.md's front matter. If its name cannot name a folder, the folder's is used."""
+    fields, fault = _front_matter(text)
+    name = fields.get("name", "")
+    description = fields.get("description", "")
+    if not description and not fault:
+        fault = "has no description"
     try:
         require_slug("name", name)
     except ValueError:
@@ -45,11 +33,27 @@ def parse_skill(text: str, folder_name: str) -> SkillText:
     return SkillText(name, description, fault)
 
 
+def _front_matter(text: str) -> tuple[dict[str, str], str | None]:
+    """Return the fields that are texts, and what is wrong with the front matter, if anything."""
+    import yaml
+
+    front = FRONT_MATTER.match(text)
+    if front is None:
+        return {}, "has no front matter"
+    try:
+        fields = yaml.load(front[1], yaml.BaseLoader)  # Builds only strings, lists and maps.
+    except (yaml.YAMLError, RecursionError):
+        return {}, "has front matter that is not valid YAML"
+    if not isinstance(fields, dict):
+        return {}, None
+    return {key: value.strip() for key, value in fields.items() if isinstance(value, str)}, None
+
+
 def holds_skill(text: str, skill: str) -> bool:
-    """Whether the text has all of this SKILL.md's instructions, however they are spaced.
+    """Return whether the text has all of a SKILL.md's instructions, however they are spaced.
 
     A few words could be there by chance, so those count only with their front matter.
     """
     body = " ".join(body_of(skill.replace("\r\n", "\n")).split())
-    sought = body if len(body) >= _TELLING_LENGTH else " ".join(skill.split())
-    return len(sought) >= _TELLING_LENGTH and sought in " ".join(text.split())
+    sought = body if len(body) >= _DISTINCTIVE_LENGTH else " ".join(skill.split())
+    return len(sought) >= _DISTINCTIVE_LENGTH and sought in " ".join(text.split())

@@ -14,7 +14,7 @@ _COSMETIC = ("color", "nickname_candidates")
 
 
 class Subagent(Struct, frozen=True):
-    """`settings` are its other keys, such as `model` and `tools`."""
+    """A subagent's definition. `settings` are its other keys, such as `model` and `tools`."""
 
     name: str
     description: str
@@ -23,15 +23,18 @@ class Subagent(Struct, frozen=True):
 
     @property
     def label(self) -> str:
+        """The subagent as a message names it."""
         return f"the subagent {self.name}"
 
     @property
     def model(self) -> str | None:
+        """The model that it asks for, or None if it uses the agent's."""
         named = self.settings.get("model")
         return None if named in (None, "inherit") else str(named)
 
 
 def parse_subagent(text: str, file: str) -> Subagent:
+    """Parse a subagent's file, as TOML or as Markdown according to the file's name."""
     if file.lower().endswith(".toml"):
         try:
             fields = tomllib.loads(text)
@@ -39,7 +42,8 @@ def parse_subagent(text: str, file: str) -> Subagent:
             raise InputError(f"not valid TOML: {error}") from None
         prompt = str(fields.pop("developer_instructions", ""))
     else:
-        fields, prompt = _front_matter(text), body_of(text)
+        fields = _front_matter(text)
+        prompt = body_of(text)
     name = str(fields.pop("name", None) or PurePath(file).stem)
     description = str(fields.pop("description", "")).strip()
     settings = {
@@ -51,6 +55,7 @@ def parse_subagent(text: str, file: str) -> Subagent:
 
 
 def require_usable(subagent: Subagent) -> None:
+    """Raise InputError unless the subagent has a valid name, a description and instructions."""
     if not _NAME.fullmatch(subagent.name):
         raise InputError(f'the name "{subagent.name}" must be up to 64 letters, digits, - or _')
     if not subagent.description:
@@ -60,14 +65,15 @@ def require_usable(subagent: Subagent) -> None:
 
 
 def _front_matter(text: str) -> dict[str, object]:
-    """Claude Code also takes a description with a bare colon, which is not valid YAML."""
     import yaml
 
-    if (found := FRONT_MATTER.match(text)) is None:
+    front = FRONT_MATTER.match(text)
+    if front is None:
         return {}
     try:
-        fields = yaml.load(found[1], yaml.BaseLoader)  # Builds only strings, lists and maps.
+        fields = yaml.load(front[1], yaml.BaseLoader)  # Builds only strings, lists and maps.
     except (yaml.YAMLError, RecursionError):
+        # Claude Code also takes a description with a bare colon, which is not valid YAML.
         known = ("name", "description", "tools", "disallowedTools", "model")
-        return {key: value.strip() for key, value in _LINE.findall(found[1]) if key in known}
+        return {key: value.strip() for key, value in _LINE.findall(front[1]) if key in known}
     return fields if isinstance(fields, dict) else {}

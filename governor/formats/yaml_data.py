@@ -19,7 +19,10 @@ _MOST_VALUES = 500_000
 
 @lru_cache(maxsize=8)
 def parse_data(text: str, suffix: str) -> object:
-    """By the file's suffix. None for an empty text. Raises ValueError. Do not change the result."""
+    """Parse a text in the format that its file's suffix names, or raise ValueError.
+
+    An empty text gives None. The result is cached, so the caller must not change it.
+    """
     try:
         if suffix.lower() in YAML:
             data = _yaml(text)
@@ -27,7 +30,7 @@ def parse_data(text: str, suffix: str) -> object:
             data = [_json(line) for line in text.split("\n") if line.strip()]
         else:
             data = _json(text) if text.strip() else None
-        json.dumps(data, ensure_ascii=False).encode()  # Both can spell half a character.
+        json.dumps(data, ensure_ascii=False).encode()  # This refuses a lone surrogate.
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     return data
@@ -41,43 +44,68 @@ def _json(text: str) -> object:
 
 
 def _yaml(text: str) -> object:
-    """`no`, `12:30`, `007` and `1.10` stay as they were typed, since a check may look for them."""
     import yaml
 
-    values = size = 0
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", error)
+        where = f"line {mark.line + 1}: " if mark else ""
+        raise ValueError(f"not valid YAML: {where}{problem}") from None
+    return None if root is None else _YamlBuilder().build(root)
 
-    def plain(node: "Node") -> object:
-        nonlocal values, size
-        values, size = values + 1, size + len(node.value)
-        if values > _MOST_VALUES or size > limits.PLAN_BYTES:
+
+class _YamlBuilder:
+    """Builds plain data from YAML's nodes, and limits how far aliases may expand it."""
+
+    def __init__(self) -> None:
+        self._values = 0
+        self._size = 0
+
+    def build(self, node: "Node") -> object:
+        import yaml
+
+        self._values += 1
+        self._size += len(node.value)
+        if self._values > _MOST_VALUES or self._size > limits.PLAN_BYTES:
             raise ValueError(
                 f"with its aliases written out, it is over the limit of {_MOST_VALUES:,} values "
                 f"or {limits.PLAN_BYTES:,} characters"
             )
         if not node.tag.startswith("tag:yaml.org"):
-            raise ValueError(f"line {node.start_mark.line + 1}: the tag {node.tag} is not read")
+            raise ValueError(f"line {_line_of(node)}: the tag {node.tag} is not read")
         if isinstance(node, yaml.ScalarNode):
-            if node.style is None and node.value.lower() in _WORDS:
-                return _WORDS[node.value.lower()]
-            is_number = node.style is None and _NUMBER.fullmatch(node.value)
-            return json.loads(node.value) if is_number else node.value
+            return _unquoted_value(node.value) if node.style is None else node.value
         if isinstance(node, yaml.SequenceNode):
-            return list(map(plain, node.value))
-        if odd := [key for key, _ in node.value if not isinstance(key, yaml.ScalarNode)]:
-            line = odd[0].start_mark.line + 1
-            raise ValueError(f"line {line}: a text that starts with {{{{ needs quotes")
-        table = unique_keys([(key.value, plain(value)) for key, value in node.value])
-        merged = table.pop("<<", [])
-        for other in merged if isinstance(merged, list) else [merged]:
-            if not isinstance(other, dict):
-                raise ValueError(f"line {node.start_mark.line + 1}: << takes a mapping")
-            table = other | table
-        return table
+            return [self.build(item) for item in node.value]
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise ValueError(f"line {_line_of(key)}: a text that starts with {{{{ needs quotes")
+        table = unique_keys([(key.value, self.build(value)) for key, value in node.value])
+        return _with_merges(table, node)
 
-    try:
-        root = yaml.compose(text, yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-        where = f"line {mark.line + 1}: " if mark else ""
-        raise ValueError(f"not valid YAML: {where}{problem}") from None
-    return None if root is None else plain(root)
+
+def _unquoted_value(text: str) -> object:
+    """Return a boolean, null or a number if the text plainly is one, or else the text.
+
+    `no`, `12:30`, `007` and `1.10` stay as they were typed, since a check may look for them.
+    """
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    return json.loads(text) if _NUMBER.fullmatch(text) else text
+
+
+def _with_merges(table: dict[str, object], node: "Node") -> dict[str, object]:
+    """Apply a mapping's merge key, `<<`."""
+    merged = table.pop("<<", [])
+    others = merged if isinstance(merged, list) else [merged]
+    for other in others:
+        if not isinstance(other, dict):
+            raise ValueError(f"line {_line_of(node)}: << takes a mapping")
+        table = other | table
+    return table
+
+
+def _line_of(node: "Node") -> int:
+    return int(node.start_mark.line) + 1
