@@ -1,4 +1,4 @@
-"""The coordinator's end of one Dask worker. Nothing that comes from it is taken on trust."""
+"""The coordinator's connection to one Dask worker. Everything that the worker sends is checked."""
 
 import os
 import tempfile
@@ -13,9 +13,9 @@ from typing import IO, Any, TypeVar, cast
 import msgspec
 from distributed import KilledWorker
 
-from governor.cluster import transfer as transfer
+from governor.cluster import transfer
 from governor.cluster import worker as remote
-from governor.cluster.worker import PATIENCE, Gone, TaskId
+from governor.cluster.worker import SILENCE_SECONDS, TaskId, WorkerLostError, is_interrupted
 from governor.model.calls import Call, Scored
 from governor.model.errors import EvidenceError, FaultError, GovernorError, InputError
 from governor.model.text import one_line
@@ -30,167 +30,202 @@ Client = Any  # Dask's own has no type annotations.
 Result = TypeVar("Result", bound=Call | Scored)
 T = TypeVar("T")
 
-_TICK, _PULSE = 0.25, 3.0
-_PATIENCE_IN_STOPPING = 10.0
+_POLL_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 3.0
+_SILENCE_SECONDS_WHEN_STOPPING = 10.0
 
 
 class Connection:
-    """`name` is set once the worker's pins were found right, and `refusal` if they were not."""
+    """Runs jobs on one worker.
+
+    `name` is set once the worker's pins are found right, and `refusal` if they are not.
+    `busy` counts the jobs that have reserved the worker.
+    """
 
     def __init__(self, client: Client, store: Store, address: str, threads: int) -> None:
-        self.address, self.threads, self.busy = address, threads, 0
+        self.address = address
+        self.threads = threads
+        self.busy = 0
         self.name: str | None = None
         self.refusal: InputError | None = None
-        self._client, self._store = client, store
-        self._session, self._numbers = os.urandom(12).hex(), count()
-        self._orders, self._heard, self._lost = 0, time.monotonic(), False
-        self._nudge, self._shipping = threading.Event(), threading.Lock()
-        self._opening, self._seats = False, threading.Semaphore(threads)
-        self._held: set[Reference] = set()
-        self._kept: list[Reference] = []
+        self._client = client
+        self._store = store
+        self._session = os.urandom(12).hex()
+        self._task_numbers = count()
+        self._signals = 0
+        self._last_heard = time.monotonic()
+        self._lost = False
+        self._opening = False
+        self._wake = threading.Event()
+        self._sending = threading.Lock()
+        self._free_threads = threading.Semaphore(threads)
+        self._on_worker: set[Reference] = set()
+        self._to_acknowledge: list[Reference] = []  # Stored here, which the worker does not know.
 
     @property
     def lost(self) -> bool:
-        patience = _PATIENCE_IN_STOPPING if self._orders % 2 else PATIENCE
-        self._lost |= not self._opening and time.monotonic() - self._heard > patience
+        """Whether the worker was dropped or has been silent for too long. It then stays lost."""
+        limit = SILENCE_SECONDS
+        if is_interrupted(self._signals):
+            limit = _SILENCE_SECONDS_WHEN_STOPPING
+        if not self._opening and time.monotonic() - self._last_heard > limit:
+            self._lost = True
         return self._lost
 
     def drop(self) -> None:
+        """Give the worker up."""
         self._lost = True
-        self._nudge.set()
+        self._wake.set()
 
-    def order(self, orders: int) -> None:
-        self._orders = orders
-        self._nudge.set()
+    def signal(self, signals: int) -> None:
+        """Pass an interrupt or a resume on to the worker, given their count so far."""
+        self._signals = signals
+        self._wake.set()
 
-    def tend(self, governor: str, setup: bytes, changed: Callable[[], None]) -> None:
-        """Opens the worker's session, and keeps it open until the link is dropped or lost."""
+    def keep_open(self, governor: str, setup: bytes, on_change: Callable[[], None]) -> None:
+        """Open the worker's session, and send heartbeats until the worker is dropped or lost."""
         try:
-            self._ask(remote.pulse, self._session, self._orders)
+            self._call(remote.heartbeat, self._session, self._signals)
             if self.lost:
-                return None
+                return
             self._opening = True  # Checking a model's pins may take any time.
-            name = self._ask(remote.open_session, self._session, governor, setup)
+            name = self._call(remote.open_session, self._session, governor, setup)
         except Exception as error:
-            self.refusal = InputError(f"worker {self.address}: {_explained(error)}")
-            return changed()
-        self._heard, self.name = time.monotonic(), one_line(str(name), 200)
+            self.refusal = InputError(f"worker {self.address}: {_explain(error)}")
+            on_change()
+            return
+        self._last_heard = time.monotonic()
+        self.name = one_line(str(name), 200)
         self._opening = False
-        changed()
+        on_change()
         while not self.lost:
-            self._nudge.clear()
+            self._wake.clear()
             with suppress(Exception):  # Only silence loses a worker.
-                if not self._ask(remote.pulse, self._session, self._orders):
+                if not self._call(remote.heartbeat, self._session, self._signals):
                     self.drop()
-                self._heard = time.monotonic()
-            self._nudge.wait(0 if self.lost else _PULSE)
-        changed()
+                self._last_heard = time.monotonic()
+            self._wake.wait(0 if self.lost else _HEARTBEAT_SECONDS)
+        on_change()
         with suppress(Exception):  # A session that is not told closes by itself.
-            self._ask(remote.close_session, self._session)
-        return None
+            self._call(remote.close_session, self._session)
 
     @contextmanager
-    def seat(self) -> Iterator[None]:
-        """One of the worker's threads. A call that had to queue there would use up an attempt."""
-        while not self._seats.acquire(timeout=_TICK):
+    def hold_thread(self) -> Iterator[None]:
+        """Hold one of the worker's threads. A call that had to queue there would use an attempt."""
+        while not self._free_threads.acquire(timeout=_POLL_SECONDS):
             if self.lost:
-                raise Gone
+                raise WorkerLostError
         try:
-            if self._orders % 2:
-                raise FaultError("interrupted")
+            self._require_running()
             yield
         finally:
-            self._seats.release()
+            self._free_threads.release()
 
     def prepare(self, job: Job) -> None:
-        """Raises Gone, before an attempt is on record, if the job could not start there."""
-        self._ship(job)
+        """Send the job's inputs. If it could not start, raise before an attempt is on record."""
+        self._send_inputs(job)
         if not isinstance(job, ScoreJob):
-            self._task(remote.stand_by, self._task_id())
+            self._task(remote.check_ready, self._task_id())
 
-    def _ship(self, job: Job) -> None:
-        """Sends the job's inputs, but for those that this worker has had."""
+    def _require_running(self) -> None:
+        if is_interrupted(self._signals):
+            raise FaultError("interrupted")
+
+    def _send_inputs(self, job: Job) -> None:
         roots = transfer.inputs_of(job)
-        if self._held.issuperset(roots):
+        if self._on_worker.issuperset(roots):
             return
-        with self._shipping:
-            if wanted := transfer.lacking(self._store, roots, self._held):
-                for index, piece in enumerate(transfer.pieces(self._store, wanted)):
-                    if self._orders % 2:
-                        raise FaultError("interrupted")
-                    self._task(remote.receive, self._task_id(), piece, not index)
-                self._held |= wanted
+        with self._sending:
+            missing = transfer.missing_objects(self._store, roots, self._on_worker)
+            if not missing:
+                return
+            for index, piece in enumerate(transfer.pieces(self._store, missing)):
+                self._require_running()
+                is_first = index == 0
+                self._task(remote.receive, self._task_id(), piece, is_first)
+            self._on_worker |= missing
 
     def perform(self, job: Job, kind: type[Result]) -> Result:
-        """Returns once the result's objects are rehashed, whole and durable in the store."""
-        task_id, kept, self._kept = self._task_id(), self._kept, []
-        encoded, piece = self._task(remote.work, task_id, msgspec.json.encode((job, kept)))
+        """Run a job, and return its result once its objects are rehashed and durable here."""
+        task_id = self._task_id()
+        acknowledged = self._to_acknowledge
+        self._to_acknowledge = []
+        encoded, piece = self._task(remote.work, task_id, msgspec.json.encode((job, acknowledged)))
         with tempfile.TemporaryFile() as stream, self._store.batch() as batch:
             stream.write(piece)
             while not transfer.is_last(piece):
-                stream.write(piece := self._task(remote.send, self._task_id(), task_id.number))
+                piece = self._task(remote.send, self._task_id(), task_id.number)
+                stream.write(piece)
             try:
-                result = msgspec.json.decode(encoded, type=kind)
-                try:
-                    _receive(batch, stream, result)
-                except OSError as error:
-                    if not is_no_room(error) or not isinstance(result, Call):
-                        raise
-                    batch.make_room()
-                    result = cast(Result, without_bulk(result))
-                    named = {each.digest for each in transfer.outputs_of(result)}
-                    _receive(batch, stream, result, named)
+                result = _store_result(batch, stream, msgspec.json.decode(encoded, type=kind))
             except (EvidenceError, msgspec.DecodeError) as error:
                 raise FaultError(f"worker {self.name} sent a bad result: {error}") from None
         roots = transfer.outputs_of(result)
-        self._held |= transfer.lacking(self._store, roots, self._held)
-        self._kept += roots
+        self._on_worker |= transfer.missing_objects(self._store, roots, self._on_worker)
+        self._to_acknowledge += roots
         return result
 
     def _task_id(self) -> TaskId:
-        return TaskId(self._session, next(self._numbers), self._orders)
+        return TaskId(self._session, next(self._task_numbers), self._signals)
 
-    def _ask(self, function: Callable[..., object], *arguments: object) -> object:
+    def _call(self, function: Callable[..., object], *arguments: object) -> object:
+        """Call a function on the worker directly, outside its pool of threads."""
         return self._client.run(function, *arguments, workers=[self.address])[self.address]
 
     def _task(self, function: Callable[..., T], task_id: TaskId, *arguments: object) -> T:
-        """Runs on this worker or nowhere."""
-        key, done = f"governor-{task_id.session}-{task_id.number}", threading.Event()
+        """Run a Dask task on this worker and no other, and return its result."""
+        key = f"governor-{task_id.session}-{task_id.number}"
+        done = threading.Event()
         try:
             future = self._client.submit(
                 function, task_id, *arguments, key=key, workers=[self.address], retries=0
             )
         except Exception:  # What Dask raises once the scheduler is gone has no class of its own.
             self.drop()
-            raise Gone from None
+            raise WorkerLostError from None
         try:
             future.add_done_callback(lambda _: done.set())
-            while not done.wait(_TICK):
+            while not done.wait(_POLL_SECONDS):
                 if self.lost:
-                    raise Gone
+                    raise WorkerLostError
             result: T = future.result() if future.status == "error" else self._result(future.result)
             return result
-        except (Gone, KilledWorker, CancelledError):
+        except (WorkerLostError, KilledWorker, CancelledError):
             self.drop()
-            raise Gone from None
+            raise WorkerLostError from None
         except Unscored:
             raise
         except Exception as error:
-            raise FaultError(f"worker {self.name}: {_explained(error)}") from None
+            raise FaultError(f"worker {self.name}: {_explain(error)}") from None
         finally:
             future.release()
 
     def _result(self, fetch: Callable[[float], T]) -> T:
-        """Dask waits without end for a result whose worker died just after making it."""
+        """Fetch a result with timeouts. Dask would wait forever if its worker has just died."""
         seconds = 2.0
         while not self.lost:
             with suppress(TimeoutError):
                 return fetch(seconds)
             seconds *= 2
-        raise Gone
+        raise WorkerLostError
 
 
-def _receive(
+def _store_result(batch: Batch, stream: IO[bytes], result: Result) -> Result:
+    """Store a result's objects. On a full disk, a paid call is kept without its bulky outputs."""
+    try:
+        _store_objects(batch, stream, result)
+        return result
+    except OSError as error:
+        if not is_no_room(error) or not isinstance(result, Call):
+            raise
+        batch.make_room()
+        smaller = without_bulk(result)
+        digests = {each.digest for each in transfer.outputs_of(smaller)}
+        _store_objects(batch, stream, smaller, only=digests)
+        return cast(Result, smaller)
+
+
+def _store_objects(
     batch: Batch, stream: IO[bytes], result: Call | Scored, only: set[str] | None = None
 ) -> None:
     transfer.unpack(batch, stream, only)
@@ -198,7 +233,7 @@ def _receive(
     batch.commit()
 
 
-def _explained(error: Exception) -> str:
+def _explain(error: Exception) -> str:
     if isinstance(error, GovernorError):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("governor"):

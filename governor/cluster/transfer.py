@@ -1,4 +1,4 @@
-"""Objects on their way between the coordinator and a worker, as a stream cut into pieces."""
+"""Moves objects between the coordinator and a worker, as a stream cut into pieces."""
 
 import os
 import struct
@@ -15,74 +15,81 @@ from governor.seal.tree import FILE, FOLDER, Survey, read_node
 from governor.state.references import KEPT, Reference, of_call, of_scored
 from governor.trial.jobs import CallJob, CheckerJob, Job
 
-_HEADER = struct.Struct(">32sQ")
+_HEADER = struct.Struct(">32sQ")  # An object's digest and size, which its bytes follow.
 
 
 def inputs_of(job: Job) -> list[Reference]:
-    trees, answer = [job.place.tree, job.place.commit, job.place.git, *job.place.peers], None
+    """Return the trees and the files that a job reads."""
+    trees = [job.place.tree, job.place.commit, job.place.git, *job.place.peers]
     if isinstance(job, CallJob):
         trees.append(job.tools)
     elif isinstance(job, CheckerJob):
-        trees, answer = [*trees, job.hidden], job.answer
+        trees.append(job.hidden)
     else:
-        trees, answer = [*trees, job.before, *job.hidden], job.answer
-    return [Reference(tree, True) for tree in trees if tree] + (
-        [Reference(answer)] if answer else []
-    )
+        trees += [job.before, *job.hidden]
+    inputs = [Reference(tree, is_tree=True) for tree in trees if tree]
+    if not isinstance(job, CallJob) and job.answer:
+        inputs.append(Reference(job.answer))
+    return inputs
 
 
 def outputs_of(result: Call | Scored) -> list[Reference]:
+    """Return the trees and the files that a result names."""
     named = of_call(result, KEPT) if isinstance(result, Call) else of_scored(result)
     return [Reference(each.digest, each.is_tree) for each in named]
 
 
-def lacking(
+def missing_objects(
     objects: Objects, roots: Iterable[Reference], held: Container[Reference]
 ) -> set[Reference]:
-    """All that the roots reach, but for what the other side holds. It holds trees whole."""
-    found: set[Reference] = set()
+    """Return all that the roots reach and the other side does not hold. It holds trees whole."""
+    missing: set[Reference] = set()
     pending = list(roots)
     while pending:
-        if (each := pending.pop()) not in held and each not in found:
-            found.add(each)
-            entries = read_node(objects, each.digest).values() if each.is_tree else ()
-            pending += (
-                Reference(e.digest, e.kind == FOLDER) for e in entries if e.kind in (FILE, FOLDER)
-            )
-    return found
+        reference = pending.pop()
+        if reference in held or reference in missing:
+            continue
+        missing.add(reference)
+        if reference.is_tree:
+            for entry in read_node(objects, reference.digest).values():
+                if entry.kind in (FILE, FOLDER):
+                    pending.append(Reference(entry.digest, is_tree=entry.kind == FOLDER))
+    return missing
 
 
 def pieces(objects: Objects, wanted: Iterable[Reference]) -> Iterator[bytes]:
-    """Every piece but the last is CHUNK bytes long, so a shorter one ends the stream."""
+    """Yield the objects as a stream, in pieces of CHUNK bytes and a last one that is shorter."""
     buffer = bytearray()
     for digest in sorted({each.digest for each in wanted}):
         buffer += _HEADER.pack(bytes.fromhex(digest.removeprefix(PREFIX)), objects.size(digest))
         for chunk in objects.chunks(digest):
             buffer += chunk
-            yield from _full(buffer)
-    yield from _full(buffer)
+            yield from _pop_full_pieces(buffer)
+    yield from _pop_full_pieces(buffer)
     yield bytes(buffer)
 
 
 def is_last(piece: bytes) -> bool:
+    """Return whether a piece ends its stream."""
     return len(piece) < CHUNK
 
 
 def unpack(batch: Batch, stream: IO[bytes], only: Container[str] | None = None) -> None:
-    """Each object is stored under the digest of the bytes that arrived, and that must be its name."""
+    """Store a stream's objects, or `only` some. One that does not match its digest is an error."""
     stream.seek(0)
-    while header := stream.read(_HEADER.size):
-        name, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
-        if only is not None and PREFIX + name.hex() not in only:
+    for header in iter(lambda: stream.read(_HEADER.size), b""):
+        raw_digest, size = _HEADER.unpack(header.ljust(_HEADER.size, b"\0"))
+        digest = PREFIX + raw_digest.hex()
+        if only is not None and digest not in only:
             stream.seek(size, os.SEEK_CUR)
             continue
         chunks = (stream.read(min(CHUNK, size - at)) for at in range(0, size, CHUNK))
-        if batch.put_stream(takewhile(bool, chunks)) != (PREFIX + name.hex(), size):
-            raise EvidenceError("corrupt-object", f"object {PREFIX}{name.hex()} arrived altered")
+        if batch.put_stream(takewhile(bool, chunks)) != (digest, size):
+            raise EvidenceError("corrupt-object", f"object {digest} arrived altered")
 
 
 def require_whole(objects: Objects, roots: Iterable[Reference]) -> None:
-    """What `verify` will ask of these objects, asked before any record names them."""
+    """Check these objects as `verify` will, before any record names them."""
     survey = Survey(objects)
     for root in roots:
         if root.is_tree:
@@ -94,7 +101,7 @@ def require_whole(objects: Objects, roots: Iterable[Reference]) -> None:
             raise EvidenceError("malformed", f"a tree gives object {digest} the wrong size")
 
 
-def _full(buffer: bytearray) -> Iterator[bytes]:
+def _pop_full_pieces(buffer: bytearray) -> Iterator[bytes]:
     while len(buffer) >= CHUNK:
         yield bytes(buffer[:CHUNK])
         del buffer[:CHUNK]

@@ -1,4 +1,4 @@
-"""What runs inside a Dask worker: a store of its own, and a executor on it.
+"""What runs inside a Dask worker: a store of its own, and an executor on it.
 
 Dask runs a task again when its worker dies. Here a task can act only inside the session that the
 coordinator opened in that very process, and only once, so a rerun launches nothing.
@@ -18,7 +18,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from governor.cluster import transfer as transfer
+from governor.cluster import transfer
 from governor.formats.shipped import governor_pin
 from governor.model.codec import Struct
 from governor.model.errors import DriftError
@@ -34,13 +34,13 @@ from governor.trial.scratch import Scratch
 if TYPE_CHECKING:
     from distributed import Worker
 
-PATIENCE = 60.0
+SILENCE_SECONDS = 60.0
 """Seconds of silence after which a worker and the coordinator each give the other up."""
 _WATCH_SECONDS = 0.5
 
 
 class WorkerSetup(Struct, frozen=True):
-    """`secret` names the temporary roots. It signs nothing."""
+    """What a worker needs to open a session. `secret` names temporary folders, and signs nothing."""
 
     frozen: Frozen
     pins: dict[str, str]
@@ -48,33 +48,42 @@ class WorkerSetup(Struct, frozen=True):
 
 
 class TaskId(NamedTuple):
-    """Admits one task to one session. `orders` counts interrupts and resumes: odd means stop."""
+    """Admits one task to one session. `signals` counts the interrupts and resumes so far."""
 
     session: str
     number: int
-    orders: int
+    signals: int
 
 
-class Gone(Exception):
-    """The worker is lost, or it no longer has the session that a task was meant for."""
+def is_interrupted(signals: int) -> bool:
+    """Return whether the last signal was an interrupt. Interrupts and resumes alternate.
+
+    Signals travel as a count, so that one that arrives late cannot undo a later one.
+    """
+    return signals % 2 == 1
+
+
+class WorkerLostError(Exception):
+    """The worker is lost, or it does not have the session that a task was meant for."""
 
 
 class _Session:
-    """One coordinator's place on one worker. `shared` is what the coordinator is known to hold."""
+    """One coordinator's state on one worker. `shared` is what the coordinator is known to hold."""
 
     def __init__(self, worker: "Worker", setup: WorkerSetup) -> None:
-        self.owner = worker.address, setup.secret
-        self._worker = worker
+        self.owner = (worker.address, setup.secret)
         self.shared: set[Reference] = set()
         self.outgoing: dict[int, Iterator[bytes]] = {}
         self.incoming: IO[bytes] | None = None
-        self.heard = time.monotonic()
+        self._worker = worker
+        self._last_heard = time.monotonic()
         self._changed = threading.Condition()
-        self._used: set[int] = set()
-        self._orders = self._working = 0
+        self._admitted: set[int] = set()
+        self._signals = 0
+        self._running = 0
         self._open = True
-        keys = (getattr(worker.security, f"tls_worker_{part}") for part in ("key", "cert"))
-        isolated = tuple(str(key) for key in keys if key and os.path.isfile(key))
+        tls_files = (worker.security.tls_worker_key, worker.security.tls_worker_cert)
+        isolated = tuple(str(file) for file in tls_files if file and os.path.isfile(file))
         with ExitStack() as stack:
             agents = stack.enter_context(closing(Agents(setup.frozen, Path.cwd())))
             scratch = stack.enter_context(_scratch(setup.secret))
@@ -86,26 +95,32 @@ class _Session:
             self.executor = LocalExecutor(self.store, host)
             self._stack = stack.pop_all()
 
-    def obey(self, orders: int) -> None:
+    def hear(self, signals: int) -> None:
+        """Note that the coordinator is alive, and act on its latest signal if that is new."""
         with self._changed:
-            self.heard = time.monotonic()
-            if self._open and orders > self._orders:
-                self._orders = orders
-                (self.executor.interrupt if orders % 2 else self.executor.resume)()
+            self._last_heard = time.monotonic()
+            if not self._open or signals <= self._signals:
+                return
+            self._signals = signals
+            if is_interrupted(signals):
+                self.executor.interrupt()
+            else:
+                self.executor.resume()
 
     @contextmanager
-    def admitting(self, task_id: TaskId) -> Iterator[None]:
+    def admit(self, task_id: TaskId) -> Iterator[None]:
+        """Let a task run, unless the session is closed or has seen the task before."""
         with self._changed:
-            if not self._open or task_id.number in self._used:
-                raise Gone
-            self._used.add(task_id.number)
-            self._working += 1
+            if not self._open or task_id.number in self._admitted:
+                raise WorkerLostError
+            self._admitted.add(task_id.number)
+            self._running += 1
         try:
-            self.obey(task_id.orders)
+            self.hear(task_id.signals)
             yield
         finally:
             with self._changed:
-                self._working -= 1
+                self._running -= 1
                 self._changed.notify_all()
 
     def close(self) -> None:
@@ -113,19 +128,19 @@ class _Session:
             self._open = False
             self.executor.interrupt()
             self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._working)
+            self._changed.wait_for(lambda: not self._running)
             self._stack.close()
 
-    def outlive_use(self) -> None:
-        """Returns once no result could reach the coordinator any more.
+    def wait_until_abandoned(self) -> None:
+        """Return once no result could reach the coordinator any more.
 
         A worker that is shutting down lets its tasks run on, and throws their results away.
         """
-        self.heard = time.monotonic()
+        self._last_heard = time.monotonic()
         with self._changed:
             while (
                 self._open
-                and time.monotonic() - self.heard < PATIENCE
+                and time.monotonic() - self._last_heard < SILENCE_SECONDS
                 and self._worker.status.name not in ("closing", "closed")
             ):
                 self._changed.wait(_WATCH_SECONDS)
@@ -136,23 +151,26 @@ _SESSIONS: dict[str, _Session] = {}
 
 @contextmanager
 def _scratch(secret: bytes) -> Iterator[Scratch]:
-    """Workers that share a temporary folder each take a slot, so that none sweeps another's trials.
+    """Open the scratch space of the first free slot on this machine.
 
+    Workers that share a temporary folder each take a slot, so that none sweeps another's trials.
     A slot has the same paths on every machine and in every start.
     """
     for slot in count():
-        own = derive(secret, "slot", slot)
-        guard = Path(tempfile.gettempdir(), f"governor-{derive(own, 'guard', length=8).hex()}")
+        slot_secret = derive(secret, "slot", slot)
+        guard_name = derive(slot_secret, "guard", length=8).hex()
+        guard = Path(tempfile.gettempdir(), f"governor-{guard_name}")
         (guard / "janitor").mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            stack.callback(os.close, lock := os.open(guard, os.O_RDONLY))
+            lock = os.open(guard, os.O_RDONLY)
+            stack.callback(os.close, lock)
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 continue
             stack.callback(guard.rmdir)
             stack.callback((guard / "janitor").rmdir)
-            yield stack.enter_context(Scratch(own, guard / "janitor"))
+            yield stack.enter_context(Scratch(slot_secret, guard / "janitor"))
             return
 
 
@@ -161,35 +179,38 @@ def _scratch(secret: bytes) -> Iterator[Scratch]:
 
 
 async def open_session(name: str, governor: str, setup: bytes, dask_worker: "Worker") -> str:
-    """Checks every pin on this machine, and returns the worker's name."""
-
-    def set_up() -> None:
-        if governor != governor_pin():
-            raise DriftError(f"it runs governor {governor_pin()}, and this is {governor}")
-        wanted = msgspec.json.decode(setup, type=WorkerSetup)
-        for earlier, session in list(_SESSIONS.items()):
-            if session.owner == (dask_worker.address, wanted.secret):
-                _close(earlier)
-        _SESSIONS[name] = _Session(dask_worker, wanted)
-        threading.Thread(target=_watch, args=(name, _SESSIONS[name]), daemon=True).start()
-
-    await asyncio.to_thread(set_up)
+    """Check every pin on this machine, open a session, and return the worker's name."""
+    await asyncio.to_thread(_open, name, governor, setup, dask_worker)
     return str(dask_worker.name)
 
 
-def pulse(name: str, orders: int) -> bool:
-    """Whether the session is still open."""
-    if session := _SESSIONS.get(name):
-        session.obey(orders)
-    return session is not None
+def heartbeat(name: str, signals: int) -> bool:
+    """Keep a session alive, and return whether it is still open."""
+    session = _SESSIONS.get(name)
+    if session is None:
+        return False
+    session.hear(signals)
+    return True
 
 
 async def close_session(name: str) -> None:
+    """End a session's jobs, and delete its files."""
     await asyncio.to_thread(_close, name)
 
 
+def _open(name: str, governor: str, encoded_setup: bytes, worker: "Worker") -> None:
+    if governor != governor_pin():
+        raise DriftError(f"it runs governor {governor_pin()}, and this is {governor}")
+    setup = msgspec.json.decode(encoded_setup, type=WorkerSetup)
+    for earlier, session in list(_SESSIONS.items()):
+        if session.owner == (worker.address, setup.secret):
+            _close(earlier)
+    _SESSIONS[name] = _Session(worker, setup)
+    threading.Thread(target=_watch, args=(name, _SESSIONS[name]), daemon=True).start()
+
+
 def _watch(name: str, session: _Session) -> None:
-    session.outlive_use()
+    session.wait_until_abandoned()
     _close(name)
 
 
@@ -202,13 +223,14 @@ def _close(name: str) -> None:
 # These four are Dask tasks.
 
 
-def stand_by(task_id: TaskId) -> None:
-    """Shows that a task gets through to the session now."""
+def check_ready(task_id: TaskId) -> None:
+    """Do nothing, to show that a task gets through to the session."""
     with _admitted(task_id):
         pass
 
 
 def receive(task_id: TaskId, piece: bytes, first: bool) -> None:
+    """Take one piece of a job's inputs, and store the objects after the last."""
     with _admitted(task_id) as session:
         if first or session.incoming is None:
             session.incoming = tempfile.TemporaryFile(dir=session.store.folder)  # noqa: SIM115
@@ -220,34 +242,35 @@ def receive(task_id: TaskId, piece: bytes, first: bool) -> None:
 
 
 def work(task_id: TaskId, encoded: bytes) -> tuple[bytes, bytes]:
-    """The result, and the first piece of the objects that it names."""
+    """Run a job. Return its result, and the first piece of the objects that the result names."""
     with _admitted(task_id) as session:
-        job, kept = msgspec.json.decode(encoded, type=tuple[Job, list[Reference]])
-        session.shared |= transfer.lacking(
-            session.store, transfer.inputs_of(job) + kept, session.shared
-        )
-        result = (
-            session.executor.score(job) if isinstance(job, ScoreJob) else session.executor.call(job)
-        )
-        new = transfer.lacking(session.store, transfer.outputs_of(result), session.shared)
+        job, acknowledged = msgspec.json.decode(encoded, type=tuple[Job, list[Reference]])
+        on_coordinator = transfer.inputs_of(job) + acknowledged
+        session.shared |= transfer.missing_objects(session.store, on_coordinator, session.shared)
+        executor = session.executor
+        result = executor.score(job) if isinstance(job, ScoreJob) else executor.call(job)
+        new = transfer.missing_objects(session.store, transfer.outputs_of(result), session.shared)
         session.outgoing[task_id.number] = transfer.pieces(session.store, new)
         return msgspec.json.encode(result), _next_piece(session, task_id.number)
 
 
 def send(task_id: TaskId, stream: int) -> bytes:
+    """Return the next piece of the objects that the task numbered `stream` made."""
     with _admitted(task_id) as session:
         return _next_piece(session, stream)
 
 
 def _next_piece(session: _Session, stream: int) -> bytes:
-    if transfer.is_last(piece := next(session.outgoing[stream])):
+    piece = next(session.outgoing[stream])
+    if transfer.is_last(piece):
         del session.outgoing[stream]
     return piece
 
 
 @contextmanager
 def _admitted(task_id: TaskId) -> Iterator[_Session]:
-    if (session := _SESSIONS.get(task_id.session)) is None:
-        raise Gone
-    with session.admitting(task_id):
+    session = _SESSIONS.get(task_id.session)
+    if session is None:
+        raise WorkerLostError
+    with session.admit(task_id):
         yield session

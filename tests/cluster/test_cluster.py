@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from governor.cluster import transfer as transfer
+from governor.cluster import transfer
 from governor.model.errors import EvidenceError
 from governor.seal.batch import Batch
 from governor.seal.digests import CHUNK
@@ -240,7 +240,7 @@ def test_a_worker_that_is_shut_down_ends_its_call_at_once(lab, dask):
 
 
 def test_a_worker_that_is_silent_from_the_start_is_left_out(lab, dask, monkeypatch, caplog):
-    monkeypatch.setattr("governor.cluster.connection.PATIENCE", 8.0)
+    monkeypatch.setattr("governor.cluster.connection.SILENCE_SECONDS", 8.0)
     lab.plan(cases=1, repeats=1)
     lab.prepare()
     dask.workers("frozen")
@@ -304,7 +304,7 @@ def test_pins_and_secrets_are_checked_on_the_worker(lab, dask, monkeypatch):
 
 def test_a_task_that_dask_runs_again_launches_nothing(lab, dask, monkeypatch):
     from governor.cluster.connection import Connection
-    from governor.cluster.worker import Gone, work
+    from governor.cluster.worker import WorkerLostError, work
 
     task, refused = Connection._task, []
 
@@ -314,7 +314,7 @@ def test_a_task_that_dask_runs_again_launches_nothing(lab, dask, monkeypatch):
             again = link._client.submit(
                 function, task_id, *arguments, workers=[address], pure=False
             )
-            refused.append(isinstance(again.exception(), Gone))
+            refused.append(isinstance(again.exception(), WorkerLostError))
         return result
 
     monkeypatch.setattr(Connection, "_task", twice)
@@ -419,7 +419,7 @@ def test_parcels_carry_any_objects_whole(tmp_path, seed, monkeypatch):
     with Store(tmp_path).batch() as here, Store(tmp_path / "there").batch() as there:
         node = {b"%d" % n: Entry(FILE, 0o644, len(b), here.put(b)) for n, b in enumerate(blobs)}
         roots = [Reference(put_node(here, node), True)]
-        cut = list(transfer.pieces(here, transfer.lacking(here, roots, ())))
+        cut = list(transfer.pieces(here, transfer.missing_objects(here, roots, ())))
         assert [transfer.is_last(piece) for piece in cut] == [False] * (len(cut) - 1) + [True]
         with pytest.raises(EvidenceError, match="missing"):
             transfer.require_whole(there, roots)
