@@ -154,7 +154,7 @@ def _add_cases(whole: Suite, suite: Suite) -> None:
     prefix = f"skills/{suite.name}"
     for number, case in enumerate(suite.cases, 1):
         files = {place: f"{prefix}/{source}" for place, source in case.files.items()}
-        case_id = whole.unique(f"{suite.name}.{case.id}", number)
+        case_id = whole.unique_id(f"{suite.name}.{case.id}", number)
         whole.cases.append(replace(case, id=case_id, files=files))
     for place, source in suite.skill_files.items():
         whole.skill_files[place] = f"{prefix}/{source}"
