@@ -82,7 +82,7 @@ class _Session:
         self._signals = 0
         self._running = 0
         self._open = True
-        tls_files = (worker.security.tls_worker_key, worker.security.tls_worker_cert)
+        tls_files = [getattr(worker.security, f"tls_worker_{part}") for part in ("key", "cert")]
         isolated = tuple(str(file) for file in tls_files if file and os.path.isfile(file))
         with ExitStack() as stack:
             agents = stack.enter_context(closing(Agents(setup.frozen, Path.cwd())))
