@@ -12,11 +12,11 @@ from governor.model.codec import unique_keys
 from governor.model.review import Judgement
 
 REPLY_BYTES = 1 << 20
-Comparison = Literal["same", "not-plain", "set-aside"]
+Comparison = Literal["same", "not-plain", "set-aside", "failed"]
+"""`set-aside`: an answer was sealed as missing. `failed`: an "unseen" was sealed as false."""
 
 _VERDICT_KEYS = {b"winner", b"checklist", b"scores"}
 _WHITE_SPACE = b" \t\r\n"
-_MAY_BE_SET_ASIDE = ("winner", "checklist", "scores")
 _Answers = dict[tuple[str, ...], object]
 """Answers by their keys, such as ("checklist", "A", "1"), under the packet's labels."""
 
@@ -77,18 +77,35 @@ def _is_verdict(fields: dict[str, object]) -> bool:
 
 
 def _compare(said: _Answers, sealed: _Answers, question: JudgeQuestion) -> Comparison:
-    outputs = question.shown.outputs.values()
-    may_be_unseen = any(output.shown is not UNSET or output.cut for output in outputs)
     comparison: Comparison = "same"
     for key, answer in said.items():
         if sealed.get(key) == answer:
             continue
-        if sealed.get(key) is not None or not may_be_unseen or key[0] not in _MAY_BE_SET_ASIDE:
+        if sealed.get(key) is None and _may_be_set_aside(key, answer, question):
+            comparison = "set-aside"
+        elif sealed.get(key) is False and answer is None and _is_about_a_failure(key, question):
+            comparison = "failed"
+        else:
             raise ValueError(f"its verdict is not the judge's reply, on {' '.join(key)}")
-        comparison = "set-aside"
     if any(answer is not None and key not in said for key, answer in sealed.items()):
         return "not-plain"
     return comparison
+
+
+def _may_be_set_aside(key: tuple[str, ...], answer: object, question: JudgeQuestion) -> bool:
+    """What the judge did not see may explain a ranking, a score or a "no", but never a "yes"."""
+    outputs = question.shown.outputs.values()
+    may_be_unseen = any(output.shown is not UNSET or output.cut for output in outputs)
+    is_no = key[0] == "checklist" and answer is False
+    return may_be_unseen and (is_no or key[0] in ("winner", "scores"))
+
+
+def _is_about_a_failure(key: tuple[str, ...], question: JudgeQuestion) -> bool:
+    """Return whether this is a line about an output with a file that is broken or not written."""
+    if key[0] != "checklist":
+        return False
+    seen = next(seen for seen, label in question.packet_labels.items() if label == key[1])
+    return not all(file.is_sound for file in question.shown.outputs[seen].shown or ())
 
 
 def _sealed_answers(judgement: Judgement) -> _Answers:

@@ -77,6 +77,11 @@ class ShownFile(Struct, frozen=True):
     views: tuple[ShownView, ...] = ()
     broken: bool = False
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether the agent left the file, and it is not broken."""
+        return self.written and not self.broken
+
 
 class Output(Struct, frozen=True):
     """One trial's work, as reviewers see it. `cut` names the parts shortened.

@@ -24,6 +24,8 @@ class FileKind(NamedTuple):
 
 TEXT = FileKind("text", "text/plain", "plain text")
 BINARY = FileKind("other", "application/octet-stream", "binary data")
+UTF_16 = FileKind("other", "text/plain;charset=utf-16", "UTF-16 text")
+"""A packet reads a file's own bytes as UTF-8, so this kind is converted as a document is."""
 
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 _BY_EXTENSION = {
@@ -66,8 +68,7 @@ def identify(path: str, start: bytes) -> tuple[FileKind, str]:
         return found, ""
     if len(start) < START_BYTES and not start.strip():
         return found, "It is empty."
-    is_utf_16_text = named.media in TEXTS and start.startswith(_UTF_16_STARTS)
-    if found == named or is_utf_16_text:
+    if found == named or (found == UTF_16 and named.media in TEXTS):
         return found, ""
     return found, f"It is named as {named.words}, but it is {found.words}."
 
@@ -85,6 +86,8 @@ def _kind_of_content(start: bytes, named: FileKind) -> FileKind:
         return named
     if start.startswith(_ZIP_STARTS):
         return _ZIP_FILE
+    if start.startswith(_UTF_16_STARTS):
+        return UTF_16
     if b"\0" in start:
         return BINARY
     return named if named.media in TEXTS else TEXT

@@ -12,7 +12,7 @@ from governor.model.codec import require_unique
 from governor.model.review import Judgement
 from governor.model.text import one_line
 from governor.model.typed_words import plain_name
-from governor.packets.judge_sight import Sight, may_not_see, with_unseen_missing
+from governor.packets.judge_sight import Sight, may_not_see, with_unseen_settled
 from governor.packets.judgement import read_judgement
 from governor.packets.loose_json import Found, repaired_objects, strict_objects
 
@@ -40,7 +40,10 @@ def read_reply(
     found, judgement = verdicts[0]
     if any(other != judgement for _, other in verdicts):
         raise ValueError("it holds several verdicts")
-    judgement = with_unseen_missing(judgement, question.shown, sight, not pictures_refused)
+    judgement = with_unseen_settled(judgement, question.shown, sight, not pictures_refused)
+    is_unanswered = any(None in lines.values() for lines in judgement.checklist.values())
+    if is_unanswered and not may_not_see(question.shown):
+        raise ValueError('it says "unseen", though all of the work was shown')
     judgement = _relabelled(judgement, question.packet_labels)
     span = _byte_offset(text, found.start), _byte_offset(text, found.end)
     compare_verdict(reply, span, question, judgement)  # Nothing is sealed that `verify` refuses.
@@ -102,7 +105,7 @@ def _judgement(value: object, question: JudgeQuestion) -> Judgement | None:
     _label_single_output(fields, list(question.packet_labels))
     given_reasons = _take_reasons(fields)
     item = question.shown
-    judgement = read_judgement(fields, question.packet, item, unseen=may_not_see(item))
+    judgement = read_judgement(fields, question.packet, item, unseen=True)
     if judgement is None:
         return None
     reasons = {label: _reasons(given_reasons.get(label), question) for label in item.outputs}

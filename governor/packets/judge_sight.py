@@ -87,18 +87,19 @@ def may_not_see(item: Item) -> bool:
             continue
         if output.cut or output.actions is UNSET:
             return True
-        if any(_is_sound(file) and file.media not in TEXTS for file in output.shown):
+        if any(file.is_sound and file.media not in TEXTS for file in output.shown):
             return True
     return False
 
 
-def with_unseen_missing(
+def with_unseen_settled(
     judgement: Judgement, item: Item, sight: Sight, got_pictures: bool
 ) -> Judgement:
     """Return the judgement without the answers that rest on what the judge was not shown.
 
     A "no" about an output that it saw only in part becomes missing. So do the ranking and the
-    scores of an output with a file that it did not see at all. A broken file has been seen.
+    scores of an output with a file that it did not see at all. A broken file has been seen, so an
+    "unseen" about it, or about one that was never written, becomes "no".
     """
     if sight == "pictures" and not got_pictures:
         sight = "text"
@@ -113,6 +114,8 @@ def with_unseen_missing(
         for number, is_met in checklist.get(label, {}).items():
             if is_met is False and gaps.may_hide(item.checklist[number]):
                 checklist[label] = checklist[label] | {number: None}
+            elif is_met is None and gaps.is_about_a_failure(item.checklist[number]):
+                checklist[label] = checklist[label] | {number: False}
     return replace(judgement, checklist=checklist, scores=scores, winner=winner)
 
 
@@ -128,7 +131,7 @@ class _Gaps:
         in_workspace = {file.source for file in given if file.adds}
         for index, file in enumerate(self._files):
             is_whole = not file.cut or (file.data is not None and file.media in TEXTS)
-            if not _is_sound(file) or (index in in_workspace and is_whole):
+            if not file.is_sound or (index in in_workspace and is_whole):
                 continue
             if file.text is None and not any(view.text.strip() for view in file.views):
                 self._unseen.append(file)
@@ -143,6 +146,17 @@ class _Gaps:
             for file in self._unseen
         )
 
+    def is_about_a_failure(self, line: str) -> bool:
+        """Whether a file that is broken or not written is why the judge could not answer the line."""
+        failed = [file for file in self._files if not file.is_sound]
+        if not failed or self.may_hide(line):
+            return False
+        if any(_names(line, file) for file in failed):
+            return True
+        if any(file.is_sound and _names(line, file) for file in self._files):
+            return False
+        return len(failed) == len(self._files) or any(_names(self._task, file) for file in failed)
+
     def may_hide(self, line: str) -> bool:
         """Whether what the judge did not see could have met this line of the checklist."""
         if any(_names(line, file) for file in (*self._unseen, *self._partly_seen)):
@@ -155,10 +169,6 @@ class _Gaps:
         return self.hide_the_work() or any(
             file.media in DOCUMENTS or _names(self._task, file) for file in self._partly_seen
         )
-
-
-def _is_sound(file: ShownFile) -> bool:
-    return file.written and not file.broken
 
 
 def _given(label: str, output: Output, sight: Sight) -> list[JudgeFile]:

@@ -20,7 +20,7 @@ MARGIN = 4096
 SKILL_WORD = r"(?:skills?|habilidade?|compétence|fähigkeit|vaardigheid|abilità|навык\w{0,3}|技能|スキル|스킬)"
 _HELPER_WORD = r"(?:MCP server|plugin|subagent|slash command)"
 _SKILL_HOMES = r"(?:\.(?:agents|claude|codex|opencode)|\.config[/\\]opencode)[/\\]+skills?"
-_PLUGIN_HOMES = r"(?:\.plugins|plugins/cache/arm)"
+_PLUGIN_HOMES = r"(?<![\w)\]])(?:\.plugins|plugins/cache/arm)"
 _NAME_END = r"(?![\w-]|\.\w)"
 _QUOTES = r"[`'\"*“”\u2018’«»]{0,3}"
 _ARTICLE = r"(?:\b(?:the|this|my|our|your) (?:(?:provided|available|relevant|loaded) )?)"
@@ -253,11 +253,10 @@ def _with_gap(text: str, start: int, end: int) -> tuple[int, int]:
     is_after_gap = line_start == 0 or text.endswith(("\n\n", "\n\r\n"), 0, line_start)
     ending = re.compile(r"(?:\r?\n)*" if is_after_gap else r"(?:\r?\n)?").match(text, end)
     end = ending.end() if ending else end
-    if end == len(text):
-        return len(text[:line_start].rstrip("\r\n")), len(
-            text.rstrip("\r\n")
-        ) if line_start else end
-    return line_start, end
+    if end < len(text) or line_start == 0:
+        return line_start, end
+    # The last line goes with the gap before it, and the answer keeps its own ending.
+    return len(text[:line_start].rstrip("\r\n")), len(text.rstrip("\r\n"))
 
 
 def _character_start(data: bytes, offset: int) -> int:

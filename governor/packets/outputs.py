@@ -23,15 +23,15 @@ from governor.packets.actions import action_spans
 from governor.packets.diffs import own_paths
 from governor.packets.file_kinds import TEXTS
 from governor.packets.masking import MARGIN, Masker
-from governor.packets.shared_diff import shared_patches
-from governor.packets.shown_files import Copy, TextSource, chosen_files, copies_of
+from governor.packets.shared_diff import shared_patches, shares
+from governor.packets.shown_files import Copy, TextSource, bytes_to_copy, chosen_files, copies_of
 from governor.seal.memory import Writable
 from governor.seal.tree import read_node
 from governor.state.attempts import Trial
 from governor.state.run import Run
 
 PART_BYTES = 200_000
-_COPY_BYTES = 16 * limits.MIB
+_COPY_BYTES = limits.PACKET_BYTES // 3
 
 
 class BlindOutput(NamedTuple):
@@ -53,15 +53,23 @@ class BlindOutput(NamedTuple):
 
 
 class OutputMaker:
-    """Makes the outputs of one packet. There are `count` of them, and they share its size limit."""
+    """Makes the outputs of one packet's trials, which share its size limit."""
 
-    def __init__(self, batch: Writable, run: Run, renditions: str | None, count: int) -> None:
+    def __init__(
+        self, batch: Writable, run: Run, renditions: str | None, trials: list[Trial]
+    ) -> None:
         self._batch = batch
         self._plan = run.plan
+        self._views = (run.plan.review or Review()).views
         self._renditions = read_node(batch, renditions) if renditions else {}
-        self._text_bytes = min(PART_BYTES, limits.PACKET_BYTES // (16 * count or 1))
-        self._copy_bytes = min(_COPY_BYTES, limits.PACKET_BYTES // (3 * count or 1))
+        self._text_bytes = min(PART_BYTES, limits.PACKET_BYTES // (16 * len(trials) or 1))
         self.arm_paths = own_paths(batch, run.frozen)
+        self._chosen = {trial.id: chosen_files(batch, trial, self.arm_paths) for trial in trials}
+        needs = []
+        for trial in trials:
+            files, _ = self._chosen[trial.id]
+            needs.append(bytes_to_copy(batch, self._renditions, trial, files, self._views))
+        self._copy_bytes = dict(zip(self._chosen, shares(needs, _COPY_BYTES), strict=True))
 
     def make(self, trial: Trial, masker: Masker) -> BlindOutput:
         """Return the trial's output. Its patches are put into the batch."""
@@ -81,15 +89,15 @@ class OutputMaker:
             patches.append(Patch(path, batch.put(data), spans))
             diff += shown_patch(data, spans)
 
-        chosen, has_more_files = chosen_files(batch, trial, self.arm_paths)
+        chosen, has_more_files = self._chosen[trial.id]
         copies = copies_of(
             batch,
             self._renditions,
             trial,
             chosen,
-            (self._plan.review or Review()).views,
+            self._views,
             text_bytes=2 * limit,
-            copy_bytes=self._copy_bytes,
+            copy_bytes=self._copy_bytes[trial.id],
         )
         excerpts: list[Excerpt] = []
         files = tuple(self._masked_file(copy, masker, excerpts) for copy in copies)

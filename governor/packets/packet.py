@@ -56,14 +56,18 @@ def build_packets(
     terms = {arm: terms_of(batch, run.frozen, arm) for arm in plan.arms}
     asked = (plan.review or Review()).mask
     scan = LeakScan(run.frozen, terms)
-    maker = OutputMaker(batch, run, renditions, sum(map(len, items.values())))
+    by_item = [
+        [run.trials[str(Slot(case, arm, repeat))] for arm in arms]
+        for (case, repeat), arms in items.items()
+    ]
+    maker = OutputMaker(batch, run, renditions, [trial for trials in by_item for trial in trials])
     blanks: dict[str, Item] = {}
     patterns: dict[str, MaskPatterns] = {}
     made: dict[str, BlindOutput] = {}
     leaks: list[Leak] = []
     identical: list[tuple[str, ...]] = []
-    for (case, repeat), arms in items.items():
-        trials = [run.trials[str(Slot(case, arm, repeat))] for arm in arms]
+    for trials in by_item:
+        case = trials[0].slot.case
         if case not in blanks:
             blanks[case] = empty_item(batch, run, trials[0].case)
             words = _case_words(blanks[case], trials[0].case.outputs)

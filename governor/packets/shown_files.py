@@ -16,7 +16,7 @@ from governor.model import limits
 from governor.model.packet import Media, Picture, ShownFile, ShownView
 from governor.model.plan import View
 from governor.packets.diffs import work
-from governor.packets.file_kinds import BINARY, DOCUMENTS, START_BYTES, TEXTS, identify
+from governor.packets.file_kinds import BINARY, DOCUMENTS, START_BYTES, TEXTS, UTF_16, identify
 from governor.packets.ignored import IgnoredInTree
 from governor.packets.pictures import is_damaged, picture_type
 from governor.packets.shared_diff import is_generated, shares
@@ -25,14 +25,13 @@ from governor.seal.store import Objects
 from governor.seal.tree import FILE, FOLDER, LINK, Entry, Node, lookup, read_node, shown, walk
 from governor.state.attempts import Trial
 
-"""The most pictures that one view shows, and that go with a judge's prompt for one output."""
+WITHHELD = "It is not offered for download, because it may hold a secret."
 
 _MOST_FILES = 100
 _PROBLEM_BYTES = 300
 _PRINTABLE_RUN = re.compile(rb"[ -~]{8,}")
 _EMPTY = "It is empty."
 _TOO_LARGE = "It is too large to copy."
-_WITHHELD = "It is not offered for download, because it may hold a secret."
 _DAMAGED_BY_REDACTION = "A secret was taken out of it, and it cannot be read without it."
 
 
@@ -51,7 +50,7 @@ class Chosen(NamedTuple):
     @property
     def is_converted(self) -> bool:
         """Whether its text comes from the converter."""
-        return self.media in DOCUMENTS
+        return self.media in DOCUMENTS or self.mime == UTF_16.mime
 
 
 class TextSource(NamedTuple):
@@ -114,6 +113,17 @@ def copies_of(
     by_need = sorted(range(len(drafts)), key=lambda index: _need_of_room(files[index]))
     copies = {index: copier.copy(drafts[index]) for index in by_need}
     return [copies[index] for index in range(len(drafts))]
+
+
+def bytes_to_copy(
+    objects: Objects, renditions: Node, trial: Trial, files: list[Chosen], views: tuple[View, ...]
+) -> int:
+    """Return the `copy_bytes` with which no file and no view's picture would be left out."""
+    entries = [file.entry for file in files if file.entry]
+    for file in files:
+        for _, parts in _draft(objects, renditions, trial, file, views).views:
+            entries += _pictures(parts)
+    return sum(entry.size for entry in entries)
 
 
 def applies(view: View, file: Chosen) -> bool:
@@ -289,7 +299,7 @@ class _Copier:
         else:
             file = _with_problem(file, self._problem(conversion))
         if b"withheld" in conversion:
-            return _with_problem(file, _WITHHELD)
+            return _with_problem(file, WITHHELD)
         data = self._data(entry)
         if data is None:
             return _with_problem(file, _TOO_LARGE)
@@ -319,7 +329,7 @@ class _Copier:
     def _view(self, view: View, parts: Node) -> ShownView:
         source = self._source(parts.get(b"text"))
         text, is_cut = self._objects.excerpt(*source) if source else ("", False)
-        entries = [entry for name, entry in parts.items() if name.startswith(b"picture-")]
+        entries = _pictures(parts)
         pictures = []
         for entry in entries[: limits.PICTURES]:
             data = self._data(entry) or b""
@@ -333,6 +343,10 @@ class _Copier:
             cut=is_cut or b"cut" in parts or len(pictures) < len(entries),
             problem=self._problem(parts),
         )
+
+
+def _pictures(parts: Node) -> list[Entry]:
+    return [entry for name, entry in parts.items() if name.startswith(b"picture-")]
 
 
 def _with_problem(file: ShownFile, problem: str) -> ShownFile:

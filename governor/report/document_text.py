@@ -1,5 +1,6 @@
 """The text of the documents that no packet converted, as in a run that checks alone scored."""
 
+import os
 import time
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from governor.model.agent import Agent
 from governor.model.errors import FaultError
 from governor.model.frozen import Frozen
 from governor.model.packet import ShownFile
-from governor.packets.shown_files import Chosen, conversion_key
+from governor.packets.shown_files import WITHHELD, Chosen, conversion_key
 from governor.seal.redaction import Replacer, markers
 from governor.seal.store import Objects
 from governor.verifier.markers import has_secrets
@@ -21,15 +22,18 @@ if TYPE_CHECKING:
 
 _MOST_SECONDS = 20
 _TOO_MANY = b"Its text is not shown: this run has too many documents for one page."
-_WITHHELD = "It is not offered for download, because it may hold a secret."
+_SECRET_UNKNOWN = (
+    b"Its text is not shown: the machine that wrote this report lacks a secret of the plan."
+)
 _UNREADABLE = b"Its text could not be read on the machine that wrote this report."
 
 
 class DocumentText:
     """Converts documents with governor's own converter, and runs nothing of the plan's.
 
-    A document is packed, so a secret in it outlived the sealing of its workspace. Those that this
-    machine knows are taken out here. No conversion starts once `_MOST_SECONDS` have been spent.
+    A document is packed, so a secret in it outlived the sealing of its workspace. Secrets are taken
+    out here, and where this machine lacks one that the plan names, no document is shown. No
+    conversion starts once `_MOST_SECONDS` have been spent.
     """
 
     def __init__(self, objects: Objects, frozen: Frozen, most_bytes: int) -> None:
@@ -48,7 +52,7 @@ class DocumentText:
         problem = f"{copy.problem} {parts.get('problem', b'').decode(errors='replace')}".strip()
         copy = replace(copy, problem=problem, broken=copy.broken or "broken" in parts)
         if "withheld" in parts:
-            copy = replace(copy, data=None, problem=f"{problem} {_WITHHELD}".strip())
+            copy = replace(copy, data=None, problem=f"{problem} {WITHHELD}".strip())
         if "text" not in parts:
             return copy
         is_cut = len(parts["text"]) > limit or "cut" in parts
@@ -69,7 +73,10 @@ class DocumentText:
         return markers(Agents(self._frozen, Path()).secrets())
 
     def _redacted_conversion(self, file: Chosen) -> dict[str, bytes]:
-        """The converter's parts, and `withheld` if the document may hold a secret."""
+        """Return the converter's parts, and `withheld` if the document may hold a secret."""
+        agents = self._frozen.plan.trial_agents.values()
+        if not all(os.environ.get(name) for agent in agents for name in agent.secrets):
+            return {"problem": _SECRET_UNKNOWN, "withheld": b""}
         replacer = Replacer(self._secret_markers)
         parts = {name: replacer.apply(data) for name, data in self._convert(file).items()}
         was_searched = parts.pop("strings", None) is not None or "broken" in parts

@@ -24,6 +24,7 @@ from governor.model.errors import FaultError, InputError
 from governor.model.frozen import Frozen
 from governor.model.plan import Review, View
 from governor.packets.diffs import own_paths
+from governor.packets.file_kinds import UTF_16
 from governor.packets.pictures import picture_type, without_metadata
 from governor.packets.shown_files import (
     Chosen,
@@ -133,6 +134,7 @@ class Renderer:
 def convert(objects: Objects, sandbox: Sandbox, file: Chosen) -> Parts:
     """Run the converter on a document. Raise FaultError if this machine cannot."""
     assert file.entry is not None
+    kind = "utf-16" if file.mime == UTF_16.mime else file.media
     with _box(sandbox) as (box, results):
         with (box.work / "file").open("wb") as copy:
             copy.writelines(objects.chunks(file.entry.digest))
@@ -140,7 +142,7 @@ def convert(objects: Objects, sandbox: Sandbox, file: Chosen) -> Parts:
         if file.media == "pdf":
             shutil.copytree(str(files("pypdf")), box.tools / "pypdf")
         ended = box.launch(
-            [sys.executable, "-P", "-m", "converter", file.media, "file", box.seen(results)],
+            [sys.executable, "-P", "-m", "converter", kind, "file", box.seen(results)],
             seconds=_CONVERTER_SECONDS,
             env={"PYTHONPATH": box.seen(box.tools)},
             programs=[Path(sys.executable)],

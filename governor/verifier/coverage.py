@@ -28,6 +28,8 @@ class Gap(Enum):
     NOT_TEXT = "not text, or too large to compare"
     REPLY = "the reply is not strict JSON in the form that was asked for"
     UNSEEN = "an answer was set aside, as the judge could not see all of the work"
+    BROKEN = 'an "unseen" was taken as no, as a file is broken or was not written'
+    WRITER = "on the writer's word"
 
 
 def unless_withheld(compute: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | Gap:

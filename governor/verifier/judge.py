@@ -1,8 +1,12 @@
 """Checks that the judge was asked about the packet in the plan's words, and said what is sealed."""
 
-from collections.abc import Iterator
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import msgspec
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from governor.decision.questions import (
@@ -17,7 +21,7 @@ from governor.model import limits
 from governor.model.calls import Call
 from governor.model.codec import decode
 from governor.model.errors import EvidenceError
-from governor.model.packet import Item, Output
+from governor.model.packet import Item, Output, ShownFile
 from governor.model.plan import JUDGE
 from governor.model.records import ControlRecord, JudgeTemplate, VerdictRecord
 from governor.seal.digests import digest_of
@@ -26,10 +30,14 @@ from governor.seal.tree import FOLDER, shown, walk
 from governor.state.run import Run
 from governor.verifier.coverage import Coverage, Gap
 from governor.verifier.experiment import Experiment
-from governor.verifier.markers import has_marker, has_secrets
+from governor.verifier.markers import has_secrets, is_redaction_of
 from governor.verifier.packets import packet_of
 
 _UNREADABLE_CHARS = 200
+_VIEW_PICTURE = re.compile(r"[0-9]+-[0-9]+\.(?:png|jpeg|gif|webp)")
+
+_SameText = Callable[[str, str], bool]
+"""Says whether a text of the sealed prompt stands for a text of the packet or the template."""
 
 
 class _Material(msgspec.Struct, forbid_unknown_fields=True):
@@ -39,6 +47,16 @@ class _Material(msgspec.Struct, forbid_unknown_fields=True):
     expected: str
     checklist: dict[str, str]
     outputs: dict[str, dict[str, object]]
+
+
+class _FileFacts(msgspec.Struct, forbid_unknown_fields=True):
+    """What the material says of a shown file, beside its text."""
+
+    path: str
+    broken: bool = False
+    problem: str = ""
+    views: list[dict[str, object]] = []
+    given_as: list[str] = []
 
 
 def check_judge(experiment: Experiment, run: Run, coverage: Coverage) -> Iterator[EvidenceError]:
@@ -58,6 +76,7 @@ def check_judge(experiment: Experiment, run: Run, coverage: Coverage) -> Iterato
         for attempt in attempts.attempts:
             record = endings.get(attempt.start.seq)
             if record is None:
+                unreadable = ""
                 continue
             try:
                 _check_call(experiment.store, run, record, questions[subject], unreadable, coverage)
@@ -89,6 +108,8 @@ def _check_call(
     coverage: Coverage,
 ) -> None:
     call = record.call
+    if record.unreadable:
+        coverage.count("unreadable answer", Gap.WRITER)
     if call is None or not call.counts:
         return
     if any(digest and digest not in objects for digest in (call.prompt, call.answer, call.before)):
@@ -97,31 +118,42 @@ def _check_call(
     if call.system or not call.prompt:
         raise ValueError("the judge was not asked its question")
     template = run.judge_template
-    prompt = objects.read(call.prompt, limits.PACKET_BYTES)
+    prompt = objects.read(call.prompt, limits.PACKET_BYTES).decode(errors="replace")
     is_unknown = template is None and isinstance(record, ControlRecord)
-    if is_unknown or _is_asked(prompt.decode(errors="replace"), template, question, unreadable):
+    is_redacted = "prompt" in call.redacted and has_secrets(run.plan)
+    if is_unknown or _is_asked(prompt, template, question, unreadable, operator.eq):
         coverage.count("judge's call")
-    elif "prompt" in call.redacted and has_secrets(run.plan) and has_marker([prompt]):
+    elif is_redacted and _is_asked(prompt, template, question, unreadable, _is_same_but_secrets):
         coverage.count("judge's call", Gap.REDACTED)
     else:
         raise ValueError("the judge was not asked its question")
+    if unreadable:
+        coverage.count("retry reason", Gap.WRITER)
     if template is None:
         coverage.count("prompt wording", Gap.EARLIER)
     _check_workspace(objects, call, question.shown)
     reply = first_bytes(objects, call.answer, REPLY_BYTES)
     span = record.reply_span or unsealed_span(reply)
     comparison = compare_verdict(reply, span, question, record.items[0]) if span else "not-plain"
-    gaps = {"same": None, "not-plain": Gap.REPLY, "set-aside": Gap.UNSEEN}
+    gaps = {"same": None, "not-plain": Gap.REPLY, "set-aside": Gap.UNSEEN, "failed": Gap.BROKEN}
     coverage.count("verdict", gaps[comparison])
 
 
+def _is_same_but_secrets(sealed: str, original: str) -> bool:
+    return sealed == original or is_redaction_of(sealed.encode(), original.encode())
+
+
 def _is_asked(
-    prompt: str, template: JudgeTemplate | None, question: JudgeQuestion, unreadable: str
+    prompt: str,
+    template: JudgeTemplate | None,
+    question: JudgeQuestion,
+    unreadable: str,
+    is_same: _SameText,
 ) -> bool:
     """Return whether the prompt is the template around the question's material."""
     lines = set(prompt.split("\n"))
     candidates = (line for line in lines if line.startswith('{"task"'))
-    materials = [line for line in candidates if _is_material(line, question.shown)]
+    materials = [line for line in candidates if _is_material(line, question.shown, is_same)]
     if template is None:
         return bool(materials)
     if len(unreadable) > _UNREADABLE_CHARS or "\n" in unreadable:
@@ -134,66 +166,121 @@ def _is_asked(
             unreadable=unreadable,
             is_chosen=lambda _, text: text in lines,
         )
-        if filled == prompt:
+        if is_same(prompt, filled):
             return True
     return False
 
 
-def _is_material(line: str, item: Item) -> bool:
+def _is_material(line: str, item: Item, is_same: _SameText) -> bool:
     try:
         material = decode(line.encode(), _Material)
-        asked = Item(item.id, material.task, {}, material.checklist, material.expected)
-        if asked != replace(item, outputs={}) or material.outputs.keys() != item.outputs.keys():
+        told = [material.task, material.expected, material.checklist]
+        if not _matches(told, [item.task, item.guidance, item.checklist], is_same):
             return False
-        return all(_is_output(material.outputs[at], item.outputs[at]) for at in item.outputs)
+        return material.outputs.keys() == item.outputs.keys() and all(
+            _is_output(material.outputs[label], label, output, is_same)
+            for label, output in item.outputs.items()
+        )
     except (ValueError, msgspec.ValidationError):
         return False
 
 
-def _is_output(given: dict[str, object], output: Output) -> bool:
-    """Return whether the judge got this output, and nothing of its files that the packet lacks."""
-    told_of_files = given.pop("shown", [])
+def _is_output(given: dict[str, object], label: str, output: Output, is_same: _SameText) -> bool:
+    """Return whether the judge got this output, with no more and no less than the packet tells."""
+    facts = msgspec.convert(given.pop("shown", []), list[_FileFacts])
     told = msgspec.convert(given, Output)
-    if replace(told, files=output.files, shown=output.shown) != output:
-        return False
+    rest = [msgspec.to_builtins(replace(each, files={}, shown=UNSET)) for each in (told, output)]
+    return (
+        _matches(rest[0], rest[1], is_same)
+        and _has_texts(told.files, output, is_same)
+        and _has_facts(facts, label, output, is_same)
+    )
+
+
+def _has_texts(told: dict[str, str], output: Output, is_same: _SameText) -> bool:
+    """The judge gets the text of every file, unless the diff stands for it."""
+    shown_texts = [(file.path, file.text) for file in output.shown or () if file.text is not None]
+    in_diff = {each.path for each in output.artifacts if each.added is not UNSET}
+    needed = {*output.files, *(path for path, _ in shown_texts if path not in in_diff)}
+    texts = [*output.files.items(), *shown_texts]
+    return needed <= told.keys() and all(
+        any(path == told_path and is_same(told_text, text) for path, text in texts)
+        for told_path, told_text in told.items()
+    )
+
+
+def _has_facts(facts: list[_FileFacts], label: str, output: Output, is_same: _SameText) -> bool:
+    """Each entry must describe a shown file, and each file with a fault or a view needs one."""
     files = output.shown or ()
-    texts = {*output.files.items(), *((file.path, file.text or "") for file in files)}
-    if not set(output.files.items()) <= set(told.files.items()) <= texts:
-        return False
-    described = [msgspec.to_builtins(file, builtin_types=[bytes]) for file in files]
-    for entry in msgspec.convert(told_of_files, list[dict[str, object]]):
-        entry.pop("given_as", None)
-        if "path" not in entry or not any(_is_part(entry, file) for file in described):
+    described = set()
+    for entry in facts:
+        fitting = {at for at, file in enumerate(files) if _describes(entry, label, file, is_same)}
+        if not fitting:
             return False
-    return True
+        described |= fitting
+    needed = {at for at, file in enumerate(files) if file.broken or file.problem or file.views}
+    return needed <= described
 
 
-def _is_part(part: object, whole: object) -> bool:
-    """Return whether the two are the same JSON, but for keys that `part` leaves out."""
-    if isinstance(part, dict) and isinstance(whole, dict):
-        return all(key in whole and _is_part(part[key], whole[key]) for key in part)
-    if isinstance(part, list) and isinstance(whole, list | tuple):
-        return len(part) == len(whole) and all(map(_is_part, part, whole))
-    return part == whole
+def _describes(entry: _FileFacts, label: str, file: ShownFile, is_same: _SameText) -> bool:
+    if entry.path != file.path or entry.broken != file.broken:
+        return False
+    views = [
+        {"name": view.name, "text": view.text, "cut": view.cut, "problem": view.problem}
+        for view in file.views
+    ]
+    is_true = _matches([entry.problem, entry.views], [file.problem, views], is_same)
+    return is_true and all(_is_place_of(place, label, file) for place in entry.given_as)
+
+
+def _matches(told: object, original: object, is_same: _SameText) -> bool:
+    """Return whether the two are the same JSON, where `is_same` compares the strings."""
+    if isinstance(told, str) and isinstance(original, str):
+        return is_same(told, original)
+    if isinstance(told, dict) and isinstance(original, dict):
+        has_keys = told.keys() == original.keys()
+        return has_keys and all(_matches(told[key], original[key], is_same) for key in told)
+    if isinstance(told, list | tuple) and isinstance(original, list | tuple):
+        pairs = zip(told, original, strict=False)
+        return len(told) == len(original) and all(_matches(*pair, is_same) for pair in pairs)
+    return told == original
+
+
+def _is_place_of(place: str, label: str, file: ShownFile) -> bool:
+    """Return whether the judge may get the file or its pictures under this name.
+
+    The name has no word that the file's own path lacks.
+    """
+    if place.startswith(f"views/{label}/"):
+        return bool(_VIEW_PICTURE.fullmatch(place.removeprefix(f"views/{label}/")))
+    if not place.startswith(f"outputs/{label}/"):
+        return False
+    given = place.split("/")[2:]
+    names = [name for name in file.path.split("/") if name]
+    return len(given) == len(names) and all(
+        part.removeprefix("_").removesuffix(".txt") in name
+        for part, name in zip(given, names, strict=True)
+    )
 
 
 def _check_workspace(objects: Objects, call: Call, item: Item) -> None:
-    """Each file that the judge was given must be one of the output whose label it lies under."""
+    """Each file that the judge was given must be a shown one, under its own label and name."""
     entries = walk(objects, call.before) if call.before else ()
     given = {shown(path): entry.digest for path, entry in entries if entry.kind != FOLDER}
     if not given:
         return
-    copies = {label: _copies_of(output) for label, output in item.outputs.items()}
-    for path, digest in given.items():
-        label = path.partition("/")[2].partition("/")[0]
-        if digest not in copies.get(label, ()):
+    owners = defaultdict(list)
+    for label, output in item.outputs.items():
+        for file in output.shown or ():
+            for digest in _copies_of(file):
+                owners[digest].append((label, file))
+    for place, digest in given.items():
+        if not any(_is_place_of(place, label, file) for label, file in owners[digest]):
             raise ValueError("the judge was not given the packet's files")
 
 
-def _copies_of(output: Output) -> set[str]:
-    """Return the digest of every text, copy and picture of the output's files."""
-    contents = []
-    for file in output.shown or ():
-        contents += [(file.text or "").encode(), file.data or b""]
-        contents += [picture.data for view in file.views for picture in view.pictures]
+def _copies_of(file: ShownFile) -> set[str]:
+    """Return the digests of the file's text, its copy and its views' pictures."""
+    contents = [(file.text or "").encode(), file.data or b""]
+    contents += [picture.data for view in file.views for picture in view.pictures]
     return set(map(digest_of, contents))

@@ -63,7 +63,10 @@ def _check_packets(
     trials = [trial for item in items for trial in item]
     cases = {trial.slot.case: trial.case for trial in trials}
     blanks = {name: empty_item(store, run, case) for name, case in cases.items()}
-    sources = SourceCheck(store, record, trials, coverage, losses) if record.sources else None
+    sources = None
+    if record.sources:
+        views = run.plan.review.views if run.plan.review else ()
+        sources = SourceCheck(store, record, trials, views, coverage, losses)
     expected = {
         trial.id: sources.rebuild(trial) if sources else WorkShown(checks_of(trial))
         for trial in trials

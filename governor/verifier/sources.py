@@ -19,6 +19,7 @@ from governor.decision.patches import (
 from governor.model import limits
 from governor.model.codec import decode
 from governor.model.packet import Output, ShownFile
+from governor.model.plan import View
 from governor.model.records import PacketRecord
 from governor.model.sources import SOURCES_FILE, Patch, Sources, Spans
 from governor.model.text import counted
@@ -99,12 +100,14 @@ class SourceCheck:
         objects: Objects,
         record: PacketRecord,
         trials: list[Trial],
+        views: tuple[View, ...],
         coverage: Coverage,
         losses: Losses,
     ) -> None:
         self._objects = objects
         self._coverage = coverage
         self._losses = losses
+        self._view_names = {view.name for view in views}
         self._read_bytes = 0
         self._line_counts: dict[tuple[str, str], tuple[int, int]] = {}
         self._files = _files_in(objects, record.sources)
@@ -232,6 +235,8 @@ class SourceCheck:
         for check, result in zip(output.checks, results, strict=True):
             if check.notes and not (result.tampered or result.altered):
                 raise ValueError(f'the check "{check.name}" has a note without a cause')
+            if check.notes:
+                self._coverage.count("check note", Gap.WRITER)
 
     def _check_shown(self, trial: Trial, output: Output) -> None:
         files = output.shown or ()
@@ -259,6 +264,7 @@ class SourceCheck:
                     direct[content_of(self._objects, entry)] = ()
                 elif entry.kind == FILE:
                     direct |= by_source[entry.digest]
+            self._check_facts(file, entries)
             self._check_file(trial, file, {entry.digest for entry in entries}, direct, converted)
 
     def _entries(self, trial: Trial, path: str) -> list[Entry]:
@@ -272,6 +278,18 @@ class SourceCheck:
         if not found and path not in named and path not in map(posixpath.normpath, named):
             raise ValueError(f"the trial has no file {path}")
         return found
+
+    def _check_facts(self, file: ShownFile, entries: list[Entry]) -> None:
+        """A file that the trial left may not pass for one that is absent or empty."""
+        sizes = {entry.size for entry in entries if entry.kind != FOLDER}
+        is_true = file.size in sizes if file.written else not sizes
+        is_blank = not (file.text or file.data or file.problem)
+        if not is_true or (is_blank and file.size):
+            raise ValueError(f"the trial did not leave {file.path} as it says")
+        if any(view.name not in self._view_names for view in file.views):
+            raise ValueError(f"a view of {file.path} is not one of the plan's")
+        if file.broken or file.problem or any(view.problem for view in file.views):
+            self._coverage.count("file note", Gap.WRITER)
 
     def _check_file(
         self,
@@ -295,9 +313,11 @@ class SourceCheck:
                 raise ValueError(f"a text of {file.path} does not come from its sources")
         for data in _copies(file):
             digest = digest_of(data)
-            is_sealed = digest in blobs or digest in self._renditions
-            if not (is_sealed or data in direct or data in converted):
+            if digest in blobs or data in direct:
+                continue
+            if digest not in self._renditions and data not in converted:
                 raise ValueError(f"a copy of {file.path} does not come from its sources")
+            self._coverage.count("conversion", Gap.COMMAND)
 
 
 def _copies(file: ShownFile) -> Iterator[bytes]:

@@ -26,6 +26,7 @@ from tests.support.documents import docx, pdf, png
         ("a.md", b"\n", "markdown", True),
         ("a.csv", docx("a"), "other", True),
         ("a.csv", "a,b".encode("utf-16"), "other", False),
+        ("a.docx", "a,b".encode("utf-16"), "other", True),
         ("a.json", b"{}", "text", False),
         ("picture", png(1), "image", False),
         ("__init__.py", b"", "text", False),

@@ -3,10 +3,12 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from governor.decision.questions import JudgeQuestion
 from governor.decision.replies import compare_verdict
-from governor.model.packet import Item, Output, Packet
+from governor.model.packet import Item, Output, Packet, ShownFile
 from governor.packets.judge_replies import read_reply
 
 
@@ -69,6 +71,51 @@ def test_a_line_may_hold_its_reason_but_not_two_answers():
     assert (said.checklist, said.reasons) == ({"A": {"1": True}}, {"A": {"1": "So."}})
     with pytest.raises(ValueError, match="two ways"):
         read_reply(b'{"checklist": {"1": {"pass": false, "met": true}}}', asked)
+
+
+BROKEN = ShownFile("notice.docx", "docx", 9, broken=True, problem="It is corrupt.")
+ABSENT = ShownFile("notice.docx", written=False)
+SCAN = ShownFile("scan.pdf", "pdf", 9, problem="It may be a scan.")
+SCRIPT = ShownFile("make.py", "text", 4, text="pass")
+UNSEEN = b'{"checklist": {"A": {"1": "unseen"}}}'
+
+
+def about(line, files, actions=UNSET):
+    output = Output("Done.", shown=files, actions=actions)
+    item = Item("i", "Write notice.docx.", {"A": output}, {"1": line})
+    return question("checklist", "A")._replace(shown=item)
+
+
+@pytest.mark.parametrize(
+    ("asked", "met", "comparison"),
+    [
+        (about("It has a title", (BROKEN,)), False, "failed"),
+        (about("It has a title", (BROKEN, SCRIPT), actions=()), False, "failed"),
+        (about("It has a title", (ABSENT,)), False, "failed"),
+        (about("The notice has a title", (BROKEN, SCAN)), False, "failed"),
+        (about("The scan has a title", (BROKEN, SCAN)), None, "same"),
+        (about("It ran make.py", (BROKEN, SCRIPT)), None, "same"),
+        (about("It has a title", (SCAN,)), None, "same"),
+    ],
+)
+def test_unseen_is_no_where_the_agent_left_nothing_to_see(asked, met, comparison):
+    judgement, span = read_reply(UNSEEN, asked)
+    assert judgement.checklist == {"A": {"1": met}}
+    assert compare_verdict(UNSEEN, span, asked, judgement) == comparison
+
+
+def test_unseen_is_no_answer_where_all_was_shown():
+    with pytest.raises(ValueError, match="unseen"):
+        read_reply(UNSEEN, about("It has a title", (SCRIPT,), actions=()))
+
+
+@pytest.mark.parametrize(("said", "sealed"), [(b'"unseen"', False), (b"true", None)])
+def test_a_sound_file_excuses_no_other_change_to_an_answer(said, sealed):
+    asked = about("It has a title", (SCAN,))
+    reply = UNSEEN.replace(b'"unseen"', said)
+    judgement, span = read_reply(reply, asked)
+    with pytest.raises(ValueError, match="not the judge's"):
+        compare_verdict(reply, span, asked, replace(judgement, checklist={"A": {"1": sealed}}))
 
 
 PIECES = [

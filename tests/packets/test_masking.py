@@ -241,3 +241,8 @@ def test_a_fenced_block_survives_any_prose_around_it(before, code, after):
 
     block = f"```\n{clean(code)}\n```"
     assert block in answer(f"{clean(before)}\n\n{block}\n\n{clean(after)}")
+
+
+def test_only_the_folder_of_an_arms_plugin_is_masked():
+    code = "share = config.plugins/total  # see ~/.plugins/tide/run.py"
+    assert literal(code, helpers={"tide"}) == code.replace(".plugins/tide", "[masked]")

@@ -190,6 +190,40 @@ def test_every_file_is_offered_as_it_is_unless_a_secret_is_packed_in_it(lab, mon
     assert "Rent" in theirs["c.xlsx"]["text"]
 
 
+def test_utf_16_text_is_shown_and_searched_for_secrets(lab, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2-hunter2-hunter2")
+    skilled = {"a.csv": "café,2\r\n".encode("utf-16")}
+    bare = {"b.txt": "key hunter2-hunter2-hunter2".encode("utf-16")}
+    agent = 'kind = "command"\ncommand = ["./agent.sh"]\nsecrets = ["TOKEN"]'
+    blinded(lab, script=writing(skilled, bare), agent=agent, **ONE)
+    ours, theirs = map(by_path, sides(lab, "a.csv"))
+    assert (ours["a.csv"]["text"], ours["a.csv"]["broken"]) == ("café,2\r\n", False)
+    assert base64.b64decode(ours["a.csv"]["data"]) == skilled["a.csv"]
+    assert (theirs["b.txt"]["text"], theirs["b.txt"]["data"]) == ("key [REDACTED:TOKEN]\n", None)
+    decide(lab, verdict(lab))
+    lab.step("verify")
+
+
+def test_a_large_file_gets_the_room_that_other_outputs_leave(lab, monkeypatch):
+    monkeypatch.setattr("governor.packets.outputs._COPY_BYTES", 100)
+    blinded(lab, script=writing({"big.bin": bytes(90)}, {"small.bin": bytes(10)}), **ONE)
+    files = [output["shown"][0] for output in sides(lab, "big.bin")]
+    assert [len(base64.b64decode(file["data"])) for file in files] == [90, 10]
+
+
+def test_a_report_shows_no_document_that_it_cannot_search_for_a_secret(lab, monkeypatch):
+    secret = "hunter2-hunter2-hunter2"
+    monkeypatch.setenv("TOKEN", secret)
+    document = docx(secret)
+    agent = 'kind = "command"\ncommand = ["./agent.sh"]\nsecrets = ["TOKEN"]'
+    lab.plan(writing({"a.docx": document}, {"b.txt": b"None."}), agent=agent, **ONE)
+    lab.audit(status=None)
+    monkeypatch.delenv("TOKEN")
+    page = lab.step("report", "--output", "-").out
+    assert "a.docx" in page and secret not in page
+    assert base64.b64encode(document).decode()[:200] not in page
+
+
 def test_a_preference_between_unseen_files_counts_for_nothing(lab):
     def judge(body):
         if isinstance(body["messages"][0]["content"], list):

@@ -1,4 +1,6 @@
-"""Usage: converter KIND FILE FOLDER. It writes any of these files into FOLDER:
+"""Usage: converter KIND FILE FOLDER, where KIND is docx, pptx, xlsx, pdf or utf-16.
+
+It writes any of these files into FOLDER:
 
 text     the document's text, or as much of it as could be read
 cut      an empty file, if some of the text is left out
@@ -56,11 +58,22 @@ def convert(kind: str, file: Path, folder: Path) -> None:
 def _lines(kind: str, file: Path) -> Iterator[str | None]:
     if kind == "pdf":
         return pdf.lines(file)
+    if kind == "utf-16":
+        return _utf_16_lines(file)
     return _OFFICE_READERS[kind](Package(file))
 
 
 def _strings(kind: str, file: Path) -> Iterator[str]:
-    return pdf.strings(file) if kind == "pdf" else Package(file).strings()
+    if kind == "pdf":
+        return pdf.strings(file)
+    if kind == "utf-16":
+        return _utf_16_lines(file)
+    return Package(file).strings()
+
+
+def _utf_16_lines(file: Path) -> Iterator[str]:
+    with file.open(encoding="utf-16", errors="replace", newline="\n") as text:
+        yield from (line.removesuffix("\n") for line in text)
 
 
 def _write_text(lines: Iterable[str | None], folder: Path) -> None:
