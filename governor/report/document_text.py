@@ -1,6 +1,5 @@
 """The text of the documents that no packet converted, as in a run that checks alone scored."""
 
-import os
 import time
 from functools import cached_property
 from pathlib import Path
@@ -74,8 +73,9 @@ class DocumentText:
 
     def _redacted_conversion(self, file: Chosen) -> dict[str, bytes]:
         """Return the converter's parts, and `withheld` if the document may hold a secret."""
-        agents = self._frozen.plan.trial_agents.values()
-        if not all(os.environ.get(name) for agent in agents for name in agent.secrets):
+        from governor.trial.renditions import unset_secrets
+
+        if unset_secrets(self._frozen):
             return {"problem": _SECRET_UNKNOWN, "withheld": b""}
         replacer = Replacer(self._secret_markers)
         parts = {name: replacer.apply(data) for name, data in self._convert(file).items()}

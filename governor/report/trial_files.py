@@ -8,7 +8,7 @@ from governor.model import limits
 from governor.model.packet import ShownFile
 from governor.model.plan import Review
 from governor.packets.diffs import own_paths
-from governor.packets.file_kinds import DOCUMENTS, TEXTS
+from governor.packets.file_kinds import TEXTS
 from governor.packets.shown_files import chosen_files, conversion_key, copies_of
 from governor.report.document_text import DocumentText
 from governor.report.paths import quotable
@@ -61,7 +61,7 @@ class TrialFiles:
         unconverted = [
             place
             for place, file in enumerate(chosen)
-            if file.media in DOCUMENTS and conversion_key(file) not in self._renditions
+            if file.is_converted and conversion_key(file) not in self._renditions
         ]
         for place in unconverted:
             limit = self._text_bytes // len(unconverted)

@@ -65,6 +65,7 @@ class Renderer:
         self._sandbox = sandbox
         self._env = dict(env)
         self._secrets = secrets
+        self._unset_secrets = unset_secrets(frozen)
 
     def tree(self, trials: Iterable[Trial]) -> str | None:
         """Return the renditions tree of these trials, or None if they have nothing to convert."""
@@ -82,12 +83,20 @@ class Renderer:
 
     def _conversion(self, file: Chosen) -> Entry:
         """A document is packed, so a secret in it was not redacted when its workspace was sealed."""
+        self._require_secrets(file)
         parts = convert(self._batch, self._sandbox, file)
         node, held_secret = self._seal(parts)
         is_unsearched = "text" in parts and "strings" not in parts and "broken" not in parts
         if held_secret or (self._secrets and is_unsearched):
             node |= self._seal({"withheld": b""})[0]
         return folder(put_node(self._batch, node))
+
+    def _require_secrets(self, file: Chosen) -> None:
+        if self._unset_secrets:
+            raise InputError(
+                f"{file.path} may hold a secret, and cannot be searched for it: set "
+                f"{', '.join(self._unset_secrets)} as in the run, and repeat the command"
+            )
 
     def _seal(self, parts: Parts) -> tuple[Node, bool]:
         """Store the parts. Return their entries, and whether a secret was taken out of any."""
@@ -100,6 +109,7 @@ class Renderer:
     def _run_view(self, trial: Trial, file: Chosen, view: View) -> Parts:
         """Run the view in a copy of the workspace that lacks what any arm installs."""
         assert trial.after is not None
+        self._require_secrets(file)
         tree = self._without_arm_files(trial.after)
         with _box(self._sandbox) as (box, results):
             try:
@@ -129,6 +139,12 @@ class Renderer:
             if entry and entry.digest == EMPTY:
                 tree = graft(self._batch, tree, {path: None})
         return tree
+
+
+def unset_secrets(frozen: Frozen) -> list[str]:
+    """Return the names of the secrets that the trials had, and that this process lacks."""
+    named = {name for agent in frozen.plan.trial_agents.values() for name in agent.secrets}
+    return sorted(name for name in named if name not in os.environ)
 
 
 def convert(objects: Objects, sandbox: Sandbox, file: Chosen) -> Parts:

@@ -224,6 +224,21 @@ def test_a_report_shows_no_document_that_it_cannot_search_for_a_secret(lab, monk
     assert base64.b64encode(document).decode()[:200] not in page
 
 
+def test_no_packet_is_made_of_a_document_that_cannot_be_searched_for_a_secret(lab, monkeypatch):
+    secret = "hunter2-hunter2-hunter2"
+    monkeypatch.setenv("TOKEN", secret)
+    agent = 'kind = "command"\ncommand = ["./agent.sh"]\nsecrets = ["TOKEN"]'
+    script = writing({"a.docx": docx(secret)}, {"b.txt": b"None."})
+    lab.plan(script, agent=agent, case="", tables="[review]", **ONE)
+    lab.prepare()
+    lab.run()
+    monkeypatch.delenv("TOKEN")
+    assert "TOKEN" in lab.step("blind", status=2).err and not lab.records("packet")
+    monkeypatch.setenv("TOKEN", secret)
+    lab.step("blind")
+    assert secret not in json.dumps(packet(lab))
+
+
 def test_a_preference_between_unseen_files_counts_for_nothing(lab):
     def judge(body):
         if isinstance(body["messages"][0]["content"], list):

@@ -67,6 +67,19 @@ def test_a_redacted_question_is_not_checked_and_needs_a_secret(ledger, monkeypat
     assert kinds("forged") == {"mapping"}
 
 
+def test_a_secret_in_the_judges_wording_leaves_the_evidence_valid(lab, monkeypatch):
+    monkeypatch.setenv("TOKEN", "anonymous")
+    with chat_server(endpoint()) as server:
+        chat = f'kind = "chat"\nmodel = "m"\nbase_url = "{server.url}"\nsecrets = ["TOKEN"]'
+        case = 'checklist = ["Names port 7431"]'
+        lab.plan(agent=chat, case=case, tables=f"[judge]\n{chat}", cases=2, repeats=1)
+        lab.audit(status=None)
+    found = governor.verify(lab.exp)
+    assert (
+        not found.problems and "calls (a secret was redacted)" in found.lines["recomputation"].text
+    )
+
+
 def test_each_forgery_is_found(ledger):
     assert kinds(ledger.write("honest", new_signer())) == set()
     for forge in (identical, masked, flipped, steered):

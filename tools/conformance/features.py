@@ -143,7 +143,7 @@ def unseen_in_one_order(lab: Lab) -> None:
 
     with chat_server(reply) as server:
         lab.plan(
-            USAGE + "test -d .agents && echo 7431; echo Done.",
+            USAGE + "test -d .agents && echo 7431; echo Done. | tee a.md",
             case='outputs = ["a.md"]\nchecklist = ["Is neat"]',
             repeats=1,
             tables=f'{_INTERVAL_1}[judge]\nkind = "chat"\nmodel = "m"\nbase_url = "{server.url}"',
