@@ -9,7 +9,7 @@ from blake3 import blake3
 
 from governor.decision import controls
 from governor.model.agent_kinds import AGENT_KINDS
-from governor.model.codec import DECIMAL
+from governor.model.codec import DECIMAL, TIME
 from governor.model.errors import ProblemKind
 from governor.model.records import KINDS, CloseReason
 from governor.seal.files import is_litter
@@ -67,7 +67,7 @@ def pattern(start):
 
 
 def test_the_patterns_are_those_in_use():
-    assert f"`{DECIMAL}`" in PAGE
+    assert f"`{DECIMAL}`" in PAGE and f"`{TIME}`" in PAGE
     assert pattern("runs/[^/]+/") == files._REPORT.pattern
     assert pattern("n['") == controls._MET_BY_ANYTHING.pattern
     litter = re.compile(pattern(r"\.DS_Store"), re.IGNORECASE)

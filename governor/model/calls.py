@@ -26,7 +26,7 @@ class Call(Struct, frozen=True):
     shortened. `model`: who served it, by the provider's word. `usage` and `usd`: what it cost.
     `at_list_price` marks a `usd` that comes from the plan's list prices, and not from the agent.
 
-    `unspent`: a fatal fault came before any work, so the call uses no attempt and none of max_calls.
+    `unspent`: a fatal fault came before any work, so the call uses no retry and none of max_calls.
     `git`: a tree of the commits, refs and index that the trial has made, if it has made any.
     `actions`: its tool calls, where it tells them. `pictures_refused`: the endpoint took none.
     """

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, TypeVar
 
@@ -18,9 +19,13 @@ Positive = Annotated[int, Meta(ge=1, le=10**15)]
 
 DECIMAL = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 """How a decimal is written inside a string: as a JSON number. Python would take far more."""
-# A quick search for any other string that Python might read as a decimal, such as " 1" or "NaN".
-_LOOSE_NUMBER = re.compile(
-    rb'"(?!%b")(?:[-+0-9._ \x80-\xffaefinstyAEFINSTY]|\\u....|\\[fnrt])++"(?!:)' % DECIMAL.encode()
+TIME = (
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?(Z|[+-][0-9]{2}:[0-9]{2})"
+)
+# A quick search for any other string that might be read as either, such as " 1" or "NaN".
+_LOOSE = re.compile(
+    rb'"(?!(?:%b|%b)")(?:[-+0-9.:_ \x80-\xffaefinstyzAEFINSTYZ]|\\u....|\\[fnrt])++"(?!:)'
+    % (DECIMAL.encode(), TIME.encode())
 )
 
 
@@ -45,8 +50,8 @@ def decode(data: bytes, kind: type[T]) -> T:
         value = msgspec.json.decode(data, type=kind)  # First: it stops early at a wrong shape.
         if msgspec.json.encode(value) != data and not _survives_rewriting(data):
             json.loads(data, object_pairs_hook=unique_keys)
-        if _LOOSE_NUMBER.search(data):
-            _require_plain_decimals(value, json.loads(data))
+        if _LOOSE.search(data):
+            _require_spelling(value, json.loads(data))
         return value
     except RecursionError:
         raise ValueError("nested too deeply") from None
@@ -54,17 +59,17 @@ def decode(data: bytes, kind: type[T]) -> T:
         raise ValueError(str(error)) from None
 
 
-def _require_plain_decimals(value: object, written: object) -> None:
-    if isinstance(value, Decimal):
-        if isinstance(written, str) and not re.fullmatch(DECIMAL, written):
-            raise ValueError(f'"{written[:40]}" is not a decimal of the form "0.10"')
+def _require_spelling(value: object, written: object) -> None:
+    if isinstance(value, Decimal | datetime) and isinstance(written, str):
+        if not re.fullmatch(DECIMAL if isinstance(value, Decimal) else TIME, written):
+            raise ValueError(f'"{written[:40]}" is not written as "0.10" or "2030-01-01T12:00:00Z"')
     elif isinstance(value, tuple) and isinstance(written, list):
         for item, inner in zip(value, written, strict=False):
-            _require_plain_decimals(item, inner)
+            _require_spelling(item, inner)
     elif isinstance(written, dict):
         for key, inner in written.items():
             item = value.get(key) if isinstance(value, dict) else getattr(value, key, None)
-            _require_plain_decimals(item, inner)
+            _require_spelling(item, inner)
 
 
 def _survives_rewriting(data: bytes) -> bool:

@@ -3,6 +3,8 @@
 from decimal import Decimal
 from typing import Annotated, Literal
 
+from msgspec import to_builtins
+
 from governor.model.agent import Prices
 from governor.model.codec import Struct, require_number
 from governor.model.plan import CostUnit, RuleName
@@ -64,6 +66,14 @@ class Result(Struct, frozen=True):
     rule: RuleName
     arms: dict[str, ArmResult]
     hypotheses: tuple[Tested, ...] = ()
+
+    def __post_init__(self) -> None:
+        pending = [to_builtins(self, builtin_types=[Decimal])]
+        for value in pending:
+            if isinstance(value, dict | list | tuple):
+                pending += value.values() if isinstance(value, dict) else value
+            elif isinstance(value, Decimal) and abs(int(value.as_tuple().exponent)) > 40:
+                raise ValueError("a figure has an exponent over 40")
 
 
 class Amendment(Struct, frozen=True):

@@ -121,10 +121,14 @@ def holds_evidence(files: Container) -> bool:
 
     Any folder may be named "ledger" or "_index", even the one that encloses the evidence.
     """
-    if files.exists("keys/operator.pem"):
+    if files.exists("keys/operator.pem") or has_records(files):
         return True
-    has_records = any(kind not in _INDEX_KINDS for kind in _kinds_in(files, "ledger"))
-    return has_records or any(kind in _INDEX_KINDS for kind in _kinds_in(files, f"{INDEX}/ledger"))
+    return any(kind in _INDEX_KINDS for kind in _kinds_in(files, f"{INDEX}/ledger"))
+
+
+def has_records(files: Container) -> bool:
+    """Return whether the folder's `ledger` holds a record of an experiment."""
+    return any(kind not in _INDEX_KINDS for kind in _kinds_in(files, "ledger"))
 
 
 def _kinds_in(files: Container, folder: str) -> Iterator[str]:

@@ -110,7 +110,11 @@ def check_decision_files(experiment: Experiment) -> Iterator[EvidenceError]:
 
 
 def _agrees(experiment: Experiment, record: DecisionRecord, path: str) -> bool:
-    summary = {"run_id": record.run, "rule": record.result.rule, "arms": record.result.arms}
+    arms = {
+        name: {field: getattr(arm, field) for field in _ArmSummary.__struct_fields__}
+        for name, arm in record.result.arms.items()
+    }
+    summary = {"run_id": record.run, "rule": record.result.rule, "arms": arms}
     try:
         sealed = experiment.store.read(record.derived[path])
         return decode(sealed, _Summary) == decode(as_json(summary).encode(), _Summary)

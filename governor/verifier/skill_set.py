@@ -17,7 +17,7 @@ from governor.model.errors import EvidenceError
 from governor.model.layout import GIT_FILES, INDEX
 from governor.model.skill_set import TABLES, OutcomeRecord
 from governor.model.text import counted, one_line
-from governor.seal.container import Container
+from governor.seal.container import Container, has_records
 from governor.seal.digests import digest_of
 from governor.seal.keys import PublicKey
 from governor.verifier.index import Index, Trace, check_heads, heads_in
@@ -91,6 +91,8 @@ def _check_index(index: Index, expected: Expectations) -> Iterator[EvidenceError
                 yield EvidenceError("untrusted-signer", message)
     if not len(index.ledger):
         yield EvidenceError("chain", f"{INDEX}/ledger: it holds no record")
+    if has_records(index.files):
+        yield EvidenceError("chain", f"ledger: a folder with {INDEX} has no ledger of its own")
     head = expected.witnesses.head
     if head is not None and head not in index.heads:
         yield EvidenceError("head", f"{INDEX}: it does not extend the head {head}")

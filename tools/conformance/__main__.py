@@ -12,7 +12,14 @@ from pathlib import Path
 
 from tests.support.conformance import FOLDER, features_in, found_in
 from tests.support.lab import ROOT, Lab
-from tools.conformance import core, core_edits, features  # noqa: F401 (They add to VECTORS.)
+from tools.conformance import (  # noqa: F401 (They add to VECTORS.)
+    core,
+    core_edits,
+    features,
+    rules_of_files,
+    rules_of_records,
+    rules_of_results,
+)
 from tools.conformance.making import VECTORS, Vector, zipped
 
 
@@ -38,14 +45,15 @@ def _make(vector: Vector, file: str, home: Path) -> dict[str, object]:
     lab.folder.mkdir()
     with chdir(lab.folder):
         files = vector.make(lab)
+    held = [files] if isinstance(files, bytes) else files.values()
     for text in (str(home), str(ROOT), sys.prefix, sys.base_prefix, "PRIVATE KEY"):
-        if any(text.encode() in data for data in files.values()):
+        if any(text.encode() in data for data in held):
             sys.exit(f"{file} would hold {text}")
-    (FOLDER / file).write_bytes(zipped(files))
+    (FOLDER / file).write_bytes(files if isinstance(files, bytes) else zipped(files))
     entry = {
         "file": file,
         "about": vector.about,
-        "needs": sorted({*features_in(FOLDER / file), *vector.needs}),
+        "needs": [] if vector.is_core else sorted({*features_in(FOLDER / file), *vector.needs}),
         "problems": list(vector.problems),
         "given": {},
     }

@@ -25,13 +25,18 @@ Manifest = dict[str, Any]
 
 
 class Vector(NamedTuple):
-    """`needs` has only the further checks that find its problem. The rest is read from it."""
+    """How to make a vector's files, or its zip.
+
+    `needs` has only the further checks that find its problem, and the rest is read from its
+    records. With `is_core`, it needs nothing, whatever its records hold.
+    """
 
     name: str
     about: str
     problems: tuple[str, ...]
     needs: tuple[str, ...]
-    make: Callable[[Lab], Files]
+    make: Callable[[Lab], Files | bytes]
+    is_core: bool = False
 
 
 VECTORS: list[Vector] = []
