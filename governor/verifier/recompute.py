@@ -13,7 +13,7 @@ from governor.verifier.decisions import check_decision_files, check_results
 from governor.verifier.experiment import Experiment
 from governor.verifier.scores import Allowance, check_text_checks
 from governor.verifier.sent import check_sent
-from governor.verifier.starts import check_starting_trees, check_tools
+from governor.verifier.starts import check_starting_trees
 
 _MOST_PROBLEMS_OF_A_CHECK = 5
 
@@ -64,8 +64,11 @@ def _core_checks(
 def _further_checks(experiment: Experiment, run: Run, coverage: Coverage) -> Iterator[_Check]:
     plan = run.plan
     if not run.imported:
-        yield check_tools(experiment.store, run)  # Step 4.4.
-        yield check_starting_trees(experiment.store, run, coverage)
+        yield check_starting_trees(experiment.store, run, coverage)  # Step 4.4.
+        if any(agent.kind == "command" for agent in plan.agents.values()):
+            from governor.verifier.tools import check_tools
+
+            yield check_tools(experiment.store, run)
         yield check_sent(experiment.store, run, coverage)
         yield check_call_facts(run, coverage)  # Step 4.5.
     if run.packets or plan.judge:

@@ -78,21 +78,56 @@ for name, about, problem, build in (
     ("method", "A member is neither stored nor deflated.", "bad-zip", _unknown_method),
     ("two-sizes", "A stored member has two sizes.", "bad-zip", _stored_with_two_sizes),
     ("link", "A member is a link.", "bad-zip", _zip_field(_LISTED, 38, "L", 0o120777 << 16)),
-    ("local-name", "A local header has another name.", "bad-zip", _zip_field(_LOCAL, 30, "c", b"y")),
+    (
+        "local-name",
+        "A local header has another name.",
+        "bad-zip",
+        _zip_field(_LOCAL, 30, "c", b"y"),
+    ),
     ("absolute", "A name is absolute.", "bad-zip", lambda s: _zip(s, "/a")),
     ("drive", "A name has a drive.", "bad-zip", lambda s: _zip(s, "C:\\a")),
-    ("nul", "A name holds NUL.", "bad-zip", lambda s: _zip(s, "a@@@b").replace(b"a@@@b", b"a@\0@b")),
+    (
+        "nul",
+        "A name holds NUL.",
+        "bad-zip",
+        lambda s: _zip(s, "a@@@b").replace(b"a@@@b", b"a@\0@b"),
+    ),
     ("twice", "A name comes twice.", "bad-zip", lambda s: _zip(s, "./zz")),
     ("file-as-folder", "A file is also a folder.", "bad-zip", lambda s: _zip(s, "a", "a/b")),
-    ("overlap", "A member runs into the directory.", "bad-zip", lambda s: _add_to(_zip(s), _LISTED, 20, 1)),
+    (
+        "overlap",
+        "A member runs into the directory.",
+        "bad-zip",
+        lambda s: _add_to(_zip(s), _LISTED, 20, 1),
+    ),
     ("gap", "25 bytes lie before the directory.", "bad-zip", lambda s: _with_gap(_zip(s), 25)),
-    ("directory-gap", "A byte follows the directory.", "bad-zip", lambda s: _zip(s).replace(_END, b"\0" + _END)),
-    ("inner-size", "A zip in a zip inflates to another size.", "bad-zip", lambda s: _add_to(zipped({"inner.zip": _zip(s)}), _LISTED, 24, 1)),
+    (
+        "directory-gap",
+        "A byte follows the directory.",
+        "bad-zip",
+        lambda s: _zip(s).replace(_END, b"\0" + _END),
+    ),
+    (
+        "inner-size",
+        "A zip in a zip inflates to another size.",
+        "bad-zip",
+        lambda s: _add_to(zipped({"inner.zip": _zip(s)}), _LISTED, 24, 1),
+    ),
     ("bomb", "A member claims a gigabyte.", "limit", _zip_field(_LISTED, 24, "L", 1 << 30)),
-    ("long-directory", "The directory claims 97 MiB.", "limit", _zip_field(_END, 12, "L", 97 << 20)),
+    (
+        "long-directory",
+        "The directory claims 97 MiB.",
+        "limit",
+        _zip_field(_END, 12, "L", 97 << 20),
+    ),
     ("folders", "A zip in a zip has over 100,000 folders.", "limit", _many_folders),
-    ("damaged-evidence", "Only a name marks the evidence.", "chain", lambda _: {"a/ledger/b": b"", "c": b""}),
-):  # fmt: skip
+    (
+        "damaged-evidence",
+        "Only a name marks the evidence.",
+        "chain",
+        lambda _: {"a/ledger/b": b"", "c": b""},
+    ),
+):
     vector(f"zip-{name}", about, problem, build)
 
 
@@ -134,10 +169,15 @@ _ENVELOPES = (
     ("payload", "has a payload that is no base64", {"outer": {"payload": "?"}}, bytes),
     ("no-signature", "has no signature", {"outer": {"signatures": []}}, bytes),
     ("other-key", "has a statement with an unknown key", {"note": ""}, bytes),
-    ("type", "has a statement of another type", {"_type": "https://in-toto.io/Statement/v0.1"}, bytes),
+    (
+        "type",
+        "has a statement of another type",
+        {"_type": "https://in-toto.io/Statement/v0.1"},
+        bytes,
+    ),
     ("predicate-type", "has a predicate of another type", {"predicateType": "urn:other"}, bytes),
     ("subject", "is about another file", {"subject": [{"name": "a", "digest": {}}]}, bytes),
-)  # fmt: skip
+)
 
 
 def _add_envelope_vectors(
@@ -204,23 +244,98 @@ def chain_gap(script: Script) -> Files:
 
 
 for name, about, problem, build in (
-    ("envelope-by-another", "Another key signed the record.", "signature", lambda s: _signed_as(s, key=s.new_key())),
-    ("envelope-too-large", "An envelope has over 64 KiB.", "signature", lambda s: _signed_as(s, outer={"a": "a" * 65536})),
-    ("envelope-predicate", "A predicate holds a number.", "signature", lambda s: _signed_as(s, predicate={"a": 1})),
-    ("envelope-absent", "A record in the middle has no envelope.", "signature", lambda s: _without(_three_records(s).files(), "ledger/000002-unblind.dsse")),
-    ("signer-with-comment", "A signer has a comment.", "signature", lambda s: s.first.update(signer=s.first["signer"] + " ann")),
-    ("approval-predicate", "An approval's predicate holds a number.", "approval", lambda s: s.approve(predicate={"approver": s.key.public.text, "a": 1})),
-    ("approval-no-key", "An approval's predicate names no key.", "approval", lambda s: s.approve(predicate={})),
-    ("chain-removed", "A record in the middle was removed.", "chain", lambda s: _without(_three_records(s).files(), "ledger/000002")),
-    ("chain-no-manifest", "A record has only its envelope.", "chain", lambda s: _without(_three_records(s).files(), "ledger/000003-unblind.json")),
-    ("chain-prev", "A record does not name the one before it.", "chain", lambda s: s.add("unblind", what="", prev="sha256:" + "0" * 64)),
-    ("chain-seq", "A record has another number than its file.", "chain", lambda s: s.add("unblind", what="", seq=5)),
+    (
+        "envelope-by-another",
+        "Another key signed the record.",
+        "signature",
+        lambda s: _signed_as(s, key=s.new_key()),
+    ),
+    (
+        "envelope-too-large",
+        "An envelope has over 64 KiB.",
+        "signature",
+        lambda s: _signed_as(s, outer={"a": "a" * 65536}),
+    ),
+    (
+        "envelope-predicate",
+        "A predicate holds a number.",
+        "signature",
+        lambda s: _signed_as(s, predicate={"a": 1}),
+    ),
+    (
+        "envelope-absent",
+        "A record in the middle has no envelope.",
+        "signature",
+        lambda s: _without(_three_records(s).files(), "ledger/000002-unblind.dsse"),
+    ),
+    (
+        "signer-with-comment",
+        "A signer has a comment.",
+        "signature",
+        lambda s: s.first.update(signer=s.first["signer"] + " ann"),
+    ),
+    (
+        "approval-predicate",
+        "An approval's predicate holds a number.",
+        "approval",
+        lambda s: s.approve(predicate={"approver": s.key.public.text, "a": 1}),
+    ),
+    (
+        "approval-no-key",
+        "An approval's predicate names no key.",
+        "approval",
+        lambda s: s.approve(predicate={}),
+    ),
+    (
+        "chain-removed",
+        "A record in the middle was removed.",
+        "chain",
+        lambda s: _without(_three_records(s).files(), "ledger/000002"),
+    ),
+    (
+        "chain-no-manifest",
+        "A record has only its envelope.",
+        "chain",
+        lambda s: _without(_three_records(s).files(), "ledger/000003-unblind.json"),
+    ),
+    (
+        "chain-prev",
+        "A record does not name the one before it.",
+        "chain",
+        lambda s: s.add("unblind", what="", prev="sha256:" + "0" * 64),
+    ),
+    (
+        "chain-seq",
+        "A record has another number than its file.",
+        "chain",
+        lambda s: s.add("unblind", what="", seq=5),
+    ),
     ("chain-empty", "The ledger has no record.", "chain", lambda s: _without(s.files(), "ledger/")),
-    ("index-beside-ledger", "An experiment's folder also holds `_index`.", "chain", lambda s: s.files() | {"_index/a": b""}),
-    ("json-bom", "A manifest starts with a BOM.", "malformed", lambda s: _respelled(s, b"{", b"\xef\xbb\xbf{")),
-    ("json-surrogate", "A manifest escapes half a surrogate pair.", "malformed", lambda s: s.first.update(info={"a": "\ud800"})),
-    ("json-vast-number", "A number in `info` fits no float.", "malformed", lambda s: s.first.update(info={"a": "#1e999"})),
-):  # fmt: skip
+    (
+        "index-beside-ledger",
+        "An experiment's folder also holds `_index`.",
+        "chain",
+        lambda s: s.files() | {"_index/a": b""},
+    ),
+    (
+        "json-bom",
+        "A manifest starts with a BOM.",
+        "malformed",
+        lambda s: _respelled(s, b"{", b"\xef\xbb\xbf{"),
+    ),
+    (
+        "json-surrogate",
+        "A manifest escapes half a surrogate pair.",
+        "malformed",
+        lambda s: s.first.update(info={"a": "\ud800"}),
+    ),
+    (
+        "json-vast-number",
+        "A number in `info` fits no float.",
+        "malformed",
+        lambda s: s.first.update(info={"a": "#1e999"}),
+    ),
+):
     vector(name, about, problem, build)
 
 
@@ -235,17 +350,41 @@ def _twice(_: bytes) -> bytes:
 
 for name, about, damage in (
     ("trailing", "A byte follows a pack's end.", lambda data: data + b"\0"),
-    ("directory-gap", "A byte follows a pack's directory.", lambda data: data.replace(_END, b"\0" + _END)),
+    (
+        "directory-gap",
+        "A byte follows a pack's directory.",
+        lambda data: data.replace(_END, b"\0" + _END),
+    ),
     ("entry", "An entry has another signature.", lambda data: _patched(data, _LISTED, 2, "H", 0)),
-    ("compressed", "A member claims to be deflated.", lambda data: _patched(data, _LISTED, 10, "H", 8)),
+    (
+        "compressed",
+        "A member claims to be deflated.",
+        lambda data: _patched(data, _LISTED, 10, "H", 8),
+    ),
     ("name", "A member's name is short.", lambda _: pack({"a": b"a"})),
     ("twice", "A member comes twice.", _twice),
-    ("offset", "A byte precedes the first member.", lambda data: _add_to(_add_to(b"\0" + data, _LISTED, 42, 1), _END, 16, 1)),
-    ("local-name", "A local header has another name.", lambda data: _patched(data, _LOCAL, 30, "c", b"z")),
+    (
+        "offset",
+        "A byte precedes the first member.",
+        lambda data: _add_to(_add_to(b"\0" + data, _LISTED, 42, 1), _END, 16, 1),
+    ),
+    (
+        "local-name",
+        "A local header has another name.",
+        lambda data: _patched(data, _LOCAL, 30, "c", b"z"),
+    ),
     ("gap", "A byte precedes the directory.", lambda data: _with_gap(data, 1)),
-    ("total", "The end record counts another member.", lambda data: _patched(data, _END, 10, "H", 2)),
-    ("comment", "The comment is not the headers' digest.", lambda data: _patched(data, _END, 20, "H", 64) + b"0" * 64),
-):  # fmt: skip
+    (
+        "total",
+        "The end record counts another member.",
+        lambda data: _patched(data, _END, 10, "H", 2),
+    ),
+    (
+        "comment",
+        "The comment is not the headers' digest.",
+        lambda data: _patched(data, _END, 20, "H", 64) + b"0" * 64,
+    ),
+):
     vector(f"pack-{name}", about, "corrupt-pack", _second_pack(damage))
 vector(
     "pack-folder",
@@ -286,28 +425,73 @@ def _vast_files(script: Script) -> bytes:
 
 
 for name, about, problem, tree in (
-    ("magic", "An object that is named as a tree is none.", "malformed", lambda s: _file(s, b"governor-tree/2\n")),
-    ("cut", "A node ends within an entry.", "malformed", lambda s: _node(s, _entry(name=b"ab")[:-1])),
+    (
+        "magic",
+        "An object that is named as a tree is none.",
+        "malformed",
+        lambda s: _file(s, b"governor-tree/2\n"),
+    ),
+    (
+        "cut",
+        "A node ends within an entry.",
+        "malformed",
+        lambda s: _node(s, _entry(name=b"ab")[:-1]),
+    ),
     ("type", "An entry has an unknown type.", "malformed", lambda s: _node(s, _entry(b"x"))),
-    ("mode", "An entry has too many permission bits.", "malformed", lambda s: _node(s, _entry(mode=0o10000))),
-    ("size", "An entry that is no file has a size.", "malformed", lambda s: _node(s, _entry(size=1))),
+    (
+        "mode",
+        "An entry has too many permission bits.",
+        "malformed",
+        lambda s: _node(s, _entry(mode=0o10000)),
+    ),
+    (
+        "size",
+        "An entry that is no file has a size.",
+        "malformed",
+        lambda s: _node(s, _entry(size=1)),
+    ),
     ("name", "An entry is named `..`.", "malformed", lambda s: _node(s, _entry(name=b".."))),
     ("order", "A name comes twice in a node.", "malformed", lambda s: _node(s, _entry(), _entry())),
     ("link", "A link has no target.", "malformed", lambda s: _node(s, _entry(b"l"))),
-    ("file-size", "A file has another size than its object.", "malformed", lambda s: _node(s, _entry(b"f", reference=_file(s, b"a"), size=2))),
-    ("absent-file", "A tree's file is absent.", "missing-object", lambda s: _node(s, _entry(b"f", reference=bytes(32)))),
-    ("absent-folder", "A tree's folder is absent.", "missing-object", lambda s: _node(s, _entry(b"d", reference=bytes(32)))),
+    (
+        "file-size",
+        "A file has another size than its object.",
+        "malformed",
+        lambda s: _node(s, _entry(b"f", reference=_file(s, b"a"), size=2)),
+    ),
+    (
+        "absent-file",
+        "A tree's file is absent.",
+        "missing-object",
+        lambda s: _node(s, _entry(b"f", reference=bytes(32))),
+    ),
+    (
+        "absent-folder",
+        "A tree's folder is absent.",
+        "missing-object",
+        lambda s: _node(s, _entry(b"d", reference=bytes(32))),
+    ),
     ("large-node", "A node has over 16 MiB.", "limit", lambda s: _file(s, bytes((16 << 20) + 1))),
-    ("deep", "A tree has 129 levels below its top.", "limit", lambda s: _nested(s, _node(s), 129, b"a")),
-    ("entries", "A tree expands to over a million entries.", "limit", lambda s: _nested(s, _node(s), 6, *(b"%d" % n for n in range(10)))),
+    (
+        "deep",
+        "A tree has 129 levels below its top.",
+        "limit",
+        lambda s: _nested(s, _node(s), 129, b"a"),
+    ),
+    (
+        "entries",
+        "A tree expands to over a million entries.",
+        "limit",
+        lambda s: _nested(s, _node(s), 6, *(b"%d" % n for n in range(10))),
+    ),
     ("bytes", "A tree expands to over 64 GiB.", "limit", _vast_files),
-):  # fmt: skip
+):
     vector(f"tree-{name}", about, problem, lambda s, tree=tree: _name_tree(s, tree(s)))
 
 
 def _call_lacking(script: Script, field: str) -> None:
     script.start()
-    script.end(outcome="infrastructure", **{"prompt": None, field: _ABSENT})
+    script.end(outcome="infrastructure", prompt=None)["call"][field] = _ABSENT
 
 
 def _output_lacking(script: Script) -> None:
@@ -344,11 +528,27 @@ for name, about, build in (
     ("output", "A check's output is absent.", _output_lacking),
     ("derived", "A derived file's object is absent.", _derived_lacking),
     ("start", "A starting tree is absent.", lambda s: s.frozen["starts"].update(other=_ABSENT)),
-    ("rubric", "An input that nothing can withhold is absent.", lambda s: _input_lacking(s, "rubric", "hidden", "transcripts", "workspaces")),
-    ("other-kind", "An input is absent, and another kind was withheld.", lambda s: _input_lacking(s, "hidden", "workspaces")),
-    ("earlier-export", "Only an earlier export withheld an absent input.", lambda s: (_input_lacking(s, "hidden", "hidden"), s.add("export"))),
-    ("after-export", "A record after the export names an absent object.", lambda s: (s.add("export", withheld=["transcripts"]), _call_lacking(s, "stdout"))),
-):  # fmt: skip
+    (
+        "rubric",
+        "An input that nothing can withhold is absent.",
+        lambda s: _input_lacking(s, "rubric", "hidden", "transcripts", "workspaces"),
+    ),
+    (
+        "other-kind",
+        "An input is absent, and another kind was withheld.",
+        lambda s: _input_lacking(s, "hidden", "workspaces"),
+    ),
+    (
+        "earlier-export",
+        "Only an earlier export withheld an absent input.",
+        lambda s: (_input_lacking(s, "hidden", "hidden"), s.add("export")),
+    ),
+    (
+        "after-export",
+        "A record after the export names an absent object.",
+        lambda s: (s.add("export", withheld=["transcripts"]), _call_lacking(s, "stdout")),
+    ),
+):
     vector(f"absent-{name}", about, "missing-object", build)
 
 
@@ -417,18 +617,68 @@ def _approver_without_key_file(script: Script) -> Files:
 
 
 for name, about, problem, build in (
-    ("page-altered", "A sealed page was changed.", "derived-file", lambda s: _page(s, page=b"KEEP")),
+    (
+        "page-altered",
+        "A sealed page was changed.",
+        "derived-file",
+        lambda s: _page(s, page=b"KEEP"),
+    ),
     ("page-absent", "A sealed page is absent.", "derived-file", _page),
-    ("page-partial", "The last record's page still ends in `.partial`.", "", lambda s: _page(s, partial=b"page")),
-    ("page-partial-earlier", "An earlier record's page ends in `.partial`.", "derived-file", lambda s: _page(s, is_last=False, partial=b"page")),
-    ("page-partial-beside", "A changed page lies beside its right `.partial`.", "derived-file", lambda s: _page(s, page=b"KEEP", partial=b"page")),
-    ("report-in-capitals", "An unsealed report has other letter case.", "derived-file", lambda s: s.files() | {"runs/main/Decision/Report.html": b""}),
-    ("report-as-folder", "A folder lies at a report's path.", "derived-file", lambda s: s.files() | {"runs/main/preregistration.md/a": b""}),
+    (
+        "page-partial",
+        "The last record's page still ends in `.partial`.",
+        "",
+        lambda s: _page(s, partial=b"page"),
+    ),
+    (
+        "page-partial-earlier",
+        "An earlier record's page ends in `.partial`.",
+        "derived-file",
+        lambda s: _page(s, is_last=False, partial=b"page"),
+    ),
+    (
+        "page-partial-beside",
+        "A changed page lies beside its right `.partial`.",
+        "derived-file",
+        lambda s: _page(s, page=b"KEEP", partial=b"page"),
+    ),
+    (
+        "report-in-capitals",
+        "An unsealed report has other letter case.",
+        "derived-file",
+        lambda s: s.files() | {"runs/main/Decision/Report.html": b""},
+    ),
+    (
+        "report-as-folder",
+        "A folder lies at a report's path.",
+        "derived-file",
+        lambda s: s.files() | {"runs/main/preregistration.md/a": b""},
+    ),
     ("second-key-file", "A second signer has no key file.", "key-file", _approver_without_key_file),
-    ("sums-spellings", "SHA256SUMS has `*`, `./`, CRLF and a lost dot file.", "", lambda s: _sums(s, " *./keys/operator.pem\r\n", "  .lost\n")),
-    ("sums-line", "A line of SHA256SUMS has one space.", "checksum", lambda s: _sums(s, " keys/operator.pem\n")),
-    ("sums-twice", "SHA256SUMS lists a file twice.", "checksum", lambda s: _sums(s, *["  keys/operator.pem\n"] * 2)),
-    ("sums-folder", "SHA256SUMS is a folder.", "checksum", lambda s: s.files() | {"SHA256SUMS/a": b""}),
+    (
+        "sums-spellings",
+        "SHA256SUMS has `*`, `./`, CRLF and a lost dot file.",
+        "",
+        lambda s: _sums(s, " *./keys/operator.pem\r\n", "  .lost\n"),
+    ),
+    (
+        "sums-line",
+        "A line of SHA256SUMS has one space.",
+        "checksum",
+        lambda s: _sums(s, " keys/operator.pem\n"),
+    ),
+    (
+        "sums-twice",
+        "SHA256SUMS lists a file twice.",
+        "checksum",
+        lambda s: _sums(s, *["  keys/operator.pem\n"] * 2),
+    ),
+    (
+        "sums-folder",
+        "SHA256SUMS is a folder.",
+        "checksum",
+        lambda s: s.files() | {"SHA256SUMS/a": b""},
+    ),
     ("sums-absent", "SHA256SUMS lists an absent file.", "checksum", lambda s: _sums(s, "  lost\n")),
-):  # fmt: skip
+):
     vector(name, about, problem, build)

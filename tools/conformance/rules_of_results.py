@@ -43,14 +43,44 @@ def _tampered(script: Script, *, is_withheld: bool) -> Files:
 
 
 for name, about, build, plan in (
-    ("tampered", "A text check says that files were changed.", partial(_tampered, is_withheld=False), {}),
-    ("tampered-withheld", "The same, although its answer is withheld.", partial(_tampered, is_withheld=True), {}),
+    (
+        "tampered",
+        "A text check says that files were changed.",
+        partial(_tampered, is_withheld=False),
+        {},
+    ),
+    (
+        "tampered-withheld",
+        "The same, although its answer is withheld.",
+        partial(_tampered, is_withheld=True),
+        {},
+    ),
     ("null", "A `contains` has no result.", lambda s: _answer(s, b"yes", None), {}),
-    ("measure", "A score has a measure that no check gives.", lambda s: s.trial()["scored"].update(measures={"a": "1"}), {}),
-    ("marker-unlisted", "An answer has a marker, and is not listed as redacted.", lambda s: _answer(s, _MARKER, True), {"agent": CODEX}),
-    ("marker-absent", "An answer is listed as redacted, and has no marker.", lambda s: _answer(s, b"no", True, redacted=["answer"]), {"agent": CODEX}),
-    ("marker-without-secrets", "An answer is redacted, and the plan has no secrets.", lambda s: _answer(s, _MARKER, True, redacted=["answer"]), {}),
-):  # fmt: skip
+    (
+        "measure",
+        "A score has a measure that no check gives.",
+        lambda s: s.trial()["scored"].update(measures={"a": "1"}),
+        {},
+    ),
+    (
+        "marker-unlisted",
+        "An answer has a marker, and is not listed as redacted.",
+        lambda s: _answer(s, _MARKER, True),
+        {"agent": CODEX},
+    ),
+    (
+        "marker-absent",
+        "An answer is listed as redacted, and has no marker.",
+        lambda s: _answer(s, b"no", True, redacted=["answer"]),
+        {"agent": CODEX},
+    ),
+    (
+        "marker-without-secrets",
+        "An answer is redacted, and the plan has no secrets.",
+        lambda s: _answer(s, _MARKER, True, redacted=["answer"]),
+        {},
+    ),
+):
     vector(f"check-{name}", about, "contradiction", build, **plan)
 
 
@@ -110,17 +140,77 @@ _BY_TOKENS = {"max_tokens": 9, "max_usd": "1", "reserve_usd": "0.6"}
 
 for name, about, problem, build, budget in (
     ("calls", "max_calls is reached.", "", _stop, {"max_calls": 1}),
-    ("tokens", "Tokens reach their limit exactly.", "", partial(_stop, **usage(9)), {"max_tokens": 9}),
-    ("token-reserve", "A call without usage is charged the reserve.", "", _stop, {"max_tokens": 9, "reserve_tokens": 5}),
-    ("usd", "The reserve would pass max_usd.", "", partial(_stop, usd="0.5"), {"max_usd": "1", "reserve_usd": "0.51"}),
-    ("usd-fits", "The reserve fits max_usd exactly.", "contradiction", partial(_stop, usd="0.5"), {"max_usd": "1", "reserve_usd": "0.5"}),
-    ("usd-reserve", "A call without dollars is charged the reserve.", "", _stop, {"max_usd": "1", "reserve_usd": "0.6"}),
-    ("usd-exempt", "Under max_tokens, a call with usage is charged no reserve.", "contradiction", partial(_stop, **usage(1)), _BY_TOKENS),
-    ("seconds", "The run's clock, the wait and the slack just reach max_seconds.", "", partial(_stop_at, time="2030-01-01T12:00:07.5Z"), {"max_seconds": "100"}),
-    ("seconds-short", "They fall just short of it.", "contradiction", partial(_stop_at, time="2030-01-01T12:00:06.5Z"), {"max_seconds": "100"}),
-    ("clock-set-back", "The clock ran backwards, so the stop is not checked.", "", partial(_stop_at, time="2030-01-01T11:00:00Z"), {"max_seconds": "100"}),
-    ("unspent", "An unspent call is not charged.", "contradiction", _stop_after_unspent, {"max_calls": 1}),
-):  # fmt: skip
+    (
+        "tokens",
+        "Tokens reach their limit exactly.",
+        "",
+        partial(_stop, **usage(9)),
+        {"max_tokens": 9},
+    ),
+    (
+        "token-reserve",
+        "A call without usage is charged the reserve.",
+        "",
+        _stop,
+        {"max_tokens": 9, "reserve_tokens": 5},
+    ),
+    (
+        "usd",
+        "The reserve would pass max_usd.",
+        "",
+        partial(_stop, usd="0.5"),
+        {"max_usd": "1", "reserve_usd": "0.51"},
+    ),
+    (
+        "usd-fits",
+        "The reserve fits max_usd exactly.",
+        "contradiction",
+        partial(_stop, usd="0.5"),
+        {"max_usd": "1", "reserve_usd": "0.5"},
+    ),
+    (
+        "usd-reserve",
+        "A call without dollars is charged the reserve.",
+        "",
+        _stop,
+        {"max_usd": "1", "reserve_usd": "0.6"},
+    ),
+    (
+        "usd-exempt",
+        "Under max_tokens, a call with usage is charged no reserve.",
+        "contradiction",
+        partial(_stop, **usage(1)),
+        _BY_TOKENS,
+    ),
+    (
+        "seconds",
+        "The run's clock, the wait and the slack just reach max_seconds.",
+        "",
+        partial(_stop_at, time="2030-01-01T12:00:07.5Z"),
+        {"max_seconds": "100"},
+    ),
+    (
+        "seconds-short",
+        "They fall just short of it.",
+        "contradiction",
+        partial(_stop_at, time="2030-01-01T12:00:06.5Z"),
+        {"max_seconds": "100"},
+    ),
+    (
+        "clock-set-back",
+        "The clock ran backwards, so the stop is not checked.",
+        "",
+        partial(_stop_at, time="2030-01-01T11:00:00Z"),
+        {"max_seconds": "100"},
+    ),
+    (
+        "unspent",
+        "An unspent call is not charged.",
+        "contradiction",
+        _stop_after_unspent,
+        {"max_calls": 1},
+    ),
+):
     vector(f"stop-{name}", about, problem, build, agent=CODEX, budget=budget)
 
 vector(
@@ -458,14 +548,56 @@ _TESTED = [{"id": "a", "status": "supported", "reason": "significant"}]
 _IN_ARM = _SUMMARISED | {"effect": None}
 
 for name, about, problem, path, value, in_record in (
-    ("result-hypotheses", "A result has a hypothesis that the plan lacks.", "decision", "hypotheses", _TESTED, True),
-    ("result-unrounded", "A sealed figure is off in its tenth decimal.", "decision", "arms.skill.cap", "11.0000000001", True),
-    ("result-exponent", "A figure of advice has an exponent over 40.", "malformed", "arms.skill.time_ratio", "1e400", True),
-    ("result-vast-advice", "A figure of advice fits no float, and is not compared.", "", "arms.skill.time_ratio", "1" + "0" * 400, True),
+    (
+        "result-hypotheses",
+        "A result has a hypothesis that the plan lacks.",
+        "decision",
+        "hypotheses",
+        _TESTED,
+        True,
+    ),
+    (
+        "result-unrounded",
+        "A sealed figure is off in its tenth decimal.",
+        "decision",
+        "arms.skill.cap",
+        "11.0000000001",
+        True,
+    ),
+    (
+        "result-exponent",
+        "A figure of advice has an exponent over 40.",
+        "malformed",
+        "arms.skill.time_ratio",
+        "1e400",
+        True,
+    ),
+    (
+        "result-vast-advice",
+        "A figure of advice fits no float, and is not compared.",
+        "",
+        "arms.skill.time_ratio",
+        "1" + "0" * 400,
+        True,
+    ),
     ("summary-run", "decision.json names another run.", "decision", "run_id", "other", False),
-    ("summary-more-arms", "decision.json has an arm that its record lacks.", "decision", "arms.other", _IN_ARM, False),
-    ("summary-key-left-out", "decision.json leaves out a key that is null.", "decision", "arms.skill.scope", ..., False),
-):  # fmt: skip
+    (
+        "summary-more-arms",
+        "decision.json has an arm that its record lacks.",
+        "decision",
+        "arms.other",
+        _IN_ARM,
+        False,
+    ),
+    (
+        "summary-key-left-out",
+        "decision.json leaves out a key that is null.",
+        "decision",
+        "arms.skill.scope",
+        ...,
+        False,
+    ),
+):
     build = partial(
         _false_claim, path=path, value=value, in_record=in_record, in_file=not in_record
     )
