@@ -34,137 +34,159 @@ _DETAILS = {
 
 
 class Chat(Adapter):
+    """Asks a chat endpoint, and learns which optional fields it rejects."""
+
     def __init__(self, agent: Agent, base: Path, words: dict[str, str]) -> None:
         super().__init__(agent, base, words)
         self._endpoint = Endpoint(agent.base_url or "")
-        # OpenAI's reasoning models refuse max_tokens, and Ollama ignores its successor.
-        self._unwanted = frozenset(["max_tokens"] if self._endpoint.host == _OPENAI else [])
+        self._omitted: frozenset[str] = frozenset()
+        if self._endpoint.host == _OPENAI:
+            # OpenAI's reasoning models refuse max_tokens, while Ollama ignores its successor.
+            self._omitted = frozenset(["max_tokens"])
 
     @property
-    def _key_name(self) -> str | None:
-        """A key goes to another host than OpenAI's only when the plan names it."""
+    def _key_variable(self) -> str | None:
+        # A key goes to another host than OpenAI's only when the plan names it.
         default = "OPENAI_API_KEY" if self._endpoint.host == _OPENAI else None
         return self.agent.api_key_env or default
 
     @property
     def _key(self) -> str:
-        return os.environ.get(self._key_name, "").strip() if self._key_name else ""
+        return os.environ.get(self._key_variable, "").strip() if self._key_variable else ""
 
     def logins(self) -> dict[str, str]:
-        return {self._key_name: self._key} if self._key_name and self._key else {}
+        """Return the key, by the name of its variable."""
+        return {self._key_variable: self._key} if self._key_variable and self._key else {}
 
     def ready(self) -> None:
-        if self._key_name and not self._key:
-            raise InputError(f"the chat agent's key is missing: set {self._key_name}")
+        """Raise InputError if the key is missing or malformed, or if the proxy cannot be used."""
+        if self._key_variable and not self._key:
+            raise InputError(f"the chat agent's key is missing: set {self._key_variable}")
         if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(f"{self._key_name} holds characters that no key has")
+            raise InputError(f"{self._key_variable} holds characters that no key has")
         self._endpoint.client(self._key).close()
 
     def destination(self) -> str:
+        """Name the plan's endpoint."""
         return f"the endpoint {self.agent.base_url}"
 
     def invocation(self) -> str:
+        """Name the URL and the model."""
         return f"POST {self._endpoint.url} with model {self.agent.model}"
 
     def call(self, request: Request) -> Reply:
-        """A request that was turned away is made again, and only the last one's time counts."""
-        waiting, unwanted = Waiting(request.backoff, request.box.stop), self._unwanted
+        """Post the request, and again while it is turned away unpaid. Only the last is timed."""
+        waiting = Waiting(request.backoff, request.box.stop)
+        omitted = self._omitted
         while True:
-            fields = self._fields(request, unwanted)
+            fields = self._fields(request, omitted)
             response = self._endpoint.post(self._key, fields, request)
             if isinstance(response, Reply):
                 return response
             status, reply = self._read(request, response)
             if reply.outcome == "finished":
-                self._unwanted |= unwanted - {
-                    _PICTURES
-                }  # One damaged picture says nothing of others.
-                reply = replace(reply, pictures_refused=_PICTURES in unwanted)
-            if (
-                reply.outcome != "infrastructure"
-                or reply.usd
-                or (reply.usage and reply.usage.tokens)
-            ):
+                # One damaged picture says nothing of the next call's.
+                self._omitted |= omitted - {_PICTURES}
+                return replace(reply, pictures_refused=_PICTURES in omitted)
+            if reply.outcome != "infrastructure" or _was_paid_for(reply):
                 return reply
-            sent = {*fields, *([_PICTURES] if request.pictures else [])} - unwanted
-            if rejected := _rejected(status, response.text, sent):
-                unwanted |= rejected
+
+            sent = set(fields)
+            if request.pictures and _PICTURES not in omitted:
+                sent.add(_PICTURES)
+            rejected = _rejected_fields(status, response.text, sent)
+            if rejected:
+                omitted |= rejected
                 continue
-            asked = retry_after(response.headers) or retry_delay(response.text)
-            if reply.fatal or not (asked or status in BUSY):
+
+            delay = retry_after(response.headers) or retry_delay(response.text)
+            if reply.fatal or not (delay or status in BUSY):
                 return reply
-            if asked and asked > MOST_SECONDS:
-                why = f"the provider asks for a wait of {asked:,.0f} seconds: {reply.detail}"
+            if delay and delay > MOST_SECONDS:
+                why = f"the provider asks for a wait of {delay:,.0f} seconds: {reply.detail}"
                 return replace(reply, detail=why, fatal=True)
-            if not waiting.wait(asked):
+            if not waiting.wait(delay):
                 return unspent("interrupted", "stopped") if request.box.stop.is_set() else reply
 
-    def _fields(self, request: Request, unwanted: frozenset[str]) -> dict[str, object]:
+    def _fields(self, request: Request, omitted: frozenset[str]) -> dict[str, object]:
         agent = self.agent
+        limit_key = "max_completion_tokens" if "max_tokens" in omitted else "max_tokens"
         fields: dict[str, object] = {
             "model": agent.model,
-            "messages": messages(request) if _PICTURES in unwanted else _with_pictures(request),
+            "messages": messages(request) if _PICTURES in omitted else _with_pictures(request),
             "seed": request.seed,
             "temperature": None if agent.temperature is None else float(agent.temperature),
-            "max_completion_tokens" if "max_tokens" in unwanted else "max_tokens": agent.max_tokens,
+            limit_key: agent.max_tokens,
             "reasoning_effort": agent.reasoning,
         }
         if request.schema:
             schema = {"name": "answer", "strict": True, "schema": json.loads(request.schema)}
             fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-        return {k: value for k, value in fields.items() if value is not None and k not in unwanted}
+        return {
+            key: value for key, value in fields.items() if value is not None and key not in omitted
+        }
 
     def _read(self, request: Request, response: Response) -> tuple[int, Reply]:
-        """The status, which for an error inside a 200 is the one that it names, and the reply."""
-        status, limit = response.status, self.agent.max_tokens
+        """Return the status and the reply. An error inside a 200 gives the status that it names."""
+        status = response.status
         if status != 200:
-            return status, replace(failure(status, response.text, limit), seconds=response.seconds)
-        told = read_completion(response.text)
-        if told.error is None:
-            reply = _finished(request, told)
+            reply = failure(status, response.text, self.agent.max_tokens)
+            return status, replace(reply, seconds=response.seconds)
+        completion = read_completion(response.text)
+        if completion.error is None:
+            reply = _finished(request, completion)
         else:
-            status = told.status or status
-            reply = failure(status, told.error, limit)
+            status = completion.status or status
+            reply = failure(status, completion.error, self.agent.max_tokens)
             if reply.outcome == "infrastructure":
-                reply = Reply("infrastructure", told.error, lacks_credit(status, told.error))
+                no_credit = lacks_credit(status, completion.error)
+                reply = Reply("infrastructure", completion.error, fatal=no_credit)
         return status, replace(
-            reply, seconds=response.seconds, usage=told.usage, usd=told.usd, model=told.model
+            reply,
+            seconds=response.seconds,
+            usage=completion.usage,
+            usd=completion.usd,
+            model=completion.model,
         )
 
 
+def _was_paid_for(reply: Reply) -> bool:
+    return bool(reply.usd or (reply.usage and reply.usage.tokens))
+
+
 def _with_pictures(request: Request) -> list[object]:
-    """Each picture follows its name."""
+    """Return the chat messages, with each picture after its name in the user's message."""
     if not request.pictures:
         return [*messages(request)]
     parts: list[object] = [{"type": "text", "text": request.prompt}]
     for name, url in request.pictures:
-        parts += (
-            {"type": "text", "text": json.dumps(name)},
-            {"type": "image_url", "image_url": {"url": url}},
-        )
+        parts.append({"type": "text", "text": json.dumps(name)})
+        parts.append({"type": "image_url", "image_url": {"url": url}})
     return [*messages(request)[:-1], {"role": "user", "content": parts}]
 
 
-def _rejected(status: int, text: str, sent: set[str]) -> set[str]:
-    """The fields to try without. Where a bad request names none, any optional one may be at fault."""
-    optional = [name for name in _OPTIONAL if name in sent]
-    named = {name for name in optional if _OPTIONAL[name].search(text)}
+def _rejected_fields(status: int, text: str, sent: set[str]) -> set[str]:
+    """Return the fields to try without, after this error."""
     if status == 413:
         return sent & {_PICTURES}
+    optional = [name for name in _OPTIONAL if name in sent]
+    named = {name for name in optional if _OPTIONAL[name].search(text)}
+    if status in (404, 500, 501):
+        return named
     if status not in (400, 422):
-        return named if status in (404, 500, 501) else set()
+        return set()
     if "max_tokens" in sent and _WANTS_NEWER_LIMIT.search(text[:4096]):
         named.add("max_tokens")
-    return named or set(optional[:1])
+    return named or set(optional[:1])  # If a bad request names none, any may be at fault.
 
 
-def _finished(request: Request, told: Completion) -> Reply:
-    shortened = was_shortened(f"{request.system} {request.prompt}", told.usage)
-    reply = "prompt-cut" if shortened else told.reply
+def _finished(request: Request, completion: Completion) -> Reply:
+    shortened = was_shortened(f"{request.system} {request.prompt}", completion.usage)
+    wholeness = "prompt-cut" if shortened else completion.reply
     return Reply(
-        "finished",
-        _DETAILS.get(reply or "", ""),
-        answer=answer_file(request.box, told.text),
+        outcome="finished",
+        detail=_DETAILS.get(wholeness or "", ""),
+        answer=answer_file(request.box, completion.text),
         treatment="arrived" if request.system and not shortened else None,
-        reply=reply,
+        reply=wholeness,
     )

@@ -1,7 +1,7 @@
 """Reads the body that an endpoint sends with status 200."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import msgspec
@@ -34,7 +34,7 @@ class _Part(msgspec.Struct):
 
 
 class _Message(msgspec.Struct):
-    """Thinking that comes in a field of its own, such as `reasoning_content`, is not read."""
+    """A reply. Thinking that comes in a field of its own, such as `reasoning_content`, is not read."""
 
     content: str | list[_Part] | None = None
     refusal: str | None = None
@@ -55,7 +55,7 @@ class _Body(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Completion:
-    """`error` is set where the provider failed. `status` is the HTTP status that it names."""
+    """What a body says. If the provider failed, it has an `error`, and perhaps an HTTP `status`."""
 
     text: str = ""
     reply: Wholeness | None = None
@@ -67,32 +67,42 @@ class Completion:
 
 
 def read_completion(text: str) -> Completion:
+    """Parse a body. One that is no completion, or reports a failure, comes back with an `error`."""
     try:
         # Not msgspec's decoder, which refuses half an emoji and a raw control character.
         body = msgspec.convert(json.loads(text, parse_float=Decimal, strict=False), _Body)
     except (ValueError, RecursionError) as error:
         return Completion(error=f"the reply is no chat completion: {error}")
+    usage = usage_of(body.usage)
     model = body.model if isinstance(body.model, str) and body.model else None
-    usage, usd = usage_of(body.usage), usd_of(body.usage)
+    billed = Completion(model=model, usage=usage, usd=usd_of(body.usage))
+
     choice = body.choices[0] if body.choices else _Choice()
-    ending = (choice.finish_reason or "").partition(":")[0].lower()
-    given = choice.error or body.error
-    answer, refusal = _texts(choice.message or _Message())
+    reported = choice.error or body.error
+    if reported:
+        why = json.dumps(reported, default=str)
+        return replace(billed, error=f"the provider failed: {why}", status=_status_in(reported))
+    reason = (choice.finish_reason or "").partition(":")[0].lower()
+    answer, refusal = _answer_and_refusal(choice.message or _Message())
     # A router that loses its upstream can send a message that the model neither began nor ended.
-    is_blank = not (ending or answer or refusal or (usage and usage.output_tokens))
-    if given or is_blank or ending in _BROKEN or (not choice.message and ending not in _ENDINGS):
-        code = str(given.get("code")) if isinstance(given, dict) else ""
-        status = int(code) if len(code) == 3 and code.isdecimal() else None
-        why = json.dumps(given, default=str) if given else ending or "no message"
-        return Completion("", None, model, usage, usd, f"the provider failed: {why}", status)
-    reply = _ENDINGS.get(ending, "refused" if refusal else "whole")
-    return Completion(answer or refusal, reply, model, usage, usd)
+    is_blank = not (reason or answer or refusal or (usage and usage.output_tokens))
+    if is_blank or reason in _BROKEN or (not choice.message and reason not in _ENDINGS):
+        return replace(billed, error=f"the provider failed: {reason or 'no message'}")
+    wholeness = _ENDINGS.get(reason, "refused" if refusal else "whole")
+    return replace(billed, text=answer or refusal, reply=wholeness)
 
 
-def _texts(message: _Message) -> tuple[str, str]:
-    """The answer, and the refusal."""
+def _status_in(error: object) -> int | None:
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    return int(code) if len(code) == 3 and code.isdecimal() else None
+
+
+def _answer_and_refusal(message: _Message) -> tuple[str, str]:
     if not isinstance(message.content, list):
         return message.content or "", message.refusal or ""
-    said = (p.text for p in message.content if p.type in ("text", "output_text") and not p.thought)
-    refusal = "".join(part.refusal or "" for part in message.content)
-    return "".join(text for text in said if isinstance(text, str)), message.refusal or refusal
+    texts = []
+    for part in message.content:
+        if part.type in ("text", "output_text") and not part.thought and isinstance(part.text, str):
+            texts.append(part.text)
+    refusal = message.refusal or "".join(part.refusal or "" for part in message.content)
+    return "".join(texts), refusal

@@ -23,6 +23,8 @@ _AZURE = (".azure.com", ".azure.us", ".azure.cn", ".azure-api.net")
 
 
 class Response(NamedTuple):
+    """An HTTP response, and how long it took."""
+
     status: int
     headers: Mapping[str, str]
     text: str
@@ -30,13 +32,17 @@ class Response(NamedTuple):
 
 
 class Endpoint:
+    """The /chat/completions URL under a plan's `base_url`."""
+
     def __init__(self, base_url: str) -> None:
         base = urlsplit(base_url)
         root = base.path.rstrip("/").removesuffix("/chat/completions")
         self._parts = base._replace(path=f"{root}/chat/completions", fragment="")
-        self.url, self.host = self._parts.geturl(), base.hostname or ""
+        self.url = self._parts.geturl()
+        self.host = base.hostname or ""
 
     def client(self, key: str | None) -> "httpx.Client":
+        """Return a client that sends the key, through this machine's proxy if it has one."""
         import httpx
 
         headers = {"Content-Type": "application/json"}
@@ -57,7 +63,7 @@ class Endpoint:
 
     @cached_property
     def _tls(self) -> "ssl.SSLContext":
-        """A company's proxy signs with an authority that only the machine's own store holds."""
+        """Trust the machine's own store too, which alone holds the authority of a company's proxy."""
         import httpx
 
         context = httpx.create_ssl_context()
@@ -76,7 +82,10 @@ class Endpoint:
     def post(
         self, key: str | None, fields: Mapping[str, object], request: Request
     ) -> Response | Reply:
-        """The response, whose body is also the box's stdout, or what to report instead."""
+        """Post the fields, and return the response, or the reply to report if none came.
+
+        The body is also written to the box's stdout.
+        """
         import httpx
 
         cap = min(request.box.max_output, limits.TEXT_BYTES)
@@ -84,7 +93,8 @@ class Endpoint:
         posted: Future[tuple[httpx.Response, bytes]] = Future()
 
         def send(client: httpx.Client) -> None:
-            content, body = json.dumps(fields), bytearray()
+            body = bytearray()
+            content = json.dumps(fields)
             try:
                 with client.stream("POST", self.url, content=content, timeout=timeout) as response:
                     for chunk in response.iter_bytes():

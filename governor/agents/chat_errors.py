@@ -1,9 +1,8 @@
-"""Whose fault an endpoint's error is. Providers share no codes, so their words must tell."""
+"""Classifies an endpoint's errors. Providers share no codes, so their words must tell."""
 
 import re
-from dataclasses import replace
 
-from governor.agents.protocol import Reply, is_passing, unspent
+from governor.agents.protocol import Reply, is_transient, unspent
 
 _NO_CREDIT = re.compile(
     r"insufficient[_ ](quota|credits?|balance|funds)|credit balance|billing_(hard_limit|not_active)"
@@ -25,18 +24,22 @@ _PROMPT_TOKENS = re.compile(
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d{1,9}(?:\.\d+)?)s"')
 
 
-def lacks_credit(status: int, text: str) -> bool:
-    """Gemini's and Azure's rate limits speak of quota, billing and upgrades too, and they pass."""
+def lacks_credit(status: int | None, text: str) -> bool:
+    """Return whether an error says that the account has no credit.
+
+    "Quota" and "billing" do not suffice: Gemini's and Azure's passing rate limits say them too.
+    """
     return status == 402 or bool(_NO_CREDIT.search(text))
 
 
 def retry_delay(text: str) -> float | None:
-    """Gemini names its wait in the body, not in a header."""
-    return float(found[1]) if (found := _RETRY_DELAY.search(text)) else None
+    """Return the seconds to wait that an error's body names. Gemini uses no header for them."""
+    delay = _RETRY_DELAY.search(text)
+    return float(delay[1]) if delay else None
 
 
 def failure(status: int, text: str, max_tokens: int | None) -> Reply:
-    """How a request that got this error counts. Asking for too much output is the plan's fault."""
+    """Return the reply for a request that got this error. Asking too much output is the plan's fault."""
     detail = f"HTTP {status}: {text}"
     if lacks_credit(status, text):
         return unspent("infrastructure", f"the account has no credit: {detail}", fatal=True)
@@ -46,14 +49,16 @@ def failure(status: int, text: str, max_tokens: int | None) -> Reply:
         if max_tokens and asks_too_much_output(text):
             return unspent("infrastructure", f"lower the plan's max_tokens: {detail}", fatal=True)
         return Reply("agent_failure", detail)
-    refused = unspent("infrastructure", detail, fatal=not is_passing(status))
-    # After a timeout or a server's fault, the model may have run.
-    return replace(refused, usage=None, usd=None) if status == 408 or status >= 500 else refused
+    fatal = not is_transient(status)
+    if status == 408 or status >= 500:  # The model may have run, so the cost is unknown.
+        return Reply("infrastructure", detail, fatal=fatal)
+    return unspent("infrastructure", detail, fatal=fatal)
 
 
 def asks_too_much_output(text: str) -> bool:
-    """Whether the prompt of a request that was too long would have fitted by itself."""
-    window, prompt = _WINDOW.search(text), _PROMPT_TOKENS.search(text)
+    """Return whether the prompt of a request that was too long would have fitted by itself."""
+    window = _WINDOW.search(text)
+    prompt = _PROMPT_TOKENS.search(text)
     if window and prompt:
         return int(prompt[1]) < int(window[1])
     return bool(_OUTPUT_LIMIT.search(text))

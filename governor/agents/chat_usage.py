@@ -1,6 +1,7 @@
 """What a chat completion says that it used, and what that tells about its prompt."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 import msgspec
@@ -9,6 +10,7 @@ from governor.model.agent import Usage
 from governor.model.codec import Count, require_number
 
 _WINDOWS = [2**power for power in range(8, 22)]
+_MOST_CHARACTERS_A_TOKEN = 5.5
 _DENSE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")  # Japanese, Chinese and Korean
 _REPEATED = re.compile(r"(\D)\1\1+")
 
@@ -41,46 +43,68 @@ class _Bill(msgspec.Struct):
 
 
 def usage_of(given: object) -> Usage | None:
-    """Unknown where the counts make no sense, since a paid answer must outlive them."""
+    """Parse a completion's `usage`. Odd counts give None and no error, so a paid answer is kept."""
     try:
-        told = msgspec.convert(given, _Tokens, strict=False)
+        counts = msgspec.convert(given, _Tokens, strict=False)
     except msgspec.ValidationError:
         return None
-    if told.completion_tokens is None and told.total_tokens is None:
+    if counts.completion_tokens is None and counts.total_tokens is None:
         return None
-    details = told.prompt_tokens_details or _Details()
+    details = counts.prompt_tokens_details or _Details()
     read = (
-        details.cached_tokens or told.prompt_cache_hit_tokens or told.cache_read_input_tokens or 0
+        details.cached_tokens
+        or counts.prompt_cache_hit_tokens
+        or counts.cache_read_input_tokens
+        or 0
     )
-    written = details.cache_write_tokens or told.cache_creation_input_tokens or 0
-    reasoning = (told.completion_tokens_details or _Details()).reasoning_tokens or 0
-    prompt, output, cached = told.prompt_tokens, told.completion_tokens or 0, read + written
-    # Most servers count the cache inside the prompt, and reasoning inside the completion.
-    if cached > prompt or told.total_tokens == prompt + cached + output:
+    written = details.cache_write_tokens or counts.cache_creation_input_tokens or 0
+    cached = read + written
+    output = counts.completion_tokens or 0
+    reasoning = (counts.completion_tokens_details or _Details()).reasoning_tokens or 0
+
+    # Most servers count the cache inside the prompt, and some beside it.
+    prompt = counts.prompt_tokens
+    if cached > prompt or counts.total_tokens == prompt + cached + output:
         prompt += cached
-    if told.total_tokens:
-        beyond = max(0, told.total_tokens - prompt - output)
-    else:
-        beyond = reasoning if reasoning > output else 0
-    usage = Usage(prompt - cached, output + beyond, read, written, max(reasoning, beyond))
+    # Most count reasoning inside the completion, and some beside it.
+    extra_output = 0
+    if counts.total_tokens:
+        extra_output = max(0, counts.total_tokens - prompt - output)
+    elif reasoning > output:
+        extra_output = reasoning
+    usage = Usage(
+        input_tokens=prompt - cached,
+        output_tokens=output + extra_output,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        reasoning_tokens=max(reasoning, extra_output),
+    )
     return usage if usage.tokens else None
 
 
 def usd_of(given: object) -> Decimal | None:
-    """With the user's own upstream key, OpenRouter's `cost` is only its fee."""
+    """Return the dollars that a completion's `usage` names, if any."""
     try:
         bill = msgspec.convert(given, _Bill)
-        upstream = (bill.cost_details or _Upstream()).upstream_inference_cost
-        parts = [bill.cost, upstream] if bill.is_byok else [bill.cost]
+        parts: list[Decimal | None] = [bill.cost]
+        if bill.is_byok:  # With the user's own upstream key, OpenRouter's `cost` is only its fee.
+            parts.append((bill.cost_details or _Upstream()).upstream_inference_cost)
         for part in parts:
             require_number("cost", part, high=10**9)
     except ValueError:
         return None
-    return None if None in parts else sum(filter(None, parts), Decimal(0))
+    return sum_if_known(parts)
+
+
+def sum_if_known(amounts: Sequence[Decimal | None]) -> Decimal | None:
+    """Return the sum, or None if any amount is unknown or there are none."""
+    if not amounts or None in amounts:
+        return None
+    return sum(filter(None, amounts), Decimal(0))
 
 
 def was_shortened(sent: str, usage: Usage | None) -> bool:
-    """Whether the server counted too few tokens to have read all that was sent.
+    """Return whether the server counted too few tokens to have read all that was sent.
 
     Its tokenizer is unknown, so `fewest` is what a very good one would need. A count that sits at
     the size of a context window needs less proof. One below any window says nothing.
@@ -89,18 +113,19 @@ def was_shortened(sent: str, usage: Usage | None) -> bool:
         return False
     counted = usage.tokens - usage.output_tokens
     text = _REPEATED.sub(r"\1\1", " ".join(sent.split()))
-    sparse, dense = _DENSE.subn("", text)
-    fewest = len(sparse) / 5.5 + dense * 0.4
-    if _is_a_window(counted):
+    sparse_text, dense_characters = _DENSE.subn("", text)
+    fewest = len(sparse_text) / _MOST_CHARACTERS_A_TOKEN + dense_characters * 0.4
+    if _is_window_size(counted):
         return counted < fewest
     return 1000 <= counted < 0.6 * fewest
 
 
 def fills_a_window(characters: int, usage: Usage | None) -> bool:
-    """The same for a conversation with tools, of which only the size is known."""
+    """Return whether a conversation with tools was shortened, given only its size."""
     counted = usage.tokens - usage.output_tokens if usage else 0
-    return 2000 < counted < characters / 5.5 and _is_a_window(counted)
+    fewest = characters / _MOST_CHARACTERS_A_TOKEN
+    return 2000 < counted < fewest and _is_window_size(counted)
 
 
-def _is_a_window(counted: int) -> bool:
-    return any(abs(counted - window) <= 5 for window in _WINDOWS)
+def _is_window_size(tokens: int) -> bool:
+    return any(abs(tokens - window) <= 5 for window in _WINDOWS)

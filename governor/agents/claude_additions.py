@@ -19,12 +19,14 @@ _WAIT_MS = "60000"
 
 
 class LaunchSettings(NamedTuple):
+    """What an arm's additions add to Claude Code's arguments, settings and environment."""
+
     arguments: list[str]
     settings: dict[str, object]
     env: dict[str, str]
 
 
-class Named(msgspec.Struct):
+class InitEntry(msgspec.Struct):
     """An entry of the `init` event's lists of servers, of plugins, and of plugins' errors."""
 
     name: str = ""
@@ -32,98 +34,105 @@ class Named(msgspec.Struct):
     plugin: str = ""
 
 
-def given(request: Request, agent: Agent) -> LaunchSettings:
-    box, added, more = request.box, request.added, LaunchSettings([], {}, {})
+def launch_settings(request: Request, agent: Agent) -> LaunchSettings:
+    """Write the files of the arm's additions, and return what makes Claude Code load them."""
+    box = request.box
+    added = request.added
+    arguments: list[str] = []
+    settings: dict[str, object] = {}
+    env: dict[str, str] = {}
     allowed = [_tool_prefix(server) for server in added.servers]
     if request.system:
         file = box.put(box.home / ".system.md", request.system.encode())
-        more.arguments.extend(("--append-system-prompt-file", file))
+        arguments += ["--append-system-prompt-file", file]
     if added.servers:
         # --strict-mcp-config keeps the workspace's servers out, and would drop a plugin's too.
-        servers = {_name(server): server.connection for server in added.servers}
+        servers = {_server_name(server): server.connection for server in added.servers}
         file = box.put(box.home / ".mcp.json", msgspec.json.encode({"mcpServers": servers}))
-        more.arguments.extend(("--mcp-config", file))
-        more.env.update(MCP_TIMEOUT=_WAIT_MS, CLAUDE_CODE_MCP_STARTUP_WAIT_MS=_WAIT_MS)
+        arguments += ["--mcp-config", file]
+        env.update(MCP_TIMEOUT=_WAIT_MS, CLAUDE_CODE_MCP_STARTUP_WAIT_MS=_WAIT_MS)
     for plugin in added.plugins:
-        more.arguments.extend(
-            ("--plugin-dir", folder := box.seen(box.tools / PLUGINS / plugin.name))
-        )
+        folder = box.seen(box.tools / PLUGINS / plugin.name)
+        arguments += ["--plugin-dir", folder]
         allowed.append(f"Read(/{folder}/**)")
     if added.hooks:
-        more.settings["hooks"] = hooks_table(added.hooks, lambda _, hook: shlex.join(hook.command))
+        settings["hooks"] = hooks_table(added.hooks, lambda _, hook: shlex.join(hook.command))
     if added.hook_events:
-        more.arguments.append("--include-hook-events")
+        arguments.append("--include-hook-events")
     if added.subagents:
         agents = {subagent.name: _definition(subagent) for subagent in added.subagents}
-        more.arguments.extend(("--agents", json.dumps(agents, ensure_ascii=False)))
+        arguments += ["--agents", json.dumps(agents, ensure_ascii=False)]
     if added.subagents or any(plugin.agents for plugin in added.plugins):
-        more.arguments.extend(("--tools", "Agent"))
+        arguments += ["--tools", "Agent"]
         allowed.append("Agent")
-        more.env["CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS"] = "1"
-        if agent.prices:  # The model could pick another for a subagent, and at these prices.
-            more.env["CLAUDE_CODE_SUBAGENT_MODEL"] = agent.model or ""
-            more.env["CLAUDE_CODE_SUBAGENT_MODEL_FORCE"] = "1"
+        env["CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS"] = "1"
+        if agent.prices:  # A subagent on another model would be charged at this one's prices.
+            env["CLAUDE_CODE_SUBAGENT_MODEL"] = agent.model or ""
+            env["CLAUDE_CODE_SUBAGENT_MODEL_FORCE"] = "1"
     if allowed:
-        more.settings["permissions"] = {"allow": allowed}
-    return more
+        settings["permissions"] = {"allow": allowed}
+    return LaunchSettings(arguments, settings, env)
 
 
-def is_plugins(added: Added, name: str) -> bool:
-    """Whether this names a plugin's skill or command, with or without the plugin's own name."""
-    owner, _, rest = name.partition(":")
-    return any(
-        (rest if owner == plugin.name and rest else name).replace(":", "/")
-        in (*plugin.skills, *plugin.commands)
-        for plugin in added.plugins
-    )
+def is_plugin_command(added: Added, name: str) -> bool:
+    """Return whether a name is a plugin's skill or command, with or without `PLUGIN:` before it."""
+    prefix, _, rest = name.partition(":")
+    for plugin in added.plugins:
+        within_plugin = rest if prefix == plugin.name and rest else name
+        if within_plugin.replace(":", "/") in (*plugin.skills, *plugin.commands):
+            return True
+    return False
 
 
-def note_init(
-    told: Transcript,
-    servers: list[Named],
-    plugins: list[Named],
-    errors: list[Named],
+def record_arrivals(
+    transcript: Transcript,
+    *,
+    servers: list[InitEntry],
+    plugins: list[InitEntry],
+    plugin_errors: list[InitEntry],
     agents: list[str],
 ) -> None:
+    """Record which of the arm's servers, plugins and subagents the `init` event lists."""
     connected = {each.name for each in servers if each.status == "connected"}
-    broken = {each.plugin.partition("@")[0] for each in errors}
-    whole = {each.name for each in plugins} - broken
-    for label, came in (
-        *((server.label, _name(server) in connected) for server in told.added.servers),
-        *((plugin.label, plugin.name in whole) for plugin in told.added.plugins),
-        *((subagent.label, subagent.name in agents) for subagent in told.added.subagents),
-    ):
-        told.arrived[label] = came and told.arrived.get(label, True)
+    broken = {each.plugin.partition("@")[0] for each in plugin_errors}
+    loaded = {each.name for each in plugins} - broken
+    for server in transcript.added.servers:
+        transcript.record_arrival(server.label, _server_name(server) in connected)
+    for plugin in transcript.added.plugins:
+        transcript.record_arrival(plugin.label, plugin.name in loaded)
+    for subagent in transcript.added.subagents:
+        transcript.record_arrival(subagent.label, subagent.name in agents)
 
 
-def note_tool(told: Transcript, name: str, given: Mapping[str, object]) -> None:
-    """For the use of a server or a subagent."""
-    added = told.added
-    agents = [subagent.name for subagent in added.subagents]
-    agents += [f"{plugin.name}:{agent}" for plugin in added.plugins for agent in plugin.agents]
-    told.loaded |= any(name.startswith(f"{_tool_prefix(server)}__") for server in added.servers)
-    told.loaded |= name in ("Agent", "Task") and given.get("subagent_type") in agents
+def uses_addition(added: Added, tool: str, arguments: Mapping[str, object]) -> bool:
+    """Return whether a tool call goes to one of the arm's servers or subagents."""
+    if tool in ("Agent", "Task"):
+        agents = [subagent.name for subagent in added.subagents]
+        agents += [f"{plugin.name}:{agent}" for plugin in added.plugins for agent in plugin.agents]
+        return arguments.get("subagent_type") in agents
+    return any(tool.startswith(f"{_tool_prefix(server)}__") for server in added.servers)
 
 
-def note_hook(told: Transcript, event: str, status: int | None) -> None:
-    """The event does not say which of its hooks ran."""
-    for part in told.added.hooks:
-        if part.event == event:
-            told.hook_ran(part.label, status)
-    for plugin in told.added.plugins:
+def record_hook_event(transcript: Transcript, event: str, status: int | None) -> None:
+    """Record a run of each hook of an event, since Claude Code does not say which one ran."""
+    for hook in transcript.added.hooks:
+        if hook.event == event:
+            transcript.record_hook(hook.label, status)
+    for plugin in transcript.added.plugins:
         if event in plugin.hooks:
-            told.hook_ran(plugin.label, status)
+            transcript.record_hook(plugin.label, status)
 
 
-def _name(server: McpServer) -> str:
+def _server_name(server: McpServer) -> str:
     return f"plugin:{server.plugin}:{server.name}" if server.plugin else server.name
 
 
 def _tool_prefix(server: McpServer) -> str:
-    return "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", _name(server))
+    return "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", _server_name(server))
 
 
 def _definition(subagent: Subagent) -> dict[str, object]:
+    """Return a subagent as `--agents` takes it, with lists and numbers in the place of texts."""
     fields: dict[str, object] = {"description": subagent.description, "prompt": subagent.prompt}
     for key, value in subagent.settings.items():
         if key in ("tools", "disallowedTools", "skills") and isinstance(value, str):

@@ -8,18 +8,24 @@ from pathlib import Path
 
 import msgspec
 
-from governor.agents.claude_additions import Named, is_plugins, note_hook, note_init, note_tool
+from governor.agents.claude_additions import (
+    InitEntry,
+    is_plugin_command,
+    record_arrivals,
+    record_hook_event,
+    uses_addition,
+)
 from governor.agents.cli_retries import Retry
-from governor.agents.protocol import is_passing
+from governor.agents.protocol import is_transient
 from governor.agents.transcript import Ending, Transcript, events
 from governor.agents.waiting import BUSY
 from governor.model.agent import Usage
 from governor.model.codec import Count
 
-STRUCTURED = "StructuredOutput"
-_LASTING = ("authentication_failed", "billing_error")
-_OWN_SKILLS = ("doctor",)  # Listed in every arm, and offered in none.
-_SPENT = re.compile(r"specified (workspace )?API usage limits|[Bb]udget has been exceeded")
+_STRUCTURED_OUTPUT = "StructuredOutput"
+_ACCOUNT_ERRORS = ("authentication_failed", "billing_error")
+_BUILT_IN_SKILLS = ("doctor",)  # Listed in every arm, and offered in none.
+_OVER_BUDGET = re.compile(r"specified (workspace )?API usage limits|[Bb]udget has been exceeded")
 _API_ERROR = re.compile(
     r"API Error: (?:Request rejected \()?(\d{3}\b)?|(Credit balance is too low)"
 )
@@ -42,7 +48,7 @@ class _Message(msgspec.Struct):
     model: str | None = None
 
 
-class _Spent(msgspec.Struct, rename="camel"):
+class _ModelUsage(msgspec.Struct, rename="camel"):
     input_tokens: Count
     output_tokens: Count
     cache_read_input_tokens: Count = 0
@@ -51,7 +57,7 @@ class _Spent(msgspec.Struct, rename="camel"):
     cost_basis: str = "unknown"
 
 
-class _Own(msgspec.Struct):
+class _LaunchUsage(msgspec.Struct):
     output_tokens: int = 0
 
 
@@ -71,9 +77,9 @@ class _Event(msgspec.Struct):
     parent_tool_use_id: str | None = None
     skills: list[str] | None = None
     slash_commands: list[str] = []
-    mcp_servers: list[Named] = []
-    plugins: list[Named] = []
-    plugin_errors: list[Named] = []
+    mcp_servers: list[InitEntry] = []
+    plugins: list[InitEntry] = []
+    plugin_errors: list[InitEntry] = []
     agents: list[str] = []
     hook_event: str = ""
     exit_code: int | None = None
@@ -92,151 +98,226 @@ class _Event(msgspec.Struct):
     status: object = None
     num_turns: int | None = None
     local_command_outcome: _Command | None = None
-    usage: _Own | None = None
-    spent: dict[str, _Spent] = msgspec.field(default_factory=dict, name="modelUsage")
+    usage: _LaunchUsage | None = None
+    model_usage: dict[str, _ModelUsage] = msgspec.field(default_factory=dict, name="modelUsage")
 
 
-def retry_in(line: bytes) -> Retry | None:
+def parse_retry(line: bytes) -> Retry | None:
+    """Return the retry that a line announces, if it is an `api_retry` event."""
     if b'"api_retry"' in line:
         with suppress(ValueError, RecursionError):
             event = msgspec.json.decode(line, type=_Event)
             if event.subtype == "api_retry":
-                return Retry(event.attempt, max(0, event.retry_delay_ms / 1000))
+                return Retry(event.attempt, seconds=max(0, event.retry_delay_ms / 1000))
     return None
 
 
 def read_stream(
-    stream: Path, told: Transcript, prompt: str = "", one_turn: bool = False
+    stream: Path, transcript: Transcript, prompt: str = "", one_turn: bool = False
 ) -> Transcript:
-    """With `one_turn`, the model's first reply is its answer."""
-    loading: set[str] = set()
-    lasting, earlier = False, 0
-    unloaded = fork_failed = False
-    error: object = None
-    said: str | None = None
+    """Fill in the transcript from a file of events, and return it.
+
+    With `one_turn`, the model's first reply is its answer.
+    """
+    reader = _Reader(transcript, prompt, one_turn)
     for event in events(stream, _Event):
-        if (event.type, event.subtype) == ("system", "init"):
-            if told.ending and told.ending.busy and told.usage:
-                earlier = told.usage.output_tokens
-            _began(event, told, prompt)
+        reader.read(event)
+    return transcript
+
+
+class _Reader:
+    """Reads events in their order, and keeps what the `result` event needs from earlier ones."""
+
+    def __init__(self, transcript: Transcript, prompt: str, one_turn: bool) -> None:
+        self._transcript = transcript
+        self._prompt = prompt
+        self._one_turn = one_turn
+        self._skill_calls: set[str] = set()  # The ids of the tool calls that load an arm's skill.
+        self._account_blocked = False  # The login is refused, or its quota is used up.
+        self._output_before_resuming = 0
+        self._command_failed = False
+        self._fork_failed = False
+        self._last_error: object = None
+        self._last_text: str | None = None
+
+    def read(self, event: _Event) -> None:
+        if event.type == "system" and event.subtype == "init":
+            self._read_init(event)
         elif event.subtype == "api_retry":
-            cause = "the subscription's limit is reached" if lasting else f"{event.error}"
+            blocked = self._account_blocked
+            cause = "the subscription's limit is reached" if blocked else event.error
             detail = f"status {event.error_status} ({cause})"
-            told.retrying = Ending("infrastructure", detail, fatal=lasting)
+            self._transcript.retrying = Ending("infrastructure", detail, fatal=blocked)
         elif event.subtype == "hook_response":
-            note_hook(told, event.hook_event, event.exit_code)
+            record_hook_event(self._transcript, event.hook_event, event.exit_code)
         elif event.subtype == "task_notification":
-            fork_failed = event.status == "failed"
+            self._fork_failed = event.status == "failed"
         elif event.type == "result":
-            told.ending = _ending(event, error, lasting, told.resumable)
-            if event.num_turns == 0 and (unloaded or fork_failed):
-                told.ending = _command_failure(event, unloaded, told.resumable)
-            if one_turn and event.terminal_reason == "max_turns":
-                told.ending = Ending("finished", reply="whole")
-            own = said if told.ending.outcome == "finished" else None
-            told.answer = own if event.is_error else event.result
-            told.usage, told.usd = _spending(event, earlier)
-        elif limit := event.rate_limit_info:
-            lasting = limit.status == "rejected" and limit.rate_limit_type is not None
-        elif (message := event.message) is not None and isinstance(message.content, list):
-            error = event.error
-            unloaded = (event.local_command_outcome or _Command()).kind == "failed"
-            lasting |= error in _LASTING
-            told.resumable |= event.type == "user"
-            if message.model not in (None, "<synthetic>") and event.parent_tool_use_id is None:
-                told.model = message.model
-                said = "".join(map(_words, message.content)) or said
-            for block in message.content:
-                _note(block, told, loading)
-    return told
+            self._read_result(event)
+        elif event.rate_limit_info:
+            limit = event.rate_limit_info
+            self._account_blocked = limit.status == "rejected" and limit.rate_limit_type is not None
+        elif event.message is not None and isinstance(event.message.content, list):
+            self._read_message(event, event.message.model, event.message.content)
 
-
-def _began(init: _Event, told: Transcript, prompt: str) -> None:
-    """A skill with no description is listed only among the commands."""
-    told.conversation, told.ending = init.session_id, None
-    note_init(told, init.mcp_servers, init.plugins, init.plugin_errors, init.agents)
-    if init.skills is not None and told.listed is None:
-        told.listed = set(init.skills).difference(_OWN_SKILLS)
-        told.listed |= told.skills.keys() & init.slash_commands
+    def _read_init(self, init: _Event) -> None:
+        transcript = self._transcript
+        if transcript.ending and transcript.ending.busy and transcript.usage:
+            self._output_before_resuming = transcript.usage.output_tokens
+        transcript.conversation = init.session_id
+        transcript.ending = None
+        record_arrivals(
+            transcript,
+            servers=init.mcp_servers,
+            plugins=init.plugins,
+            plugin_errors=init.plugin_errors,
+            agents=init.agents,
+        )
+        if init.skills is None or transcript.listed is not None:
+            return
+        transcript.listed = set(init.skills).difference(_BUILT_IN_SKILLS)
+        # A skill with no description is listed only among the commands.
+        transcript.listed |= transcript.skills.keys() & init.slash_commands
         # A prompt that starts with /name loads that skill, and no event says so.
-        typed = re.match(r"/(\S+)", prompt)
-        told.loaded |= bool(typed and typed[1] in told.skills and typed[1] in told.listed)
-        told.loaded |= bool(typed and is_plugins(told.added, typed[1]))
+        command = re.match(r"/(\S+)", self._prompt)
+        if command:
+            name = command[1]
+            is_skill = name in transcript.skills and name in transcript.listed
+            transcript.loaded |= is_skill or is_plugin_command(transcript.added, name)
+
+    def _read_message(self, event: _Event, model: str | None, blocks: list[_Block]) -> None:
+        self._last_error = event.error
+        self._command_failed = (event.local_command_outcome or _Command()).kind == "failed"
+        self._account_blocked |= event.error in _ACCOUNT_ERRORS
+        self._transcript.resumable |= event.type == "user"
+        if model not in (None, "<synthetic>") and event.parent_tool_use_id is None:
+            self._transcript.model = model
+            self._last_text = "".join(map(_text_of, blocks)) or self._last_text
+        for block in blocks:
+            if block.type == "tool_use":
+                self._read_tool_use(block)
+            elif block.type == "tool_result":
+                self._read_tool_result(block)
+
+    def _read_tool_use(self, block: _Block) -> None:
+        transcript = self._transcript
+        transcript.loaded |= uses_addition(transcript.added, block.name, block.input)
+        command = block.input.get("command")
+        file = block.input.get("file_path")
+        if block.name == "Bash" and isinstance(command, str):
+            transcript.record_command(command)
+        elif block.name != _STRUCTURED_OUTPUT:
+            transcript.record_action(block.name, file or block.input)
+        if block.name == "Read":
+            transcript.record_access(str(file))
+        elif block.name == "Skill":
+            skill = str(block.input.get("skill")).strip().lstrip("/")
+            if skill in transcript.skills or is_plugin_command(transcript.added, skill):
+                self._skill_calls.add(block.id)
+
+    def _read_tool_result(self, block: _Block) -> None:
+        if block.tool_use_id in self._skill_calls and not block.is_error:
+            self._transcript.loaded = True
+        output = block.content or ""
+        if not isinstance(output, str):
+            output = "".join(part.text for part in output)
+        self._transcript.record_output(output)
+
+    def _read_result(self, result: _Event) -> None:
+        transcript = self._transcript
+        has_worked = transcript.resumable
+        if self._one_turn and result.terminal_reason == "max_turns":
+            ending = Ending("finished", reply="whole")
+        elif result.num_turns == 0 and (self._command_failed or self._fork_failed):
+            ending = _command_failure(
+                result, not_loaded=self._command_failed, has_worked=has_worked
+            )
+        else:
+            ending = _ending(
+                result,
+                last_error=self._last_error,
+                account_blocked=self._account_blocked,
+                has_worked=has_worked,
+            )
+        transcript.ending = ending
+        if not result.is_error:
+            transcript.answer = result.result
+        elif ending.outcome == "finished":  # The result holds Claude Code's words, not the model's.
+            transcript.answer = self._last_text
+        else:
+            transcript.answer = None
+        transcript.usage = _total_usage(result, self._output_before_resuming)
+        transcript.usd = _total_usd(result) if transcript.usage else None
 
 
-def _words(block: _Block) -> str:
-    if block.name == STRUCTURED:
+def _text_of(block: _Block) -> str:
+    if block.name == _STRUCTURED_OUTPUT:
         return json.dumps(block.input, ensure_ascii=False, default=float)
     return block.text
 
 
-def _note(block: _Block, told: Transcript, loading: set[str]) -> None:
-    if block.type == "tool_use":
-        given = block.input.get
-        skill = str(given("skill")).strip().lstrip("/")
-        note_tool(told, block.name, block.input)
-        if block.name == "Bash" and isinstance(command := given("command"), str):
-            told.ran(command)
-        elif block.name != STRUCTURED:
-            told.did(block.name, given("file_path") or block.input)
-        if block.name == "Read":
-            told.opened(str(given("file_path")))
-        elif block.name == "Skill" and (skill in told.skills or is_plugins(told.added, skill)):
-            loading.add(block.id)
-    elif block.type == "tool_result":
-        told.loaded |= block.tool_use_id in loading and not block.is_error
-        content = block.content or ""
-        told.saw(content if isinstance(content, str) else "".join(part.text for part in content))
-
-
-def _ending(result: _Event, error: object, lasting: bool, worked: bool) -> Ending:
-    """`subtype` says "success" even when the API failed. `lasting`: the login or its quota is gone."""
-    detail, status = result.result or result.subtype, result.api_error_status
-    noted = detail if result.is_error else ""
+def _ending(
+    result: _Event, *, last_error: object, account_blocked: bool, has_worked: bool
+) -> Ending:
+    """Classify a `result` event. Its `subtype` says "success" even when the API failed."""
+    detail = result.result or result.subtype
+    error_text = detail if result.is_error else ""
     if result.stop_reason == "refusal":
-        return Ending("finished", noted, reply="refused")
-    if result.stop_reason == "max_tokens" or error == "max_output_tokens":
-        return Ending("finished", noted, reply="cut-off")
+        return Ending("finished", error_text, reply="refused")
+    if result.stop_reason == "max_tokens" or last_error == "max_output_tokens":
+        return Ending("finished", error_text, reply="cut-off")
     if not result.is_error:
         return Ending("finished", reply="whole")
     if result.terminal_reason not in ("api_error", None) or result.subtype != "success":
         return Ending("agent_failure", detail)
+    status = result.api_error_status
     if status in (400, None) and _FILTERED.search(detail):
         return Ending("finished", detail, reply="filtered")
-    passing = status is None or is_passing(status) or (status == 400 and worked)
-    fatal = lasting or not passing or bool(_SPENT.search(detail))
-    return Ending("infrastructure", detail, fatal, busy=status in BUSY and not fatal)
+    # After a tool has run, a bad request can come from what this one conversation holds.
+    may_pass = status is None or is_transient(status) or (status == 400 and has_worked)
+    fatal = account_blocked or not may_pass or bool(_OVER_BUDGET.search(detail))
+    return Ending("infrastructure", detail, fatal=fatal, busy=status in BUSY and not fatal)
 
 
-def _command_failure(result: _Event, unloaded: bool, worked: bool) -> Ending:
-    """A /name that fails to load, or fails in a conversation of its own, ends as a success."""
+def _command_failure(result: _Event, *, not_loaded: bool, has_worked: bool) -> Ending:
+    """Classify a /name that failed to load, or failed in its fork. Its result says "success"."""
     detail = result.result or ""
-    if fault := _API_ERROR.search(detail):
-        status = int(fault[1]) if fault[1] else None
+    api_error = _API_ERROR.search(detail)
+    if api_error:
+        code, no_credit = api_error.groups()
+        status = int(code) if code else None
         failed = msgspec.structs.replace(result, is_error=True, api_error_status=status)
-        return _ending(failed, None, bool(fault[2]), worked)._replace(busy=False)
-    if unloaded:
+        ending = _ending(
+            failed, last_error=None, account_blocked=bool(no_credit), has_worked=has_worked
+        )
+        return ending._replace(busy=False)
+    if not_loaded:
         return Ending("infrastructure", f"the skill could not be invoked: {detail}", fatal=True)
     return Ending("agent_failure", detail)
 
 
-def _spending(result: _Event, earlier: int) -> tuple[Usage | None, Decimal | None]:
-    """Over all models, so that nested agents count. An unknown model's price is only a guess.
-
-    `earlier` is the output from before a resumption. Totals that leave it out are not the cost.
-    """
-    if not (spent := list(result.spent.values())):
-        return None, None
+def _total_usage(result: _Event, output_before_resuming: int) -> Usage | None:
+    """Return the tokens of all models, so that nested agents count, or None if they are unknown."""
+    models = result.model_usage.values()
     usage = Usage(
-        sum(each.input_tokens for each in spent),
-        sum(each.output_tokens for each in spent),
-        sum(each.cache_read_input_tokens for each in spent),
-        sum(each.cache_creation_input_tokens for each in spent),
-        sum(each.thinking_tokens for each in spent),
+        input_tokens=sum(each.input_tokens for each in models),
+        output_tokens=sum(each.output_tokens for each in models),
+        cache_read_tokens=sum(each.cache_read_input_tokens for each in models),
+        cache_write_tokens=sum(each.cache_creation_input_tokens for each in models),
+        reasoning_tokens=sum(each.thinking_tokens for each in models),
     )
+    if output_before_resuming:
+        output_since = result.usage.output_tokens if result.usage else 0
+        if usage.output_tokens < output_before_resuming + output_since:
+            return None  # These totals leave out the launch before, so they are not the cost.
+    return usage if usage.tokens else None
+
+
+def _total_usd(result: _Event) -> Decimal | None:
+    """Return Claude Code's own figure, unless it had to guess the price of an unknown model."""
     usd = result.total_cost_usd
-    least = earlier + (result.usage.output_tokens if earlier and result.usage else 0)
-    if not usage.tokens or usage.output_tokens < least:
-        return None, None
-    priced = usd is not None and usd.is_finite() and 0 <= usd < 10**6
-    return usage, usd if priced and all(each.cost_basis != "unknown" for each in spent) else None
+    if usd is None or not usd.is_finite() or not 0 <= usd < 10**6:
+        return None
+    if any(each.cost_basis == "unknown" for each in result.model_usage.values()):
+        return None
+    return usd

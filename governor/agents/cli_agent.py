@@ -1,11 +1,11 @@
-"""What the coding CLIs share: a pinned program, one launch, and one reading of it."""
+"""What the coding CLIs share: a pinned program, a login, a launch, and the reply that follows."""
 
 import os
 import re
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -35,68 +35,133 @@ class CliInput(NamedTuple):
     stdin: str
 
 
+class Login(NamedTuple):
+    """One way to pay. `source` is a variable's name, or else says where the login is saved.
+
+    A login that the CLI reads from a file of its own has no `key`.
+    """
+
+    source: str
+    key: str | None
+
+
 class CodingAgent(Adapter):
+    """The base of the adapters for Claude Code, Codex and opencode."""
+
+    title: str  # The CLI's name in messages.
+    subscriptions: Mapping[str, str] = {}  # The name of each subscription, by its login's source.
+
     def __init__(self, agent: Agent, base: Path, words: dict[str, str]) -> None:
         super().__init__(agent, base, words)
-        self._pinned: dict[str, str] | None = None
+        self._first_pins: dict[str, str] | None = None
+
+    # What each CLI supplies.
 
     def arguments(self) -> list[str]:
-        """What follows the program's name, in every trial alike."""
+        """Return the arguments that are the same in every trial."""
+        raise NotImplementedError
+
+    def start(self, request: Request) -> Reply:
+        """Write the trial's settings, and call `launch`."""
+        raise NotImplementedError
+
+    def cli_input(self, request: Request, conversation: str | None) -> CliInput:
+        """Return the input that starts the task, or resumes a conversation that was broken off."""
+        raise NotImplementedError
+
+    def parse_retry(self, line: bytes) -> Retry | None:
+        """Return the retry that a line of the CLI's output announces, if any."""
         raise NotImplementedError
 
     def read(self, request: Request) -> Transcript:
+        """Read what the CLI has written in the trial's box."""
         raise NotImplementedError
 
-    def turn(self, request: Request, conversation: str | None) -> CliInput:
-        """Starts the task, or goes on with a conversation that a busy provider broke off."""
+    def login_variables(self) -> Sequence[str]:
+        """Return the variables that may hold a login, the preferred one first."""
         raise NotImplementedError
 
-    def retry_in(self, line: bytes) -> Retry | None:
-        """The retry that this line of the CLI's output announces."""
+    def missing_login(self) -> str | None:
+        """Return the message for a user with no login, or None if the plan needs none."""
         raise NotImplementedError
 
-    def expected(self, request: Request) -> set[str]:
-        """The arm's skills that the CLI lists if it has found them."""
+    def listable_skills(self, request: Request) -> set[str]:
+        """Return the arm's skills that the CLI lists if it has found them."""
         return set(request.skills)
 
-    def logins(self) -> dict[str, str]:
-        return proxy_passwords()
-
     def native(self, program: Path) -> Path:
-        """The file that does the work, where the program only launches it."""
+        """Return the file that does the work, for a program that only launches another."""
         return program
 
+    # Logins.
+
+    def available_logins(self) -> list[Login]:
+        """Return the logins that this machine has. The first one pays."""
+        return logins_in_environment(*self.login_variables())
+
+    def paying_login(self) -> Login | None:
+        """Return the one login that trials are given, or None if there is none."""
+        return next(iter(self.available_logins()), None)
+
+    def logins(self) -> dict[str, str]:
+        """Return the secrets in the login variables and in the proxy's address."""
+        return proxy_passwords() | keys_in_environment(*self.login_variables())
+
+    def subscription(self) -> str | None:
+        """Return the name of the subscription that would pay, or None if the login is a key."""
+        login = self.paying_login()
+        return self.subscriptions.get(login.source) if login else None
+
+    def notes(self) -> Iterator[str]:
+        """Say which login will pay, if there are several."""
+        sources = [login.source for login in self.available_logins()]
+        if len(sources) > 1:
+            payer, *others = sources
+            yield f"{self.title} has several logins: {payer} will pay, and not {' or '.join(others)}"
+
+    def ready(self) -> None:
+        """Raise InputError if a login is needed and missing. A script may bring its own."""
+        if self.paying_login() is not None:
+            return
+        message = self.missing_login()
+        if message and not self.is_script:
+            raise InputError(message)
+
+    # The program.
+
     @property
-    def _name(self) -> str:
+    def _program_name(self) -> str:
         return self.agent.executable or self.agent.kind
 
     @property
     def program(self) -> Path:
-        return find_program(self._name, self.base)
+        """The CLI's executable."""
+        return find_program(self._program_name, self.base)
 
     @property
     def is_script(self) -> bool:
         """Whether a wrapper or a stand-in is in the CLI's place."""
         return _is_script(self.native(self.program.resolve()))
 
-    def require_login(self, lacking: str) -> None:
-        """A script may need no login from us."""
-        if not self.is_script:
-            raise InputError(lacking)
-
     def pins(self) -> dict[str, str]:
+        """Return the program's digest and version."""
         program = self.program
         native = self.native(program.resolve())
         status = native.stat()
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         pins = dict(_pins(program, native, stamp))
-        self._pinned = self._pinned or pins
+        if self._first_pins is None:
+            self._first_pins = pins
         return pins
 
     def invocation(self) -> str:
-        return shlex.join([self._name, *self.arguments()])
+        """Return the command line that every trial starts with."""
+        return shlex.join([self._program_name, *self.arguments()])
+
+    # One call.
 
     def call(self, request: Request) -> Reply:
+        """Find the programs of the arm's servers and hooks, and start the trial."""
         tools = request.box.seen(request.box.tools)
         try:
             added = request.added.placed(tools, lambda word: str(find_program(word, self.base)))
@@ -104,148 +169,177 @@ class CodingAgent(Adapter):
             return unspent("infrastructure", str(error), fatal=True)
         return self.start(replace(request, added=added))
 
-    def start(self, request: Request) -> Reply:
-        """Writes the trial's settings, and calls `launch`."""
-        raise NotImplementedError
-
-    def launch(self, request: Request, env: Mapping[str, str], *more: str) -> Reply:
-        """`env` and `more` are the variables and arguments of this one trial."""
-        box = request.box
+    def launch(self, request: Request, env: Mapping[str, str], *arguments: str) -> Reply:
+        """Run the CLI with this one trial's variables and arguments, and return its reply."""
         try:
-            if self.pins() != self._pinned:
-                raise InputError(f"{self._name} was replaced during the run")
-            argv = [str(self.program), *self.arguments(), *more]
+            if self.pins() != self._first_pins:
+                raise InputError(f"{self._program_name} was replaced during the run")
+            argv = [str(self.program), *self.arguments(), *arguments]
         except InputError as error:
             return unspent("infrastructure", str(error), fatal=True)
-        named = passed_through(self.agent.env + self.agent.secrets)
-        env = named | network_variables(self.agent.base_url) | dict(env)
-        expected = self.expected(request)
-        ended, told = self._converse(request, argv, env)
-        if cut := cut_short(ended):
-            ending = Ending(*cut, fatal=ended.cause == "unlaunched")
-        else:
-            ending = told.ending or _unfinished(told, box, ended.status)
-        answer = box.captures / "answer"
-        answer.write_bytes((told.answer or "").encode(errors="replace"))
-        seen = told.loaded or request.force
-        is_unused = ending.outcome == "finished" and not told.unobserved
-        known = (request.skills or request.added.labels) and (seen or is_unused)
-        if ending.outcome == "finished":
-            for hook in request.added.hooks:
-                if hook.always_runs:
-                    told.arrived.setdefault(hook.label, False)
-        failed = [f"{label} did not load" for label, came in told.arrived.items() if not came]
-        return Reply(
-            ending.outcome,
-            "; ".join(filter(None, [*failed, ending.detail])),
-            ending.fatal,
-            exit_status=ended.status,
-            seconds=ended.seconds,
-            answer=None if ending.outcome == "infrastructure" else answer,
-            usage=told.usage,
-            usd=told.usd,
-            model=told.model,
-            conversation=told.conversation,
-            loaded=seen if known else None,
-            commands=tuple(told.commands),
-            actions=tuple(each.replace(box.seen(box.work) + "/", "") for each in told.actions),
-            treatment=_treatment(request, expected, told),
-            reply=ending.reply,
-        )
+        from_plan = passed_through(self.agent.env + self.agent.secrets)
+        env = from_plan | network_variables(self.agent.base_url) | dict(env)
+        listable = self.listable_skills(request)  # Before the agent can edit their files.
+        ended, transcript = self._run_and_resume(request, argv, env)
+        return _reply(request, ended, transcript, listable)
 
-    def _converse(
+    def _run_and_resume(
         self, request: Request, argv: list[str], env: Mapping[str, str]
     ) -> tuple[Exit, Transcript]:
-        """Where the CLI will not wait for a busy provider, it is started again after a wait."""
-        box, conversation, seconds = request.box, None, 0.0
+        """Run the CLI. If it gives up on a busy provider, wait, and resume its conversation."""
+        box = request.box
         waiting = Waiting(request.backoff, box.stop)
+        conversation = None
+        seconds_used = 0.0
         while True:
-            turn, retries = (
-                self.turn(request, conversation),
-                Retries(self.retry_in, request.backoff),
-            )
+            cli_input = self.cli_input(request, conversation)
+            retries = Retries(self.parse_retry, request.backoff)
             ended = box.launch(
-                [*argv, *turn.arguments],
-                seconds=request.seconds - seconds,
-                stdin=turn.stdin,
+                [*argv, *cli_input.arguments],
+                seconds=request.seconds - seconds_used,
+                stdin=cli_input.stdin,
                 env=env,
-                programs=[Path(argv[0]), *_programs(request)],
+                programs=[Path(argv[0]), *_added_programs(request)],
                 watch=retries,
                 append=conversation is not None,
             )
             if ended.seconds is not None:
-                ended = replace(ended, seconds=(seconds := seconds + ended.seconds))
-            told = self.read(request)
+                seconds_used += ended.seconds
+                ended = replace(ended, seconds=seconds_used)
+            transcript = self.read(request)
             if retries.halted:
-                told.ending = _halted(told, retries.too_long)
-                return ended, told
-            if not (ended.cause == "exit" and told.ending and told.ending.busy and told.resumable):
-                return ended, told
+                transcript.ending = _ending_when_halted(transcript, retries.too_long)
+                return ended, transcript
+            was_busy = transcript.ending is not None and transcript.ending.busy
+            if not (ended.cause == "exit" and was_busy and transcript.resumable):
+                return ended, transcript
             waiting.seconds += retries.waited
             if not waiting.wait(None):
-                return replace(ended, cause="stopped") if box.stop.is_set() else ended, told
-            conversation = told.conversation
+                if box.stop.is_set():
+                    ended = replace(ended, cause="stopped")
+                return ended, transcript
+            conversation = transcript.conversation
 
 
 def keys_in_environment(*names: str) -> dict[str, str]:
+    """Return those of the variables that are set and not blank, without surrounding space."""
     return {name: key.strip() for name, key in passed_through(names).items() if key.strip()}
 
 
-def payer_note(cli: str, logins: Sequence[str]) -> list[str]:
-    """`logins` are those that are set, and the first is used."""
-    if len(logins) < 2:
-        return []
-    return [f"{cli} has several logins: {logins[0]} will pay, and not {' or '.join(logins[1:])}"]
+def logins_in_environment(*names: str) -> list[Login]:
+    """Return a login for each of the variables that is set."""
+    return [Login(name, key) for name, key in keys_in_environment(*names).items()]
 
 
-def _programs(request: Request) -> list[Path]:
-    """Those of the arm's servers and hooks, by their paths outside the sandbox."""
+def _added_programs(request: Request) -> list[Path]:
+    """Return the programs of the arm's servers and hooks, by their paths outside the sandbox."""
     box = request.box
     outside = (word.replace(box.seen(box.tools), str(box.tools)) for word in request.added.programs)
     return [Path(word) for word in outside if os.path.isabs(word)]
 
 
-def _treatment(request: Request, expected: set[str], told: Transcript) -> Treatment | None:
-    """The arm has arrived when every part of it is known to have."""
-    skills, parts = _of_skills(request, expected, told), request.added.labels
-    if skills in ("absent", "leaked") or not parts:
-        return skills
-    if not all(told.arrived.values()):
-        return "absent"
-    return "arrived" if parts <= told.arrived.keys() and (skills or not request.skills) else None
+def _reply(request: Request, ended: Exit, transcript: Transcript, listable: set[str]) -> Reply:
+    box = request.box
+    ending = _ending(ended, transcript, box)
+    finished = ending.outcome == "finished"
+    answer = box.captures / "answer"
+    answer.write_bytes((transcript.answer or "").encode(errors="replace"))
+    if finished:
+        for hook in request.added.hooks:
+            if hook.always_runs:  # So one that left no trace did not load.
+                transcript.arrived.setdefault(hook.label, False)
+    details = [f"{label} did not load" for label, ok in transcript.arrived.items() if not ok]
+    if ending.detail:
+        details.append(ending.detail)
+    workspace = box.seen(box.work) + "/"
+    return Reply(
+        outcome=ending.outcome,
+        detail="; ".join(details),
+        fatal=ending.fatal,
+        exit_status=ended.status,
+        seconds=ended.seconds,
+        answer=None if ending.outcome == "infrastructure" else answer,
+        usage=transcript.usage,
+        usd=transcript.usd,
+        model=transcript.model,
+        conversation=transcript.conversation,
+        loaded=_was_loaded(request, transcript, finished=finished),
+        commands=tuple(transcript.commands),
+        actions=tuple(action.replace(workspace, "") for action in transcript.actions),
+        treatment=_treatment(request, listable, transcript),
+        reply=ending.reply,
+    )
 
 
-def _of_skills(request: Request, expected: set[str], told: Transcript) -> Treatment | None:
-    """A skill that is in the prompt has arrived, whether or not the CLI lists it."""
-    if told.listed is None or not (request.skills or request.foreign):
-        return None
-    if told.listed & request.foreign:
-        return "leaked"
-    quoted = {name for name, text in request.skills.items() if text.strip() in request.prompt}
-    lacking = request.skills.keys() - told.listed - quoted
-    if lacking & expected:
-        return "absent"
-    return "arrived" if told.loaded or not lacking else None
+def _ending(ended: Exit, transcript: Transcript, box: Box) -> Ending:
+    """Return how the call ended: by how its process was cut short, or else by its events."""
+    cut = cut_short(ended)
+    if cut:
+        outcome, detail = cut
+        return Ending(outcome, detail, fatal=ended.cause == "unlaunched")
+    if transcript.ending:
+        return transcript.ending
+    if ended.status == 0 and transcript.answer is not None:
+        return Ending("finished")
+    if transcript.conversation is None:
+        why = f"it did not start (exit status {ended.status}): {box.last_words()}"
+        return Ending("infrastructure", why, fatal=True)
+    return Ending("agent_failure", f"it ended with no result (exit status {ended.status})")
 
 
-def _halted(told: Transcript, too_long: bool) -> Ending:
-    """An answer that came before the CLI could be stopped stands, unless it was a second try."""
-    fault = told.retrying or Ending("infrastructure", "the provider stayed busy")
-    if fault.outcome == "infrastructure" and told.ending and told.ending.outcome == "finished":
-        return told.ending
+def _ending_when_halted(transcript: Transcript, too_long: bool) -> Ending:
+    """Return the ending of a CLI that was stopped in its retries.
+
+    An answer that came before it could be stopped counts, unless it was the model's second try.
+    """
+    fault = transcript.retrying or Ending("infrastructure", "the provider stayed busy")
+    ending = transcript.ending
+    if fault.outcome == "infrastructure" and ending and ending.outcome == "finished":
+        return ending
     if too_long:
         why = f"{fault.detail}; the wait would be over {MOST_SECONDS} seconds"
         return fault._replace(detail=why, fatal=True)
     return fault
 
 
-def _unfinished(told: Transcript, box: Box, status: int | None) -> Ending:
-    if status == 0 and told.answer is not None:
-        return Ending("finished")
-    if told.conversation is None:
-        why = f"it did not start (exit status {status}): {box.last_words()}"
-        return Ending("infrastructure", why, fatal=True)
-    return Ending("agent_failure", f"it ended with no result (exit status {status})")
+def _was_loaded(request: Request, transcript: Transcript, *, finished: bool) -> bool | None:
+    """Return whether the agent used the arm's skills or additions, or None if that is unknown."""
+    if not request.skills and not request.added.labels:
+        return None
+    if transcript.loaded or request.force:
+        return True
+    if finished and not transcript.unobserved:
+        return False
+    return None
+
+
+def _treatment(request: Request, listable: set[str], transcript: Transcript) -> Treatment | None:
+    """Return whether the arm reached the agent. It has arrived when every part is known to have."""
+    skills = _skills_treatment(request, listable, transcript)
+    additions = request.added.labels
+    if skills in ("absent", "leaked") or not additions:
+        return skills
+    if not all(transcript.arrived.values()):
+        return "absent"
+    skills_arrived = skills == "arrived" or not request.skills
+    if skills_arrived and additions <= transcript.arrived.keys():
+        return "arrived"
+    return None
+
+
+def _skills_treatment(
+    request: Request, listable: set[str], transcript: Transcript
+) -> Treatment | None:
+    if transcript.listed is None or not (request.skills or request.foreign):
+        return None
+    if transcript.listed & request.foreign:
+        return "leaked"
+    # A skill that is in the prompt has arrived, whether or not the CLI lists it.
+    quoted = {name for name, text in request.skills.items() if text.strip() in request.prompt}
+    unlisted = request.skills.keys() - transcript.listed - quoted
+    if unlisted & listable:
+        return "absent"
+    return "arrived" if transcript.loaded or not unlisted else None
 
 
 def _is_script(file: Path) -> bool:
@@ -255,15 +349,21 @@ def _is_script(file: Path) -> bool:
 
 @cache
 def _pins(program: Path, native: Path, stamp: tuple[int, ...]) -> dict[str, str]:
-    """Hashing 300 MB again is needed only when the file's `stamp` has changed."""
-    return {"executable": program_pin(native), "version": _version(program, _is_script(native))}
+    """Return a program's pins. Its 300 MB are hashed again only when its `stamp` has changed."""
+    return {
+        "executable": program_pin(native),
+        "version": _version(program, optional=_is_script(native)),
+    }
 
 
-def _version(program: Path, optional: bool) -> str:
-    """A script need not know --version, and what it prints instead can differ each time."""
+def _version(program: Path, *, optional: bool) -> str:
+    """Return the version that a program prints, or "unknown".
+
+    A script need not know --version, and what it prints instead can differ each time.
+    """
     with tempfile.TemporaryDirectory() as home:
         try:
-            asked = subprocess.run(
+            result = subprocess.run(
                 [program, "--version"],
                 cwd=home,
                 env={"PATH": os.pathsep.join(search_path()), "HOME": home},
@@ -276,11 +376,11 @@ def _version(program: Path, optional: bool) -> str:
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             end_strays(home)
-            if optional and not isinstance(error, OSError):
+            if optional and isinstance(error, subprocess.TimeoutExpired):
                 return "unknown"
             raise InputError(f"{program.name} --version failed: {error}") from None
-    if asked.returncode and not optional:
-        why = one_line(asked.stderr, 300) or f"exit status {asked.returncode}"
+    if result.returncode and not optional:
+        why = one_line(result.stderr, 300) or f"exit status {result.returncode}"
         raise InputError(f"{program.name} --version failed: {why}")
-    found = _VERSION.search(asked.stdout[:1000])
-    return one_line(found[0], 100) if found else "unknown"
+    version = _VERSION.search(result.stdout[:1000])
+    return one_line(version[0], 100) if version else "unknown"

@@ -1,14 +1,14 @@
 """The `codex` agent: `codex exec`, with a home and a configuration of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from governor.agents.cli_agent import CliInput, CodingAgent, keys_in_environment, payer_note
+from governor.agents.cli_agent import CliInput, CodingAgent, Login, logins_in_environment
 from governor.agents.cli_retries import Retry
-from governor.agents.codex_additions import as_toml, install, note_hooks
+from governor.agents.codex_additions import as_toml, install_additions, record_hooks
 from governor.agents.codex_login import LoginFile
-from governor.agents.codex_stream import read_stream, retry_in, sandbox_complaint
+from governor.agents.codex_stream import parse_retry, read_stream, sandbox_complaint
 from governor.agents.protocol import Reply, Request, unspent
 from governor.agents.sandbox.box import Box, passed_through
 from governor.agents.transcript import Transcript
@@ -17,7 +17,9 @@ from governor.model.agent import Agent
 from governor.model.errors import InputError
 from governor.seal.files import read_regular
 
-_KEY, _OTHER_KEY = "CODEX_API_KEY", "OPENAI_API_KEY"
+_KEY = "CODEX_API_KEY"
+_OPENAI_KEY = "OPENAI_API_KEY"
+_SUBSCRIPTION = "the subscription from `codex login`"
 _SETTINGS: dict[str, object] = {
     "approval_policy": "never",
     "web_search": "disabled",
@@ -45,120 +47,143 @@ _SETTINGS: dict[str, object] = {
     "model_providers.direct.request_max_retries": 0,
     "model_providers.direct.stream_max_retries": 20,  # These it announces, so they can be cut short.
 }
-_LOG = {"RUST_LOG": "error,codex_core::responses_retry=warn"}
-_LAST = ".codex/last-message"
-_NATIVE = ("../codex-*/vendor", "node_modules/@openai/codex-*/vendor", "vendor")
+_LOG_RETRIES = {"RUST_LOG": "error,codex_core::responses_retry=warn"}
+_LAST_MESSAGE = ".codex/last-message"
+_VENDOR_FOLDERS = ("../codex-*/vendor", "node_modules/@openai/codex-*/vendor", "vendor")
 
 
 class Codex(CodingAgent):
+    """Runs trials with `codex exec`."""
+
+    title = "Codex"
+    subscriptions = {_SUBSCRIPTION: "ChatGPT"}
+
     def __init__(self, agent: Agent, base: Path, words: dict[str, str]) -> None:
         super().__init__(agent, base, words)
-        self._file = LoginFile()
+        self._login_file = LoginFile()
 
     def native(self, program: Path) -> Path:
-        """npm's `codex` is a small script that starts the program of a platform's package."""
+        """Return the platform's program that npm's `codex`, a small script, starts."""
         if program.name != "codex.js":
             return program
         package = program.parent.parent
-        found = (path for place in _NATIVE for path in sorted(package.glob(f"{place}/*/*/codex")))
-        return next(found, program)
+        for folder in _VENDOR_FOLDERS:
+            programs = sorted(package.glob(f"{folder}/*/*/codex"))
+            if programs:
+                return programs[0]
+        return program
+
+    def login_variables(self) -> Sequence[str]:
+        """Return Codex's own variable, and OpenAI's usual one."""
+        return (_KEY, _OPENAI_KEY)
+
+    def available_logins(self) -> list[Login]:
+        """Return the logins in the environment and in auth.json. The first one pays."""
+        saved = self._login_file.read()
+        from_file = []
+        if saved.tokens:
+            from_file.append(Login(_SUBSCRIPTION, key=None))
+        elif saved.key:
+            from_file.append(Login("the key from `codex login`", saved.key))
+        if self.agent.base_url:
+            return super().available_logins() + from_file
+        # For OpenAI's own servers, Codex prefers `codex login` to OPENAI_API_KEY.
+        return logins_in_environment(_KEY) + from_file + logins_in_environment(_OPENAI_KEY)
+
+    def missing_login(self) -> str:
+        """Return the message that names both kinds of login."""
+        return (
+            f"Codex has no login: set {_KEY}, or run `codex login` so that "
+            f"{self._login_file.path} has one"
+        )
 
     def logins(self) -> dict[str, str]:
-        self._file.saved()
-        return super().logins() | keys_in_environment(_KEY, _OTHER_KEY) | self._file.values
-
-    def _keys(self) -> dict[str, str | None]:
-        """The one that pays comes first, and a subscription has no key.
-
-        Codex itself prefers `codex login` to OPENAI_API_KEY.
-        """
-        first = (_KEY, _OTHER_KEY) if self.agent.base_url else (_KEY,)
-        keys: dict[str, str | None] = {**keys_in_environment(*first)}
-        if (saved := self._file.saved()).tokens:
-            keys["the subscription from `codex login`"] = None
-        elif saved.key:
-            keys["the key from `codex login`"] = saved.key
-        return keys | keys_in_environment(_OTHER_KEY)
-
-    def notes(self) -> Iterator[str]:
-        yield from payer_note("Codex", list(self._keys()))
-
-    def subscription(self) -> str | None:
-        keys = list(self._keys().values())
-        return "ChatGPT" if keys and keys[0] is None else None
+        """Return the secrets in the environment, and every one that auth.json has held."""
+        self._login_file.read()
+        return super().logins() | self._login_file.secrets
 
     def probe(self, box: Box) -> None:
-        """A script might take this for a call, so it is found out by its first one."""
-        if not self.is_script:
-            argv = [str(self.program), "sandbox", "--", "/bin/sh", "-c", ":"]
-            if box.launch(argv, seconds=60, programs=[self.program]).status:  # noqa: SIM102
-                if complaint := sandbox_complaint(box.stderr.read_text(errors="replace")):
-                    raise InputError(complaint)
-
-    def ready(self) -> None:
-        if not self._keys():
-            self.require_login(
-                f"Codex has no login: set {_KEY}, or run `codex login` so that "
-                f"{self._file.path} has one"
-            )
+        """Raise InputError if Codex's own sandbox cannot run a command here."""
+        if self.is_script:  # It might take the probe for a call, so its first call must tell.
+            return
+        argv = [str(self.program), "sandbox", "--", "/bin/sh", "-c", ":"]
+        ended = box.launch(argv, seconds=60, programs=[self.program])
+        if not ended.status:
+            return
+        complaint = sandbox_complaint(box.stderr.read_text(errors="replace"))
+        if complaint:
+            raise InputError(complaint)
 
     def destination(self) -> str:
+        """Name OpenAI, or the plan's gateway."""
         return f"{self.agent.base_url or 'OpenAI'}, through Codex"
 
     def arguments(self) -> list[str]:
-        return [
-            *("exec", "--json", "--strict-config", "--skip-git-repo-check"),
-            *("--sandbox", self.agent.sandbox or "workspace-write"),
-            *("--model", self.agent.model or ""),
-        ]
+        """Return the arguments of `codex exec`."""
+        arguments = ["exec", "--json", "--strict-config", "--skip-git-repo-check"]
+        arguments += ["--sandbox", self.agent.sandbox or "workspace-write"]
+        arguments += ["--model", self.agent.model or ""]
+        return arguments
 
     def start(self, request: Request) -> Reply:
-        box, key = request.box, next(iter(self._keys().values()), None)
+        """Write Codex's home, and launch it with a key or with the subscription's login."""
+        box = request.box
         home = box.folder(box.home / ".codex")
-        added = install(request, home, passed_through(self.agent.env + self.agent.secrets))
+        from_plan = passed_through(self.agent.env + self.agent.secrets)
+        added = install_additions(request, home, from_plan)
         box.put(home / "config.toml", as_toml(self._config(box) | added))
-        more = ["--cd", box.seen(box.work), "--output-last-message", box.seen(box.home / _LAST)]
+        arguments = ["--cd", box.seen(box.work)]
+        arguments += ["--output-last-message", box.seen(box.home / _LAST_MESSAGE)]
         if request.added.hook_events:  # They are the plan's, which was approved.
-            more.append("--dangerously-bypass-hook-trust")
+            arguments.append("--dangerously-bypass-hook-trust")
         if request.schema:
-            more += ("--output-schema", box.put(home / "schema.json", request.schema.encode()))
-        if key or not self._file.saved().tokens:
-            return self.launch(request, _LOG | ({_KEY: key} if key else {}), *more)
-        with self._file.lent(box.vacant(home / "auth.json"), box.stop) as lent:
-            if lent:
-                return self.launch(request, _LOG, *more)
+            arguments += ["--output-schema", box.put(home / "schema.json", request.schema.encode())]
+
+        login = self.paying_login()
+        if login is None:
+            return self.launch(request, _LOG_RETRIES, *arguments)
+        if login.key:
+            return self.launch(request, _LOG_RETRIES | {_KEY: login.key}, *arguments)
+        with self._login_file.lent(box.vacant(home / "auth.json"), box.stop) as is_lent:
+            if is_lent:
+                return self.launch(request, _LOG_RETRIES, *arguments)
         return unspent("interrupted", "stopped")
 
-    def turn(self, request: Request, conversation: str | None) -> CliInput:
+    def cli_input(self, request: Request, conversation: str | None) -> CliInput:
+        """Return the prompt on stdin, or an empty prompt that resumes the conversation."""
         if conversation:
             return CliInput(("resume", conversation, ""), "")
         return CliInput(("-",), request.prompt)
 
-    def retry_in(self, line: bytes) -> Retry | None:
-        return retry_in(line)
+    def parse_retry(self, line: bytes) -> Retry | None:
+        """Return the retry that an event or a line of Codex's log announces."""
+        return parse_retry(line)
 
     def read(self, request: Request) -> Transcript:
-        found = request.box.home.glob(".codex/sessions/*/*/*/rollout-*.jsonl")
-        rollouts = sorted(filter(request.box.holds, found))
-        told = read_stream(request.box.stdout, rollouts, Transcript(request.skills, request.added))
-        note_hooks(told, request.box.home / ".codex")
-        if told.usage and not told.model:
-            told.model = self.agent.model  # It reports a reroute when the provider names another.
-        if told.answer is None and request.box.holds(request.box.home / _LAST):
+        """Read the events that Codex printed, and the files that it left in its home."""
+        box = request.box
+        found = box.home.glob(".codex/sessions/*/*/*/rollout-*.jsonl")
+        rollouts = sorted(filter(box.holds, found))
+        transcript = read_stream(box.stdout, rollouts, Transcript(request.skills, request.added))
+        record_hooks(transcript, box.home / ".codex")
+        if transcript.usage and not transcript.model:
+            transcript.model = self.agent.model  # Codex reports it if the provider names another.
+        last_message = box.home / _LAST_MESSAGE
+        if transcript.answer is None and box.holds(last_message):
             with suppress(OSError, ValueError):
-                last = read_regular(request.box.home / _LAST, limits.TEXT_BYTES)
-                told.answer = last.decode(errors="replace") or None
-        return told
+                data = read_regular(last_message, limits.TEXT_BYTES)
+                transcript.answer = data.decode(errors="replace") or None
+        return transcript
 
     def _config(self, box: Box) -> dict[str, object]:
-        agent, url = self.agent, self.agent.base_url
+        url = self.agent.base_url
         return _SETTINGS | {
-            "model_reasoning_effort": agent.reasoning,
-            "features.omit_skill_descriptions": not agent.skill_descriptions,
+            "model_reasoning_effort": self.agent.reasoning,
+            "features.omit_skill_descriptions": not self.agent.skill_descriptions,
             # Without bubblewrap, /tmp holds the other trials.
             "sandbox_workspace_write.exclude_slash_tmp": box.isolation == "none",
-            # By this name, Codex uses what only OpenAI's own servers offer.
+            # Under the name OpenAI, Codex uses what only OpenAI's own servers offer.
             "model_providers.direct.name": "endpoint" if url else "OpenAI",
             "model_providers.direct.base_url": url,
-            "chatgpt_base_url": url and url.rstrip("/").removesuffix("/codex"),
+            "chatgpt_base_url": url.rstrip("/").removesuffix("/codex") if url else None,
         }

@@ -5,7 +5,6 @@ import shlex
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from governor.agents.hooks import hooks_table
@@ -17,36 +16,40 @@ from governor.model import limits
 from governor.model.additions import Hook
 from governor.seal.files import read_regular
 
-_MARKET = "arm"
+_MARKETPLACE = "arm"
 
 
-def install(request: Request, home: Path, env: Mapping[str, str]) -> dict[str, object]:
-    """Writes into Codex's home, and returns settings. `env` is what the plan passes through."""
-    box, added = request.box, request.added
+def install_additions(request: Request, home: Path, env: Mapping[str, str]) -> dict[str, object]:
+    """Write the arm's additions into Codex's home, and return their settings for config.toml.
+
+    `env` is what the plan passes through.
+    """
+    box = request.box
+    added = request.added
     settings: dict[str, object] = {"developer_instructions": request.system or None}
     for server in added.servers:
-        # It outranks a plugin's own server of that name, which could fail without a word.
-        table = f"mcp_servers.{quoted(server.name)}"
-        settings |= {f"{table}.{key}": v for key, v in _server(server.connection, env).items()}
+        # This outranks a plugin's own server of that name, which could fail silently.
+        for key, value in _server_settings(server.connection, env).items():
+            settings[f"mcp_servers.{_toml_value(server.name)}.{key}"] = value
     for plugin in added.plugins:
-        place = box.vacant(home / "plugins/cache" / _MARKET / plugin.name / "local")
-        shutil.copytree(box.folder(box.tools / PLUGINS / plugin.name), place, symlinks=True)
+        copy = box.vacant(home / "plugins/cache" / _MARKETPLACE / plugin.name / "local")
+        shutil.copytree(box.folder(box.tools / PLUGINS / plugin.name), copy, symlinks=True)
         settings["features.plugins"] = True
-        settings[f'plugins."{plugin.name}@{_MARKET}".enabled'] = True
+        settings[f'plugins."{plugin.name}@{_MARKETPLACE}".enabled'] = True
     if added.hook_events:
         settings["features.hooks"] = True
 
-    def marked(number: int, hook: Hook) -> str:
-        marker = shlex.quote(box.seen(_marker(home, number)))
-        return f"{shlex.join(hook.command)}; status=$?; echo $status >> {marker}; exit $status"
+    def logging_command(number: int, hook: Hook) -> str:
+        log = shlex.quote(box.seen(_status_file(home, number)))
+        return f"{shlex.join(hook.command)}; status=$?; echo $status >> {log}; exit $status"
 
     if added.hooks:
-        hooks = json.dumps({"hooks": hooks_table(added.hooks, marked)})
+        hooks = json.dumps({"hooks": hooks_table(added.hooks, logging_command)})
         box.put(home / "hooks.json", hooks.encode())
     for subagent in added.subagents:
         file = home / f"subagent-{subagent.name}.toml"
-        own = {key: value for key, value in subagent.settings.items() if key != "model"}
-        box.put(file, as_toml({"developer_instructions": subagent.prompt, **own}))
+        options = {key: value for key, value in subagent.settings.items() if key != "model"}
+        box.put(file, as_toml({"developer_instructions": subagent.prompt, **options}))
         settings |= {
             "agents.enabled": True,
             # Another model's tokens would get this one's prices.
@@ -57,53 +60,57 @@ def install(request: Request, home: Path, env: Mapping[str, str]) -> dict[str, o
     return settings
 
 
-def note_offers(told: Transcript, skills: set[str]) -> None:
-    """`skills` are the plugins' that it listed, as PLUGIN:SKILL.
-
-    With a server that failed, Codex would not have started.
-    """
-    added = told.added
-    told.arrived |= {each.label: True for each in added.servers}
-    for plugin in added.plugins:
+def record_arrivals(transcript: Transcript, plugin_skills: set[str]) -> None:
+    """Record which servers and plugins loaded, given the skills that Codex listed as PLUGIN:SKILL."""
+    for server in transcript.added.servers:
+        transcript.arrived[server.label] = True  # Had one failed, Codex would not have started.
+    for plugin in transcript.added.plugins:
         if plugin.skills:
-            told.arrived[plugin.label] = any(s.startswith(f"{plugin.name}:") for s in skills)
+            is_listed = any(skill.startswith(f"{plugin.name}:") for skill in plugin_skills)
+            transcript.arrived[plugin.label] = is_listed
         elif not plugin.hooks:
-            told.arrived[plugin.label] = True
+            transcript.arrived[plugin.label] = True
 
 
-def note_hooks(told: Transcript, home: Path) -> None:
-    """Codex has no event for a hook, so each of the arm's own leaves its exit statuses in a file."""
-    for number, hook in enumerate(told.added.hooks):
+def record_hooks(transcript: Transcript, home: Path) -> None:
+    """Record the runs of the arm's hooks from their files of exit statuses. Codex has no event."""
+    for number, hook in enumerate(transcript.added.hooks):
         with suppress(OSError, ValueError):
-            for status in read_regular(_marker(home, number), limits.MIB).split():
-                told.hook_ran(hook.label, int(status))
-    told.unobserved = any(plugin.hooks for plugin in told.added.plugins)
-
-
-def quoted(value: object) -> str:
-    """JSON's strings, numbers and lists are TOML's too, but for the character DEL."""
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+            for status in read_regular(_status_file(home, number), limits.MIB).split():
+                transcript.record_hook(hook.label, int(status))
+    transcript.unobserved = any(plugin.hooks for plugin in transcript.added.plugins)
 
 
 def as_toml(settings: Mapping[str, object]) -> bytes:
-    lines = (f"{name} = {quoted(value)}\n" for name, value in settings.items() if value is not None)
-    return "".join(lines).encode()
+    """Return settings with dotted keys as TOML. One whose value is None is left out."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    return "".join(f"{name} = {_toml_value(value)}\n" for name, value in given.items()).encode()
 
 
-def _marker(home: Path, number: int) -> Path:
+def _toml_value(value: object) -> str:
+    # JSON's strings, numbers and lists are TOML's too, but for the character DEL.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _status_file(home: Path, number: int) -> Path:
     return home / f"hook-{number}.status"
 
 
-def _server(given: McpConnection, env: Mapping[str, str]) -> dict[str, object]:
-    filled = partial(with_variables, env)
-    table: dict[str, object] = {
+def _server_settings(server: McpConnection, env: Mapping[str, str]) -> dict[str, object]:
+    settings: dict[str, object] = {
         "required": True,
         "default_tools_approval_mode": "approve",
         "startup_timeout_sec": 60,
     }
-    if given.url:
-        table["url"] = filled(given.url)
-        return table | {f"http_headers.{quoted(k)}": filled(v) for k, v in given.headers.items()}
-    table |= {"command": filled(given.command or ""), "args": list(map(filled, given.args))}
-    table |= {"cwd": given.cwd, "env_vars": list(env)}
-    return table | {f"env.{quoted(name)}": filled(value) for name, value in given.env.items()}
+    if server.url:
+        settings["url"] = with_variables(env, server.url)
+        for name, value in server.headers.items():
+            settings[f"http_headers.{_toml_value(name)}"] = with_variables(env, value)
+        return settings
+    settings["command"] = with_variables(env, server.command or "")
+    settings["args"] = [with_variables(env, word) for word in server.args]
+    settings["cwd"] = server.cwd
+    settings["env_vars"] = list(env)
+    for name, value in server.env.items():
+        settings[f"env.{_toml_value(name)}"] = with_variables(env, value)
+    return settings

@@ -1,4 +1,4 @@
-"""Codex's auth.json: lent to one trial at a time, because a refresh spends the old token."""
+"""Codex's auth.json, which is lent to one trial at a time, because a refresh spends the old token."""
 
 import fcntl
 import os
@@ -14,7 +14,7 @@ from governor.seal.digests import key_of
 from governor.seal.durable import publish, write_synced
 from governor.seal.files import read_regular
 
-_TICK = 0.1
+_POLL_SECONDS = 0.1
 
 
 class _Tokens(msgspec.Struct):
@@ -24,78 +24,88 @@ class _Tokens(msgspec.Struct):
     account_id: str | None = None
 
 
-class Saved(msgspec.Struct):
+class SavedLogin(msgspec.Struct):
+    """What auth.json holds: a key, or the tokens of a subscription."""
+
     key: str | None = msgspec.field(default=None, name="OPENAI_API_KEY")
     tokens: _Tokens | None = None
 
 
 class LoginFile:
-    """`values` holds every secret that the file has had, each under a name of its own."""
+    """The user's auth.json. `secrets` collects every secret that it or a copy has held, by name."""
 
     def __init__(self) -> None:
         folder = os.environ.get("CODEX_HOME") or Path.home() / ".codex"
         self.path = Path(os.path.realpath(Path(folder, "auth.json")))
-        self.values: dict[str, str] = {}
+        self.secrets: dict[str, str] = {}
 
-    def saved(self) -> Saved:
-        return self._read(self.path)[1]
+    def read(self) -> SavedLogin:
+        """Return the login that is in the file now."""
+        _, login = self._read(self.path)
+        return login
 
     @contextmanager
     def lent(self, copy: Path, stop: threading.Event) -> Iterator[bool]:
-        """Yields False if the run stopped before its turn came.
+        """Copy the file into a trial, under a lock. Yield False if the run stopped in the wait.
 
-        A refresh is carried back while the trial runs, so that a kill does not log the user out.
+        A refresh is copied back while the trial runs, so that a kill does not log the user out.
         """
         folder = os.open(self.path.parent, os.O_RDONLY)
         try:
-            if not _locked(folder, stop):
+            if not _wait_for_lock(folder, stop):
                 yield False
                 return
-            data, done = self._read(self.path)[0], threading.Event()
+            data, _ = self._read(self.path)
             write_synced(copy, data, 0o600)
-            carrier = threading.Thread(target=self._carry_back, args=(copy, data, done))
-            carrier.start()
+            done = threading.Event()
+            copier = threading.Thread(target=self._copy_back_refreshes, args=(copy, data, done))
+            copier.start()
             try:
                 yield True
             finally:
                 done.set()
-                carrier.join()
+                copier.join()
         finally:
             os.close(folder)
 
-    def _carry_back(self, copy: Path, lent: bytes, done: threading.Event) -> None:
-        """Never over a login that the user made meanwhile, and never another account's."""
-        last = False
-        while not last:
-            last = done.wait(_TICK)
-            (data, new), (current, old) = self._read(copy), self._read(self.path)
-            same = new.tokens and old.tokens and new.tokens.account_id == old.tokens.account_id
-            if same and data != lent and current == lent:
+    def _copy_back_refreshes(self, copy: Path, lent: bytes, done: threading.Event) -> None:
+        is_done = False
+        while not is_done:
+            is_done = done.wait(_POLL_SECONDS)
+            trial_data, trial_login = self._read(copy)
+            user_data, user_login = self._read(self.path)
+            is_refreshed = trial_data != lent and _is_same_account(trial_login, user_login)
+            if is_refreshed and user_data == lent:  # Never over a login that the user made since.
                 with suppress(OSError):
-                    publish(self.path, data, 0o600)
-                    lent = data
+                    publish(self.path, trial_data, 0o600)
+                    lent = trial_data
 
-    def _read(self, path: Path) -> tuple[bytes, Saved]:
-        """An absent or half-written file holds no login."""
+    def _read(self, path: Path) -> tuple[bytes, SavedLogin]:
+        """Return a file's bytes and its login. A missing or half-written file holds none."""
         try:
             data = read_regular(path, limits.MIB)
-            saved = msgspec.json.decode(data, type=Saved)
+            login = msgspec.json.decode(data, type=SavedLogin)
         except (OSError, ValueError, RecursionError):
-            return b"", Saved()
-        tokens = saved.tokens or _Tokens("", "")
-        values = filter(
-            None, (saved.key, tokens.access_token, tokens.refresh_token, tokens.id_token)
-        )
-        self.values.update({f"CODEX_LOGIN_{key_of(v).hex()[:8]}": v for v in values})
-        return data, saved
+            return b"", SavedLogin()
+        tokens = login.tokens or _Tokens("", "")
+        for secret in (login.key, tokens.access_token, tokens.refresh_token, tokens.id_token):
+            if secret:
+                self.secrets[f"CODEX_LOGIN_{key_of(secret).hex()[:8]}"] = secret
+        return data, login
 
 
-def _locked(descriptor: int, stop: threading.Event) -> bool:
+def _is_same_account(one: SavedLogin, other: SavedLogin) -> bool:
+    if one.tokens is None or other.tokens is None:
+        return False
+    return one.tokens.account_id == other.tokens.account_id
+
+
+def _wait_for_lock(descriptor: int, stop: threading.Event) -> bool:
     while not stop.is_set():
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            stop.wait(_TICK)
+            stop.wait(_POLL_SECONDS)
         else:
             return True
     return False

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from governor.agents.cli_retries import Retry
-from governor.agents.codex_additions import note_offers
-from governor.agents.protocol import is_passing
+from governor.agents.codex_additions import record_arrivals
+from governor.agents.protocol import is_transient
 from governor.agents.transcript import Ending, Transcript, events
 from governor.agents.waiting import BUSY
 from governor.model.agent import Usage
@@ -21,16 +21,17 @@ _TOO_LONG = re.compile(r"context window|context_length_exceeded")
 _FILTERED = re.compile(r"content_filter|content management polic|invalid_prompt|usage polic")
 _CUT_OFF = re.compile(r"reason: max_output_tokens")
 _BUSY = re.compile(r"^rate limit exceeded|is at capacity|overloaded")
-_LASTING = re.compile(
+_ACCOUNT_BLOCKED = re.compile(
     r"Quota exceeded|usage limit|access token|(log|sign) in again|ChatGPT plan|out of credits"
 )
 _RETRY = re.compile(r"Reconnecting\.\.\. (\d{1,9})/\d+ \((.*)\)", re.DOTALL)
 _DELAY = re.compile(rb"\S+ +WARN \S+responses_retry: .* retries=(\d{1,9}) .*delay=([\d.]+)(m?)s")
 _REROUTE = re.compile(r"model rerouted: \S+ -> (\S+)")
-_OF_PLUGIN = re.compile(r"^- ([\w-]+:[^:\s]+).*\(file: [^\n]*/local/[^\n]*\)$", re.MULTILINE)
+_PLUGIN_SKILL = re.compile(r"^- ([\w-]+:[^:\s]+).*\(file: [^\n]*/local/[^\n]*\)$", re.MULTILINE)
 _LISTED = re.compile(r"^- ([^:\n]*).*\(file: (?:[^\n]*/)?([^/\n]+)/SKILL\.md\)$", re.MULTILINE)
 _INVOKED = re.compile(r"<skill>\s*<name>(.*?)</name>")
 _NO_SANDBOX = re.compile(r"(?<![\w/-])(bwrap|sandbox-exec): [^\n\\]*")
+_TOOL_OF_CHANGE = {"add": "Write", "delete": "Delete"}
 
 
 class _Tokens(msgspec.Struct):
@@ -77,7 +78,7 @@ class _Part(msgspec.Struct):
     text: str = ""
 
 
-class _Marks(msgspec.Struct):
+class _Metadata(msgspec.Struct):
     content_item_kinds: list[str] = []
 
 
@@ -89,12 +90,12 @@ class _Payload(msgspec.Struct):
     output: str | list[_Part] | None = None
     usage: object = None
     tools: object = None
-    marks: _Marks | None = msgspec.field(
+    metadata: _Metadata | None = msgspec.field(
         default=None, name="internal_chat_message_metadata_passthrough"
     )
 
 
-class _Line(msgspec.Struct):
+class _RolloutLine(msgspec.Struct):
     type: str
     payload: _Payload
 
@@ -107,148 +108,218 @@ class _Spawn(msgspec.Struct):
     agent_type: str
 
 
-def retry_in(line: bytes) -> Retry | None:
-    """An event gives a retry's cause, and the log gives its delay."""
+def parse_retry(line: bytes) -> Retry | None:
+    """Return the retry that a line announces. An event gives its cause, and the log its delay."""
     with suppress(ValueError, RecursionError):
-        if delay := _DELAY.match(line):
-            return Retry(int(delay[1]), float(delay[2]) / (1000 if delay[3] else 1))
-        if b"Reconnecting" in line:  # noqa: SIM102
-            if retry := _RETRY.match(msgspec.json.decode(line, type=_Event).message):
-                return Retry(int(retry[1]), busy=_failure(retry[2], False).busy)
+        logged = _DELAY.match(line)
+        if logged:
+            number, delay, in_milliseconds = logged.groups()
+            seconds = float(delay) / 1000 if in_milliseconds else float(delay)
+            return Retry(int(number), seconds=seconds)
+        if b"Reconnecting" in line:
+            retry = _RETRY.match(msgspec.json.decode(line, type=_Event).message)
+            if retry:
+                return Retry(int(retry[1]), busy=_failure(retry[2], has_worked=False).busy)
     return None
 
 
 def sandbox_complaint(output: str) -> str | None:
-    """The cause and the fix, if this output says that Codex's own sandbox did not start."""
-    found = _NO_SANDBOX.search(output)
-    return found and (
-        f"Codex's own sandbox cannot run commands on this machine ({found[0]}). On Ubuntu 24.04: "
+    """Return the cause and the fix, if this output says that Codex's own sandbox did not start."""
+    error = _NO_SANDBOX.search(output)
+    if error is None:
+        return None
+    return (
+        f"Codex's own sandbox cannot run commands on this machine ({error[0]}). On Ubuntu 24.04: "
         "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. In Docker: "
         "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined`"
     )
 
 
-def read_stream(stream: Path, rollouts: Sequence[Path], told: Transcript) -> Transcript:
-    turns: list[object] = []
-    running: set[str] = set()
-    succeeded, complaint = False, None
+def read_stream(stream: Path, rollouts: Sequence[Path], transcript: Transcript) -> Transcript:
+    """Fill in the transcript from a file of events and from the rollout files, and return it."""
+    reader = _Reader(transcript)
     for event in events(stream, _Event):
-        item = event.item or _Item()
-        told.loaded |= item.type == "mcp_tool_call" and any(
-            item.server == server.name for server in told.added.servers
-        )
+        reader.read_event(event)
+    for path in rollouts:
+        for line in events(path, _RolloutLine):
+            reader.read_rollout_line(line)
+    reader.finish(has_subagents=len(rollouts) > 1)  # Each subagent has a rollout of its own.
+    return transcript
+
+
+class _Reader:
+    """Reads the events and then the rollouts, and keeps what only the end can settle."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._usage_by_turn: list[object] = []
+        self._usage_by_response: list[object] = []
+        self._running_commands: set[str] = set()
+        self._plugin_skills: set[str] = set()
+        self._any_command_succeeded = False
+        self._sandbox_complaint: str | None = None
+
+    def read_event(self, event: _Event) -> None:
+        transcript = self._transcript
+        has_worked = bool(transcript.commands)
+        retry = _RETRY.match(event.message)
         if event.type == "thread.started":
-            told.conversation, told.ending = event.thread_id, None
+            transcript.conversation = event.thread_id
+            transcript.ending = None
         elif event.type == "turn.completed":
             # A refusal in place of a message leaves no trace.
-            told.ending = Ending("finished", reply=None if told.answer is None else "whole")
-            turns.append(event.usage)
+            has_answer = transcript.answer is not None
+            transcript.ending = Ending("finished", reply="whole" if has_answer else None)
+            self._usage_by_turn.append(event.usage)
         elif event.type == "turn.failed":
-            told.ending = _failure((event.error or _Error()).message, bool(told.commands))
-        elif retry := _RETRY.match(event.message):
-            told.retrying = _failure(retry[2], bool(told.commands))
-        elif reroute := _REROUTE.match(item.message):
-            told.model = reroute[1]
+            transcript.ending = _failure((event.error or _Error()).message, has_worked=has_worked)
+        elif retry:
+            transcript.retrying = _failure(retry[2], has_worked=has_worked)
+        elif event.item:
+            self._read_item(event.item, completed=event.type == "item.completed")
+
+    def _read_item(self, item: _Item, *, completed: bool) -> None:
+        transcript = self._transcript
+        reroute = _REROUTE.match(item.message)
+        if reroute:
+            transcript.model = reroute[1]
         elif item.type == "agent_message":
-            told.answer = item.text
-        elif item.type == "file_change" and event.type == "item.completed":
+            transcript.answer = item.text
+        elif item.type == "file_change" and completed:
             for change in item.changes:
-                told.did({"add": "Write", "delete": "Delete"}.get(change.kind, "Edit"), change.path)
-        elif item.type == "mcp_tool_call" and event.type == "item.completed":
-            told.did(f"mcp__{item.server}__{item.tool}", item.arguments)
+                transcript.record_action(_TOOL_OF_CHANGE.get(change.kind, "Edit"), change.path)
+        elif item.type == "mcp_tool_call":
+            transcript.loaded |= any(item.server == each.name for each in transcript.added.servers)
+            if completed:
+                transcript.record_action(f"mcp__{item.server}__{item.tool}", item.arguments)
         elif item.type == "command_execution":
-            if item.id not in running:
-                told.ran(_unwrapped(item.command))
-            (running.discard if event.type == "item.completed" else running.add)(item.id)
-            told.saw(item.aggregated_output)
-            succeeded |= item.exit_code == 0
-            if _NO_SANDBOX.match(item.aggregated_output):
-                complaint = complaint or sandbox_complaint(item.aggregated_output)
-    responses: list[object] = []
-    offered: set[str] = set()
-    for line in (line for path in rollouts for line in events(path, _Line)):
+            self._read_command(item, completed=completed)
+
+    def _read_command(self, item: _Item, *, completed: bool) -> None:
+        if item.id not in self._running_commands:
+            self._transcript.record_command(_unwrap_shell(item.command))
+        if completed:
+            self._running_commands.discard(item.id)
+        else:
+            self._running_commands.add(item.id)
+        self._transcript.record_output(item.aggregated_output)
+        self._any_command_succeeded |= item.exit_code == 0
+        if _NO_SANDBOX.match(item.aggregated_output):
+            self._check_sandbox(item.aggregated_output)
+
+    def _check_sandbox(self, output: str) -> None:
+        if self._sandbox_complaint is None:
+            self._sandbox_complaint = sandbox_complaint(output)
+
+    def read_rollout_line(self, line: _RolloutLine) -> None:
         if line.type == "token_usage_record":
-            responses.append(line.payload.usage)
+            self._usage_by_response.append(line.payload.usage)
         elif line.type == "response_item":
-            output = _note(line.payload, told, offered)
-            _note_additions(line.payload, told)
-            complaint = complaint or sandbox_complaint(output)
-    if told.listed is not None:
-        note_offers(told, offered)
-    # A turn's total leaves out its subagents, each of which has a rollout of its own.
-    told.usage = _total(responses if len(rollouts) > 1 or not turns else turns)
-    if complaint and not succeeded:
-        told.ending = Ending("infrastructure", complaint, fatal=True)
-    return told
+            self._read_response_item(line.payload)
+            _record_additions(line.payload, self._transcript)
+
+    def _read_response_item(self, item: _Payload) -> None:
+        if item.type == "function_call":  # A command that the sandbox denied shows nowhere else.
+            with suppress(msgspec.DecodeError, RecursionError):
+                command = msgspec.json.decode(item.arguments, type=_Arguments).cmd
+                self._transcript.record_command_once(command)
+        elif item.role in ("developer", "user"):
+            self._transcript.resumable = True
+            self._read_skills([part.text for part in item.content or ()])
+        output = item.output or ""
+        if not isinstance(output, str):
+            output = "\n".join(part.text for part in output)
+        self._transcript.record_output(output)
+        self._check_sandbox(output)
+
+    def _read_skills(self, texts: list[str]) -> None:
+        """Read which skills a message to the model offers, or invokes."""
+        transcript = self._transcript
+        if transcript.listed is None:
+            transcript.listed = set()
+        for text in texts:
+            invoked = _INVOKED.match(text)
+            if invoked:
+                name = invoked[1]
+                transcript.listed.add(name)
+                transcript.loaded |= name in transcript.skills or name in self._plugin_skills
+            elif "### Available skills" in text:
+                self._plugin_skills.update(_PLUGIN_SKILL.findall(text))
+                for name, folder in _LISTED.findall(_PLUGIN_SKILL.sub("", text)):
+                    transcript.listed |= {name, folder}
+
+    def finish(self, *, has_subagents: bool) -> None:
+        transcript = self._transcript
+        if transcript.listed is not None:
+            record_arrivals(transcript, self._plugin_skills)
+        if has_subagents or not self._usage_by_turn:  # A turn's total leaves out its subagents.
+            transcript.usage = _total_usage(self._usage_by_response)
+        else:
+            transcript.usage = _total_usage(self._usage_by_turn)
+        if self._sandbox_complaint and not self._any_command_succeeded:
+            transcript.ending = Ending("infrastructure", self._sandbox_complaint, fatal=True)
 
 
-def _note_additions(item: _Payload, told: Transcript) -> None:
-    added = told.added
+def _record_additions(item: _Payload, transcript: Transcript) -> None:
+    """Record what an item of a rollout shows of the arm's subagents and hooks."""
+    added = transcript.added
     if item.tools is not None:
-        offer = str(item.tools)
-        told.arrived |= {s.label: True for s in added.subagents if f"{s.name}: {{" in offer}
-    elif item.marks and "hooks.additional_context" in item.marks.content_item_kinds:
-        told.loaded |= bool(added.hook_events)
+        tools = str(item.tools)
+        for subagent in added.subagents:
+            if f"{subagent.name}: {{" in tools:
+                transcript.arrived[subagent.label] = True
+    elif item.metadata and "hooks.additional_context" in item.metadata.content_item_kinds:
+        transcript.loaded |= bool(added.hook_events)
     elif item.type == "function_call" and added.subagents:
         with suppress(msgspec.DecodeError, RecursionError):
-            chosen = msgspec.json.decode(item.arguments, type=_Spawn).agent_type
-            told.loaded |= any(chosen == subagent.name for subagent in added.subagents)
+            spawned = msgspec.json.decode(item.arguments, type=_Spawn).agent_type
+            transcript.loaded |= any(spawned == subagent.name for subagent in added.subagents)
 
 
-def _note(item: _Payload, told: Transcript, offered: set[str]) -> str:
-    """Returns a tool's output. A command that the sandbox denied shows nowhere else."""
-    if item.type == "function_call":
-        with suppress(msgspec.DecodeError, RecursionError):
-            told.ran_unless_known(msgspec.json.decode(item.arguments, type=_Arguments).cmd)
-    elif item.role in ("developer", "user"):
-        told.resumable, told.listed = True, told.listed or set()
-        for text in (part.text for part in item.content or ()):
-            if invoked := _INVOKED.match(text):
-                told.listed.add(invoked[1])
-                told.loaded |= invoked[1] in told.skills or invoked[1] in offered
-            elif "### Available skills" in text:
-                offered.update(_OF_PLUGIN.findall(text))
-                # Each by its name, and by its folder's.
-                told.listed.update(*_LISTED.findall(_OF_PLUGIN.sub("", text)))
-    output = item.output or ""
-    text = output if isinstance(output, str) else "\n".join(part.text for part in output)
-    told.saw(text)
-    return text
-
-
-def _unwrapped(command: str) -> str:
-    """The script in `/bin/bash -c SCRIPT`."""
-    with suppress(ValueError):
-        if len(command) < 1 << 16 and len(words := shlex.split(command)) == 3:
-            return words[2] if words[1] in ("-c", "-lc") else command
+def _unwrap_shell(command: str) -> str:
+    """Return the script in `/bin/bash -c SCRIPT`, and any other command as it is."""
+    if len(command) < 1 << 16:
+        with suppress(ValueError):
+            match shlex.split(command):
+                case [_, "-c" | "-lc", script]:
+                    return script
     return command
 
 
-def _failure(message: str, worked: bool) -> Ending:
-    """Codex gives only a message. For status 400 that is the server's own JSON."""
+def _failure(message: str, *, has_worked: bool) -> Ending:
+    """Classify a failure by its message, which is all that Codex gives."""
     if _TOO_LONG.search(message):
         return Ending("agent_failure", message)
     if _FILTERED.search(message):
         return Ending("finished", message, reply="filtered")
     if _CUT_OFF.search(message):
         return Ending("finished", message, reply="cut-off")
-    found = re.search(r"(?:status:?|refresh token:) (\d{3})\b", message)
-    status = int(found[1]) if found else None
-    lasting = not is_passing(status) if status else message.startswith("{") and not worked
-    fatal = lasting or bool(_LASTING.search(message))
-    busy = not fatal and (status in BUSY or bool(_BUSY.search(message)))
-    return Ending("infrastructure", message, fatal, busy=busy)
+    code = re.search(r"(?:status:?|refresh token:) (\d{3})\b", message)
+    status = int(code[1]) if code else None
+    # For status 400 the message is the server's own JSON. After a tool has run, a bad request can
+    # come from what this one conversation holds.
+    is_bad_first_request = message.startswith("{") and not has_worked
+    would_recur = not is_transient(status) if status else is_bad_first_request
+    if would_recur or _ACCOUNT_BLOCKED.search(message):
+        return Ending("infrastructure", message, fatal=True)
+    return Ending("infrastructure", message, busy=status in BUSY or bool(_BUSY.search(message)))
 
 
-def _total(reports: list[object]) -> Usage | None:
-    """Codex counts cached tokens inside input_tokens. A paid answer outlives odd counts."""
+def _total_usage(reports: list[object]) -> Usage | None:
+    """Add up Codex's counts. Odd ones give None and no error, so that a paid answer is kept."""
     try:
         counts = msgspec.convert(reports, list[_Tokens])
     except msgspec.ValidationError:
         return None
     read = sum(each.cached_input_tokens for each in counts)
     written = sum(each.cache_write_input_tokens for each in counts)
-    fresh = sum(each.input_tokens for each in counts) - read - written
-    output = sum(each.output_tokens for each in counts)
-    usage = Usage(fresh, output, read, written, sum(c.reasoning_output_tokens for c in counts))
-    return usage if fresh >= 0 and usage.tokens else None
+    # Codex counts the cached tokens inside input_tokens.
+    uncached = sum(each.input_tokens for each in counts) - read - written
+    usage = Usage(
+        input_tokens=uncached,
+        output_tokens=sum(each.output_tokens for each in counts),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        reasoning_tokens=sum(each.reasoning_output_tokens for each in counts),
+    )
+    return usage if uncached >= 0 and usage.tokens else None

@@ -1,7 +1,9 @@
 """The `command` agent: any program that reads a prompt on stdin and answers on stdout."""
 
 import shlex
+from codecs import BOM_UTF8
 from decimal import Decimal
+from pathlib import Path
 from typing import get_args
 
 import msgspec
@@ -9,6 +11,7 @@ import msgspec
 from governor.agents.answers import answer_on_stdout
 from governor.agents.protocol import Adapter, Reply, Request, cut_short
 from governor.agents.sandbox.box import passed_through
+from governor.agents.sandbox.process import Exit
 from governor.agents.sandbox.toolchains import find_program, program_pin
 from governor.model.agent import Usage
 from governor.model.calls import Outcome, Treatment, Wholeness
@@ -16,8 +19,8 @@ from governor.model.codec import Count, decode, require_number
 from governor.model.errors import cause_of
 from governor.seal.files import read_regular
 
-TRY_AGAIN = 75  # EX_TEMPFAIL of sysexits.h
-BAD_LOGIN = 77  # EX_NOPERM
+_TRY_AGAIN = 75  # EX_TEMPFAIL of sysexits.h
+_BAD_LOGIN = 77  # EX_NOPERM
 
 
 class _Report(msgspec.Struct):
@@ -44,57 +47,50 @@ class _Report(msgspec.Struct):
     def usage(self) -> Usage | None:
         if self.input_tokens is None or self.output_tokens is None:
             return None
-        cached = self.cache_read_tokens, self.cache_write_tokens
-        return Usage(self.input_tokens, self.output_tokens, *cached)
+        return Usage(
+            input_tokens=self.input_tokens,
+            output_tokens=self.output_tokens,
+            cache_read_tokens=self.cache_read_tokens,
+            cache_write_tokens=self.cache_write_tokens,
+        )
 
 
 class Command(Adapter):
+    """Runs the plan's own command for each call."""
+
     def pins(self) -> dict[str, str]:
-        """A program that was frozen with the plan needs no pin."""
+        """Return the program's digest. One that was frozen with the plan needs no pin."""
         program = self.agent.command[0]
         if program in self.words:
             return {}
         return {"executable": program_pin(find_program(program, self.base))}
 
     def destination(self) -> str:
+        """Say that only the command knows where the prompts go."""
         return "the plan's own command, which can send them anywhere"
 
     def invocation(self) -> str:
+        """Return the command line."""
         return shlex.join(self.agent.command)
 
     def call(self, request: Request) -> Reply:
-        box, (program, *rest) = request.box, self.agent.command
-        frozen = {word: box.tools / place for word, place in self.words.items()}
-        found = frozen.get(program) or find_program(program, self.base)
-        words = [box.seen(frozen[word]) if word in frozen else word for word in rest]
+        """Run the command, and read the file in which it may report its usage."""
+        box = request.box
         report_file = box.tools / ".usage.json"
-        env = passed_through(self.agent.env + self.agent.secrets) | {
-            "GOVERNOR_USAGE": box.seen(report_file),
-            "GOVERNOR_SEED": str(request.seed),
-        }
-        if request.schema:
-            env["GOVERNOR_SCHEMA"] = box.put(box.tools / ".schema.json", request.schema.encode())
-        ended = box.launch(
-            [box.seen(found) if program in frozen else str(found), *words],
-            seconds=request.seconds,
-            stdin=request.prompt,
-            env=env,
-            programs=[found],
-        )
+        ended = self._launch(request, report_file)
         outcome, detail = cut_short(ended) or _by_status(ended.status)
+        report = _Report()
         try:
-            report = decode(
-                read_regular(report_file, 1 << 16).removeprefix(b"\xef\xbb\xbf"), _Report
-            )
+            report = decode(read_regular(report_file, 1 << 16).removeprefix(BOM_UTF8), _Report)
         except FileNotFoundError:
-            report = _Report()
+            pass
         except (OSError, ValueError) as error:
-            cause = cause_of(error)
-            report, detail = _Report(), detail or f"its usage file is unreadable: {cause}"
+            detail = detail or f"its usage file is unreadable: {cause_of(error)}"
+        login_refused = ended.cause == "exit" and ended.status == _BAD_LOGIN
         return Reply(
-            outcome,
-            detail,
-            fatal=ended.cause == "unlaunched" or (ended.cause, ended.status) == ("exit", BAD_LOGIN),
+            outcome=outcome,
+            detail=detail,
+            fatal=ended.cause == "unlaunched" or login_refused,
             exit_status=ended.status,
             seconds=ended.seconds,
             answer=answer_on_stdout(box),
@@ -107,12 +103,29 @@ class Command(Adapter):
             reply=next((r for r in get_args(Wholeness) if r == report.reply), None),
         )
 
+    def _launch(self, request: Request, report_file: Path) -> Exit:
+        box = request.box
+        frozen = {word: box.tools / place for word, place in self.words.items()}
+        argv = [box.seen(frozen[word]) if word in frozen else word for word in self.agent.command]
+        program = frozen.get(self.agent.command[0])
+        if program is None:
+            program = find_program(self.agent.command[0], self.base)
+            argv[0] = str(program)
+        env = passed_through(self.agent.env + self.agent.secrets)
+        env["GOVERNOR_USAGE"] = box.seen(report_file)
+        env["GOVERNOR_SEED"] = str(request.seed)
+        if request.schema:
+            env["GOVERNOR_SCHEMA"] = box.put(box.tools / ".schema.json", request.schema.encode())
+        return box.launch(
+            argv, seconds=request.seconds, stdin=request.prompt, env=env, programs=[program]
+        )
+
 
 def _by_status(status: int | None) -> tuple[Outcome, str]:
     if status == 0:
         return "finished", ""
-    if status == TRY_AGAIN:
+    if status == _TRY_AGAIN:
         return "infrastructure", f"asked to be tried again (exit status {status})"
-    if status == BAD_LOGIN:
+    if status == _BAD_LOGIN:
         return "infrastructure", f"its login was refused (exit status {status})"
     return "agent_failure", f"exit status {status}"

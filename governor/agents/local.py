@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -27,10 +28,13 @@ _LOAD_SECONDS = 900
 
 
 class Local(Adapter):
-    """The engine is a child process, so that a timeout can end it and its log stays out of sight."""
+    """Asks a model on this machine, one call at a time.
+
+    The engine is a child process, so that a timeout can end it and its log stays out of sight.
+    """
 
     _engine: subprocess.Popen[bytes] | None = None
-    _turn = threading.Lock()
+    _lock = threading.Lock()
 
     @cached_property
     def _folder(self) -> Path:
@@ -44,21 +48,24 @@ class Local(Adapter):
         return folder if folder.is_dir() else _cached_snapshot(model, self.agent.revision)
 
     def ready(self) -> None:
+        """Raise InputError if the engine is not installed, or the model's folder is missing."""
         if not _is_engine_installed():
             raise InputError(
                 'the embedded model needs an extra: pip install ".[local]" in a clone of governor; '
                 "or choose another agent, with --agent for a skill's folder or with kind in a plan"
             )
         model = self.agent.model or ""
-        is_path = model.startswith((".", "/", "~"))
-        if is_path and not (self.base / os.path.expanduser(model)).is_dir():
+        if _is_path(model) and not (self.base / os.path.expanduser(model)).is_dir():
             raise InputError(f"the model folder {model} does not exist")
 
     def needs_download(self) -> bool:
-        is_path = (self.agent.model or "").startswith((".", "/", "~"))
-        return _is_engine_installed() and not is_path and self._folder_on_disk() is None
+        """Return whether the model is one of the hub's that the cache lacks."""
+        if not _is_engine_installed() or _is_path(self.agent.model or ""):
+            return False
+        return self._folder_on_disk() is None
 
     def pins(self) -> dict[str, str]:
+        """Return a digest of the model's files, and the engine's version."""
         files = sorted(path for pattern in _FILES for path in self._folder.glob(pattern))
         if not any(path.suffix == ".safetensors" for path in files):
             raise InputError(f"the model {self.agent.model} has no .safetensors weights")
@@ -69,36 +76,29 @@ class Local(Adapter):
         }
 
     def destination(self) -> str:
+        """Say that the prompts stay here."""
         return "no provider: the model runs on this machine"
 
     def invocation(self) -> str:
+        """Name the model and the engine."""
         return f"{self.agent.model} in mistral.rs, on this machine"
 
     def call(self, request: Request) -> Reply:
-        temperature = float(self.agent.temperature or 0)
-        question = EngineRequest(
-            messages(request), self.agent.max_tokens, temperature, request.seed
-        )
-        with self._turn:
+        """Ask the model, after loading it if need be. The loading is not timed."""
+        with self._lock:
             if self._engine is None:
-                self._start()
-                if isinstance(failed := self._await(request, _LOAD_SECONDS), Reply):
-                    if failed.outcome == "interrupted":
-                        return failed
-                    return Reply("infrastructure", f"the model did not load: {failed.detail}", True)
-            assert self._engine is not None and self._engine.stdin is not None
+                failure = self._load(request)
+                if failure is not None:
+                    return failure
             began = time.monotonic()
-            with suppress(BrokenPipeError):  # `_await` reports an engine that has died.
-                self._engine.stdin.write(msgspec.json.encode(question) + b"\n")
-                self._engine.stdin.flush()
-            answer = self._await(request, request.seconds)
+            answer = self._ask(request)
             seconds = time.monotonic() - began
         if isinstance(answer, Reply):
             return answer
         request.box.stdout.write_bytes(answer.text.encode())
         return Reply(
-            "finished",
-            "cut off at max_tokens" if answer.cut else "",
+            outcome="finished",
+            detail="cut off at max_tokens" if answer.cut else "",
             seconds=seconds,
             answer=answer_on_stdout(request.box),
             usage=Usage(answer.input_tokens, answer.output_tokens),
@@ -107,7 +107,8 @@ class Local(Adapter):
             reply="cut-off" if answer.cut else "whole",
         )
 
-    def _start(self) -> None:
+    def _load(self, request: Request) -> Reply | None:
+        """Start the engine, and wait for its model. Return a reply only if that fails."""
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._engine = subprocess.Popen(
             [sys.executable, "-P", "-m", "governor.agents.local_engine", self._folder.absolute()],
@@ -117,18 +118,33 @@ class Local(Adapter):
             env=os.environ | {"RUST_BACKTRACE": "0", "HF_HUB_OFFLINE": "1", "NO_COLOR": "1"},
             start_new_session=True,
         )
+        greeting = self._read_answer(request, _LOAD_SECONDS)
+        if isinstance(greeting, Answer):
+            return None
+        if greeting.outcome == "interrupted":
+            return greeting
+        return Reply("infrastructure", f"the model did not load: {greeting.detail}", fatal=True)
 
-    def _await(self, request: Request, seconds: float) -> Answer | Reply:
-        """The engine's next line, or what to report instead, the engine then being gone."""
+    def _ask(self, request: Request) -> Answer | Reply:
+        assert self._engine is not None and self._engine.stdin is not None
+        question = EngineRequest(
+            messages=messages(request),
+            max_tokens=self.agent.max_tokens,
+            temperature=float(self.agent.temperature or 0),
+            seed=request.seed,
+        )
+        with suppress(BrokenPipeError):  # `_read_answer` reports an engine that has died.
+            self._engine.stdin.write(msgspec.json.encode(question) + b"\n")
+            self._engine.stdin.flush()
+        return self._read_answer(request, request.seconds)
+
+    def _read_answer(self, request: Request, seconds: float) -> Answer | Reply:
+        """Return the engine's next answer. If none comes, end the engine and return the failure."""
         assert self._engine is not None and self._engine.stdout is not None
-        began, failure = time.monotonic(), None
-        while failure is None and not select.select([self._engine.stdout], [], [], 0.05)[0]:
-            if request.box.stop.is_set():
-                failure = Reply("interrupted", "stopped")
-            elif (waited := time.monotonic() - began) > seconds:
-                failure = Reply("agent_failure", "timed out", seconds=waited)
+        failure = _wait_for_output(self._engine.stdout, request.box.stop, seconds)
         if failure is None:
-            if line := self._engine.stdout.readline():
+            line = self._engine.stdout.readline()
+            if line:
                 return msgspec.json.decode(line, type=Answer)
             self._log.seek(0)
             request.box.stderr.write_bytes(self._log.read())
@@ -137,11 +153,30 @@ class Local(Adapter):
         return failure
 
     def close(self) -> None:
+        """End the engine."""
         if self._engine is not None:
             self._engine.kill()
             self._engine.communicate()
             self._log.close()
             self._engine = None
+
+
+def _wait_for_output(pipe: IO[bytes], stop: threading.Event, seconds: float) -> Reply | None:
+    """Wait until the pipe can be read. Return a reply only on a stop or a timeout."""
+    began = time.monotonic()
+    while True:
+        readable, _, _ = select.select([pipe], [], [], 0.05)
+        if readable:
+            return None
+        if stop.is_set():
+            return Reply("interrupted", "stopped")
+        waited = time.monotonic() - began
+        if waited > seconds:
+            return Reply("agent_failure", "timed out", seconds=waited)
+
+
+def _is_path(model: str) -> bool:
+    return model.startswith((".", "/", "~"))
 
 
 def _is_engine_installed() -> bool:

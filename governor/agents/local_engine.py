@@ -20,6 +20,8 @@ from governor.seal.digests import derive, key_of
 
 
 class EngineRequest(msgspec.Struct):
+    """One question to the engine."""
+
     messages: list[dict[str, str]]
     max_tokens: int | None
     temperature: float
@@ -27,6 +29,8 @@ class EngineRequest(msgspec.Struct):
 
 
 class Answer(msgspec.Struct):
+    """The engine's answer. `cut` says that it reached `max_tokens`. An empty one follows loading."""
+
     text: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
@@ -34,12 +38,14 @@ class Answer(msgspec.Struct):
 
 
 def noise(seed: int, vocabulary: int, temperature: float) -> dict[int, float]:
+    """Return the Gumbel noise to add to each token's logit, which the seed determines."""
     draws = struct.unpack(f">{vocabulary}L", derive(key_of("noise", seed), length=4 * vocabulary))
     uniform = ((draw + 0.5) / 2**32 for draw in draws)
     return {token: -temperature * math.log(-math.log(u)) for token, u in enumerate(uniform)}
 
 
 def serve(folder: Path) -> None:
+    """Load the model in a folder, and answer each question on stdin until that closes."""
     import mistralrs
 
     answers = os.fdopen(os.dup(1), "wb")
@@ -56,23 +62,27 @@ def serve(folder: Path) -> None:
     runner = mistralrs.Runner(which=model, prefix_cache_n=0, token_source="none")  # type: ignore[arg-type]
     send(Answer())
     for line in sys.stdin.buffer:
-        asked = msgspec.json.decode(line, type=EngineRequest)
+        question = msgspec.json.decode(line, type=EngineRequest)
+        bias = None
+        if question.temperature:
+            bias = noise(question.seed, vocabulary, question.temperature)
         request = mistralrs.ChatCompletionRequest(
             model="default",
-            messages=asked.messages,
-            max_tokens=asked.max_tokens,
+            messages=question.messages,
+            max_tokens=question.max_tokens,
             temperature=0,
-            logit_bias=noise(asked.seed, vocabulary, asked.temperature)
-            if asked.temperature
-            else None,
+            logit_bias=bias,
         )
         reply = runner.send_chat_completion_request(request)
         assert isinstance(reply, mistralrs.ChatCompletionResponse)
-        choice, usage = reply.choices[0], reply.usage
-        cut = choice.finish_reason == "length"
-        send(
-            Answer(choice.message.content or "", usage.prompt_tokens, usage.completion_tokens, cut)
+        choice = reply.choices[0]
+        answer = Answer(
+            text=choice.message.content or "",
+            input_tokens=reply.usage.prompt_tokens,
+            output_tokens=reply.usage.completion_tokens,
+            cut=choice.finish_reason == "length",
         )
+        send(answer)
 
 
 if __name__ == "__main__":

@@ -3,13 +3,14 @@
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from governor.agents.cli_agent import CliInput, CodingAgent, keys_in_environment
+from governor.agents.cli_agent import CliInput, CodingAgent
 from governor.agents.cli_retries import Retry
-from governor.agents.opencode_additions import defined, permitted
-from governor.agents.opencode_stream import read_stream, retry_in
+from governor.agents.opencode_additions import addition_permissions, addition_settings
+from governor.agents.opencode_stream import parse_retry, read_stream
 from governor.agents.protocol import Reply, Request
 from governor.agents.sandbox.box import passed_through
 from governor.agents.sandbox.toolchains import search_path
@@ -28,10 +29,15 @@ _KEYS = {
     "openrouter": "OPENROUTER_API_KEY",
     "xai": "XAI_API_KEY",
 }
-_OFF = (
-    *("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "FFF"),
+_DISABLED = (
+    "AUTOUPDATE",
+    "MODELS_FETCH",
+    "LSP_DOWNLOAD",
+    "DEFAULT_PLUGINS",
+    "FFF",
     # These two would search the folders above the workspace, and let it choose the endpoint.
-    *("PROJECT_CONFIG", "EXTERNAL_SKILLS"),
+    "PROJECT_CONFIG",
+    "EXTERNAL_SKILLS",
 )
 _SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".opencode/skills", ".opencode/skill")
 _SYSTEM = ".system.md"
@@ -44,61 +50,80 @@ _LOCK = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
 
 
 class Opencode(CodingAgent):
+    """Runs trials with `opencode run`."""
+
+    title = "opencode"
+
     @property
-    def _model(self) -> tuple[str, str]:
-        """The provider, and its name for the model."""
+    def _provider(self) -> str:
         if self.agent.base_url:
-            return _ENDPOINT, self.agent.model or ""
-        provider, _, name = (self.agent.model or "").partition("/")
-        return provider, name
+            return _ENDPOINT
+        return (self.agent.model or "").partition("/")[0]
 
     @property
-    def _key_name(self) -> str | None:
-        """A key goes to an endpoint other than OpenAI's only when the plan names it."""
+    def _model(self) -> str:
+        """The provider's own name for the model."""
+        model = self.agent.model or ""
+        return model if self.agent.base_url else model.partition("/")[2]
+
+    @property
+    def _key_variable(self) -> str | None:
+        # A key goes to an endpoint other than OpenAI's only when the plan names it.
         is_openai = urlsplit(self.agent.base_url or "").hostname == "api.openai.com"
-        return self.agent.api_key_env or _KEYS.get("openai" if is_openai else self._model[0])
+        return self.agent.api_key_env or _KEYS.get("openai" if is_openai else self._provider)
 
-    def _keys(self) -> dict[str, str]:
-        return keys_in_environment(*filter(None, [self._key_name]))
+    def login_variables(self) -> Sequence[str]:
+        """Return the variable that the plan names, or else the provider's usual one."""
+        return [self._key_variable] if self._key_variable else []
 
-    def logins(self) -> dict[str, str]:
-        return super().logins() | self._keys()
+    def missing_login(self) -> str | None:
+        """Return the message that names the variable. An endpoint may need no key."""
+        if self.agent.base_url and not self._key_variable:
+            return None
+        variable = self._key_variable or "a variable, and name it with api_key_env or --api-key-env"
+        return f"opencode has no key for {self._provider}: set {variable}"
 
     def ready(self) -> None:
-        if not all(self._model):
+        """Raise InputError unless the model has a provider, and a key and `rg` are there."""
+        if not self._provider or not self._model:
             raise InputError(
                 f'opencode needs a model as PROVIDER/MODEL, not "{self.agent.model}", '
                 "or else the base_url of a chat endpoint"
             )
-        if not self._keys() and (self._key_name or not self.agent.base_url):
-            name = self._key_name or "a variable, and name it with api_key_env or --api-key-env"
-            self.require_login(f"opencode has no key for {self._model[0]}: set {name}")
+        super().ready()
         if not self.is_script and not shutil.which("rg", path=os.pathsep.join(search_path())):
             raise InputError("opencode loads no skill without `rg`; install the package ripgrep")
 
     def destination(self) -> str:
-        return f"{self.agent.base_url or f'the provider {self._model[0]}'}, through opencode"
+        """Name the provider, or the plan's endpoint."""
+        receiver = self.agent.base_url or f"the provider {self._provider}"
+        return f"{receiver}, through opencode"
 
     def arguments(self) -> list[str]:
-        """Without a title, it would spend a request on one."""
-        effort = [f"--variant={self.agent.reasoning}"] if self.agent.reasoning else []
-        return ["run", "--format=json", "--title=task", f"--model={'/'.join(self._model)}", *effort]
+        """Return the arguments of `opencode run`. Without a title, it would pay for one."""
+        arguments = ["run", "--format=json", "--title=task"]
+        arguments.append(f"--model={self._provider}/{self._model}")
+        if self.agent.reasoning:
+            arguments.append(f"--variant={self.agent.reasoning}")
+        return arguments
 
     def start(self, request: Request) -> Reply:
-        box, home = request.box, request.box.home / ".config/opencode"
-        for settings in (home, box.home / ".opencode"):  # Setup could name an endpoint in these.
-            box.vacant(settings)
+        """Write opencode's home with our plugin in it, and launch it."""
+        box = request.box
+        home = box.home / ".config/opencode"
+        for folder in (home, box.home / ".opencode"):  # Setup could name an endpoint in these.
+            box.vacant(folder)
         for name in ("node_modules", "plugins"):
             box.folder(home / name)
         (home / "package-lock.json").write_text(json.dumps(_LOCK))
         shutil.copyfile(Path(__file__).with_name("opencode_plugin.js"), home / "plugins/trial.js")
-        _bound_search(box.work)
+        _mark_as_repository(box.work)
         box.put(box.home / _SYSTEM, request.system.encode())
-        env = {f"OPENCODE_DISABLE_{name}": "1" for name in _OFF}
-        # opencode fills in {env:NAME} and {file:PATH} anywhere in the text, before it parses it.
-        text = json.dumps(self._config(request), ensure_ascii=False).replace("{env:", "\\u007benv:")
-        env["OPENCODE_CONFIG_CONTENT"] = text.replace("{file:", "\\u007bfile:")
-        env["OPENCODE_PROVIDER_KEY"] = "".join(self._keys().values())
+
+        env = {f"OPENCODE_DISABLE_{name}": "1" for name in _DISABLED}
+        env["OPENCODE_CONFIG_CONTENT"] = _config_text(self._config(request))
+        login = self.paying_login()
+        env["OPENCODE_PROVIDER_KEY"] = login.key if login and login.key else ""
         if self.agent.max_tokens:
             env["OPENCODE_EXPERIMENTAL_OUTPUT_TOKEN_MAX"] = str(self.agent.max_tokens)
         if self.agent.base_url:  # Its list of providers takes a third of its start to read.
@@ -106,61 +131,76 @@ class Opencode(CodingAgent):
             env["OPENCODE_MODELS_PATH"] = box.seen(home / "providers.json")
         return self.launch(request, env)
 
-    def turn(self, request: Request, conversation: str | None) -> CliInput:
+    def cli_input(self, request: Request, conversation: str | None) -> CliInput:
+        """Return the prompt on stdin, or a word that resumes the session."""
         if conversation:
             return CliInput((f"--session={conversation}",), "Continue.")
         return CliInput((), request.prompt)
 
-    def retry_in(self, line: bytes) -> Retry | None:
-        return retry_in(line)
+    def parse_retry(self, line: bytes) -> Retry | None:
+        """Return the retry that an event of opencode or of our plugin announces."""
+        return parse_retry(line)
 
     def read(self, request: Request) -> Transcript:
+        """Read the events that opencode and our plugin printed."""
         return read_stream(request.box.stdout, Transcript(request.skills, request.added))
 
     def _config(self, request: Request) -> dict[str, object]:
-        (provider, name), agent = self._model, self.agent
-        settings: dict[str, object] = {
-            "models": {name: {}}
-        }  # It may be newer than opencode's list.
-        if agent.base_url:
-            efforts = {
-                effort: {"reasoningEffort": effort} for effort in [agent.reasoning] if effort
-            }
-            settings = {
-                "npm": "@ai-sdk/openai-compatible",
-                "options": {
-                    "baseURL": agent.base_url.rstrip("/").removesuffix("/chat/completions")
-                },
-                "models": {name: {"variants": efforts}},
-            }
+        from_plan = passed_through(self.agent.env + self.agent.secrets)
+        permissions = self._permissions(request) | addition_permissions(request.added)
         return {
-            "provider": {provider: settings},
-            "enabled_providers": [provider],
-            "permission": {"*": "deny", **self._permitted(request), **permitted(request.added)},
-            **defined(request.added, passed_through(agent.env + agent.secrets)),
+            "provider": {self._provider: self._provider_settings()},
+            "enabled_providers": [self._provider],
+            "permission": {"*": "deny", **permissions},
+            **addition_settings(request.added, from_plan),
             "instructions": _instructions(request),
             "skills": {"paths": _SKILL_FOLDERS},
-            **dict.fromkeys(("snapshot", "lsp", "formatter"), False),
+            "snapshot": False,
+            "lsp": False,
+            "formatter": False,
         }
 
-    def _permitted(self, request: Request) -> dict[str, object]:
-        """A judge can only read, and only where there is more to read than its prompt."""
-        if request.schema:
+    def _provider_settings(self) -> dict[str, object]:
+        if not self.agent.base_url:
+            return {"models": {self._model: {}}}  # The model may be newer than opencode's list.
+        effort = self.agent.reasoning
+        variants = {effort: {"reasoningEffort": effort}} if effort else {}
+        return {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {
+                "baseURL": self.agent.base_url.rstrip("/").removesuffix("/chat/completions")
+            },
+            "models": {self._model: {"variants": variants}},
+        }
+
+    def _permissions(self, request: Request) -> dict[str, object]:
+        if request.schema:  # A judge can only read, and only if there is more than its prompt.
             return {**_READING} if request.has_material else {}
-        return {**_READING, **_SKILLS, **({} if self.agent.sandbox == "read-only" else _WRITING)}
+        if self.agent.sandbox == "read-only":
+            return {**_READING, **_SKILLS}
+        return {**_READING, **_SKILLS, **_WRITING}
+
+
+def _config_text(config: dict[str, object]) -> str:
+    """Return JSON in which opencode finds no {env:NAME} or {file:PATH} to fill in."""
+    text = json.dumps(config, ensure_ascii=False)
+    return text.replace("{env:", "\\u007benv:").replace("{file:", "\\u007bfile:")
 
 
 def _instructions(request: Request) -> list[str]:
-    """The one file that opencode itself would take from the workspace, and the arm's system text."""
+    """Return the one file that opencode would take from the workspace, and the arm's system text."""
     box = request.box
-    added = [box.seen(box.home / _SYSTEM)] if request.system else []
-    files = (box.work / name for name in _INSTRUCTIONS)
-    return [box.seen(file) for file in files if os.path.isfile(file)][:1] + added
+    present = [box.work / name for name in _INSTRUCTIONS if os.path.isfile(box.work / name)]
+    files = present[:1]
+    if request.system:
+        files.append(box.home / _SYSTEM)
+    return [box.seen(file) for file in files]
 
 
-def _bound_search(work: Path) -> None:
-    """Whatever its settings, opencode runs the plugins of each folder up to a repository's top."""
-    if not os.path.lexists(git := work / ".git"):
+def _mark_as_repository(work: Path) -> None:
+    """Make the workspace a repository's top, up to which opencode runs every folder's plugins."""
+    git = work / ".git"
+    if not os.path.lexists(git):
         for name in ("objects", "refs"):
             (git / name).mkdir(parents=True)
         (git / "HEAD").write_text("ref: refs/heads/main\n")

@@ -7,57 +7,56 @@ from governor.formats.plugin import McpConnection, with_variables
 from governor.formats.subagent import Subagent
 from governor.freeze.additions import Added
 
-_OWN_AGENTS = ("build", "plan", "general", "explore", "compaction", "title", "summary")
+_BUILT_IN_AGENTS = ("build", "plan", "general", "explore", "compaction", "title", "summary")
 _WAIT_MS = 60_000
 
 
-def defined(added: Added, env: Mapping[str, str]) -> dict[str, object]:
-    """Settings. `env` is what the plan passes through."""
+def addition_settings(added: Added, env: Mapping[str, str]) -> dict[str, object]:
+    """Return the settings for the arm's servers and subagents. `env` is what the plan passes on."""
     return {
-        "mcp": {server.name: _server(server.connection, env) for server in added.servers},
-        "agent": {
-            _name(each): {
-                "mode": "subagent",
-                "description": each.description,
-                "prompt": each.prompt,
-            }
-            for each in added.subagents
-        },
+        "mcp": {server.name: _server_settings(server.connection, env) for server in added.servers},
+        "agent": {_agent_name(each): _agent_settings(each) for each in added.subagents},
     }
 
 
-def permitted(added: Added) -> dict[str, object]:
+def addition_permissions(added: Added) -> dict[str, object]:
+    """Return the permissions that let the agent use the arm's servers and subagents."""
     tools: dict[str, object] = {f"{server.name}_*": "allow" for server in added.servers}
     if added.subagents:
-        tools["task"] = {"*": "deny"} | dict.fromkeys(map(_name, added.subagents), "allow")
+        tools["task"] = {"*": "deny"} | {_agent_name(each): "allow" for each in added.subagents}
     return tools
 
 
-def note_offers(told: Transcript, servers: Collection[str], agents: Collection[str]) -> None:
-    """A server that fails leaves no other trace."""
-    for label, came in (
-        *((server.label, server.name in servers) for server in told.added.servers),
-        *((subagent.label, _name(subagent) in agents) for subagent in told.added.subagents),
-    ):
-        told.arrived[label] = came and told.arrived.get(label, True)
+def record_arrivals(
+    transcript: Transcript, servers: Collection[str], agents: Collection[str]
+) -> None:
+    """Record which of the arm's servers and subagents loaded. A failure leaves no other trace."""
+    for server in transcript.added.servers:
+        transcript.record_arrival(server.label, server.name in servers)
+    for subagent in transcript.added.subagents:
+        transcript.record_arrival(subagent.label, _agent_name(subagent) in agents)
 
 
-def note_tool(told: Transcript, tool: str, given: Mapping[str, object]) -> None:
-    added = told.added
-    is_served = any(tool.startswith(f"{server.name}_") for server in added.servers)
-    is_task = tool == "task" and str(given.get("subagent_type")) in map(_name, added.subagents)
-    told.loaded |= is_served or is_task
+def uses_addition(added: Added, tool: str, arguments: Mapping[str, object]) -> bool:
+    """Return whether a tool call goes to one of the arm's servers or subagents."""
+    if tool == "task":
+        return str(arguments.get("subagent_type")) in map(_agent_name, added.subagents)
+    return any(tool.startswith(f"{server.name}_") for server in added.servers)
 
 
-def _name(subagent: Subagent) -> str:
-    """Under the name of one of opencode's own agents, it would replace that one."""
-    return f"{subagent.name}-subagent" if subagent.name in _OWN_AGENTS else subagent.name
+def _agent_name(subagent: Subagent) -> str:
+    # Under the name of one of opencode's own agents, it would replace that one.
+    return f"{subagent.name}-subagent" if subagent.name in _BUILT_IN_AGENTS else subagent.name
 
 
-def _server(given: McpConnection, env: Mapping[str, str]) -> dict[str, object]:
+def _agent_settings(subagent: Subagent) -> dict[str, object]:
+    return {"mode": "subagent", "description": subagent.description, "prompt": subagent.prompt}
+
+
+def _server_settings(server: McpConnection, env: Mapping[str, str]) -> dict[str, object]:
     return {
         "type": "local",
-        "command": [with_variables(env, word) for word in (given.command or "", *given.args)],
-        "environment": {name: with_variables(env, value) for name, value in given.env.items()},
+        "command": [with_variables(env, word) for word in (server.command or "", *server.args)],
+        "environment": {name: with_variables(env, value) for name, value in server.env.items()},
         "timeout": _WAIT_MS,
     }

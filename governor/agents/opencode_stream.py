@@ -1,18 +1,17 @@
 """Reads what `opencode run` printed, with the events that opencode_plugin.js adds."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from governor.agents.chat_errors import asks_too_much_output, failure, lacks_credit
-from governor.agents.chat_usage import fills_a_window, usage_of, usd_of
+from governor.agents.chat_usage import fills_a_window, sum_if_known, usage_of, usd_of
 from governor.agents.cli_retries import Retry
-from governor.agents.opencode_additions import note_offers, note_tool
+from governor.agents.opencode_additions import record_arrivals, uses_addition
 from governor.agents.thinking import without_thinking
 from governor.agents.transcript import Ending, Transcript, events
 from governor.agents.waiting import BUSY
@@ -94,132 +93,189 @@ class _Event(msgspec.Struct, rename={"session": "sessionID"}):
     refused: bool = False
 
 
-@dataclass
-class _Bill:
-    """Each request's tokens and dollars. None is unknown."""
+class _Cost(NamedTuple):
+    """One request's tokens and dollars. None means unknown."""
 
-    used: list[Usage | None] = field(default_factory=list)
-    usd: list[Decimal | None] = field(default_factory=list)
-
-    def add(self, usage: Usage | None, usd: Decimal | None) -> None:
-        self.used.append(usage)
-        self.usd.append(usd)
+    usage: Usage | None
+    usd: Decimal | None
 
 
-def retry_in(line: bytes) -> Retry | None:
+def parse_retry(line: bytes) -> Retry | None:
+    """Return the retry that a line announces. A reply that broke off is one too."""
     with suppress(ValueError, RecursionError):
         if line.startswith((b'{"type":"retry"', b'{"type":"step_finish"', b'{"type":"nested_')):
             event = msgspec.json.decode(line, type=_Event)
             if event.type == "retry":
-                busy = _failure(event.error, began=True, worked=True).busy
-                return Retry(event.attempt, float(event.seconds), busy)
+                busy = _failure(event.error, has_begun=True, has_worked=True).busy
+                return Retry(event.attempt, seconds=float(event.seconds), busy=busy)
             if _ENDINGS.get(event.part.reason) is _BROKEN:
                 return Retry(1, busy=False)
     return None
 
 
-def read_stream(stream: Path, told: Transcript) -> Transcript:
-    steps, replies, texts = _Bill(), _Bill(), list[str]()
-    began = worked = refused = shortened = False
+def read_stream(stream: Path, transcript: Transcript) -> Transcript:
+    """Fill in the transcript from a file of events, and return it."""
+    reader = _Reader(transcript)
     for event in events(stream, _Event):
-        part, told.conversation = event.part, event.session or told.conversation
+        reader.read(event)
+    reader.finish()
+    return transcript
+
+
+class _Reader:
+    """Reads events in their order, and keeps what only the end can settle."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._step_costs: list[_Cost] = []  # As opencode counts them.
+        self._reply_costs: list[_Cost] = []  # As the endpoint counts them, seen by the plugin.
+        self._step_texts: list[str] = []
+        self._has_begun = False
+        self._has_worked = False
+        self._refused = False
+        self._prompt_shortened = False
+
+    def read(self, event: _Event) -> None:
+        transcript = self._transcript
+        part = event.part
+        if event.session:
+            transcript.conversation = event.session
         match event.type:
             case "system":
-                offered = event.text.rpartition("<available_skills>")[2]
-                told.listed = told.listed or set()
-                told.listed.update(*_LISTED.findall(offered))  # By its name, and by its folder's.
-                connected = {name for name, s in event.servers.items() if s.status == "connected"}
-                note_offers(told, connected, event.agents)
+                self._read_system(event)
             case "request":
-                began = told.resumable = True
+                self._has_begun = True
+                transcript.resumable = True
             case "reply":
-                usage, refused, told.model = usage_of(event.usage), event.refused, event.model
-                replies.add(usage, usd_of(event.usage))
-                shortened |= fills_a_window(event.characters, usage)
+                self._read_reply(event)
             case "step_start":
-                began, texts, told.ending = True, [], None
+                self._has_begun = True
+                self._step_texts = []
+                transcript.ending = None
             case "text" if not part.synthetic:
-                texts.append(part.text)
-                told.answer = without_thinking("\n\n".join(texts))
+                self._step_texts.append(part.text)
+                transcript.answer = without_thinking("\n\n".join(self._step_texts))
             case "tool_use" if part.state:
-                worked = True
-                _note(part.tool, part.state, told)
+                self._has_worked = True
+                _record_tool(part.tool, part.state, transcript)
             case "step_finish":
-                steps.add(_usage(part.tokens), usd_of({"cost": part.cost}) or None)
-                told.ending = _ENDINGS.get(part.reason)
-                if told.ending is _BROKEN:
-                    told.retrying = _BROKEN
-                elif told.ending and not texts:
-                    told.answer = ""
+                self._read_step(part)
+                transcript.ending = _ENDINGS.get(part.reason)
+                if transcript.ending not in (None, _BROKEN) and not self._step_texts:
+                    transcript.answer = ""
             case "nested_step":
-                if _ENDINGS.get(part.reason) is _BROKEN:
-                    told.retrying = _BROKEN
-                steps.add(_usage(part.tokens), usd_of({"cost": part.cost}) or None)
+                self._read_step(part)
             case "retry":
-                told.retrying = _failure(event.error, began, worked)
+                transcript.retrying = self._failure(event.error)
             case "error" if event.error.name not in ("ContentFilterError", "MessageAbortedError"):
-                told.ending = _failure(event.error, began, worked)
-    _total(told, replies if any(replies.used) else steps, steps)
-    if told.ending and told.ending.outcome == "finished":
-        if shortened:
-            told.ending = Ending("finished", "the server shortened a prompt", reply="prompt-cut")
-        elif refused:
-            told.ending = Ending("finished", "the model refused", reply="refused")
-    return told
+                transcript.ending = self._failure(event.error)
+
+    def _read_system(self, event: _Event) -> None:
+        transcript = self._transcript
+        if transcript.listed is None:
+            transcript.listed = set()
+        offered = event.text.rpartition("<available_skills>")[2]
+        for name, folder in _LISTED.findall(offered):
+            transcript.listed |= {name, folder}
+        connected = {name for name, each in event.servers.items() if each.status == "connected"}
+        record_arrivals(transcript, connected, event.agents)
+
+    def _read_reply(self, event: _Event) -> None:
+        usage = usage_of(event.usage)
+        self._reply_costs.append(_Cost(usage, usd_of(event.usage)))
+        self._prompt_shortened |= fills_a_window(event.characters, usage)
+        self._refused = event.refused
+        self._transcript.model = event.model
+
+    def _read_step(self, step: _Part) -> None:
+        usd = usd_of({"cost": step.cost}) or None  # opencode gives 0 where it knows no price.
+        self._step_costs.append(_Cost(_step_usage(step.tokens), usd))
+        if _ENDINGS.get(step.reason) is _BROKEN:
+            self._transcript.retrying = _BROKEN
+
+    def _failure(self, error: _Error) -> Ending:
+        return _failure(error, has_begun=self._has_begun, has_worked=self._has_worked)
+
+    def finish(self) -> None:
+        transcript = self._transcript
+        finished = transcript.ending is not None and transcript.ending.outcome == "finished"
+        self._add_up_costs(finished=finished)
+        if finished and self._prompt_shortened:
+            detail = "the server shortened a prompt"
+            transcript.ending = Ending("finished", detail, reply="prompt-cut")
+        elif finished and self._refused:
+            transcript.ending = Ending("finished", "the model refused", reply="refused")
+
+    def _add_up_costs(self, *, finished: bool) -> None:
+        endpoint_counted = any(cost.usage for cost in self._reply_costs)
+        costs = self._reply_costs if endpoint_counted else self._step_costs
+        known = [cost.usage for cost in costs if cost.usage]
+        # A finished call with an uncounted request has an unknown cost, not a low one.
+        if not known or (finished and len(known) < len(costs)):
+            return
+        self._transcript.usage = Usage(
+            input_tokens=sum(usage.input_tokens for usage in known),
+            output_tokens=sum(usage.output_tokens for usage in known),
+            cache_read_tokens=sum(usage.cache_read_tokens for usage in known),
+            cache_write_tokens=sum(usage.cache_write_tokens for usage in known),
+            reasoning_tokens=sum(usage.reasoning_tokens for usage in known),
+        )
+        usd = sum_if_known([cost.usd for cost in costs])
+        if usd is None:
+            usd = sum_if_known([cost.usd for cost in self._step_costs])
+        self._transcript.usd = usd
 
 
-def _note(tool: str, state: _State, told: Transcript) -> None:
-    given = state.input.get
-    note_tool(told, tool, state.input)
-    if tool == "bash" and isinstance(command := given("command"), str):
-        told.ran(command)
+def _record_tool(tool: str, state: _State, transcript: Transcript) -> None:
+    transcript.loaded |= uses_addition(transcript.added, tool, state.input)
+    command = state.input.get("command")
+    file = state.input.get("filePath")
+    if tool == "bash" and isinstance(command, str):
+        transcript.record_command(command)
     else:
-        told.did(tool.title() if tool.isalpha() else tool, given("filePath") or state.input)
-    if state.status == "completed":
-        told.loaded |= tool == "skill" and str(given("name")) in told.skills
-        told.saw(state.output)
-        if tool == "read":
-            told.opened(str(given("filePath")))
+        name = tool.title() if tool.isalpha() else tool
+        transcript.record_action(name, file or state.input)
+    if state.status != "completed":
+        return
+    transcript.record_output(state.output)
+    if tool == "skill":
+        transcript.loaded |= str(state.input.get("name")) in transcript.skills
+    elif tool == "read":
+        transcript.record_access(str(file))
 
 
-def _failure(error: _Error, began: bool, worked: bool) -> Ending:
-    """Before the first request, the fault is in the settings, and so would come again."""
-    status, text = error.data.status_code, error.data.response_body or error.data.message
+def _failure(error: _Error, *, has_begun: bool, has_worked: bool) -> Ending:
+    """Classify an error, given whether a request was made, and whether a tool has run."""
+    status = error.data.status_code
+    text = error.data.response_body or error.data.message
     if error.name == "ContextOverflowError":
-        if not worked and asks_too_much_output(text):
+        if not has_worked and asks_too_much_output(text):
             return Ending("infrastructure", f"lower the plan's max_tokens: {text}", fatal=True)
         return Ending("agent_failure", text)
     if status is None:
-        fatal = not began or lacks_credit(0, text) or error.name == "ProviderAuthError"
+        # Before the first request, the fault is in the settings, and so would come again.
+        fatal = not has_begun or lacks_credit(None, text) or error.name == "ProviderAuthError"
         busy = not fatal and bool(_BUSY.search(text))
-        return Ending("infrastructure", text or error.name, fatal, busy=busy)
-    judged = failure(status, text, _OUTPUT_TOKENS)
-    if judged.reply:
-        return Ending("finished", judged.detail, reply=judged.reply)
+        return Ending("infrastructure", text or error.name, fatal=fatal, busy=busy)
+    failed = failure(status, text, _OUTPUT_TOKENS)
+    if failed.reply:
+        return Ending("finished", failed.detail, reply=failed.reply)
     # After a tool has run, a bad request can come from what this one conversation holds.
-    fatal = judged.fatal and (status != 400 or not worked or lacks_credit(status, text))
-    return Ending(judged.outcome, judged.detail, fatal, busy=not fatal and status in BUSY)
+    is_conversations_fault = status == 400 and has_worked and not lacks_credit(status, text)
+    fatal = failed.fatal and not is_conversations_fault
+    return Ending(failed.outcome, failed.detail, fatal=fatal, busy=not fatal and status in BUSY)
 
 
-def _usage(tokens: object) -> Usage | None:
-    """opencode counts reasoning beside the output, and gives zeros where it was told nothing."""
+def _step_usage(tokens: object) -> Usage | None:
     try:
-        told = msgspec.convert(tokens, _Tokens)
+        counts = msgspec.convert(tokens, _Tokens)
     except msgspec.ValidationError:
         return None
-    output = told.output + told.reasoning
-    usage = Usage(told.input, output, told.cache.read, told.cache.write, told.reasoning)
-    return usage if usage.tokens else None
-
-
-def _total(told: Transcript, bill: _Bill, steps: _Bill) -> None:
-    """A finished call with an uncounted request has an unknown cost, not a low one."""
-    known = list(filter(None, bill.used))
-    if not known or (None in bill.used and told.ending and told.ending.outcome == "finished"):
-        return
-    told.usage = Usage(*map(sum, zip(*map(msgspec.structs.astuple, known), strict=True)))
-    told.usd = next((usd for usd in map(_sum, (bill.usd, steps.usd)) if usd is not None), None)
-
-
-def _sum(amounts: Sequence[Decimal | None]) -> Decimal | None:
-    return sum(filter(None, amounts), Decimal(0)) if amounts and None not in amounts else None
+    usage = Usage(
+        input_tokens=counts.input,
+        output_tokens=counts.output + counts.reasoning,  # opencode counts the two apart.
+        cache_read_tokens=counts.cache.read,
+        cache_write_tokens=counts.cache.write,
+        reasoning_tokens=counts.reasoning,
+    )
+    return usage if usage.tokens else None  # It gives zeros where it was told nothing.

@@ -18,15 +18,17 @@ NOTHING_ADDED = Added()
 
 @dataclass(frozen=True)
 class Request:
-    """One call. `skills` maps the name of each skill in the workspace to its instructions.
+    """One call of an agent.
 
-    `force` says that the prompt loads them. `system` is added to any system prompt of the agent's.
-    `schema` is a JSON Schema for the answer, for an agent that can be held to one.
-    `backoff` is the first wait, in seconds, for a busy provider that names none.
-    `foreign` names the skills of other arms, which this call must not have.
-    `added` has the arm's MCP servers, plugins, hooks and subagents, whose files are in `box.tools`.
-    `has_material`: a judge's workspace holds more than its prompt. `pictures` are sent with the
-    prompt, each as its name and its data URL.
+    - `system` is added to any system prompt of the agent's own.
+    - `skills` maps the name of each skill in the workspace to its instructions.
+    - `force` says that the prompt itself loads them.
+    - `schema` is a JSON Schema for the answer, for an agent that can be held to one.
+    - `backoff` is the first wait, in seconds, for a busy provider that names none.
+    - `foreign` names the skills of other arms, which this call must not have.
+    - `has_material` says that a judge's workspace holds more than its prompt.
+    - `pictures` are sent with the prompt, each as its name and its data URL.
+    - `added` has the arm's MCP servers, plugins, hooks and subagents, with files in `box.tools`.
     """
 
     box: Box
@@ -46,10 +48,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """None is unknown. Output goes to the box's `stdout` and `stderr` files.
+    """How a call ended, and what it used. None means unknown.
 
-    `answer` is a file among the box's captures. `usd` is the agent's own figure, used when the
-    plan has no prices.
+    `answer` is a file among the box's captures, beside the raw `stdout` and `stderr`.
+    `usd` is the agent's own figure, which is used when the plan has no prices.
     """
 
     outcome: Outcome
@@ -71,10 +73,10 @@ class Reply:
 
 
 class Adapter:
-    """One instance serves a whole run, from any number of threads.
+    """The base of each kind of agent. One instance serves a whole run, from any number of threads.
 
-    `base` is the folder that the plan's relative paths start from. `words` maps each frozen word
-    of the agent's command to its place in a box's tools folder.
+    `base` is the folder that the plan's relative paths start from. `words` maps each word of the
+    agent's command that names a frozen file to that file's place in a box's tools folder.
     """
 
     def __init__(self, agent: Agent, base: Path, words: dict[str, str]) -> None:
@@ -83,18 +85,18 @@ class Adapter:
         self.words = words
 
     def pins(self) -> dict[str, str]:
-        """What must not change between `prepare` and any call. No value is a path."""
+        """Return what must not change between `prepare` and any call. No value is a path."""
         return {}
 
     def logins(self) -> dict[str, str]:
-        """The login values known so far, by name. Asked again after each call."""
+        """Return the secrets of the logins seen so far, by name. It is asked after each call."""
         return {}
 
     def ready(self) -> None:
-        """Raises InputError if a call is sure to fail. Nothing has been recorded yet."""
+        """Raise InputError if a call is sure to fail. It is asked before anything is recorded."""
 
     def needs_download(self) -> bool:
-        """Tell whether `pins` or a call would first have to download the model."""
+        """Return whether `pins` or a call would first have to download the model."""
         return False
 
     def subscription(self) -> str | None:
@@ -102,42 +104,42 @@ class Adapter:
         return None
 
     def probe(self, box: Box) -> None:
-        """Like `ready`, for what shows only inside a trial's box. It spends nothing."""
+        """Like `ready`, but for faults that show only inside a trial's box. It spends nothing."""
 
     def notes(self) -> Iterable[str]:
-        """What the operator should hear before spending, such as which login will pay."""
+        """Return what the operator should hear before spending, such as which login will pay."""
         return ()
 
     def destination(self) -> str:
-        """Where the prompts go, in words for the approver."""
+        """Return where the prompts go, in words for the approver."""
         raise NotImplementedError
 
     def invocation(self) -> str:
-        """What a call launches, for a dry run."""
+        """Return what a call launches, in words for a dry run."""
         raise NotImplementedError
 
     def call(self, request: Request) -> Reply:
+        """Make one call, and return how it ended."""
         raise NotImplementedError
 
     def close(self) -> None:
-        """Ends whatever the adapter kept running."""
+        """End whatever the adapter kept running."""
 
 
 def adapter_for(agent: Agent, base: Path, words: dict[str, str]) -> Adapter:
-    """Imports only that kind's module: agents/chat.py defines `Chat`, and so on."""
-    kind: type[Adapter] = getattr(
-        import_module(f"governor.agents.{agent.kind}"), agent.kind.title()
-    )
-    return kind(agent, base, words)
+    """Return the agent's adapter. Only its module is imported: `chat.py` defines `Chat`, and so on."""
+    module = import_module(f"governor.agents.{agent.kind}")
+    adapter: type[Adapter] = getattr(module, agent.kind.title())
+    return adapter(agent, base, words)
 
 
 def unspent(outcome: Outcome, detail: str, fatal: bool = False) -> Reply:
-    """For a call that ended before the agent started, and so is known to have cost nothing."""
-    return Reply(outcome, detail, fatal, usage=NOTHING_USED, usd=Decimal(0))
+    """Return the reply for a call that ended before the model ran, and so cost nothing."""
+    return Reply(outcome, detail, fatal=fatal, usage=NOTHING_USED, usd=Decimal(0))
 
 
 def cut_short(ended: Exit) -> tuple[Outcome, str] | None:
-    """How a process that did not end by itself counts."""
+    """Return the outcome and the detail for a process that did not end by itself, or else None."""
     match ended.cause:
         case "timeout":
             return "agent_failure", "timed out"
@@ -152,12 +154,14 @@ def cut_short(ended: Exit) -> tuple[Outcome, str] | None:
     return None
 
 
-def is_passing(status: int) -> bool:
-    """Whether a request that got this HTTP status may succeed when it is made again."""
+def is_transient(status: int) -> bool:
+    """Return whether a request that got this HTTP status may succeed when it is made again."""
     return status in (408, 409, 429) or status >= 500
 
 
 def messages(request: Request) -> list[dict[str, str]]:
-    """The conversation for an agent without tools."""
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    return [*system, {"role": "user", "content": request.prompt}]
+    """Return the chat messages for an agent without tools."""
+    user = {"role": "user", "content": request.prompt}
+    if request.system:
+        return [{"role": "system", "content": request.system}, user]
+    return [user]

@@ -24,13 +24,15 @@ def without_thinking(text: str) -> str:
     A tag that an answer only mentions stays. Thinking that was never closed leaves no answer.
     """
     start = 0 if _OPENING.match(text) else _end_of_unopened(text)
-    while opening := _OPENING.match(text, start):
+    opening = _OPENING.match(text, start)
+    while opening:
         closer = re.compile(re.escape(_CLOSERS[opening[1].lower()]), _FLAGS)
         closings = closer.finditer(text, opening.end())
         closing = next((found for found in closings if not _is_quoted(found)), None)
         if closing is None:
             return ""
         start = closing.end()
+        opening = _OPENING.match(text, start)
     return text[start:].lstrip() if start else text
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -18,12 +19,13 @@ from governor.model.calls import Outcome, Wholeness
 
 T = TypeVar("T")
 
-_COMMANDS, _COMMAND_CHARS = 10_000, 4096
-_TELLING_CHARS = 20  # A shorter line of a skill could turn up anywhere.
+_MOST_ENTRIES = 10_000
+_ENTRY_CHARS = 4096
+_DISTINCTIVE_CHARS = 20  # A shorter line of a skill could turn up anywhere.
 
 
 class Ending(NamedTuple):
-    """`busy`: the provider had no room, and may have it after a wait."""
+    """How a CLI's run ended. `busy` says that the provider had no room, and may have it later."""
 
     outcome: Outcome
     detail: str = ""
@@ -34,14 +36,16 @@ class Ending(NamedTuple):
 
 @dataclass
 class Transcript:
-    """`skills` maps each installed skill's name to its instructions.
+    """What one call did, given the arm's `skills` (names and instructions) and what it `added`.
 
-    `ending` stays None where the stream stops short. `loaded` is whether a load was seen.
-    `listed` names the skills that the CLI found, where it said so. `retrying` is the fault that
-    it last meant to retry. `resumable`: it kept a conversation that is worth going on with.
-    `arrived` says of each part of `added`, by its label, whether it loaded, where that is known.
-    `unobserved`: a part may have been used without a trace.
-    `actions` has each tool call, commands among them, as "TOOL: WHAT".
+    - `arrived` says whether each addition loaded, by its label, where that is known.
+    - `unobserved` says that an addition may have been used without a trace.
+    - `ending` stays None if the stream stops short.
+    - `loaded` says that the agent was seen to use a skill or an addition.
+    - `listed` names the skills that the CLI found, if it said so.
+    - `retrying` is the fault that the CLI last meant to retry.
+    - `resumable` says that the CLI kept a conversation that is worth resuming.
+    - `actions` has each tool call, commands among them, as "TOOL: WHAT".
     """
 
     skills: Mapping[str, str]
@@ -62,63 +66,68 @@ class Transcript:
     actions: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        lines = (max(map(str.strip, text.split("\n")), key=len) for text in self.skills.values())
-        self._telling = [line[:200] for line in lines if len(line) >= _TELLING_CHARS]
+        longest = [max(map(str.strip, text.split("\n")), key=len) for text in self.skills.values()]
+        self._distinctive_lines = [
+            line[:200] for line in longest if len(line) >= _DISTINCTIVE_CHARS
+        ]
 
-    def ran(self, command: str) -> None:
-        self.opened(command)
-        self.did("Bash", command)
-        if len(self.commands) < _COMMANDS:
-            self.commands.append(command[:_COMMAND_CHARS].encode(errors="replace").decode())
+    def record_command(self, command: str) -> None:
+        """Record a shell command that the agent ran."""
+        self.record_access(command)
+        self.record_action("Bash", command)
+        if len(self.commands) < _MOST_ENTRIES:
+            self.commands.append(_as_entry(command))
 
-    def did(self, tool: str, what: object) -> None:
-        if len(self.actions) < _COMMANDS:
-            words = (
-                what
-                if isinstance(what, str)
-                else json.dumps(what, ensure_ascii=False, default=float)
-            )
-            self.actions.append(
-                f"{tool}: {words}"[:_COMMAND_CHARS].encode(errors="replace").decode()
-            )
+    def record_command_once(self, command: str) -> None:
+        """Record a shell command, unless it is recorded already."""
+        if command[:_ENTRY_CHARS] not in self.commands:
+            self.record_command(command)
 
-    def ran_unless_known(self, command: str) -> None:
-        if command[:_COMMAND_CHARS] not in self.commands:
-            self.ran(command)
+    def record_action(self, tool: str, argument: object) -> None:
+        """Record a call of a tool."""
+        if len(self.actions) >= _MOST_ENTRIES:
+            return
+        if not isinstance(argument, str):
+            argument = json.dumps(argument, ensure_ascii=False, default=float)
+        self.actions.append(_as_entry(f"{tool}: {argument}"))
 
-    def opened(self, text: str) -> None:
-        """A path or command that names a file of a skill loads it. Listing its folder does not."""
-        files = (rf"\.(agents|claude)/skills/{re.escape(name)}/[\w*]" for name in self.skills)
-        self.loaded |= any(re.search(file, text) for file in files)
-        homes = (
-            rf"(\.plugins/{p.name}|/arm/{p.name}/local)/skills/[^/ ]+/[\w*]"
-            for p in self.added.plugins
-        )
-        self.loaded |= any(re.search(home, text) for home in homes)
+    def record_access(self, text: str) -> None:
+        """Count a skill as loaded if a path or a command names a file of it, and not just its folder."""
+        folders = [rf"\.(agents|claude)/skills/{re.escape(name)}" for name in self.skills]
+        for plugin in self.added.plugins:
+            folders.append(rf"(\.plugins/{plugin.name}|/arm/{plugin.name}/local)/skills/[^/ ]+")
+        self.loaded |= any(re.search(rf"{folder}/[\w*]", text) for folder in folders)
 
-    def hook_ran(self, label: str, status: int | None) -> None:
-        """A shell ends with 126 or 127 when it could not start the program."""
-        started = status not in (126, 127)
-        self.arrived[label] = started and self.arrived.get(label, True)
+    def record_output(self, output: str) -> None:
+        """Count a skill as loaded if a tool's output quotes it, by whatever path it was reached."""
+        self.loaded |= any(line in output for line in self._distinctive_lines)
+
+    def record_arrival(self, label: str, arrived: bool) -> None:
+        """Record whether an addition loaded. One that ever failed to has not arrived."""
+        self.arrived[label] = arrived and self.arrived.get(label, True)
+
+    def record_hook(self, label: str, status: int | None) -> None:
+        """Record that a hook's command ended with this exit status."""
+        started = status not in (126, 127)  # A shell ends so when it could not start the program.
+        self.record_arrival(label, started)
         self.loaded |= started
 
-    def saw(self, output: str) -> None:
-        """A tool's output that quotes a skill loads it, by whatever path it was reached."""
-        self.loaded |= any(line in output for line in self._telling)
+
+def _as_entry(text: str) -> str:
+    """Return the start of a text, without any lone surrogate, which could not be stored."""
+    return text[:_ENTRY_CHARS].encode(errors="replace").decode()
 
 
 def events(path: Path, kind: type[T]) -> Iterator[T]:
-    """The JSON lines that have this shape. A line past the text limit is passed over."""
+    """Yield each JSON line of a file that has this shape. One past the text limit is skipped."""
     if not os.path.isfile(path):
         return
     with path.open("rb") as file:
-        whole = True
-        while line := file.readline(limits.TEXT_BYTES):
-            began, whole = whole, line.endswith(b"\n")
-            try:
-                if began:
+        at_line_start = True
+        for line in iter(lambda: file.readline(limits.TEXT_BYTES), b""):
+            if at_line_start:
+                with suppress(ValueError, RecursionError):
                     # Not msgspec's decoder, which refuses the half emoji that JavaScript can write.
                     parsed = json.loads(line.decode(errors="replace"), parse_float=Decimal)
                     yield msgspec.convert(parsed, kind)
-            except (ValueError, RecursionError):
-                continue
+            at_line_start = line.endswith(b"\n")

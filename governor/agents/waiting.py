@@ -13,21 +13,25 @@ _MOST_GUESSES = 6  # At the default backoff they add up to two minutes, past any
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """The seconds that a response asks for. The headers' names are in lower case."""
+    """Return the seconds that a response asks to wait, if any. Header names are in lower case."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, ValueError):
-            if (seconds := float(headers[name]) * unit) >= 0:
+            seconds = float(headers[name]) * unit
+            if seconds >= 0:
                 return seconds
-    if (until := _moment(headers.get("retry-after", ""))) is None:
+    until = _parse_date(headers.get("retry-after", ""))
+    if until is None:
         return None
-    # The server's own clock, since this machine's may differ from it.
-    return max(0, until - (_moment(headers.get("date", "")) or time.time()))
+    now = _parse_date(headers.get("date", "")) or time.time()  # This machine's clock may be off.
+    return max(0, until - now)
 
 
-def _moment(date: str) -> float | None:
-    with suppress(ValueError, OverflowError):
-        return mktime_tz(parsed) if (parsed := parsedate_tz(date)) else None
-    return None
+def _parse_date(date: str) -> float | None:
+    try:
+        parsed = parsedate_tz(date)
+        return mktime_tz(parsed) if parsed else None
+    except (ValueError, OverflowError):
+        return None
 
 
 class Waiting:
@@ -35,17 +39,20 @@ class Waiting:
 
     def __init__(self, backoff: float, stop: threading.Event) -> None:
         self.seconds = 0.0
-        self._backoff, self._stop = backoff, stop
-        self._waits = self._guesses = 0
+        self._backoff = backoff
+        self._stop = stop
+        self._waits = 0
+        self._guesses = 0
 
     def wait(self, asked: float | None) -> bool:
-        """Waits as long as was asked, or else twice as long each time, from `backoff`.
+        """Wait as long as the provider asked, or else twice as long each time, from `backoff`.
 
-        False says not to ask again: the waits are used up, or `stop` is set.
+        Return whether to try again, which is False once the waits are used up or `stop` is set.
         """
         pause = asked or self._backoff * 2**self._guesses
         self._waits += 1
-        self._guesses += not asked
+        if not asked:
+            self._guesses += 1
         if self._waits > _MOST_WAITS or self._guesses > _MOST_GUESSES:
             return False
         if self.seconds + pause > MOST_SECONDS:

@@ -133,8 +133,8 @@ def test_a_slash_command_loads_only_a_skill_that_claude_found():
 )
 def test_what_counts_as_a_load(command, output, loaded):
     told = Transcript(SKILLS)
-    told.ran(command)
-    told.saw(output)
+    told.record_command(command)
+    told.record_output(output)
     assert told.loaded == loaded
 
 

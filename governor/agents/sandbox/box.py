@@ -18,8 +18,9 @@ _INSIDE = Path("/box")
 
 
 class Box:
-    """The agent sees `work`, `home` and `tools`. In a sandbox it cannot reach `captures`.
+    """The folders of one trial, which exist inside a `with` block.
 
+    The agent sees `work`, `home` and `tools`. In a sandbox it cannot reach `captures`.
     `filled` says that the disk was full during a launch. What was in `work` is then gone.
     """
 
@@ -33,9 +34,12 @@ class Box:
         self.filled = False
         self.launched = 0  # When the last launch began, by the file system's clock.
         self._sandbox = sandbox
-        self.work, self.home, self.tools = root / "work", root / "home", root / "tools"
+        self.work = root / "work"
+        self.home = root / "home"
+        self.tools = root / "tools"
         self.captures = root / "io"
-        self.stdout, self.stderr = self.captures / "stdout", self.captures / "stderr"
+        self.stdout = self.captures / "stdout"
+        self.stderr = self.captures / "stderr"
 
     def __enter__(self) -> Self:
         self.root.mkdir(mode=0o700)
@@ -48,40 +52,42 @@ class Box:
 
     @property
     def isolation(self) -> Isolation:
+        """How its processes are isolated."""
         return "bubblewrap" if self._sandbox.bwrap else "none"
 
     def seen(self, path: Path) -> str:
-        """A path under `work`, `home` or `tools`, as the launched process sees it."""
+        """Return a path under `work`, `home` or `tools` as the launched process sees it."""
         return str(_INSIDE / path.relative_to(self.root) if self._sandbox.bwrap else path)
 
     def folder(self, path: Path) -> Path:
-        """Makes this a folder of the box, in place of any link or file on the way to it.
+        """Make a folder in the box, replacing any link or file on the way to it, and return it.
 
-        Setup has had the box, and a link of its making would lead us out of the sandbox.
+        The case's setup has run in the box, and a link that it made could lead out of the sandbox.
         """
         place = self.root
         for part in path.relative_to(self.root).parts:
             if part == os.pardir:
                 raise ValueError(f"{path} leads out of its box")
-            if (place := place / part).is_symlink() or not place.is_dir():
+            place = place / part
+            if place.is_symlink() or not place.is_dir():
                 remove(place)
                 place.mkdir()
             place.chmod(place.stat().st_mode | 0o700)  # Or a link in it could not be removed.
         return path
 
     def vacant(self, path: Path) -> Path:
-        """Clears this place for a new file or folder."""
+        """Make a path's folder, remove whatever is at the path, and return it."""
         remove(self.folder(path.parent) / path.name)
         return path
 
     def put(self, path: Path, data: bytes) -> str:
-        """Writes a file for the next launch, and returns its path as that will see it."""
+        """Write a file for the next launch, and return its path as that launch will see it."""
         with self.vacant(path).open("xb") as file:
             file.write(data)
         return self.seen(path)
 
     def holds(self, path: Path) -> bool:
-        """Whether it lies in the box, once its links are followed."""
+        """Return whether a path lies in the box, once its links are followed."""
         return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self.root))
 
     def launch(
@@ -97,53 +103,59 @@ class Box:
         watch: Watch | None = None,
         append: bool = False,
     ) -> Exit:
-        """Runs in `work` with a scrubbed environment plus `env`, into `stdout` and `stderr`.
+        """Run a program in `work`, with a scrubbed environment plus `env`, and return its exit.
 
-        `programs` are executables outside the box that a sandbox must show. With `append`, the
-        output follows that of the last launch.
+        Its output goes to `stdout` and `stderr`, and with `append` follows that of the last launch.
+        `programs` are executables outside the box that a sandbox must show.
         """
-        source, status = self.captures / "stdin", self.captures / "status"
-        source.write_bytes(stdin.encode())
-        self.launched = source.stat().st_ctime_ns
-        environment = {
-            "PATH": os.pathsep.join(toolchains.search_path()),
-            "HOME": self.seen(self.home),
-            "TMPDIR": "/tmp" if self._sandbox.bwrap else str(self.root / "tmp"),
-            "LANG": os.environ.get("LANG", "C.UTF-8"),
-            "TERM": "dumb",
-            **(env or {}),
-        }
-        with status.open("wb") as report:
+        stdin_file = self.captures / "stdin"
+        stdin_file.write_bytes(stdin.encode())
+        self.launched = stdin_file.stat().st_ctime_ns
+        bounds = Bounds(
+            seconds=seconds, max_bytes=self.max_output, stop=self.stop, strict=strict, watch=watch
+        )
+        status_file = self.captures / "status"
+        with status_file.open("wb") as status:
             if self._sandbox.bwrap:
-                shown = set().union(*map(toolchains.for_program, programs))
-                argv = [*self._wrapper(shown, network, report.fileno()), *argv]
+                argv = [*self._bwrap_arguments(programs, network, status.fileno()), *argv]
             try:
                 ended = supervise(
                     argv,
                     cwd=self.work,
-                    env=environment,
-                    stdin=source,
+                    env=self._scrubbed_environment() | dict(env or {}),
+                    stdin=stdin_file,
                     stdout=self.stdout,
                     stderr=self.stderr,
-                    bounds=Bounds(seconds, self.max_output, self.stop, strict, watch),
+                    bounds=bounds,
                     append=append,
-                    pass_fds=[report.fileno()] if self._sandbox.bwrap else [],
+                    pass_fds=[status.fileno()] if self._sandbox.bwrap else [],
                 )
             finally:
                 if not self._sandbox.bwrap:
                     end_strays(str(self.root))
         if ended.cause == "full":
-            self._rescue(ended.unwritten)
-        # bwrap reports an exit code only for a command that it managed to start, and saw to its end.
-        if (
-            self._sandbox.bwrap
-            and ended.cause == "exit"
-            and b"exit-code" not in status.read_bytes()
-        ):
-            if ended.status is not None and ended.status < 0:
-                return Exit("stopped", ended.status, ended.seconds)
-            return Exit("unlaunched", why=self.last_words())
+            self._save_output(ended.unwritten)
+        if self._sandbox.bwrap and ended.cause == "exit":
+            return self._exit_inside(ended, status_file.read_bytes())
         return ended
+
+    def _scrubbed_environment(self) -> dict[str, str]:
+        return {
+            "PATH": os.pathsep.join(toolchains.search_path()),
+            "HOME": self.seen(self.home),
+            "TMPDIR": "/tmp" if self._sandbox.bwrap else str(self.root / "tmp"),
+            "LANG": os.environ.get("LANG", "C.UTF-8"),
+            "TERM": "dumb",
+        }
+
+    def _exit_inside(self, bwrap: Exit, report: bytes) -> Exit:
+        """Return how the program ended, given how bwrap did and what it reported."""
+        # bwrap reports an exit code only for a command that it managed to start, and saw to its end.
+        if b"exit-code" in report:
+            return bwrap
+        if bwrap.status is not None and bwrap.status < 0:
+            return Exit("stopped", bwrap.status, bwrap.seconds)
+        return Exit("unlaunched", why=self.last_words())
 
     def shell(
         self,
@@ -154,7 +166,10 @@ class Box:
         network: bool,
         scripts: Iterable[Path] = (),
     ) -> Exit:
-        """`scripts` are files of the plan's, never the agent's, whose interpreters it needs."""
+        """Run a shell command. Output past the limit is dropped, and does not end it.
+
+        `scripts` are files of the plan's, never the agent's, whose interpreters it needs.
+        """
         interpreters = (toolchains.interpreter_of(script) for script in scripts)
         programs = toolchains.named_in(" ".join([command, *interpreters]))
         argv = ["/bin/sh", "-c", command]
@@ -163,14 +178,15 @@ class Box:
         )
 
     def last_words(self) -> str:
-        """The last line of stderr that starts with "error", or else the very last."""
+        """Return the last line of stderr that starts with "error", or else the very last."""
         with self.stderr.open("rb") as file:
             file.seek(max(0, self.stderr.stat().st_size - 8192))
             lines = file.read().decode(errors="replace").strip().split("\n")
-        return next((line for line in lines[::-1] if line.lower().startswith("error")), lines[-1])
+        errors = [line for line in lines if line.lower().startswith("error")]
+        return errors[-1] if errors else lines[-1]
 
-    def _rescue(self, unwritten: Sequence[bytes]) -> None:
-        """Files written to a full disk cannot be trusted, so they make room for the output."""
+    def _save_output(self, unwritten: Sequence[bytes]) -> None:
+        """Make room for the output on a full disk by deleting the work, which cannot be trusted."""
         self.filled = True
         for folder in (self.work, self.root / "tmp"):
             remove(folder)
@@ -178,13 +194,18 @@ class Box:
             with suppress(OSError), path.open("ab") as file:
                 file.write(rest)
 
-    def _wrapper(self, programs: set[Path], network: bool, status: int) -> list[str]:
-        outside = {path for path in programs if not path.is_relative_to(self.root)}
+    def _bwrap_arguments(
+        self, programs: Iterable[Path], network: bool, status_fd: int
+    ) -> list[str]:
+        needed = toolchains.for_programs(programs)
+        outside = {path for path in needed if not path.is_relative_to(self.root)}
         arguments = self._sandbox.arguments(self.root / "tmp", outside, network)
         for folder in (self.work, self.home, self.tools):
-            arguments += ("--bind", str(folder), self.seen(folder))
-        return [*arguments, "--chdir", self.seen(self.work), "--json-status-fd", str(status), "--"]
+            arguments += ["--bind", str(folder), self.seen(folder)]
+        arguments += ["--chdir", self.seen(self.work)]
+        return [*arguments, "--json-status-fd", str(status_fd), "--"]
 
 
 def passed_through(names: Iterable[str]) -> dict[str, str]:
+    """Return those of the variables that are set in this process."""
     return {name: os.environ[name] for name in names if name in os.environ}

@@ -13,7 +13,7 @@ ROOT_BYTES = 7  # A root's name is the prefix, and so many bytes in hexadecimal.
 
 
 def end_strays(prefix: str) -> None:
-    """Kills what left its trial's process group, known by a home or directory under the prefix.
+    """Kill the processes that left a trial's group, known by a home or a directory under the prefix.
 
     A process with a terminal is someone looking in, and is spared.
     """
@@ -24,10 +24,11 @@ def end_strays(prefix: str) -> None:
         for pid in psutil.pids():
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
-                ours = process.environ().get("HOME", "").startswith(prefix) or (
-                    process.cwd().startswith(prefix) and process.terminal() is None
+                has_our_home = process.environ().get("HOME", "").startswith(prefix)
+                is_ours = has_our_home or (
+                    process.cwd().startswith(prefix) and not process.terminal()
                 )
-                if ours and pid != os.getpid():
+                if is_ours and pid != os.getpid():
                     process.kill()
                     found = True
         if not found:
@@ -35,14 +36,18 @@ def end_strays(prefix: str) -> None:
 
 
 def sweep(prefix: Path) -> None:
-    if roots := list(prefix.parent.glob(prefix.name + "[0-9a-f]" * 2 * ROOT_BYTES)):
-        from governor.seal.restore import remove
+    """Remove the trials' roots that have this prefix, after ending their processes."""
+    roots = list(prefix.parent.glob(prefix.name + "[0-9a-f]" * 2 * ROOT_BYTES))
+    if not roots:
+        return
+    from governor.seal.restore import remove
 
-        end_strays(str(prefix))
-        for root in roots:
-            remove(root)
+    end_strays(str(prefix))
+    for root in roots:
+        remove(root)
 
 
 if __name__ == "__main__":
-    if told := sys.stdin.buffer.read():  # The coordinator may die before it names the prefix.
-        sweep(Path(os.fsdecode(told)))
+    given_prefix = sys.stdin.buffer.read()
+    if given_prefix:  # The coordinator may die before it names the prefix.
+        sweep(Path(os.fsdecode(given_prefix)))

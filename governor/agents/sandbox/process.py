@@ -17,14 +17,17 @@ from governor.seal.room import is_full, is_no_room
 
 Cause = Literal["exit", "timeout", "output", "stopped", "halted", "full", "unlaunched"]
 
-_TICK = 0.05
-_GRACE = 2.0
+_POLL_SECONDS = 0.05
+_GRACE_SECONDS = 2.0
 _SHUTDOWN = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGKILL)
 
 
 @dataclass(frozen=True)
 class Exit:
-    """`seconds` covers the process alone. `unwritten` is what a full disk did not take of each stream."""
+    """How a process ended.
+
+    `seconds` covers the process alone. `unwritten` is what a full disk did not take of each stream.
+    """
 
     cause: Cause
     status: int | None = None
@@ -42,12 +45,13 @@ class Watch(Protocol):
     def waited(self) -> float:
         """The seconds so far that are not the process's own."""
 
-    def feed(self, stream: int, chunk: bytes) -> None: ...
+    def feed(self, stream: int, chunk: bytes) -> None:
+        """Read more of one of the process's output streams."""
 
 
 @dataclass(frozen=True)
 class Bounds:
-    """Output past `max_bytes` is dropped, and with `strict` it also ends the process."""
+    """When to end a process. Output past `max_bytes` is dropped, and with `strict` ends it too."""
 
     seconds: float
     max_bytes: int
@@ -68,15 +72,12 @@ def supervise(
     pass_fds: Sequence[int] = (),
     append: bool = False,
 ) -> Exit:
+    """Run a process within its bounds, end its whole group, and return how it ended."""
     with ExitStack() as stack:
         source = stack.enter_context(stdin.open("rb"))
         mode: Literal["ab", "wb"] = "ab" if append else "wb"
         sinks = [stack.enter_context(path.open(mode, buffering=0)) for path in (stdout, stderr)]
-        began, watch = time.monotonic(), bounds.watch
-
-        def elapsed() -> float:
-            return max(0, time.monotonic() - began - (watch.waited if watch else 0))
-
+        began = time.monotonic()
         try:
             process = subprocess.Popen(
                 argv,
@@ -94,21 +95,12 @@ def supervise(
         stack.callback(_kill_group, process)
         pump = _Pump(process, sinks, bounds)
         stack.callback(pump.close)
-        cause: Cause = "exit"
-        while cause == "exit" and not pump.exited():
-            pump.full |= is_full(stdout.parent)
-            if bounds.stop.is_set():
-                cause = "stopped"
-            elif watch and watch.halted:
-                cause = "halted"
-            elif elapsed() > bounds.seconds:
-                cause = "timeout"
-            elif pump.overflowed and bounds.strict:
-                cause = "output"
-        seconds = elapsed()
+
+        cause = _wait_for_end(pump, bounds, began, disk=stdout.parent)
+        seconds = _elapsed(began, bounds.watch)
         if cause != "exit":
             _interrupt(process)
-            deadline = time.monotonic() + _GRACE
+            deadline = time.monotonic() + _GRACE_SECONDS
             while not pump.exited() and time.monotonic() < deadline:
                 pass
         _kill_group(process)
@@ -117,21 +109,42 @@ def supervise(
             cause = "output"
         status = process.wait()
         if pump.full or is_full(stdout.parent):
-            return Exit("full", status, seconds, unwritten=tuple(map(bytes, pump.held.values())))
+            unwritten = tuple(map(bytes, pump.unwritten.values()))
+            return Exit("full", status, seconds, unwritten=unwritten)
         answered = status == 0 and stdout.stat().st_size > 0
-        if cause == "exit" and not answered and bounds.stop.wait(_doubt(status, seconds)):
+        if cause == "exit" and not answered and bounds.stop.wait(_shutdown_wait(status, seconds)):
             cause = "stopped"
         return Exit(cause, status, seconds)
 
 
-def _doubt(status: int, seconds: float) -> float:
-    """How long to wait for word of a shutdown, whose signal may have reached the process first.
+def _wait_for_end(pump: "_Pump", bounds: Bounds, began: float, disk: Path) -> Cause:
+    """Copy the output until the process exits or must be ended, and return the cause."""
+    while not pump.exited():
+        pump.full |= is_full(disk)
+        if bounds.stop.is_set():
+            return "stopped"
+        if bounds.watch and bounds.watch.halted:
+            return "halted"
+        if _elapsed(began, bounds.watch) > bounds.seconds:
+            return "timeout"
+        if pump.overflowed and bounds.strict:
+            return "output"
+    return "exit"
+
+
+def _elapsed(began: float, watch: Watch | None) -> float:
+    waited = watch.waited if watch else 0
+    return max(0, time.monotonic() - began - waited)
+
+
+def _shutdown_wait(status: int, seconds: float) -> float:
+    """Return how long to wait for a shutdown, whose signal may have reached the process first.
 
     A process that catches the signal can exit with any status, so that wait is kept in proportion.
     """
     if -status in _SHUTDOWN or status - 128 in _SHUTDOWN:
-        return _GRACE
-    return min(seconds / 10, _GRACE if status else 0.02)
+        return _GRACE_SECONDS
+    return min(seconds / 10, _GRACE_SECONDS if status else 0.02)
 
 
 class _Pump:
@@ -144,56 +157,63 @@ class _Pump:
         self._selector = selectors.DefaultSelector()
         self._watch = bounds.watch
         self._room = {sink: bounds.max_bytes - sink.tell() for sink in sinks}
-        self.held = {sink: bytearray() for sink in sinks}
-        self.overflowed = self.full = False
+        self.unwritten = {sink: bytearray() for sink in sinks}
+        self.overflowed = False
+        self.full = False
         for pipe, sink in zip((process.stdout, process.stderr), sinks, strict=True):
             assert pipe is not None
             self._selector.register(pipe, selectors.EVENT_READ, sink)
 
     def exited(self) -> bool:
-        """Waits at most one tick."""
+        """Copy output for a moment, and return whether the process has exited."""
         if self._selector.get_map():
-            self._copy(_TICK)
+            self._copy(_POLL_SECONDS)
         else:
             with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_TICK)
+                self._process.wait(_POLL_SECONDS)
         return self._process.poll() is not None
 
     def drain(self) -> None:
-        deadline = time.monotonic() + _GRACE
+        """Copy what is left in the pipes."""
+        deadline = time.monotonic() + _GRACE_SECONDS
         while self._selector.get_map() and self._copy(0) and time.monotonic() < deadline:
             pass
 
     def _copy(self, timeout: float) -> bool:
         ready = self._selector.select(timeout)
         for key, _ in ready:
-            if not (chunk := os.read(key.fd, 1 << 18)):
+            sink = key.data
+            chunk = os.read(key.fd, 1 << 18)
+            if not chunk:
                 self._selector.unregister(key.fileobj)
             if self._watch:
                 self._watch.feed(key.fd, chunk)
-            room = self._room[key.data]
+            room = self._room[sink]
             self.overflowed |= len(chunk) > room
-            self._room[key.data] -= len(chunk := chunk[:room])
-            self._write(key.data, chunk)
+            kept = chunk[:room]
+            self._room[sink] -= len(kept)
+            self._write(sink, kept)
         return bool(ready)
 
     def _write(self, sink: BinaryIO, data: bytes) -> None:
-        held = self.held[sink]
+        """Write to a file. Once the disk has been full, keep the rest in memory, up to a limit."""
+        unwritten = self.unwritten[sink]
         try:
-            while data and not held:
-                data = data[sink.write(data) :]
+            while data and not unwritten:
+                written = sink.write(data)
+                data = data[written:]
         except OSError as error:
             if not is_no_room(error):
                 raise
             self.full = True
-        held += data[: limits.TEXT_BYTES - len(held)]
+        unwritten += data[: limits.TEXT_BYTES - len(unwritten)]
 
     def close(self) -> None:
         self._selector.close()
 
 
 def _interrupt(process: subprocess.Popen[bytes]) -> None:
-    """SIGINT first, on which Claude Code still reports its usage. bwrap itself would just die."""
+    """Send SIGINT, on which Claude Code still reports its usage. bwrap is spared, as it would die."""
     import psutil
 
     with suppress(psutil.Error):
