@@ -14,7 +14,6 @@ from governor.estimates.amounts import (
     allowances,
     rounded,
     rounded_up,
-    shared_allowances,
     sum_if_known,
 )
 from governor.estimates.call_costs import CostRange
@@ -23,7 +22,6 @@ from governor.model.calls import Call
 from governor.model.text import counted
 from governor.state.attempts import Trial
 from governor.state.run import Run
-from governor.state.spending import Spending
 
 # The calls still to come may be this much cheaper than the first ones, which fill the cache.
 _DISCOUNT = Decimal("0.8")
@@ -103,23 +101,21 @@ def find_shortfall(
     return None
 
 
-def first_look_shortfall(run: Run, shared: Spending | None = None) -> Shortfall | None:
+def first_look_shortfall(run: Run) -> Shortfall | None:
     """Return the limit that cannot complete the run's first look, going by its calls so far.
 
     It is None once the run, or its latest extension, has a whole round for the rule to read.
-    `shared` is the budget of the run's set. Call it before each call, under the run's lock.
+    Call it before each call, under the run's lock.
     """
-    own_limits = allowances(run.plan.budget, run.spending)
-    shared_limits = shared_allowances(shared)
-    if not (own_limits or shared_limits) or run.whole_rounds > run.first_look:
+    limits = allowances(run.plan.budget, run.spending)
+    if not limits or run.whole_rounds > run.first_look:
         return None
     if not _is_time_to_check(run):
         return None
     workload = Workload(run.plan, run)
     if run.whole_rounds == run.first_look and not workload.judge_backlog:
         return None
-    cost = cost_of_next_look(run, workload)
-    return find_shortfall(cost, own_limits) or find_shortfall(cost, shared_limits, is_shared=True)
+    return find_shortfall(cost_of_next_look(run, workload), limits)
 
 
 def _is_time_to_check(run: Run) -> bool:

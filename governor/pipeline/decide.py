@@ -90,6 +90,8 @@ def decide(
     ):
         run = writer.run(run_id)
         writer.require_intact()
+        # With the view made first, the check need not compute a standing result again.
+        view = None if run.decision is None else View.of(writer, run)
         require_sound(check_decisions(writer))
         if run.decision is None:
             if verdicts and run.packet is None:
@@ -100,7 +102,6 @@ def decide(
             report_decision(writer, run, close=close)
         taken = take_verdicts(writer, run, verdicts, reason)
         with errors_mention_sealed(taken):
-            view = None
             late = []
             if run.decision is None:
                 if not close:

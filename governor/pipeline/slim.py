@@ -27,6 +27,7 @@ from governor.pipeline.audit import (
     start_run,
 )
 from governor.pipeline.execute import Audited, advance, audited, execute, require_verified
+from governor.pipeline.skill_set.member import refuse_member
 from governor.plans.flags import parse_flags
 from governor.plans.load import LoadedPlan, PlanSource, require_able_judge
 from governor.plans.screening import frozen_from, load_for_slim, screening_of
@@ -76,6 +77,7 @@ def run_slim(request: AuditRequest, options: RunOptions) -> Slimmed:
     """Take the screening to its decision, and then the confirmation that it calls for."""
     loaded = _load(request.source, attended=options.is_attended)
     folder = experiment_folder(request, loaded.plan.name, "-slim")
+    refuse_member(folder)
     with create_experiment(folder, options) as writer:
         with writer.store.batch() as batch:
             inputs = freeze_screening(batch, loaded, folder)
@@ -86,6 +88,7 @@ def run_slim(request: AuditRequest, options: RunOptions) -> Slimmed:
                 screening = writer.run()
             elif _confirmation_of(writer, screening) is None:
                 task = resume_run(writer, screening, inputs)
+        was_offered = task is not None and task.may_call(screening)  # That offer covers both runs.
         outcome = advance(writer, screening, task)
         confirmation = _confirmation_of(writer, screening)
         if confirmation is None:
@@ -97,7 +100,7 @@ def run_slim(request: AuditRequest, options: RunOptions) -> Slimmed:
 
         skill = _write_skill(writer, confirmation)
         second_task = _confirmation_task(writer, screening, confirmation, inputs.frozen.plan)
-        if task is None and second_task is not None:  # The screening's offer covers both runs.
+        if second_task is not None and not was_offered:
             preflight.require_ready(inputs)
             present_offer([second_task.pending(writer)], options)
         return _slimmed(writer, screening, execute(writer, confirmation, second_task), skill)

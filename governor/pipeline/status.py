@@ -1,9 +1,11 @@
 """`status`: where each run stands, and whether its decision still applies. It shows no scores."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,8 +29,9 @@ from governor.runner.approvals import why_unapproved
 from governor.runner.awaited import awaited
 from governor.runner.changes import plan_changes, program_changes
 from governor.runner.folders import how_to_write
-from governor.runner.freezing import freeze_inputs
+from governor.runner.freezing import FrozenInputs, freeze_inputs
 from governor.runner.private_files import origin_of
+from governor.seal.batch import Batch
 from governor.seal.container import is_zip
 from governor.seal.scratch_store import scratch_batch
 from governor.state.attempts import Trial
@@ -67,6 +70,14 @@ class Status:
     head: str
 
 
+class _Comparison(NamedTuple):
+    """A run, and whether its inputs have changed and how. `stale` is as in `Status`."""
+
+    run: Run
+    stale: bool | None
+    changes: list[str]
+
+
 def status(
     experiment: AnyPath = ".",
     *,
@@ -77,11 +88,11 @@ def status(
     """Return where each run stands, and compare one with its inputs as they are today.
 
     `plan` names those inputs, by default as the run did. `model` is the model in use today, where
-    that is not the one which the plan names.
+    that is not the one which the plan names. Without `run_id`, the run is the one whose decision
+    `audit` would reuse, or else the latest.
     """
     opened = read(experiment)
-    run = opened.run(run_id)
-    stale, changes = _staleness(opened, run, plan)
+    run, stale, changes = _compared(opened, run_id, plan)
     models = {agent.model for agent in run.plan.trial_agents.values()}
     if model is not None and model not in models:
         stale = True
@@ -117,28 +128,47 @@ def _state(run: Run, trial: Trial) -> str:
     return "not-run" if run.closed else "pending"
 
 
-def _staleness(
-    experiment: Experiment, run: Run, named: AnyPath | None
-) -> tuple[bool | None, list[str]]:
-    """Return whether the run's inputs have changed and how, or None and why that is not known."""
+def _compared(experiment: Experiment, run_id: str | None, named: AnyPath | None) -> _Comparison:
+    """Compare a run with today's inputs. An earlier run that has them replaces a stale latest one."""
+    run = experiment.run(run_id)
     if run.imported:
-        return None, ["the run was imported, so it names no skill, prompts or model"]
-    if run.plan.slim and run.plan.slim.screening:
-        run = experiment.run(run.plan.slim.screening)
-    source = origin_of(experiment, run.id).source
-    try:
-        if named is not None:
-            loaded = _load_named(run, Path(named), source)
-        elif source is not None:
-            loaded = _load(run, source)
-        else:
-            return None, ["its originals are not known here; name them with --plan"]
-        changes = _changes(experiment, run, loaded)
-    except InputError as error:
-        if named is not None:
-            raise
-        return None, [f"its originals cannot be read: {error}"]
-    return bool(changes), changes
+        why = "the run was imported, so it names no skill, prompts or model"
+        return _Comparison(run, None, [why])
+    first = _screening_or_itself(experiment, run)
+    source = origin_of(experiment, first.id).source
+    with scratch_batch() as batch:
+        try:
+            if named is not None:
+                loaded = _load_named(first, Path(named), source)
+            elif source is not None:
+                loaded = _load(first, source)
+            else:
+                why = "its originals are not known here; name them with --plan"
+                return _Comparison(run, None, [why])
+            today = _freeze_like(first, batch, loaded, experiment.folder)
+            changes = _changes(experiment, first, batch, today)
+            if changes and run_id is None:
+                for earlier in _begun_runs_before(experiment, run):
+                    if not _changes(experiment, earlier, batch, today):
+                        return _Comparison(earlier, False, [])
+        except InputError as error:
+            if named is not None:
+                raise
+            return _Comparison(run, None, [f"its originals cannot be read: {error}"])
+    return _Comparison(run, bool(changes), changes)
+
+
+def _screening_or_itself(experiment: Experiment, run: Run) -> Run:
+    """Return the run that froze the user's inputs. For a confirmation, that is its screening."""
+    screening = run.plan.slim.screening if run.plan.slim else None
+    return experiment.run(screening) if screening else run
+
+
+def _begun_runs_before(experiment: Experiment, latest: Run) -> Iterator[Run]:
+    """Yield the other runs that `audit` could reuse, newest first."""
+    for run in reversed(experiment.history.runs.values()):
+        if run is not latest and not run.imported and run.state != "prepared":
+            yield run
 
 
 def _load(run: Run, source: PlanSource) -> LoadedPlan:
@@ -168,16 +198,19 @@ def _load_named(run: Run, path: Path, source: PlanSource | None) -> LoadedPlan:
     return LoadedPlan(plan, subject.folder.absolute())
 
 
-def _changes(experiment: Experiment, run: Run, loaded: LoadedPlan) -> list[str]:
-    """Return what `audit` would find changed, but for what does not bear on a decision."""
+def _freeze_like(run: Run, batch: Batch, loaded: LoadedPlan, folder: Path) -> FrozenInputs:
+    """Freeze today's inputs as the run's were: for a pilot or not, and for `slim` or not."""
     loaded = loaded._replace(plan=replace(loaded.plan, pilot=run.plan.pilot))
-    with scratch_batch() as batch:
-        if run.plan.slim:
-            today = freeze_screening(batch, loaded, experiment.folder)
-        else:
-            today = freeze_inputs(batch, loaded, experiment.folder)
-        today = dataclasses.replace(today, frozen=_with_earlier_version_of(run, today.frozen))
-        changes = plan_changes(run, experiment, batch, today)
+    if run.plan.slim:
+        return freeze_screening(batch, loaded, folder)
+    return freeze_inputs(batch, loaded, folder)
+
+
+def _changes(experiment: Experiment, run: Run, batch: Batch, today: FrozenInputs) -> list[str]:
+    """Return what `audit` would find changed, but for what does not bear on a decision."""
+    run = _screening_or_itself(experiment, run)
+    compared = dataclasses.replace(today, frozen=_with_earlier_version_of(run, today.frozen))
+    changes = plan_changes(run, experiment, batch, compared)
     return changes + program_changes(run, today, with_governor=False)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from governor.estimates.amounts import Allowance, allowances, shared_allowances
+from governor.estimates.amounts import Allowance, allowances
 from governor.estimates.cost import Estimate
 from governor.estimates.workload import Workload, calls_left_in
 from governor.state.run import Run
@@ -31,13 +31,13 @@ class Progress:
 Watcher = Callable[[Progress], None]
 
 
-def trials_allowed(run: Run, shared: Spending | None = None) -> int:
+def trials_allowed(run: Run) -> int:
     """Return how many trials the run can have in all, within its plan and its limits.
 
-    Tokens and dollars go by the mean of its calls so far. `shared` is the budget of its set.
+    Tokens and dollars go by the mean of its calls so far.
     """
     begun = sum(1 for trial in run.trials.values() if trial.attempts)
-    limits = [*allowances(run.plan.budget, run.spending), *shared_allowances(shared)]
+    limits = allowances(run.plan.budget, run.spending)
     calls_left = min((_calls_left(each, run.spending) for each in limits), default=math.inf)
     if calls_left == math.inf:
         return run.planned

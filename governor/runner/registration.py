@@ -14,7 +14,6 @@ from governor.freeze.inert import refuse_inert
 from governor.freeze.manual_skills import about_offers
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
-from governor.model.plan import Plan
 from governor.model.records import PlanRecord
 from governor.model.text import one_line, require_slug
 from governor.plans.price_list import with_list_prices
@@ -28,7 +27,7 @@ from governor.runner.writer import Writer
 from governor.seal.batch import Batch
 from governor.seal.keys import PublicKey
 from governor.state.features import BLINDING, features_of
-from governor.state.limits import lower_limits
+from governor.state.limits import has_same_limits
 from governor.state.run import Run
 from governor.state.schedule import schedule
 from governor.trial.host import Agents
@@ -61,16 +60,11 @@ def find_run(
         if run.state != "prepared":
             is_done = run.decision is not None and not is_unreported(experiment, run)
             return prepared if again and is_done else run
-        if prepared is None and _has_same_limits(run.plan, inputs.frozen.plan):
+        if prepared is None and has_same_limits(run.plan, inputs.frozen.plan):
             if run.approvals:
                 return run  # Someone has signed for this very run.
             prepared = run
     return prepared
-
-
-def _has_same_limits(plan: Plan, other: Plan) -> bool:
-    differing = lower_limits(plan.budget, other.budget) + lower_limits(other.budget, plan.budget)
-    return plan.repeats == other.repeats and not differing
 
 
 def reason_for_new_run(experiment: Experiment, batch: Batch, inputs: FrozenInputs) -> str:

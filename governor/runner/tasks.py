@@ -21,7 +21,7 @@ from governor.runner.constraints import Constraints, ExtraBudget, Halt
 from governor.runner.options import RunOptions
 from governor.runner.writer import Writer, open_experiment
 from governor.state.extension import extended
-from governor.state.limits import lower_limits
+from governor.state.limits import has_same_limits, lower_limits
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment
 
@@ -44,7 +44,7 @@ class Task:
     """The command's limits, where they are lower than those that the run began under."""
 
     fewer_rounds: int | None = None
-    """The command's most rounds, where they are fewer than the run began with."""
+    """The command's most rounds, where they are fewer than the run allows."""
 
     writer: Writer | None = None
     """The experiment, where the command holds it open already."""
@@ -55,6 +55,10 @@ class Task:
     def may_call(self, run: Run) -> bool:
         """Return whether the task may still call a model, and is not only waiting for people."""
         return has_calls_left(run) or (run.decision is not None and self.extension is not None)
+
+    def is_out_of_rounds(self, run: Run) -> bool:
+        """Return whether the run has as many rounds as the command allows, and its plan has more."""
+        return self.fewer_rounds is not None and run.whole_rounds >= self.fewer_rounds
 
     @contextmanager
     def open(self, options: RunOptions) -> Iterator[tuple[Writer, Run]]:
@@ -82,21 +86,26 @@ def task_under(name: str, experiment: Experiment, run: Run, plan: Plan) -> Task 
     """Return what is left to do in a run, under the limits of the plan that a command gave today.
 
     It is None for a decision that stands. A higher limit goes on from the trials that exist, and
-    a lower one pauses the run, so that neither pays for a trial again.
+    a lower one pauses the run, so that neither pays for a trial again. The command that began
+    the run lifts no limit that `extend` has set since.
     """
     task = Task(name, experiment.folder, run.id)
     extension = extensions.extension_to(run, plan, "the audit was repeated with a higher limit")
-    if extensions.allows_more(run, extension):
+    is_first_command = has_same_limits(plan, run.frozen.plan)
+    if extensions.allows_more(run, extension) and not is_first_command:
         task = dataclasses.replace(task, extension=extension)
+    has_fewer_rounds = plan.repeats < run.plan.repeats and plan.repeats != run.frozen.plan.repeats
+    if RULES[run.plan.rule].by_round and has_fewer_rounds:
+        task = dataclasses.replace(task, fewer_rounds=plan.repeats)
     if run.decision is not None:
+        if task.is_out_of_rounds(run):
+            return None
         goes_on = task.extension and extensions.would_go_on(experiment, run, extension)
         return task if goes_on else None
     lower = lower_limits(plan.budget, run.plan.budget)
     if lower:
         limits = {name: getattr(plan.budget, name) for name in lower}
         task = dataclasses.replace(task, lower_budget=Budget(**limits))
-    if RULES[run.plan.rule].by_round and plan.repeats < run.frozen.plan.repeats:
-        task = dataclasses.replace(task, fewer_rounds=plan.repeats)
     return task
 
 
@@ -111,10 +120,13 @@ def run_task(task: Task, writer: Writer, run: Run, constraints: Constraints) -> 
     if outcome.awaits and outcome.halt is not None:
         advice = "then repeat this command, to go on under the higher limit"
         outcome.awaits = (*outcome.awaits, advice)
-    if run.decision is None or not extensions.would_go_on(writer, run, extension):
+    if run.decision is None or task.is_out_of_rounds(run):
+        return outcome
+    if not extensions.would_go_on(writer, run, extension):
         return outcome
     extensions.seal_extension(writer, run, extension)
-    return run_to_decision(writer, run, constraints)
+    task = dataclasses.replace(task, lower_budget=None)  # The extension has those limits too.
+    return run_to_decision(writer, run, _with_limits_of(task, run, constraints))
 
 
 def _with_limits_of(task: Task, run: Run, constraints: Constraints) -> Constraints:
@@ -132,7 +144,7 @@ def _with_limits_of(task: Task, run: Run, constraints: Constraints) -> Constrain
         budgets = (ExtraBudget(spending, "limit"), *budgets)
 
     def before_call(run: Run) -> Halt | None:
-        if task.fewer_rounds is not None and run.whole_rounds >= task.fewer_rounds:
+        if task.is_out_of_rounds(run):
             return Halt("limit", f"repeats = {task.fewer_rounds} is used up")
         if task.extension is not None or not RULES[run.plan.rule].by_round:
             return None

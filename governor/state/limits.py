@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from governor.model.plan import Budget
+from governor.model.plan import Budget, Plan
 from governor.state.spending import Spending
 
 LIMITS = ("max_calls", "max_tokens", "max_usd", "max_seconds")
@@ -20,6 +20,12 @@ def lower_limits(budget: Budget, other: Budget) -> list[str]:
         if limit is not None and (other_limit is None or limit < other_limit):
             names.append(name)
     return names
+
+
+def has_same_limits(plan: Plan, other: Plan) -> bool:
+    """Return whether two plans have the same most rounds, and the same limits on spending."""
+    differing = lower_limits(plan.budget, other.budget) + lower_limits(other.budget, plan.budget)
+    return plan.repeats == other.repeats and not differing
 
 
 def has_room(spending: Spending) -> bool:

@@ -134,8 +134,6 @@ def test_the_first_calls_show_that_a_limit_cannot_finish_the_round(lab):
     assert first_look_shortfall(under(run, max_usd=found.least_limit)) is None
     assert first_look_shortfall(under(run, max_usd=Decimal(8))) is None
     assert make_offer([pending(lab, max_usd=Decimal(5))]).shortfall.least_limit == found.least_limit
-    shared = Spending(Budget(max_usd=Decimal(2)))
-    assert first_look_shortfall(under(run, max_usd=None), shared).is_shared
 
 
 def test_a_dear_arm_is_not_taken_for_the_price_of_the_cheap_one(lab):
@@ -148,7 +146,6 @@ def test_progress_counts_the_trials_that_the_limits_allow(lab):
     assert trials_allowed(run) == 200
     assert trials_allowed(under(run, max_usd=Decimal(5))) == 13
     assert trials_allowed(under(run, max_usd=None, max_calls=30)) == 30
-    assert trials_allowed(run, Spending(Budget(max_calls=6))) == 10
 
 
 def test_a_log_repeats_no_line(monkeypatch, capsys):

@@ -8,6 +8,7 @@ import threading
 import pytest
 
 import governor
+from governor.decision.evaluate import _Analysis
 from governor.runner import folders
 from governor.verifier.experiment import Experiment
 from tests.support import judged
@@ -65,6 +66,11 @@ def test_going_back_to_an_earlier_version_finds_its_decision(lab, server):
     assert lab.audit()["run_id"] == "run-2"
     skill.write_text(text)
     assert lab.audit()["run_id"] == "main" and len(server.requests) == 16
+    assert lab.step("status", "--require-fresh", "--json").json["run_id"] == "main"
+    assert lab.step("status", "--run-id", "run-2", "--json").json["stale"]
+    skill.write_text(text + "Be kind.\n")
+    stale = lab.step("status", "--require-fresh", "--json", status=1).json
+    assert stale["run_id"] == "run-2" and stale["stale"]
 
 
 def test_a_new_run_that_was_declined_does_not_hide_the_decision(lab, server):
@@ -110,6 +116,32 @@ def test_more_rounds_go_on_from_those_that_exist(lab, server):
     assert outcome(lab.audit())[1] == "unresolved"
     assert outcome(lab.audit("--repeats", 9))[1:4] == ("keep", "helps", 6)
     assert len(server.requests) == 12
+
+
+def test_the_first_command_does_not_lift_the_limit_of_a_later_extension(lab, server):
+    plan(lab, server, cases=1, repeats=2, tables=SEQUENTIAL)
+    lab.audit()
+    lab.step("extend", "--max-calls", 2, "--allow-live", status=3)
+    lab.audit(status=3)
+    assert len(server.requests) == 6
+
+
+@pytest.mark.parametrize(("rounds", "calls"), [(1, 4), (2, 4), (3, 6)])
+def test_a_higher_limit_keeps_to_fewer_rounds_that_come_with_it(lab, server, rounds, calls):
+    plan(lab, server, cases=1, repeats=20, tables=SEQUENTIAL)
+    lab.audit("--max-calls", 4, status=3)
+    lab.audit("--max-calls", 99, "--repeats", rounds, status=3)
+    assert len(server.requests) == calls
+
+
+def test_decide_computes_a_standing_result_once(lab, server, monkeypatch):
+    plan(lab, server)
+    lab.audit()
+    computed = []
+    result = _Analysis.result
+    monkeypatch.setattr(_Analysis, "result", lambda self: computed.append(1) or result(self))
+    lab.step("decide")
+    assert len(computed) == 1
 
 
 def test_a_higher_limit_needs_consent_and_a_no_records_nothing(lab, server):

@@ -49,9 +49,10 @@ def test_its_steps_keep_to_the_limit_and_its_decision_reaches_the_table(lab, ser
     assert "unresolved" in table(lab)["a"] and notes(lab) == []
 
 
-def test_no_run_is_added_to_it_from_outside(lab, unresolved):
+@pytest.mark.parametrize("command", ["audit", "slim"])
+def test_no_run_is_added_to_it_from_outside(lab, unresolved, command):
     chat = words(unresolved)[2:-2]
-    assert "inside a set" in lab.refused("audit", "skills/a", *chat, "-o", "out/a", "--allow-live")
+    assert "inside a set" in lab.refused(command, "skills/a", *chat, "-o", "out/a", "--allow-live")
 
 
 def test_a_higher_limit_goes_on_with_the_skills_that_were_cut_beside_an_edited_one(lab, server):  # noqa: F811

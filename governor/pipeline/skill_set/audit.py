@@ -29,14 +29,16 @@ from governor.plans.load import LoadedPlan, PlanSource
 from governor.report.skill_set.warnings import folded
 from governor.runner import extensions, preflight, registration
 from governor.runner.consent import present_offer
-from governor.runner.freezing import freeze_inputs
+from governor.runner.freezing import FrozenInputs, freeze_inputs
 from governor.runner.index_writer import require_set_or_vacant, writable_index
 from governor.runner.options import RunOptions
 from governor.runner.private_files import mark_reported, unreported_marks
 from governor.runner.progress import Watcher
+from governor.runner.set_spending import settled_traces
 from governor.runner.signing_key import Key, signer_for
 from governor.runner.tasks import Task, task_under
 from governor.runner.writer import create_experiment
+from governor.seal.batch import Batch
 from governor.seal.scratch_store import scratch_batch
 from governor.state.calls import planned_calls
 from governor.state.limits import lower_limits
@@ -71,8 +73,8 @@ def run_set_audit(
     folder = _set_folder(request)
     options = with_signer(options, folder)
     with writable_index(folder, signer_for(options.key)) as index:
-        traces = read_traces(index)
-        audit = _SetAudit(request, index, changed_since, attended=options.is_attended)
+        traces = settled_traces(index, options)
+        audit = _SetAudit(request, index, traces, changed_since, attended=options.is_attended)
         for name, loaded in list(audit.planned.plans.items()):
             audit.register(name, loaded, options)
         if index.sets and index.runs and not audit.run_ids and changed_since is None:
@@ -87,7 +89,8 @@ def estimate_set(
     folder = _set_folder(request)
     require_set_or_vacant(folder)
     index = read_index(folder) if (folder / INDEX).is_dir() else None
-    audit = _SetAudit(request, index, changed_since, attended=True)
+    traces = {} if index is None else read_traces(index)
+    audit = _SetAudit(request, index, traces, changed_since, attended=True)
     skills: dict[str, SkillEstimate] = {}
 
     def pending_runs() -> Iterator[PendingRun]:
@@ -100,7 +103,7 @@ def estimate_set(
                     yield pending
                 skills.setdefault(name, SkillEstimate("unchanged"))
 
-    offer = present_offer(pending_runs(), options, audit.spending_for_preview(index))
+    offer = present_offer(pending_runs(), options, audit.spending_for_preview(index, traces))
     for name, member in audit.planned.members.items():
         skills[name] = SkillEstimate(member.skipped or "", member.detail)
     return SetEstimate(offer.estimate, dict(sorted(skills.items())), tuple(folded(audit.warnings)))
@@ -148,7 +151,13 @@ class _SetAudit:
     """Works out, one skill at a time, what an audit of the folder has to do."""
 
     def __init__(
-        self, request: AuditRequest, index: Index | None, since: str | None, *, attended: bool
+        self,
+        request: AuditRequest,
+        index: Index | None,
+        traces: Mapping[str, Trace],
+        since: str | None,
+        *,
+        attended: bool,
     ) -> None:
         self._request = request
         self._folder = _set_folder(request)
@@ -161,12 +170,16 @@ class _SetAudit:
         self._tasks: list[Task] = []
         self._planned_calls = 0
         self._ready: set[bytes] = set()
+        self._faults: dict[str, str] = {}
+        self._runs_under_way: dict[str, str] = {}
         self._again = False
         self._is_limit_raised = False
         if index is not None and index.sets:
             # An audit that was cut off is resumed, so that no skill is paid for a third time.
             is_over = index.is_finished and not unreported_marks(self._folder)
             self._again = request.again and is_over
+            if request.again or index.spending(index.latest, traces).calls:
+                self._runs_under_way = index.runs
             before = index.latest.asked.budget
             self._is_limit_raised = bool(lower_limits(before, self.planned.asked.budget))
 
@@ -179,13 +192,11 @@ class _SetAudit:
             writer.store.batch() as batch,
         ):
             inputs = freeze_inputs(batch, loaded, folder)
-            run = registration.find_run(writer, batch, inputs, again=self._again)
-            task = None if run is None else self._task(name, writer, run, inputs.frozen.plan)
-            agents = encode(inputs.frozen.plan.agents)
-            if (run is None or task is not None) and agents not in self._ready:
-                preflight.require_ready(inputs)
-                self._ready.add(agents)
-            if run is None:
+            run = self._find_run(name, writer, batch, inputs)
+            if run is not None:
+                task = self._task_if_ready(name, writer, run, inputs)
+            else:
+                self._require_ready(inputs)
                 run, _ = registration.register(
                     writer,
                     batch,
@@ -210,7 +221,7 @@ class _SetAudit:
             inputs = freeze_inputs(batch, loaded, folder)
             run = None
             if experiment is not None:
-                run = registration.find_run(experiment, batch, inputs, again=self._again)
+                run = self._find_run(name, experiment, batch, inputs)
             if experiment is None or run is None:
                 pending = registration.pending_run(name, experiment, batch, inputs)
                 self.warnings[name] = [
@@ -223,11 +234,46 @@ class _SetAudit:
             if task is not None:
                 yield task.pending(experiment)
 
-    def spending_for_preview(self, index: Index | None) -> Spending:
+    def spending_for_preview(self, index: Index | None, traces: Mapping[str, Trace]) -> Spending:
         """Return the asked budget, less what an unfinished audit has spent of it."""
         if index is None or not index.sets or (index.is_finished and not self._is_limit_raised):
             return Spending(self.planned.asked.budget)
-        return index.spending(index.latest, read_traces(index), self.planned.asked)
+        return index.spending(index.latest, traces, self.planned.asked)
+
+    def _find_run(
+        self, name: str, experiment: Experiment, batch: Batch, inputs: FrozenInputs
+    ) -> Run | None:
+        """Return the skill's run for these inputs, if it has one.
+
+        Once an audit `again` is under way, a run that it has yet to begin comes before the skill's
+        earlier decision. One that was declined hides no decision.
+        """
+        named = experiment.history.runs.get(self._runs_under_way.get(name, ""))
+        if named is not None and named.state == "prepared":
+            run = registration.find_run(experiment, batch, inputs, run_id=named.id)
+            if run is not None:
+                return run
+        return registration.find_run(experiment, batch, inputs, again=self._again)
+
+    def _require_ready(self, inputs: FrozenInputs) -> None:
+        """Check the programs and logins, once for all the skills that have the same agents."""
+        agents = encode(inputs.frozen.plan.agents)
+        if agents not in self._ready:
+            preflight.require_ready(inputs)
+            self._ready.add(agents)
+
+    def _task_if_ready(
+        self, name: str, experiment: Experiment, run: Run, inputs: FrozenInputs
+    ) -> Task | None:
+        """Return what is left of a run. One that cannot go on here is set aside, and keeps its row."""
+        task = self._task(name, experiment, run, inputs.frozen.plan)
+        if task is not None and task.may_call(run):
+            try:
+                self._require_ready(inputs)
+            except InputError as error:
+                self._faults[name] = str(error)
+                return None
+        return task
 
     def _task(self, name: str, experiment: Experiment, run: Run, plan: Plan) -> Task | None:
         task = task_under(name, experiment, run, plan)
@@ -242,6 +288,8 @@ class _SetAudit:
         asked = self.planned.asked
         tasks = self._tasks
         continues = self._continues(index)
+        if continues and not tasks:
+            asked = index.latest.asked  # Limits under which nothing runs replace none.
         limits = with_reserve(asked, self._planned_calls)
         if continues:
             limits = _continued_limits(index.latest, asked, limits)
@@ -253,16 +301,19 @@ class _SetAudit:
             is_extended = any(task.extension for task in tasks)
             if not tasks or (asked == index.latest.asked and not is_extended):
                 record = index.latest
-        return SetWork(record, tasks, [*_skipped(self.planned), *folded(self.warnings)])
+        warnings = [*_skipped(self.planned), *folded(self.warnings)]
+        return SetWork(record, tasks, warnings, self._faults)
 
     def _continues(self, index: Index) -> bool:
         """Return whether what was spent still counts against the limit.
 
-        It does until an audit has finished and a skill then gets a new run.
+        A new run starts the limit afresh, unless an unfinished audit has other runs that go on.
         """
-        before = index.runs if index.sets else {}
-        goes_on = [before.get(task.name) == task.run_id for task in self._tasks]
-        return any(goes_on) and (all(goes_on) or not index.is_finished)
+        if not index.sets:
+            return False
+        counted = _runs_under_the_limit(index)
+        goes_on = [(task.name, task.run_id) in counted for task in self._tasks]
+        return all(goes_on) or (any(goes_on) and not index.is_finished)
 
 
 def _set_folder(request: AuditRequest) -> Path:
@@ -272,6 +323,16 @@ def _set_folder(request: AuditRequest) -> Path:
     if request.output is not None:
         return Path(request.output)
     return Path(EXPERIMENTS, skills.resolve().name.lstrip(".") or "skills")
+
+
+def _runs_under_the_limit(index: Index) -> set[tuple[str, str | None]]:
+    """Return each skill and run that the set has named since its limit last started afresh."""
+    runs: set[tuple[str, str | None]] = set()
+    for record in reversed(index.sets):
+        runs.update((name, member.run) for name, member in record.skills.items())
+        if not record.continues:
+            break
+    return runs
 
 
 def _continued_limits(latest: SetRecord, asked: Limits, fresh: Limits) -> Limits:

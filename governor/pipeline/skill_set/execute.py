@@ -49,11 +49,15 @@ class AuditedSet:
 
 @dataclass(frozen=True)
 class SetWork:
-    """What a command asks of a set. `record` is the index's latest where nothing has changed."""
+    """What a command asks of a set. `record` is the index's latest where nothing has changed.
+
+    `faults` says why each skill that has work left, and no task, was set aside.
+    """
 
     record: SetRecord
     tasks: Sequence[Task]
     warnings: Sequence[str] = ()
+    faults: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def is_sealed(self) -> bool:
@@ -89,7 +93,8 @@ def execute_set(
     scheduler.work()
 
     halt = scheduler.pool.halt
-    table = seal_table(index, signer, is_finished=halt is None and not scheduler.faults)
+    faults = {**work.faults, **scheduler.faults}
+    table = seal_table(index, signer, is_finished=halt is None and not faults)
     require_verified(index.folder, earlier_parts=False)
     if halt is None and any(map(_is_cut_short, table.skills.values())):
         halt = budget.halt
@@ -99,10 +104,10 @@ def execute_set(
         folder=index.folder,
         stopped=halt.detail if halt else None,
         out_of_budget=halt is not None and halt.kind == "set-budget",
-        faults=scheduler.faults,
+        faults=faults,
         limits=index.latest.limits,
         head=index.heads[-1],
-        unchanged=bool(index.runs) and not work.tasks,
+        unchanged=bool(index.runs) and not work.tasks and not faults,
     )
 
 

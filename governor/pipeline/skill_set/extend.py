@@ -25,13 +25,14 @@ from governor.runner.index_writer import writable_index
 from governor.runner.options import RunOptions
 from governor.runner.private_files import mark_reported, unreported_marks
 from governor.runner.progress import Watcher
+from governor.runner.set_spending import settled_traces
 from governor.runner.signing_key import Key, signer_for
 from governor.runner.tasks import Task
 from governor.state.calls import planned_calls
 from governor.state.extension import open_arms
 from governor.state.run import Run
 from governor.verifier.experiment import locate, read
-from governor.verifier.index import Index, Trace, read_traces
+from governor.verifier.index import Index, Trace
 
 
 def run_set_extension(
@@ -55,7 +56,7 @@ def run_set_extension(
         if only is not None:
             names = [_require_current(index, *only)]
             words.append(f"skill={names[0]}")
-        traces = read_traces(index)
+        traces = settled_traces(index, options)
         was_cut_off = not index.is_finished or bool(unreported_marks(folder))
         is_repeated = was_cut_off and index.latest.more == " ".join(words)
         extension = _Extension(index, None if is_repeated else more, reason, by_name=bool(only))

@@ -9,6 +9,7 @@ from pathlib import Path
 from governor.model.errors import GovernorError, InputError
 from governor.model.layout import INDEX, AnyPath
 from governor.runner.constraints import Constraints, ExtraBudget
+from governor.runner.options import RunOptions
 from governor.runner.signing_key import Key, signer_for
 from governor.verifier.experiment import locate
 
@@ -42,13 +43,14 @@ def within_its_set(experiment: AnyPath, key: Key) -> Iterator[Constraints]:
         yield Constraints()
         return
     from governor.runner.index_writer import writable_index
-    from governor.verifier.index import read_traces
+    from governor.runner.set_spending import settled_traces
 
     with (
         updating_its_set(folder, key),
         writable_index(set_folder, signer_for(key, folder)) as index,
     ):
-        budget = ExtraBudget(index.spending(index.latest, read_traces(index)), "set-budget")
+        traces = settled_traces(index, RunOptions(key))
+        budget = ExtraBudget(index.spending(index.latest, traces), "set-budget")
         yield Constraints(budgets=(budget,), set_heads=index.binding(index.latest))
 
 

@@ -4,10 +4,10 @@ from governor.model.layout import AnyPath
 from governor.pipeline.skill_set.execute import AuditedSet, SetWork, execute_set, with_signer
 from governor.runner.index_writer import writable_index
 from governor.runner.options import RunOptions
+from governor.runner.set_spending import settled_traces
 from governor.runner.signing_key import signer_for
 from governor.runner.tasks import Task
 from governor.verifier.experiment import locate, read
-from governor.verifier.index import read_traces
 
 
 def run_set(folder: AnyPath, options: RunOptions) -> AuditedSet:
@@ -15,7 +15,7 @@ def run_set(folder: AnyPath, options: RunOptions) -> AuditedSet:
     folder = locate(folder)
     options = with_signer(options, folder)
     with writable_index(folder, signer_for(options.key)) as index:
-        traces = read_traces(index)
+        traces = settled_traces(index, options)
         tasks = [
             Task(name, folder / name, run_id)
             for name, run_id in index.runs.items()
