@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from governor.freeze.manual_skills import is_manual
 from governor.freeze.opencode_plugins import refuse_opencode_plugins
@@ -68,10 +69,22 @@ _RULES = {
         ((".claude/*", ".codex/*"), "opencode does not read another CLI's settings"),
     ],
 }
-_OUTRANKS_AGENTS_MD = {
-    "claude": ("CLAUDE.md", ".claude/CLAUDE.md"),
-    "codex": ("AGENTS.override.md",),
-    "opencode": (),
+
+
+class _Reading(NamedTuple):
+    """How one CLI reads a workspace, beyond what its rules say of single paths."""
+
+    outranked: dict[str, tuple[str, ...]]  # Files of instructions, and those read in their place.
+    reads_claude_folder: bool = False  # It takes settings and agents from .claude/.
+    runs_opencode_plugins: bool = False
+
+
+_READINGS = {
+    "claude": _Reading({"AGENTS.md": ("CLAUDE.md", ".claude/CLAUDE.md")}, reads_claude_folder=True),
+    "codex": _Reading({"AGENTS.md": ("AGENTS.override.md",)}),
+    "opencode": _Reading(
+        {"AGENTS.md": (), "CLAUDE.md": ("AGENTS.md",)}, runs_opencode_plugins=True
+    ),
 }
 _SETTINGS = ".claude/settings.json"
 _FROM_PLAN = "the plan decides that; set model, reasoning, base_url or sandbox in the arm's agent"
@@ -98,7 +111,7 @@ def refuse_inert(objects: Objects, frozen: Frozen) -> None:
     plan = frozen.plan
     if plan.agent.kind not in _RULES:
         return
-    if plan.agent.kind == "opencode":
+    if _READINGS[plan.agent.kind].runs_opencode_plugins:
         refuse_opencode_plugins(objects, frozen)
     for name in plan.arms:
         arm = _ArmFiles(objects, frozen, name)
@@ -116,6 +129,7 @@ class _ArmFiles:
         self.every_arms_start = [frozen.start(plan.cases[0].id, name) for name in plan.arms]
         self._objects = objects
         self._agent = plan.agent
+        self._reading = _READINGS[plan.agent.kind]
         self._sets_reasoning = bool(plan.agent_of(arm).reasoning)
         self._places = plan.arms[arm].files
         self._starts = list(dict.fromkeys(frozen.start(case.id, arm) for case in plan.cases))
@@ -135,11 +149,10 @@ class _ArmFiles:
 
     def why_inert(self, path: str, entry: Entry) -> str | None:
         """Return why the CLI would ignore the file, or None if it may act on it."""
-        kind = self._agent.kind
         folder, _, name = path.rpartition("/")
         if name == SKILL_FILE and self._is_manual_skill(folder):
             return f"the model is not offered this skill; {_AS_SKILL}, and it is invoked"
-        if kind == "claude":
+        if self._reading.reads_claude_folder:
             if self._is_nested_skill(path):
                 return f"Claude Code looks only one folder deep for skills; {_AS_SKILL}"
             if folder == ".claude/agents" and self._is_started(name):
@@ -147,11 +160,9 @@ class _ArmFiles:
             if path == _SETTINGS and entry.kind == FILE:
                 inert = _INERT_SETTINGS | (_EFFORT if self._sets_reasoning else {})
                 return _about_settings(self._objects, entry, self.every_arms_start, inert)
-        if path == "AGENTS.md":
-            return self._why_outranked(path, entry, by=_OUTRANKS_AGENTS_MD[kind])
-        if kind == "opencode" and path == "CLAUDE.md":
-            return self._why_outranked(path, entry, by=("AGENTS.md",))
-        why = _reason_by_rule(kind, path)
+        if path in self._reading.outranked:
+            return self._why_outranked(path, entry, by=self._reading.outranked[path])
+        why = _reason_by_rule(self._agent.kind, path)
         return why if why and not self._is_included(path, entry) else None
 
     def _lookup(self, path: str) -> Entry | None:
@@ -191,7 +202,7 @@ class _ArmFiles:
         """Return whether the instructions that the CLI does read lead to this page."""
         if not path.endswith(".md"):
             return False
-        names = ("AGENTS.md", *_OUTRANKS_AGENTS_MD[self._agent.kind])
+        names = ("AGENTS.md", *self._reading.outranked["AGENTS.md"])
         files = self._present(self._starts[0], names).values()
         return any(self._leads_to(file, path, entry) for file in files)
 

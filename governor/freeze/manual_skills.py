@@ -92,7 +92,7 @@ def about_offers(objects: Objects, frozen: Frozen) -> Iterator[str]:
                 f"skill {skill.name}: with {switch.setting} the model cannot choose it, so "
                 f"its arm's prompts {how}"
             )
-        if agent.kind == "codex" and _starts_with_bom(objects, skill.digest):
+        if agent.traits.drops_skill_with_bom and _starts_with_bom(objects, skill.digest):
             yield (
                 f"skill {skill.name}: Codex drops a {SKILL_FILE} that starts with a byte order "
                 "mark; save it as plain UTF-8"

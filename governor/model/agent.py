@@ -101,7 +101,8 @@ class Agent(Struct, frozen=True):
     @property
     def dollars(self) -> str | None:
         """Where a dollar figure is known to come from when the plan has no prices."""
-        if self.kind == "chat" and (self.base_url or "").startswith("https://openrouter.ai/"):
+        is_openrouter = (self.base_url or "").startswith("https://openrouter.ai/")
+        if is_openrouter and self.traits.takes_openrouter_cost:
             return "OpenRouter's own figure"
         return self.traits.dollars
 

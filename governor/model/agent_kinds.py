@@ -36,6 +36,7 @@ class Kind(NamedTuple):
     forcing: Callable[[str, Skills], str] | None = None
     skills_folder: str = ".agents/skills"
     paid: bool = True
+    takes_login: bool = True  # governor gives it a key or a subscription's tokens.
     caches: bool = False
     dollars: str | None = None  # Where a cost comes from when the plan has no prices.
     gateway: str | None = None  # The variable that holds a shell's endpoint.
@@ -54,6 +55,12 @@ class Kind(NamedTuple):
     takes_api_version: bool = False  # Its `base_url` may end in Azure's query.
     instructions: str = "AGENTS.md"  # The file that it reads in a workspace.
     follows_imports: bool = False  # It also reads that file's @imports.
+    takes_openrouter_cost: bool = (
+        False  # At OpenRouter, each of its replies is sure to have a cost.
+    )
+    drops_skill_with_bom: bool = False
+    config_variable: str | None = None  # The variable that moves the folder of a user's skills.
+    explicit_only_key: str | None = None  # The front matter key that keeps a skill from the model.
 
     @property
     def runs_command(self) -> bool:
@@ -76,6 +83,7 @@ AGENT_KINDS = {
     "local": Kind(
         keys=("model", "revision", "temperature", "max_tokens"),
         paid=False,
+        takes_login=False,
         embedded=True,
         additions=("system",),
     ),
@@ -85,6 +93,7 @@ AGENT_KINDS = {
         additions=("system",),
         takes_pictures=True,
         takes_api_version=True,
+        takes_openrouter_cost=True,
         gateway="OPENAI_BASE_URL",
     ),
     "codex": Kind(
@@ -94,6 +103,7 @@ AGENT_KINDS = {
         caches=True,
         gateway="OPENAI_BASE_URL",
         mention="$",
+        drops_skill_with_bom=True,
         additions=ADDITIONS,
         hook_events=_EVENTS,
         subagent_keys=("model_reasoning_effort",),
@@ -105,6 +115,8 @@ AGENT_KINDS = {
         skills_folder=".claude/skills",
         instructions="CLAUDE.md",
         follows_imports=True,
+        config_variable="CLAUDE_CONFIG_DIR",
+        explicit_only_key="disable-model-invocation",
         overhead=17_000,
         caches=True,
         dollars="Claude Code's own figure",
@@ -129,6 +141,7 @@ AGENT_KINDS = {
         keys=("env", "command", "files", "model"),
         needs=("command",),
         forcing=_named,
+        takes_login=False,
         overhead=None,
         dollars='"usd" in its usage file',
     ),

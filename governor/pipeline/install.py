@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from governor.formats.shipped import shipped
-from governor.model.agent import Agent
+from governor.model.agent_kinds import AGENT_KINDS
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
 from governor.model.skill_md import SKILL_FILE
@@ -38,10 +38,11 @@ def install_skill(agent: Literal["codex", "claude"], project: AnyPath | None = N
 
 
 def _skills_folder(agent: Literal["codex", "claude"], project: AnyPath | None) -> Path:
-    claude_config = os.environ.get("CLAUDE_CONFIG_DIR")
-    if project is None and agent == "claude" and claude_config:
-        return Path(claude_config, "skills")
-    return Path(project or Path.home(), Agent(agent).skills_folder)
+    kind = AGENT_KINDS[agent]
+    config = os.environ.get(kind.config_variable) if kind.config_variable else None
+    if project is None and config:
+        return Path(config, "skills")
+    return Path(project or Path.home(), kind.skills_folder)
 
 
 def _files_for(agent: Literal["codex", "claude"]) -> dict[str, str]:
@@ -51,7 +52,8 @@ def _files_for(agent: Literal["codex", "claude"]) -> dict[str, str]:
     so only its copy gets the key.
     """
     skill = read_text(shipped() / SKILL_FILE)
-    if agent == "claude":
-        explicit_only = skill.replace("\n---\n", "\ndisable-model-invocation: true\n---\n", 1)
+    key = AGENT_KINDS[agent].explicit_only_key
+    if key:
+        explicit_only = skill.replace("\n---\n", f"\n{key}: true\n---\n", 1)
         return {SKILL_FILE: explicit_only}
     return {SKILL_FILE: skill, _CODEX_POLICY: read_text(shipped() / _CODEX_POLICY)}

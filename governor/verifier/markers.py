@@ -13,7 +13,7 @@ _SHORTEST_SECRET = 8
 def has_secrets(plan: Plan) -> bool:
     """Return whether the plan's runner can have known a value to redact: a secret, or a login."""
     agents = plan.agents.values()
-    return any(agent.secrets or agent.kind not in ("local", "command") for agent in agents)
+    return any(agent.secrets or agent.traits.takes_login for agent in agents)
 
 
 def has_marker(chunks: Iterable[bytes]) -> bool:

@@ -65,7 +65,7 @@ def _further_checks(experiment: Experiment, run: Run, coverage: Coverage) -> Ite
     plan = run.plan
     if not run.imported:
         yield check_starting_trees(experiment.store, run, coverage)  # Step 4.4.
-        if any(agent.kind == "command" for agent in plan.agents.values()):
+        if any(agent.traits.runs_command for agent in plan.agents.values()):
             from governor.verifier.tools import check_tools
 
             yield check_tools(experiment.store, run)

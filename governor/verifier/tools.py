@@ -14,7 +14,7 @@ from governor.state.run import Run
 def check_tools(store: Objects, run: Run) -> Iterator[EvidenceError]:
     """Hold the frozen files of each agent that is a command to the words of that command."""
     for role, agent in run.plan.agents.items():
-        if agent.kind != "command":
+        if not agent.traits.runs_command:
             continue
         tree = run.frozen.input("tools", role).digest
         places = run.frozen.tool_places(role)

@@ -24,7 +24,7 @@ from governor.formats.subagent import Subagent
 from governor.freeze.additions import Added, McpServer
 from governor.model.agent import Agent, Usage
 from tests.agents.test_whole_audit import EVALS, material
-from tests.support.coding import BODY, DESCRIPTION, KEY, calls, holds
+from tests.support.coding import BODY, DESCRIPTION, KEY, holds
 from tests.support.judged import graded
 from tests.support.lab import ROOT, SKILL, needs, needs_bubblewrap
 from tests.support.model_server import DROP, Refuse, Run, Say, Use, steps
@@ -262,4 +262,4 @@ def test_what_could_only_fail_is_refused_before_any_call(lab, watched, monkeypat
     monkeypatch.setenv("ACME_API_KEY", KEY)
     assert "api_key_env" in refusal('model = "acme/m"')
     assert "set ABSENT" in refusal(local + 'api_key_env = "ABSENT"')
-    assert not watched.requests and not calls(lab)
+    assert not watched.requests and not list(lab.exp.glob("ledger/*"))
