@@ -282,7 +282,7 @@ def _ending(ended: Exit, transcript: Transcript, box: Box) -> Ending:
     if ended.status == 0 and transcript.answer is not None:
         return Ending("finished")
     if transcript.conversation is None:
-        why = f"it did not start (exit status {ended.status}): {box.last_words()}"
+        why = f"it did not start (exit status {ended.status}): {box.last_error()}"
         return Ending("infrastructure", why, fatal=True)
     return Ending("agent_failure", f"it ended with no result (exit status {ended.status})")
 

@@ -128,7 +128,7 @@ class Codex(CodingAgent):
     def start(self, request: Request) -> Reply:
         """Write Codex's home, and launch it with a key or with the subscription's login."""
         box = request.box
-        home = box.folder(box.home / ".codex")
+        home = box.make_folder(box.home / ".codex")
         from_plan = passed_through(self.agent.env + self.agent.secrets)
         added = install_additions(request, home, from_plan)
         box.put(home / "config.toml", as_toml(self._config(box) | added))
@@ -144,7 +144,7 @@ class Codex(CodingAgent):
             return self.launch(request, _LOG_RETRIES, *arguments)
         if login.key:
             return self.launch(request, _LOG_RETRIES | {_KEY: login.key}, *arguments)
-        with self._login_file.lent(box.vacant(home / "auth.json"), box.stop) as is_lent:
+        with self._login_file.lent(box.make_vacant(home / "auth.json"), box.stop) as is_lent:
             if is_lent:
                 return self.launch(request, _LOG_RETRIES, *arguments)
         return unspent("interrupted", "stopped")

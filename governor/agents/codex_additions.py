@@ -32,8 +32,8 @@ def install_additions(request: Request, home: Path, env: Mapping[str, str]) -> d
         for key, value in _server_settings(server.connection, env).items():
             settings[f"mcp_servers.{_toml_value(server.name)}.{key}"] = value
     for plugin in added.plugins:
-        copy = box.vacant(home / "plugins/cache" / _MARKETPLACE / plugin.name / "local")
-        shutil.copytree(box.folder(box.tools / PLUGINS / plugin.name), copy, symlinks=True)
+        copy = box.make_vacant(home / "plugins/cache" / _MARKETPLACE / plugin.name / "local")
+        shutil.copytree(box.make_folder(box.tools / PLUGINS / plugin.name), copy, symlinks=True)
         settings["features.plugins"] = True
         settings[f'plugins."{plugin.name}@{_MARKETPLACE}".enabled'] = True
     if added.hook_events:

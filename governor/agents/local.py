@@ -148,7 +148,7 @@ class Local(Adapter):
                 return msgspec.json.decode(line, type=Answer)
             self._log.seek(0)
             request.box.stderr.write_bytes(self._log.read())
-            failure = Reply("infrastructure", request.box.last_words(), fatal=True)
+            failure = Reply("infrastructure", request.box.last_error(), fatal=True)
         self.close()
         return failure
 

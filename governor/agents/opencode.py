@@ -112,9 +112,9 @@ class Opencode(CodingAgent):
         box = request.box
         home = box.home / ".config/opencode"
         for folder in (home, box.home / ".opencode"):  # Setup could name an endpoint in these.
-            box.vacant(folder)
+            box.make_vacant(folder)
         for name in ("node_modules", "plugins"):
-            box.folder(home / name)
+            box.make_folder(home / name)
         (home / "package-lock.json").write_text(json.dumps(_LOCK))
         shutil.copyfile(Path(__file__).with_name("opencode_plugin.js"), home / "plugins/trial.js")
         _mark_as_repository(box.work)

@@ -1,4 +1,4 @@
-"""What a coding agent's event stream says, gathered in bounded memory."""
+"""What a coding agent's event stream says, collected in bounded memory."""
 
 import json
 import os

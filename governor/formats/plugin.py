@@ -89,7 +89,7 @@ def is_plugin(folder: Path) -> bool:
     return any(os.path.isfile(folder / manifest) for manifest in MANIFESTS)
 
 
-def name_in(folder: Path) -> str:
+def plugin_name(folder: Path) -> str:
     """Return the name in the manifest of the plugin in a folder."""
     file = next(folder / name for name in MANIFESTS if os.path.isfile(folder / name))
     return _parse_manifest(read_text(file), str(file)).name

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from governor.agents.sandbox.bubblewrap import obstacle
+from governor.agents.sandbox.bubblewrap import why_unavailable
 from governor.model.calls import Scored
 from governor.model.errors import FaultError, InputError
 from governor.model.frozen import Frozen
@@ -192,7 +192,7 @@ def _sampled(by_trial: list[list[SealedCheck]], size: int | None) -> list[Sealed
 
 
 def _require_isolation() -> None:
-    why = obstacle()
+    why = why_unavailable()
     if why:
         raise InputError(
             f"the checks are the plan's own commands, so they need isolation, but {why}. "

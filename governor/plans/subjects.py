@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from governor.formats.plugin import is_plugin, name_in
+from governor.formats.plugin import is_plugin, plugin_name
 from governor.formats.skill_md import parse_skill
 from governor.model.agent import Agent
 from governor.model.agent_kinds import AGENT_KINDS
@@ -41,7 +41,7 @@ class Subject(NamedTuple):
         if self.kind == "skill":
             return parse_skill(read_text(self.path / SKILL_FILE), self.path.resolve().name).name
         if self.kind == "plugin":
-            return name_in(self.path)
+            return plugin_name(self.path)
         return re.sub(r"[^A-Za-z0-9._-]+", "-", self.path.name).strip("-._")[:64]
 
     def read_suite(self, path: Path, scripts: bool = False) -> Suite:

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from governor.agents.cli_network import proxies_with_logins
 from governor.agents.sandbox import toolchains
-from governor.agents.sandbox.bubblewrap import in_system, obstacle
+from governor.agents.sandbox.bubblewrap import in_system, why_unavailable
 from governor.freeze.additions import added_by
 from governor.model.agent import Agent
 from governor.model.allowed import Allowed
@@ -65,7 +65,7 @@ def _require_isolation(frozen: Frozen) -> None:
                 f'{lead}, and no flag waives that; the author must take isolation = "none" out of '
                 f"[{role}], and prepare again"
             )
-        why = obstacle()
+        why = why_unavailable()
         if why:
             raise InputError(f"{lead}: {why}")
 

@@ -120,7 +120,7 @@ def _run_setup(host: Host, box: Box, command: str) -> Reply | None:
     if ended.cause != "exit" or ended.status:
         cut = cut_short(ended)
         how = cut[1] if cut else f"exit status {ended.status}"
-        detail = f"the setup command failed ({how}): {box.last_words()}"
+        detail = f"the setup command failed ({how}): {box.last_error()}"
         return unspent("infrastructure", detail, fatal=True)
     box.stdout.unlink()
     box.stderr.unlink()

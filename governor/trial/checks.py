@@ -191,7 +191,7 @@ def _misses_agents_program(box: Box, command: str) -> bool:
     """Whether the program that could not run is one that the agent was to leave in the workspace."""
     first_word = next(iter(shlex.shlex(command, posix=True, punctuation_chars=True)), "")
     paths = [first_word] if "/" in first_word else []
-    complaint = _ABSENT_FILE.search(box.last_words())
+    complaint = _ABSENT_FILE.search(box.last_error())
     if complaint:
         paths.append(complaint[1] or complaint[2])
     relative = [path for path in paths if not os.path.isabs(path)]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from governor.agents.protocol import Adapter, adapter_for
 from governor.agents.sandbox.box import Box, passed_through
-from governor.agents.sandbox.bubblewrap import Sandbox, obstacle
+from governor.agents.sandbox.bubblewrap import Sandbox, why_unavailable
 from governor.agents.sandbox.toolchains import find_program, program_pin
 from governor.model.codec import Struct
 from governor.model.errors import DriftError, InputError
@@ -184,7 +184,7 @@ class Host:
 def isolation_warnings(plan: Plan, roles: Iterable[str]) -> list[str]:
     """Return a warning if `isolation = "auto"` comes to "none" here for any of these roles."""
     wanted = any(plan.agents[role].isolation == "auto" and launches(plan, role) for role in roles)
-    why = obstacle() if wanted else None
+    why = why_unavailable() if wanted else None
     if why is None:
         return []
     lead = 'isolation falls back to "none", so an agent can read your files, key and hidden checks'

@@ -59,7 +59,7 @@ class Box:
         """Return a path under `work`, `home` or `tools` as the launched process sees it."""
         return str(_INSIDE / path.relative_to(self.root) if self._sandbox.bwrap else path)
 
-    def folder(self, path: Path) -> Path:
+    def make_folder(self, path: Path) -> Path:
         """Make a folder in the box, replacing any link or file on the way to it, and return it.
 
         The case's setup has run in the box, and a link that it made could lead out of the sandbox.
@@ -75,14 +75,14 @@ class Box:
             place.chmod(place.stat().st_mode | 0o700)  # Or a link in it could not be removed.
         return path
 
-    def vacant(self, path: Path) -> Path:
+    def make_vacant(self, path: Path) -> Path:
         """Make a path's folder, remove whatever is at the path, and return it."""
-        remove(self.folder(path.parent) / path.name)
+        remove(self.make_folder(path.parent) / path.name)
         return path
 
     def put(self, path: Path, data: bytes) -> str:
         """Write a file for the next launch, and return its path as that launch will see it."""
-        with self.vacant(path).open("xb") as file:
+        with self.make_vacant(path).open("xb") as file:
             file.write(data)
         return self.seen(path)
 
@@ -155,7 +155,7 @@ class Box:
             return bwrap
         if bwrap.status is not None and bwrap.status < 0:
             return Exit("stopped", bwrap.status, bwrap.seconds)
-        return Exit("unlaunched", why=self.last_words())
+        return Exit("unlaunched", why=self.last_error())
 
     def shell(
         self,
@@ -177,7 +177,7 @@ class Box:
             argv, seconds=seconds, env=env, programs=programs, network=network, strict=False
         )
 
-    def last_words(self) -> str:
+    def last_error(self) -> str:
         """Return the last line of stderr that starts with "error", or else the very last."""
         with self.stderr.open("rb") as file:
             file.seek(max(0, self.stderr.stat().st_size - 8192))

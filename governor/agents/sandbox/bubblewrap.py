@@ -28,7 +28,7 @@ _REMEDY = (
 )
 
 
-def obstacle() -> str | None:
+def why_unavailable() -> str | None:
     """Return why bubblewrap does not work on this machine and what to do, or None if it works."""
     program = shutil.which("bwrap")
     if program is None:
@@ -78,7 +78,7 @@ class Sandbox:
         for path in self._mounts:
             if not path.exists():
                 raise InputError(f"mounts: {path} does not exist")
-        why = obstacle()
+        why = why_unavailable()
         if why is None:
             return shutil.which("bwrap")
         if self._only is not None:
