@@ -293,9 +293,9 @@ def test_a_budget_stop_needs_a_limit_that_was_reached(lab, budget):
     assert found.endswith("close.json: no limit of the budget was reached")
 
 
-@pytest.mark.parametrize("budget", ["max_calls = 3", "max_tokens = 250", "max_seconds = 0.001"])
+@pytest.mark.parametrize("budget", ["max_calls = 5", "max_tokens = 250", "max_seconds = 0.001"])
 def test_an_honest_budget_stop_verifies(lab, budget):
-    lab.plan(USAGE + KNOWS, repeats=1, tables=f"[budget]\n{budget}")
+    lab.plan(USAGE + KNOWS, repeats=2, tables=f"[budget]\n{budget}")
     lab.audit(status=3)
     assert "1 budget stop" in said(lab.exp) and "not checked" not in said(lab.exp)
 
