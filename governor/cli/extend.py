@@ -52,7 +52,13 @@ def extend(
     from governor.runner.options import RunOptions
     from governor.verifier.index import is_set
 
-    more = More.of(rounds, max_usd, max_calls, max_tokens, max_seconds)
+    more = More.of(
+        rounds=rounds,
+        max_usd=max_usd,
+        max_calls=max_calls,
+        max_tokens=max_tokens,
+        max_seconds=max_seconds,
+    )
     run_options = RunOptions(key, allow_live, jobs, allow=allow)
     how = Printing(as_json, verbose, require, key)
     if is_set(experiment):

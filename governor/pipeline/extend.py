@@ -108,7 +108,13 @@ def extend(
 
     It needs the approval that the plan needed.
     """
-    more = More.of(rounds, max_usd, max_calls, max_tokens, max_seconds)
+    more = More.of(
+        rounds=rounds,
+        max_usd=max_usd,
+        max_calls=max_calls,
+        max_tokens=max_tokens,
+        max_seconds=max_seconds,
+    )
     options = RunOptions(
         key, allow_live, jobs, allow=allow or Allowed(), confirm=confirm, progress=progress
     )

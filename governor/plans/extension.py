@@ -4,6 +4,7 @@ from decimal import ROUND_DOWN, Decimal
 
 from msgspec.structs import replace
 
+from governor.analysis.rules.sequential_1 import default_rounds
 from governor.formats.convert import convert
 from governor.model import limits
 from governor.model.codec import Positive, Struct, require_number
@@ -17,10 +18,10 @@ from governor.state.extension import extended
 from governor.state.run import Run
 from governor.state.spending import Meter
 
-_PAIRS = 50  # as for a new plan: what a budget without --rounds may buy at most
-
 
 class More(Struct, frozen=True):
+    """How much more an extension allows. None leaves that limit as it is."""
+
     rounds: Positive | None = None
     max_usd: Decimal | None = None
     max_calls: Positive | None = None
@@ -32,9 +33,10 @@ class More(Struct, frozen=True):
         require_number("max_seconds", self.max_seconds, above=True)
 
     @staticmethod
-    def of(*given: object) -> "More":
+    def of(**given: object) -> "More":
+        """Parse the flags of `extend`. Raise InputError unless they ask for more of something."""
         try:
-            more = convert(dict(zip(More.__struct_fields__, given, strict=True)), More)
+            more = convert(given, More)
         except ValueError as error:
             raise InputError(str(error)) from None
         if more == More():
@@ -43,35 +45,44 @@ class More(Struct, frozen=True):
 
 
 def extension_of(run: Run, more: More) -> ExtensionRecord:
-    """Without its run, its features and its commitment."""
+    """Return the extension that allows so much more, or raise InputError.
+
+    Its run, its features and its commitment are filled in when it is sealed.
+    """
     plan = run.plan
-    if more.rounds is not None:
-        repeats = plan.repeats + more.rounds
-    else:
-        room = limits.TRIALS // (len(plan.cases) * len(plan.arms))
-        further = max(2, -(-_PAIRS // max(1, len(plan.scored_cases))))
-        repeats = max(plan.repeats, min(room, run.whole_rounds + further))
-    record = ExtensionRecord(repeats=repeats, budget=plan.budget, commitment="")
+    record = ExtensionRecord(repeats=_most_rounds(run, more), budget=plan.budget, commitment="")
     try:
         record = replace(record, budget=_budget(run, more, extended(plan, record)))
         check_plan(_as_written(extended(plan, record)))
     except ValueError as error:
         raise InputError(f"run {run.id} cannot be extended so: {error}") from None
-    if flags := exhausted(run, more):
+    flags = _missing_flags(run, more)
+    if flags:
         raise InputError(
             f"run {run.id} has used up its budget, so no call could start; add {' and '.join(flags)}"
         )
     return record
 
 
+def _most_rounds(run: Run, more: More) -> int:
+    """Return the rounds that the run may have in all, once it is extended."""
+    plan = run.plan
+    if more.rounds is not None:
+        return plan.repeats + more.rounds
+    room = limits.TRIALS // (len(plan.cases) * len(plan.arms))
+    further = default_rounds(len(plan.scored_cases))
+    return max(plan.repeats, min(room, run.whole_rounds + further))
+
+
 def _as_written(plan: Plan) -> Plan:
-    """Without the list prices that signing added, or the hypotheses, which are settled."""
+    """Return the plan without the list prices that signing added, or the hypotheses, which are settled."""
     return replace(without_list_prices(plan), hypotheses=())
 
 
-def exhausted(run: Run, more: More) -> list[str]:
-    """The flags that must come with an extension, because those limits admit no further call."""
-    budget, spent = run.plan.budget, run.spending
+def _missing_flags(run: Run, more: More) -> list[str]:
+    """Return a flag for each limit that admits no further call, and that `more` does not raise."""
+    budget = run.plan.budget
+    spent = run.spending
     full = {
         "max_usd": not spent.usd.admits(0),
         "max_tokens": not spent.tokens.admits(0),
@@ -83,8 +94,9 @@ def exhausted(run: Run, more: More) -> list[str]:
 
 
 def _budget(run: Run, more: More, plan: Plan) -> Budget:
-    """Each new limit is what was spent, and so much more."""
-    budget, spent = plan.budget, run.spending
+    """Return the budget in which each raised limit is what was spent, and so much more."""
+    budget = plan.budget
+    spent = run.spending
     calls = max(1, sum(planned_calls(plan)) - spent.calls)
     if more.max_calls is not None:
         budget = replace(budget, max_calls=spent.calls + more.max_calls)
@@ -104,4 +116,5 @@ def _budget(run: Run, more: More, plan: Plan) -> Budget:
 
 
 def _charged(meter: Meter, reserve: Decimal | int) -> Decimal | int:
+    """Return what the calls so far are charged, if each without a figure costs this reserve."""
     return meter.known + meter.reserved_calls * reserve

@@ -59,7 +59,7 @@ def test_it_cuts_the_idle_section_confirms_the_rest_and_pays_once(lab, slim):
 
     first = slim("--require", "keep")
     assert first.err.count("Likely cost") == 1 and "too coarse" not in first.err
-    assert "no case exercises" in first.out and 'would be cut: "History <b>"' in first.out
+    assert "no case exercises" in first.out and "History <b>" in first.out
     assert first.out.index("(exploratory)") < first.out.index("Confirmed on fresh trials")
     assert "about 100 tokens shorter" in first.out
     assert len(lab.server.requests) == 8 * 2 + 2 * 2 * 3

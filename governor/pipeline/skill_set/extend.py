@@ -85,7 +85,8 @@ def extend_set(
     options = RunOptions(
         key, allow_live, jobs, allow=allow or Allowed(), confirm=confirm, progress=progress
     )
-    result = run_set_extension(folder, More.of(rounds, max_usd, max_calls, None, None), options)
+    more = More.of(rounds=rounds, max_usd=max_usd, max_calls=max_calls)
+    result = run_set_extension(folder, more, options)
     mark_reported(result.folder)
     return result
 
