@@ -91,7 +91,7 @@ def test_every_exported_name_loads_and_none_is_hidden_by_a_subpackage():
 
 
 @pytest.mark.slow
-def test_the_released_manuals_program_still_runs(lab, tmp_path_factory):
+def test_the_released_manuals_program_still_runs(lab, scripted_engine, tmp_path_factory):
     page = source_of(2, tmp_path_factory) / "docs/api.md"
     succeeds("bash", "-euxo", "pipefail", "-c", "".join(blocks(page, "sh")))
     succeeds(sys.executable, "-c", "".join(blocks(page, "python")))

@@ -36,13 +36,19 @@ def connect(address: str) -> Client:
     if scheme not in ("tcp", "tls") or not port.isdigit():
         raise InputError(f'--scheduler takes tcp://HOST:PORT or tls://HOST:PORT, not "{address}"')
     address = f"{scheme}://{location}"
+    # A client that failed to connect must be closed here. Left to the garbage collector, it can be
+    # closed while Dask holds the lock that closing takes, which hangs the process.
+    client: Client = distributed.Client.__new__(distributed.Client)
     try:
-        return distributed.Client(  # type: ignore[no-untyped-call]
-            address, timeout=CONNECT_SECONDS, set_as_default=False, name="governor"
+        distributed.Client.__init__(  # type: ignore[no-untyped-call]
+            client, address, timeout=CONNECT_SECONDS, set_as_default=False, name="governor"
         )
     except Exception as error:  # Dask's errors here have no base class in common.
+        with suppress(Exception):
+            client.close()
         why = one_line(str(error.__cause__ or error).rpartition(">: ")[2], 300)
         raise InputError(f"cannot reach the scheduler at {address}: {why or 'no answer'}") from None
+    return client
 
 
 class Cluster:

@@ -52,10 +52,10 @@ def test_a_judged_audit_is_killed_resumed_and_extended_and_repeats_no_finished_c
     assert first.returncode == -signal.SIGKILL, said
 
     said = lab.governor(*audit, status=3).out
-    assert "skill: unresolved" in said and "in 1 pair" in said
+    assert "skill: unresolved" in said and "from 1 pair" in said
     (command,) = (line for line in said.splitlines() if "governor extend" in line)
     said = lab.governor(*shlex.split(command)[1:]).out
-    assert "skill: keep" in said and "in 5 pairs" in said
+    assert "skill: keep" in said and "from 5 pairs" in said
 
     run = lab.state()
     assert run.close.look == 5 < run.plan.repeats

@@ -159,7 +159,7 @@ def test_the_approver_sees_what_would_run_and_what_it_could_cost(lab):
     page = lab.step("approve", status=2).out
     for part in (
         *("./agent.sh --no-limits", "port (contains 7431)", "with the hidden files hidden"),
-        *("Prefer the right port.", "  $1.20 for those tokens", "  $3.00 for those"),
+        *("Prefer the right port.", "At most: $3.00"),
         f"You would sign the plan {head}",
     ):
         assert part in page

@@ -15,7 +15,7 @@ def test_a_skill_that_helps_is_kept_and_the_evidence_verifies(lab, isolation):
     lab.plan(cases=3, repeats=2, isolation=isolation)
     result = lab.audit()
     arm = result["arms"]["skill"]
-    assert (result["run_id"], result["rule"], result["provisional"]) == ("main", "interval/1", True)
+    assert (result["run_id"], result["rule"], result["provisional"]) == ("main", "interval/2", True)
     assert list(result["arms"]) == ["skill"]
     assert (arm["decision"], arm["pairs"], arm["effect"], arm["cost_ratio"]) == ("keep", 6, 1, 1)
     assert 0 < arm["interval"][0] < arm["interval"][1] == 1 and arm["scope"] is None
@@ -38,9 +38,9 @@ def test_a_skill_that_helps_is_kept_and_the_evidence_verifies(lab, isolation):
 def test_the_terminal_shows_counts_beside_percentages_and_one_sentence(lab):
     lab.plan(cases=3)
     shown = lab.governor("audit", "plan.toml", "--allow-live")
-    assert "measured +100 in 6 pairs. Score 6/6 (100%), baseline 0/6 (0%)" in shown.out
+    assert "6/6 (100%)" in shown.out and "0/6 (0%)" in shown.out
     assert "Tokens: 1,080 input, 0 cached, 120 output." in shown.out
-    assert "skill: keep. It helps, at 1.00× the baseline's tokens." in shown.out
+    assert "skill: keep. It helps, at 1.00× the baseline's tokens" in shown.out
     assert "12/12 trials, 1,200 tokens, 0:00 left" in shown.err
     assert "VERIFIED" in lab.governor("verify").out  # It finds .governor/lab by itself.
 

@@ -54,7 +54,9 @@ def test_a_revision_sees_the_checker_and_a_consumer_sees_only_its_files(staged):
 
 def test_the_call_cap_holds_between_stages(staged):
     staged.plan(USAGE + AGENT, arms=ARMS, case=CASE, repeats=1, tables="[budget]\nmax_calls = 1")
-    assert staged.audit(status=3)["arms"]["skill"]["decision"] == "unresolved"
+    staged.prepare()
+    staged.run(status=3)
+    assert staged.step("decide", "--json").json["arms"]["skill"]["decision"] == "unresolved"
     assert (staged.state().spending.calls, staged.state().sealed) == (1, 0)
 
 
