@@ -64,7 +64,12 @@ def apply_spans(source: bytes, spans: Spans) -> bytes:
 
 def shown_text(source: bytes, spans: Spans) -> str:
     """Return the text that a reviewer reads."""
-    return apply_spans(source, spans).decode(errors="replace")
+    return as_text(apply_spans(source, spans))
+
+
+def as_text(data: bytes) -> str:
+    r"""Return the bytes as UTF-8, with `\xNN` for each that is invalid, so that none is lost."""
+    return data.decode(errors="backslashreplace")
 
 
 def shown_patch(patch: bytes, spans: Spans) -> str:

@@ -90,12 +90,12 @@ def is_cache(path: bytes) -> bool:
 def text_of(objects: Objects, entry: Entry | None, limit: int = _READABLE_BYTES) -> str | None:
     """Return an entry's content, or None if it is not text or is too long to read."""
     content = _text_content(objects, entry, limit)
-    return None if content is None else content.decode(errors="replace")
+    return None if content is None else content.decode(errors="backslashreplace")
 
 
 def file_diff(objects: Objects, path: str, old: Entry | None, new: Entry | None) -> str:
     """Return the unified diff of one file, as text."""
-    return file_patch(objects, path, old, new).data.decode(errors="replace")
+    return file_patch(objects, path, old, new).data.decode(errors="backslashreplace")
 
 
 def file_patch(

@@ -1,14 +1,24 @@
-"""Tells what a file is from its first bytes, and whether that is what its name says."""
+"""Tells what a file is from its bytes, and whether that is what its name says."""
 
 import codecs
+import io
+import json
 import posixpath
+import re
+import zipfile
 from typing import NamedTuple
+from xml.parsers import expat
 
 from governor.model.packet import Media
 from governor.packets.pictures import picture_type
 
 START_BYTES = 8192
 """How much of a file `identify` needs."""
+
+NOT_UTF_8 = (
+    "Its text is not UTF-8, so each byte that could not be read is written here as \\xNN. "
+    "The file itself has the bytes, and may be sound in another encoding."
+)
 
 DOCUMENTS = ("docx", "pptx", "xlsx", "pdf")
 TEXTS = ("text", "markdown", "csv", "html", "svg")
@@ -27,6 +37,13 @@ BINARY = FileKind("other", "application/octet-stream", "binary data")
 UTF_16 = FileKind("other", "text/plain;charset=utf-16", "UTF-16 text")
 """A packet reads a file's own bytes as UTF-8, so this kind is converted as a document is."""
 
+_ZIP_FILE = FileKind("other", BINARY.mime, "a zip file")
+_JSON = FileKind("text", "text/plain", "JSON")
+_XML = FileKind("text", "text/plain", "XML")
+_SVG = FileKind("svg", "image/svg+xml", "an SVG picture")
+PARSED = (_ZIP_FILE, _JSON, _XML, _SVG)
+"""The kinds that `parse_fault` reads."""
+
 _OFFICE = "application/vnd.openxmlformats-officedocument."
 _BY_EXTENSION = {
     ".md": FileKind("markdown", "text/markdown", "Markdown"),
@@ -35,8 +52,11 @@ _BY_EXTENSION = {
     ".tsv": FileKind("csv", "text/tab-separated-values", "a TSV table"),
     ".html": FileKind("html", "text/html", "HTML"),
     ".htm": FileKind("html", "text/html", "HTML"),
-    ".svg": FileKind("svg", "image/svg+xml", "an SVG picture"),
-    ".json": FileKind("text", "text/plain", "JSON"),
+    ".svg": _SVG,
+    ".json": _JSON,
+    ".ipynb": _JSON,
+    ".xml": _XML,
+    **dict.fromkeys((".zip", ".jar", ".whl", ".epub", ".odt", ".ods", ".odp"), _ZIP_FILE),
     ".png": FileKind("image", "image/png", "a PNG picture"),
     ".jpg": FileKind("image", "image/jpeg", "a JPEG picture"),
     ".jpeg": FileKind("image", "image/jpeg", "a JPEG picture"),
@@ -51,10 +71,12 @@ _BY_EXTENSION = {
     ),
 }
 _BY_MIME = {kind.mime: kind for kind in _BY_EXTENSION.values()}
-_ZIP_FILE = FileKind("other", BINARY.mime, "a zip file")
 _ZIP_STARTS = (b"PK\3\4", b"PK\5\6")
 _COMPOUND_FILE_START = b"\xd0\xcf\x11\xe0"  # Office's older formats, and its encrypted files
 _UTF_16_STARTS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+# A test's data may be malformed on purpose, and tools read their own settings leniently.
+_TEST_DATA = re.compile(r"(?:^|/)_*(?:tests?|testdata|fixtures?)_*/")
+_LENIENT_JSON = re.compile(r"(?:^|/)(?:\.|[jt]sconfig|devcontainer)")
 
 
 def identify(path: str, start: bytes) -> tuple[FileKind, str]:
@@ -71,6 +93,34 @@ def identify(path: str, start: bytes) -> tuple[FileKind, str]:
     if found == named or (found == UTF_16 and named.media in TEXTS):
         return found, ""
     return found, f"It is named as {named.words}, but it is {found.words}."
+
+
+def parse_fault(path: str, kind: FileKind, data: bytes) -> str:
+    """Return a sentence if the standard parser of this kind refuses the whole file."""
+    if _TEST_DATA.search(path):
+        return ""
+    try:
+        if kind == _ZIP_FILE:
+            zipfile.ZipFile(io.BytesIO(data)).close()
+        elif kind == _JSON and not _LENIENT_JSON.search(path):
+            json.loads(data)
+        elif kind in (_XML, _SVG) and b"<!ENTITY" not in data:  # Entities can expand without end.
+            expat.ParserCreate().Parse(data, True)
+    except zipfile.BadZipFile:
+        return "It is corrupt: the zip file is cut short or damaged."
+    except json.JSONDecodeError as error:
+        is_comment = error.doc.startswith(("//", "/*"), error.pos)
+        return "" if is_comment else f"It is not valid JSON ({error})."
+    except expat.ExpatError as error:
+        return f"It is not valid XML ({error})."
+    except (ValueError, LookupError, RecursionError, NotImplementedError):
+        pass  # The parser met a limit of its own, such as an encoding that it lacks.
+    return ""
+
+
+def promises_a_format(path: str) -> bool:
+    """Return whether the name says what the file must hold."""
+    return posixpath.splitext(path)[1].lower() in _BY_EXTENSION
 
 
 def _kind_of_content(start: bytes, named: FileKind) -> FileKind:

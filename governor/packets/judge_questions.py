@@ -148,8 +148,10 @@ def _about_the_reply(plan: Plan) -> Iterator[TemplateLine]:
         "checklist",
     )
     yield TemplateLine(
-        '  Give "unseen" if the line is about a file that you could not read or view, a part that '
-        'was cut, or the steps of an output that has no "actions".',
+        '  Give "unseen", and not false, if the line could be met in what you were not given: a '
+        'file under "shown" that you could not read or view, the rest of a text that is listed '
+        'under "cut", or the steps of an output that has no "actions". If what you were given '
+        "settles the line, give true or false.",
         "unseen",
     )
     yield TemplateLine('- "notes": a sentence or two on how you decided.', "no-checklist")

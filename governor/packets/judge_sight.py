@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec import UNSET
@@ -12,7 +13,8 @@ from governor.model import limits
 from governor.model.agent import Agent
 from governor.model.packet import CUT, Item, Output, ShownFile
 from governor.model.review import Judgement
-from governor.packets.file_kinds import DOCUMENTS, TEXTS
+from governor.packets.file_kinds import NOT_UTF_8, TEXTS
+from governor.packets.shared_diff import is_generated
 from governor.seal.memory import Writable
 from governor.seal.tree import EMPTY, FILE, Entry, graft
 
@@ -22,6 +24,9 @@ Sight = Literal["text", "pictures", "files"]
 _PICTURE_BYTES = 3 * limits.MIB  # As base64, under the 5 MB that providers take.
 _NAME_BYTES = 200
 _INSTRUCTIONS = ("agents.md", "agents.override.md", "claude.md", "claude.local.md", "skill.md")
+_THE_ANSWER = re.compile(r"\b(?:answer|reply|response|(?:final|last) message)\b", re.IGNORECASE)
+_CONTENT_WORD = re.compile(r"\w{4,}|\d{2,}")
+_SHEET = re.compile(r"^## Sheet (.+?)(?: \(.*\))?\n((?:(?!## ).*\n)*)", re.MULTILINE)
 
 
 class JudgeFile(NamedTuple):
@@ -69,7 +74,7 @@ def material_of(label: str, output: Output, sight: Sight) -> dict[str, object]:
     texts = dict(output.files)
     described = []
     for index, file in enumerate(output.shown or ()):
-        if _is_in_prompt(file, output):
+        if _is_in_prompt(file, output, sight):
             texts[file.path] = file.text or ""
         facts = _facts(file, [each.place for each in given if each.source == index])
         if facts or file.media not in TEXTS:
@@ -83,13 +88,22 @@ def material_of(label: str, output: Output, sight: Sight) -> dict[str, object]:
 def may_not_see(item: Item) -> bool:
     """Whether the prompt lacks some of what an output's agent made or did."""
     for output in item.outputs.values():
+        if output.cut:
+            return True
         if output.shown is UNSET:
             continue
-        if output.cut or output.actions is UNSET:
+        if output.actions is UNSET or any(NOT_UTF_8 in file.problem for file in output.shown):
             return True
         if any(file.is_sound and file.media not in TEXTS for file in output.shown):
             return True
     return False
+
+
+def not_shown(output: Output, sight: Sight) -> list[str]:
+    """Return the files and the parts of this output that the judge did not get whole."""
+    gaps = _Gaps("", output, "A", sight)
+    parts = [f"the {part}" for part in ("answer", "actions") if part in output.cut]
+    return [*(file.path for file in (*gaps.unseen, *gaps.partly_seen)), *parts]
 
 
 def with_unseen_settled(
@@ -97,9 +111,9 @@ def with_unseen_settled(
 ) -> Judgement:
     """Return the judgement without the answers that rest on what the judge was not shown.
 
-    A "no" about an output that it saw only in part becomes missing. So do the ranking and the
-    scores of an output with a file that it did not see at all. A broken file has been seen, so an
-    "unseen" about it, or about one that was never written, becomes "no".
+    The judge may answer "unseen", so its "no" stands unless the line depends on what it lacked.
+    The ranking and the scores of an output go if the judge saw nothing of one of its results. A
+    broken file has been seen, so an "unseen" about it, or about one that was never written, is "no".
     """
     if sight == "pictures" and not got_pictures:
         sight = "text"
@@ -107,7 +121,7 @@ def with_unseen_settled(
     scores = dict(judgement.scores)
     checklist = dict(judgement.checklist)
     for label, output in item.outputs.items():
-        gaps = _Gaps(item.task, output, _given(label, output, sight))
+        gaps = _Gaps(item.task, output, label, sight)
         if gaps.hide_the_work():
             winner = None
             scores.pop(label, None)
@@ -122,29 +136,27 @@ def with_unseen_settled(
 class _Gaps:
     """The files of one output of which the judge got nothing, and those of which it got a part."""
 
-    def __init__(self, task: str, output: Output, given: list[JudgeFile]) -> None:
+    def __init__(self, task: str, output: Output, label: str, sight: Sight) -> None:
         self._task = task
         self._output = output
+        self._sight: Sight = sight
         self._files = output.shown or ()
-        self._unseen: list[ShownFile] = []
-        self._partly_seen: list[ShownFile] = []
-        in_workspace = {file.source for file in given if file.adds}
+        self.unseen: list[ShownFile] = []
+        self.partly_seen: list[ShownFile] = []
+        in_workspace = {file.source for file in _given(label, output, sight) if file.adds}
         for index, file in enumerate(self._files):
             is_whole = not file.cut or (file.data is not None and file.media in TEXTS)
             if not file.is_sound or (index in in_workspace and is_whole):
                 continue
+            lacks_a_view = any(view.cut or view.pictures or view.problem for view in file.views)
             if file.text is None and not any(view.text.strip() for view in file.views):
-                self._unseen.append(file)
-            elif _is_cut(file, output) or any(v.cut or v.pictures or v.problem for v in file.views):
-                self._partly_seen.append(file)
+                self.unseen.append(file)
+            elif _is_cut(file, output, sight) or lacks_a_view or NOT_UTF_8 in file.problem:
+                self.partly_seen.append(file)
 
     def hide_the_work(self) -> bool:
-        """Whether an unseen file is a result, and not just a by-product such as a compiled file."""
-        is_all_unseen = len(self._unseen) == sum(file.written for file in self._files)
-        return any(
-            is_all_unseen or file.media != "other" or _names(self._task, file)
-            for file in self._unseen
-        )
+        """Whether an unseen file is a result, and not just a by-product such as a cache."""
+        return any(map(self._is_result, self.unseen))
 
     def is_about_a_failure(self, line: str) -> bool:
         """Whether a file that is broken or not written is why the judge could not answer the line."""
@@ -158,17 +170,66 @@ class _Gaps:
         return len(failed) == len(self._files) or any(_names(self._task, file) for file in failed)
 
     def may_hide(self, line: str) -> bool:
-        """Whether what the judge did not see could have met this line of the checklist."""
-        if any(_names(line, file) for file in (*self._unseen, *self._partly_seen)):
-            return True
-        if any(file.broken and _names(line, file) for file in self._files):
-            return False
+        """Whether this line of the checklist depends on something that the judge did not see.
+
+        A line is about the answer and the files that it names. If it names none, it is about all
+        of the results.
+        """
         cut = self._output.cut
-        if "answer" in cut or "actions" in cut or ("files" in cut and "diff" in cut):
+        subjects = [file for file in self._files if _names(line, file)]
+        if _THE_ANSWER.search(line):
+            if "answer" in cut:
+                return True
+        elif not subjects:
+            if "answer" in cut or "actions" in cut or ("files" in cut and "diff" in cut):
+                return True
+            subjects = [f for f in self._files if f.media in TEXTS or self._is_result(f)]
+        if any(file in self.unseen for file in subjects):
             return True
-        return self.hide_the_work() or any(
-            file.media in DOCUMENTS or _names(self._task, file) for file in self._partly_seen
-        )
+        return any(self._rest_may_meet(line, file) for file in subjects if file in self.partly_seen)
+
+    def _is_result(self, file: ShownFile) -> bool:
+        """Whether it is a picture or a document, or the task or the answer speaks of it."""
+        if file.media != "other" or not self._output.answer.strip():
+            return True
+        return _names(self._task, file) or _names(self._output.answer, file)
+
+    def _rest_may_meet(self, line: str, file: ShownFile) -> bool:
+        """Whether the part of the file that the judge lacked bears on the line."""
+        if any(view.cut or view.pictures or view.problem for view in file.views):
+            return True
+        if NOT_UTF_8 in file.problem and not line.isascii():
+            return True
+        if not _is_cut(file, self._output, self._sight):
+            return False
+        if file.media == "xlsx":
+            return not _names_only_whole_sheets(line, file.text or "")
+        if file.media not in TEXTS:
+            return True
+        if file.cut and file.data is None:
+            return _names(line, file) or _names(self._task, file)
+        whole = file.data.decode(errors="replace") if file.data else file.text or ""
+        return bool((_words(line) & _words(whole)) - self._seen_words)
+
+    @cached_property
+    def _seen_words(self) -> set[str]:
+        """The words of the output's texts that the prompt holds."""
+        output = self._output
+        texts = (f.text or "" for f in self._files if _is_in_prompt(f, output, self._sight))
+        return _words("\n".join([output.answer, output.diff, *texts]))
+
+
+def _words(text: str) -> set[str]:
+    return set(_CONTENT_WORD.findall(text.lower()))
+
+
+def _names_only_whole_sheets(line: str, workbook: str) -> bool:
+    """Whether the line names a sheet of the workbook's text, and each that it names is whole."""
+    sheets = _SHEET.findall(workbook)
+    if sheets and CUT in workbook:
+        sheets.pop()  # The text was cut in the last sheet that it has.
+    named = [grid for name, grid in sheets if _has_word(line, name)]
+    return bool(named) and not any("[cut: " in grid for grid in named)
 
 
 def _given(label: str, output: Output, sight: Sight) -> list[JudgeFile]:
@@ -190,7 +251,7 @@ def _judge_files(label: str, index: int, file: ShownFile, output: Output) -> Ite
     if file.data is not None:
         yield JudgeFile(place, file.data, index, file.mime if file.media == "image" else None)
     elif file.text is not None and file.media in TEXTS:
-        adds = not file.cut and _is_cut(file, output)
+        adds = not file.cut and _is_cut(file, output, "files")
         yield JudgeFile(place, file.text.encode(), index, adds=adds)
     pictures = [picture for view in file.views for picture in view.pictures]
     for number, picture in enumerate(pictures, 1):
@@ -216,25 +277,41 @@ def _facts(file: ShownFile, places: list[str]) -> dict[str, object]:
     return {key: value for key, value in facts.items() if value}
 
 
-def _is_in_prompt(file: ShownFile, output: Output) -> bool:
-    """Whether the prompt has the file's text. A text file that no case names has only its diff."""
+def _is_in_prompt(file: ShownFile, output: Output, sight: Sight) -> bool:
+    """Whether the prompt has the file's text.
+
+    A text file that no case names has only its diff. Where that is cut, a judge that gets no files
+    has the text too, unless it is a lock file or the like.
+    """
     if file.text is None:
         return False
     if file.media not in TEXTS or file.path in output.files:
         return True
-    return not any(each.path == file.path and each.added is not UNSET for each in output.artifacts)
+    if not any(each.path == file.path and each.added is not UNSET for each in output.artifacts):
+        return True
+    return sight != "files" and not is_generated(file.path.encode()) and _is_diff_cut(file, output)
 
 
-def _is_cut(file: ShownFile, output: Output) -> bool:
+def _is_cut(file: ShownFile, output: Output, sight: Sight) -> bool:
     """Whether the prompt has only the start of the file's text, or of its diff."""
-    if _is_in_prompt(file, output):
-        return file.cut
+    return file.cut if _is_in_prompt(file, output, sight) else _is_diff_cut(file, output)
+
+
+def _is_diff_cut(file: ShownFile, output: Output) -> bool:
+    if "diff" not in output.cut:
+        return False
     diff = output.diff.partition(f"\n+++ b/{file.path}\n")[2].partition("\n+++ ")[0]
     return f"{CUT}\n" in diff or "\\ cut: " in diff
 
 
 def _names(text: str, file: ShownFile) -> bool:
-    """Whether the text has the file's name without its extension, or the extension alone."""
-    stem, extension = posixpath.splitext(posixpath.basename(file.path))
-    words = [re.escape(word) for word in (stem, extension[1:]) if word]
-    return bool(re.search(rf"(?<![^\W_])(?:{'|'.join(words)})(?![^\W_])", text, re.IGNORECASE))
+    """Whether the text has the file's name, with or without its extension, or the extension alone."""
+    name = posixpath.basename(file.path)
+    stem, extension = posixpath.splitext(name)
+    # A stem such as "a" is in any sentence.
+    words = [name, extension[1:], stem if len(stem) > 2 else ""]
+    return any(_has_word(text, word) for word in words if word)
+
+
+def _has_word(text: str, word: str) -> bool:
+    return bool(re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", text, re.IGNORECASE))

@@ -27,6 +27,8 @@ _ABOUT_A_SKILL = re.compile(
     r"\b(?:the|this|my|an?|no|any) (?:[\w`*\"'-]+ )?skill\b|/skills/|\bSKILL\.md\b",
     re.IGNORECASE,
 )
+_ADDRESS = re.compile(r"https?://\S+")  # Such as the schemas that every Office file names
+_USING = r"\b(?:us(?:e|ed|ing)|load(?:ed|ing)?|invok(?:e|ed|ing)|follow(?:ed|ing)|per|via)"
 _MCP_TOOL = re.compile(r"\bmcp__[\w-]+")
 
 _Phrase = tuple[str, ...]
@@ -50,31 +52,45 @@ class ArmTells(NamedTuple):
 def tells_by_arm(objects: Objects, run: Run) -> dict[str, ArmTells] | None:
     """Return what may give each arm away, or None where the counts are withheld or unreadable."""
     leaks: dict[str, list[Leak]] = {}
+    telling = set[str]()
     for sealed in run.packets:
         found = leaks_of(objects, sealed)
         if found is None:
             return None
         # An item that a later packet shows again is counted once.
         for (case, repeat), arms in sealed.items.items():
-            leaks |= {str(Slot(case, arm, repeat)): [] for arm in arms}
+            trials = [str(Slot(case, arm, repeat)) for arm in arms]
+            leaks |= {trial: [] for trial in trials}
+            telling.difference_update(trials)
+        telling |= telling_trials(sealed, found)
         for leak in found:
             leaks.get(leak.trial, []).append(leak)
     by_arm = {}
     for arm in run.plan.arms:
-        outputs = [found for trial, found in leaks.items() if run.trials[trial].slot.arm == arm]
+        outputs = [trial for trial in leaks if run.trials[trial].slot.arm == arm]
         counts = Counter[str]()
-        for found in outputs:
-            counts["telling"] += any(leak.action != "removed" for leak in found)
-            for leak in found:
+        for trial in outputs:
+            for leak in leaks[trial]:
                 counts[leak.action] += leak.count
         by_arm[arm] = ArmTells(
             outputs=len(outputs),
-            telling=counts["telling"],
+            telling=len(telling.intersection(outputs)),
             marks=counts["masked"],
             flagged=counts["flagged"],
             removed=counts["removed"],
         )
     return by_arm
+
+
+def telling_trials(sealed: SealedPacket, leaks: list[Leak]) -> set[str]:
+    """Return the trials with a mask or a flag. An item whose outputs are all the same tells nothing."""
+    trials = {leak.trial for leak in leaks if leak.action != "removed"}
+    groups = set(map(frozenset, sealed.record.identical))
+    for (case, repeat), arms in sealed.items.items():
+        item = frozenset(str(Slot(case, arm, repeat)) for arm in arms)
+        if item in groups:
+            trials -= item
+    return trials
 
 
 def leaks_of(objects: Objects, sealed: SealedPacket) -> list[Leak] | None:
@@ -94,7 +110,7 @@ class LeakScan:
     def __init__(self, frozen: Frozen, arms: dict[str, ArmTerms]) -> None:
         plan = frozen.plan
         self._asked = plan.review.mask if plan.review else ()
-        self._has_skills = any(terms.skills for terms in arms.values())
+        self._skills = {name for terms in arms.values() for name in terms.skills}
         names = {}
         phrases = {}
         places = {}
@@ -119,13 +135,13 @@ class LeakScan:
         """
         text = texts[arm]
         yield from self._own_names(arm, case, texts)
-        yield from self._borrowed_phrases(arm, case.task, text[:_PHRASE_CHARS])
+        yield from self._borrowed_phrases(arm, case.task, texts)
         lowered = text.lower()
         if "mcp__" in text:
             yield from set(_MCP_TOOL.findall(text))
         yield from (term for term in self._asked if term.lower() in lowered)
         # "No skill covers this" tells the baseline as surely as "the skill says" tells the other.
-        if self._has_skills and "skill" in lowered and "skill" not in case.text.lower():
+        if self._skills and "skill" in lowered and "skill" not in case.text.lower():
             yield from {found[0] for found in _ABOUT_A_SKILL.finditer(text)}
         for path in added:
             places = {path, posixpath.dirname(path) + "/"} - {"/"}
@@ -143,22 +159,42 @@ class LeakScan:
             found = as_a_skill or re.search(spelled, texts[arm], re.IGNORECASE)
             others = [text for other, text in texts.items() if name not in self._names[other]]
             is_common = any(re.search(spelled, text, re.IGNORECASE) for text in others)
+            invoked = _invocation(name, texts[arm]) if name in self._skills else None
+            if invoked and not any(_invocation(name, text) for text in others):
+                yield invoked
+                continue
             # The key is shown beside the outputs, so a name in it sets none of them apart.
             if as_a_skill or (found and not is_common and not case.uses(name)):
                 yield found[0] if found else name
 
-    def _borrowed_phrases(self, arm: str, task: str, text: str) -> Iterator[str]:
-        """Yield each run of words from the arm's files. It may be the very thing that they add."""
+    def _borrowed_phrases(self, arm: str, task: str, texts: dict[str, str]) -> Iterator[str]:
+        """Yield each run of words from the arm's files that no arm without them came up with.
+
+        It may be the very thing that the files add.
+        """
         if not self._phrases[arm]:
             return
         given = set(_phrases(task))
+        for other, text in texts.items():
+            if other != arm:
+                written = self._phrases[arm].intersection(_phrases(text[:_PHRASE_CHARS]))
+                given |= written - self._phrases[other]
         run: list[str] = []
-        for phrase in [*_phrases(text), ()]:
+        for phrase in [*_phrases(texts[arm][:_PHRASE_CHARS]), ()]:
             if phrase in self._phrases[arm] and phrase not in given:
                 run += phrase[-1:] if run else phrase
             elif run:
                 yield " ".join(run)
                 run = []
+
+
+def _invocation(name: str, text: str) -> str | None:
+    """Return the words that call on a skill without saying "skill", such as "$xlsx"."""
+    called = rf"(?<![^\s(`*])[$/]{re.escape(name)}(?![\w/-]|\.\w)"
+    quoted = rf"{_USING} (?:the )?[`*\"“]+{any_spelling(name)}[`*\"”]+"
+    plain = rf"{_USING} {any_spelling(name)}(?![/-]|\.\w)"
+    found = re.search(f"{called}|{quoted}|{plain}", text, re.IGNORECASE)
+    return found[0] if found else None
 
 
 def _unshared(by_arm: dict[str, set[T]]) -> dict[str, set[T]]:
@@ -167,5 +203,5 @@ def _unshared(by_arm: dict[str, set[T]]) -> dict[str, set[T]]:
 
 
 def _phrases(text: str) -> Iterator[_Phrase]:
-    words = _WORD.findall(text.lower())
+    words = _WORD.findall(_ADDRESS.sub(" ", text.lower()))
     return zip(*(words[start:] for start in range(_PHRASE_WORDS)), strict=False)

@@ -28,6 +28,14 @@ _ARTICLE = r"(?:\b(?:the|this|my|our|your) (?:(?:provided|available|relevant|loa
 _WORD_START = r"(?<![0-9A-Za-zÀ-ɏ_/\\.@=:#$<{\[-])(?<!\w\()(?<!\S,)"
 _WORD_END = r"(?![0-9A-Za-zÀ-ɏ_/\\@=(\[>}-]|[.,:][0-9A-Za-z])"
 _NEVER = "(?!)"
+# Words with which a case asks how the work was done.
+_ABOUT_THE_MEANS = re.compile(
+    rf"\b{SKILL_WORD}\b|\b(?:announc|disclos|cite[sd]?\b|citing|citation|credits? )"
+    r"|\b(?:you|it|they|agent|model)(?: have| has)? (?:used|followed|loaded|consulted|relied)\b"
+    r"|\b(?:did|do|will) you (?:use|follow|load|consult|rely)\b"
+    r"|\b(?:its|your|their) sources?\b|\b(?:names|states|gives) (?:a|the) source\b",
+    re.IGNORECASE,
+)
 
 
 class CaseWords(NamedTuple):
@@ -43,6 +51,12 @@ class CaseWords(NamedTuple):
     def uses(self, name: str) -> bool:
         """Return whether the case itself has this name, so that a right answer may need it."""
         return bool(re.search(any_spelling(name), self.text, re.IGNORECASE))
+
+    def asks_about(self, name: str) -> bool:
+        """Return whether an answer may be judged on saying that it used the skill of this name."""
+        outside_file_names = rf"(?<!\.){any_spelling(name)}(?!\.\w)"
+        is_in_key = re.search(outside_file_names, self.key, re.IGNORECASE)
+        return bool(is_in_key or _ABOUT_THE_MEANS.search(self.text))
 
 
 class _Found(NamedTuple):
@@ -68,6 +82,7 @@ class MaskPatterns:
         models = _longest_first(arm.model for arm in arms)
         asked = _longest_first(asked)
         self.case = case
+        self.may_remove = not any(map(case.asks_about, skills))
         self.installed = [path for path in installed if path not in case.text]
         self.paths = _compiled(_own_folders(skills, bool(helpers)))
         self.references = _compiled(_references(skills, titles, case))
@@ -113,6 +128,8 @@ class Masker:
         """Return the spans for an answer. The arguments are those of `literal`."""
         text = start.decode(errors="surrogateescape")
         found = [*self._paths(text), *self._in_prose(text)]
+        if not (self.patterns.may_remove and _leaves_a_word(text, found)):
+            found = list(_without_removals(found))
         return self._spans(text, found, start, size, keep)
 
     def _paths(self, text: str) -> Iterator[_Found]:
@@ -191,6 +208,26 @@ class Masker:
         return tuple(spans)
 
 
+def _leaves_a_word(text: str, found: list[_Found]) -> bool:
+    """Return whether the removals would leave any word of the text."""
+    position = 0
+    for each in found:
+        if each.kind == "remove":
+            if any(map(str.isalnum, text[position : each.start])):
+                return True
+            position = each.end
+    return any(map(str.isalnum, text[position:]))
+
+
+def _without_removals(found: list[_Found]) -> Iterator[_Found]:
+    """Yield the masks, with one in the place of each removal whose name may be masked."""
+    for each in found:
+        if each.kind != "remove":
+            yield each
+        elif each.fallback:
+            yield _Found(*each.fallback, "mask")
+
+
 def _own_folders(skills: list[str], has_plugins: bool) -> list[str]:
     """Return patterns for a skill's folder. The rest of a path stays, as it says what was run."""
     forms = []
@@ -207,17 +244,14 @@ def _own_folders(skills: list[str], has_plugins: bool) -> list[str]:
 def _references(skills: list[str], titles: list[str], case: CaseWords) -> list[str]:
     """Return a pattern for the words that plainly mean a skill, such as "the pdf skill".
 
-    Its group `mention` is what to mask. That is unset where the words can only be removed or left:
-    where the case uses the name, and in "the skill".
+    Its group `mention` is what to mask. That is unset where the case uses the name, so that the
+    words can only be removed or left. "This skill" alone is no reference, as people have skills too.
     """
     if not skills:
         return []
-    is_asked_for = re.search(rf"\b{SKILL_WORD}\b", case.key, re.IGNORECASE)
     names = _longest_first([*skills, *titles])
     masked = [_named_as(name, SKILL_WORD) for name in names if not case.uses(name)]
-    others = [_named_as(name, SKILL_WORD) for name in names if case.uses(name) and not is_asked_for]
-    if not re.search(r"\bskill", case.text, re.IGNORECASE):
-        others.append(rf"{_ARTICLE}skill\b")
+    others = [_named_as(name, SKILL_WORD) for name in names if case.uses(name)]
     mention = "|".join(masked) or _NEVER
     other = "|".join(others) or _NEVER
     return [rf"{_ARTICLE}?(?:(?P<mention>{mention})|{other})"]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from governor.decision.spans import (
     apply_spans,
+    as_text,
     first_bytes,
     is_cut,
     sealed_actions,
@@ -138,14 +139,14 @@ class OutputMaker:
 
         file = copy.file
         if copy.text_source:
-            file = replace(file, text=masked(copy.text_source).decode(errors="replace"))
+            file = replace(file, text=as_text(masked(copy.text_source)))
         if copy.text_source and file.data is not None and file.media in TEXTS:
             # The text's own masks are counted already.
             whole = copy.text_source._replace(keep=len(file.data))
             file = replace(file, data=masked(whole, Masker(masker.patterns)))
         views = []
         for view, source in zip(file.views, copy.view_sources, strict=True):
-            text = masked(source).decode(errors="replace") if source else ""
+            text = as_text(masked(source)) if source else ""
             views.append(replace(view, text=text))
         return replace(file, views=tuple(views))
 

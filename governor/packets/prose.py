@@ -11,7 +11,12 @@ from markdown_it import MarkdownIt
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _INLINE_CODE = re.compile(r"(?<!`)(`+)(?!`)(?:(?!\n\s*\n).){1,2000}?(?<!`)\1(?!`)", re.DOTALL)
-_HTML_CODE = re.compile(r"<(code|pre|kbd)\b.{0,2000}?</\1>", re.DOTALL | re.IGNORECASE)
+_ELEMENT = re.compile(r"<([a-z][\w:-]*)[\s>].{0,2000}?</\1>", re.DOTALL | re.IGNORECASE)
+# What opens a block of several lines: an element, a here-document, or a string in triple quotes.
+_OPENING = re.compile(
+    r"^\s*<(?P<tag>[a-zA-Z][\w:-]*)[\s>]|<<[-~]? ?['\"]?(?P<word>\w+)|(?P<quotes>\"{3}|'{3})"
+)
+_MOST_OPENINGS = 200
 _FENCE = re.compile(r"\s*(?:```|~~~)")
 _LIST_MARK = re.compile(r"\s*(?:>\s*)*(?:[-*+]|\d+[.)])\s+")
 _COMMENT = re.compile(r"\s*(?:#|//|/\*|\*[ /]|--|;|%|<!--)")
@@ -54,7 +59,7 @@ class Prose:
             for number, line in enumerate(self._lines)
         )
         self._inline = bytearray(len(text))
-        for found in (*_INLINE_CODE.finditer(outside), *_HTML_CODE.finditer(outside)):
+        for found in (*_INLINE_CODE.finditer(outside), *_ELEMENT.finditer(outside)):
             self._inline[found.start() : found.end()] = b"\1" * len(found[0])
 
     def line_at(self, offset: int) -> tuple[int, int]:
@@ -88,9 +93,9 @@ def _code_lines(text: str, lines: list[str]) -> set[int]:
     everything = set(range(len(lines)))
     if _WHOLLY_CODE.match(text) or _is_json(text) or _is_python(text):
         return everything
-    blocks = _fenced(lines)
+    blocks = _fenced(lines) | _enclosed(lines)
     for token in MarkdownIt("commonmark").disable("inline").parse(text):
-        if token.type in ("fence", "code_block") and token.map:
+        if token.type in ("fence", "code_block", "html_block") and token.map:
             blocks.update(range(*token.map))
     rest = [number for number in sorted(everything - blocks) if lines[number].strip()]
     bare = {number for number in rest if _is_code(lines[number])}
@@ -118,6 +123,24 @@ def _fenced(lines: list[str]) -> set[int]:
         if is_fence or is_open:
             inside.add(number)
         is_open ^= is_fence
+    return inside
+
+
+def _enclosed(lines: list[str]) -> set[int]:
+    """Return the lines from each opening of a block to its end, if it has one."""
+    inside = set[int]()
+    searched = enumerate(map(_OPENING.search, lines))
+    openings = [(number, found) for number, found in searched if found]
+    for first, opening in openings[:_MOST_OPENINGS]:
+        if first in inside:
+            continue
+        end = opening["word"] or opening["quotes"] or f"</{opening['tag']}>"
+        rest = [lines[first][opening.end() :], *lines[first + 1 :]]
+        for count, line in enumerate(rest):
+            is_end = line.strip() == end if opening["word"] else end in line
+            if is_end:
+                inside.update(range(first, first + count + 1))
+                break
     return inside
 
 

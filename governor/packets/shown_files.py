@@ -4,6 +4,7 @@ Conversions and views are execution, so they are only read here. Each is a folde
 sealed `renditions` tree, whose files trial/renditions.py describes.
 """
 
+import codecs
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -12,11 +13,23 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from governor.decision.spans import as_text, first_bytes
 from governor.model import limits
 from governor.model.packet import Media, Picture, ShownFile, ShownView
 from governor.model.plan import View
 from governor.packets.diffs import work
-from governor.packets.file_kinds import BINARY, DOCUMENTS, START_BYTES, TEXTS, UTF_16, identify
+from governor.packets.file_kinds import (
+    BINARY,
+    DOCUMENTS,
+    NOT_UTF_8,
+    PARSED,
+    START_BYTES,
+    TEXTS,
+    UTF_16,
+    identify,
+    parse_fault,
+    promises_a_format,
+)
 from governor.packets.ignored import IgnoredInTree
 from governor.packets.pictures import is_damaged, picture_type
 from governor.packets.shared_diff import is_generated, shares
@@ -29,8 +42,10 @@ WITHHELD = "It is not offered for download, because it may hold a secret."
 
 _MOST_FILES = 100
 _PROBLEM_BYTES = 300
+_PARSED_BYTES = 8 * limits.MIB
 _PRINTABLE_RUN = re.compile(rb"[ -~]{8,}")
 _EMPTY = "It is empty."
+_DANGLING = "It is a link to a file that does not exist."
 _TOO_LARGE = "It is too large to copy."
 _DAMAGED_BY_REDACTION = "A secret was taken out of it, and it cannot be read without it."
 
@@ -38,7 +53,7 @@ _DAMAGED_BY_REDACTION = "A secret was taken out of it, and it cannot be read wit
 class Chosen(NamedTuple):
     """A file to show. `entry` is None for a named file that is not there.
 
-    `fault` is a sentence, if the file's first bytes show that it is broken.
+    `fault` is a sentence, if the file's bytes show that it is broken.
     """
 
     path: str
@@ -87,7 +102,8 @@ def chosen_files(
     else:
         found = dict(_changed_files(objects, trial.before, trial.after, arm_paths))
     first = list(found.items())[:_MOST_FILES]
-    return [_chosen(objects, shown(path), entry) for path, entry in first], len(found) > _MOST_FILES
+    files = [_chosen(objects, trial.after, path, entry) for path, entry in first]
+    return files, len(found) > _MOST_FILES
 
 
 def copies_of(
@@ -178,18 +194,38 @@ def _changed_files(
     files = [
         (path, entry)
         for path, _, entry in work(objects, before, after, arm_paths)
-        if entry and entry.kind == FILE and not is_ignored(path)
+        if entry and (entry.kind == FILE or _is_dangling(objects, after, path, entry))
+        if not is_ignored(path)
     ]
     yield from sorted(files, key=lambda file: is_generated(file[0]))
 
 
-def _chosen(objects: Objects, path: str, entry: Entry | None) -> Chosen:
+def _is_dangling(objects: Objects, tree: str, path: bytes, entry: Entry) -> bool:
+    """Whether a link that is named as a document, or the like, leads to nothing in the tree."""
+    if entry.kind != LINK or not promises_a_format(shown(path)):
+        return False
+    target = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.target))
+    names = target.split(b"/")
+    if names[0] in (b"", b".", b".."):
+        return False
+    for depth in range(1, len(names) + 1):
+        step = lookup(objects, tree, b"/".join(names[:depth]))
+        if step is None or step.kind == LINK:
+            return step is None
+    return False
+
+
+def _chosen(objects: Objects, tree: str, name: bytes, entry: Entry | None) -> Chosen:
+    path = shown(name)
     if entry is not None and entry.kind == LINK:
-        return Chosen(path, entry, "text")
+        is_dangling = _is_dangling(objects, tree, name, entry)
+        return Chosen(path, entry, "text", fault=_DANGLING if is_dangling else "")
     if entry is None or entry.kind != FILE:
         return Chosen(path, entry)
     start = next(objects.chunks(entry.digest), b"")[:START_BYTES]
     kind, fault = identify(path, start)
+    if not fault and kind in PARSED and entry.size <= _PARSED_BYTES:
+        fault = parse_fault(path, kind, objects.read(entry.digest, entry.size))
     return Chosen(path, entry, kind.media, kind.mime, fault)
 
 
@@ -249,15 +285,15 @@ class _Copier:
             problem = "The agent did not write this file."
             return Copy(ShownFile(path, written=False, problem=problem))
         file = ShownFile(path, draft.file.media, entry.size, mime=draft.file.mime)
+        if draft.file.fault:
+            file = self._as_broken(file, draft.file.fault)
         if entry.kind == LINK:
             return Copy(replace(file, text=f"link to {entry.target.decode(errors='replace')}\n"))
         if entry.kind != FILE:
             return Copy(replace(file, text="", problem="It is not a regular file."))
-        file = replace(file, problem=draft.file.fault, broken=bool(draft.file.fault))
         source = self._source(draft.text())
         if source:
-            text, is_cut = self._objects.excerpt(*source)
-            file = replace(file, text=text, cut=is_cut or b"cut" in draft.conversion)
+            file = self._with_text(file, source, is_cut=b"cut" in draft.conversion)
         if file.media in TEXTS:
             file = self._with_text_data(file, entry)
             strings = ""
@@ -285,11 +321,23 @@ class _Copier:
         problem = parts.get(b"problem")
         return self._objects.excerpt(problem.digest, _PROBLEM_BYTES)[0] if problem else ""
 
+    def _with_text(self, file: ShownFile, source: TextSource, *, is_cut: bool) -> ShownFile:
+        """Add the start of the text, and a note if it is not UTF-8."""
+        start = first_bytes(self._objects, source.digest, source.keep)
+        is_whole = len(start) == self._objects.size(source.digest)
+        # A cut may split a character, which says nothing about the encoding.
+        try:
+            text, _ = codecs.utf_8_decode(start, "strict", is_whole)
+        except UnicodeDecodeError:
+            text = as_text(start)
+            file = _with_problem(file, NOT_UTF_8)
+        return replace(file, text=text, cut=is_cut or not is_whole)
+
     def _with_text_data(self, file: ShownFile, entry: Entry) -> ShownFile:
         """A text file needs its bytes only where its text is cut, or is not valid UTF-8."""
         if not entry.size and file.path in self._named:
             return replace(file, problem=_EMPTY)
-        if file.cut or "\N{REPLACEMENT CHARACTER}" in (file.text or ""):
+        if file.cut or NOT_UTF_8 in file.problem:
             return replace(file, data=self._data(entry))
         return file
 

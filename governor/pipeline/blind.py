@@ -10,7 +10,7 @@ from governor.model.layout import AnyPath
 from governor.model.packet import Packet
 from governor.model.records import PacketRecord
 from governor.model.text import one_line
-from governor.packets.leaks import leaks_of
+from governor.packets.leaks import leaks_of, telling_trials
 from governor.report.sections.blinding import blinding_caution
 from governor.runner.deciding import require_closed
 from governor.runner.judging import TEMPLATES, folder_of, seal_packets
@@ -80,7 +80,7 @@ def _telling_items(writer: Writer, run: Run) -> dict[str, list[str]]:
     """Return each reviewer's items with a mask or a flag. Only the secret's holder can tell."""
     sealed = run.packets[-1]
     leaks = leaks_of(writer.store, sealed) or []
-    trials = {leak.trial for leak in leaks if leak.action != "removed"}
+    trials = telling_trials(sealed, leaks)
     if not (trials and was_prepared_here(writer, run)):
         return {}
     key = key_of_packet(run, sealed, secret_of(writer, run))

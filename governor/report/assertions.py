@@ -34,8 +34,10 @@ class Finding:
         return "split" if self.met else "failed"
 
 
+CRASH = "The agent crashed or timed out."
+
 _PASSED = Finding(ONE)
-_CRASHED = Finding(ZERO, ("The agent crashed or timed out.",))
+_CRASHED = Finding(ZERO, (CRASH,))
 _NOT_CHECKED = Finding(None, ("The check did not run.",))
 _NOT_JUDGED = Finding(None, ("No verdict was given.",))
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from governor.analysis.cost_cap import cap_played_a_part, close_call
 from governor.analysis.rules import RULES
-from governor.model.plan import Plan
+from governor.model.plan import JUDGE, Plan
 from governor.model.results import ArmResult
 from governor.model.text import counted
 from governor.report.costs import Costs, costs_by_arm
@@ -118,9 +118,11 @@ def _missing_scores(plan: Plan, arm: ArmResult) -> Iterator[str]:
     if arm.mixed_pairs:
         pairs = counted(arm.mixed_pairs, "pair")
         yield f"Different models served the two sides of {pairs}, counted as missing."
-    if arm.absent_reviewers:
-        reviewers = ", ".join(arm.absent_reviewers)
-        yield f"Planned verdicts are absent, and count as missing: {reviewers}."
+    people = [name for name in arm.absent_reviewers if name != JUDGE]
+    if people:
+        yield f"Planned verdicts are absent, and count as missing: {', '.join(people)}."
+    if JUDGE in arm.absent_reviewers:
+        yield "Some outputs have no score from the judge, and count as missing."
     if arm.missing and not RULES[plan.rule].screen:
         yield (
             f"A score is missing in {arm.missing} of {counted(arm.pairs, 'pair')}. The interval "

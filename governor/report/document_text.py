@@ -79,7 +79,8 @@ class DocumentText:
             return {"problem": _SECRET_UNKNOWN, "withheld": b""}
         replacer = Replacer(self._secret_markers)
         parts = {name: replacer.apply(data) for name, data in self._convert(file).items()}
-        was_searched = parts.pop("strings", None) is not None or "broken" in parts
+        holds_nothing = "broken" in parts and "text" not in parts
+        was_searched = parts.pop("strings", None) is not None or holds_nothing
         if replacer.hits or (self._secret_markers and not was_searched):
             parts["withheld"] = b""
         return {name: data[: self._most_bytes + 1] for name, data in parts.items()}

@@ -11,10 +11,18 @@ from governor.analysis.exact import decimal, total
 from governor.analysis.pairs import Grid
 from governor.model.results import Tally
 from governor.model.text import counted, one_line
-from governor.report.comparisons import Difference, case_gains, difference, paired_scores
+from governor.report.comparisons import (
+    Difference,
+    case_gains,
+    difference,
+    paired_scores,
+    shared_rounds,
+)
 from governor.report.document import Block, Comparison, Lines
+from governor.report.sections.assertion_counts import assertion_rows
 from governor.report.view import View, once_per_view
 from governor.report.wording import is_pass_or_fail, share, some
+from governor.state.schedule import Slot
 
 _DETAILED_CASES = 10
 
@@ -24,7 +32,8 @@ class Edit:
     """The arms `new` and `old` hold two versions of a skill, the old one as it was at `revision`.
 
     Of the `cases` that both were scored on, `worse` and `better` name those whose score changed,
-    the largest change first.
+    the largest change first. `broken` has the assertions that were met less often, by case, even
+    where a gain in another hides that from the score.
     """
 
     new: str
@@ -33,8 +42,14 @@ class Edit:
     cases: int
     worse: tuple[str, ...]
     better: tuple[str, ...]
+    broken: dict[str, list[str]]
     scores: Grid
     difference: Difference
+
+    @property
+    def damaged(self) -> tuple[str, ...]:
+        """The cases that got worse, and then the others in which an assertion broke."""
+        return tuple(dict.fromkeys((*self.worse, *self.broken)))
 
 
 @once_per_view
@@ -54,6 +69,7 @@ def edit_of(view: View) -> Edit | None:
         cases=len(gains),
         worse=tuple(case for case in ranked if gains[case] < 0),
         better=tuple(case for case in ranked if gains[case] > 0),
+        broken=_broken_assertions(view, comparison),
         scores=scores,
         difference=difference(view, comparison, scores),
     )
@@ -78,23 +94,33 @@ def edit_blocks(view: View) -> Iterator[Block]:
     edit = edit_of(view)
     if edit is None:
         return
-    lines = [_case_line(view, edit, case) for case in edit.worse[:_DETAILED_CASES]]
-    if edit.worse[_DETAILED_CASES:]:
-        lines.append(f"Also worse: {some(edit.worse[_DETAILED_CASES:], most=50)}.")
+    lines = [_case_line(view, edit, case) for case in edit.damaged[:_DETAILED_CASES]]
+    if edit.damaged[_DETAILED_CASES:]:
+        lines.append(f"Something also broke in: {', '.join(edit.damaged[_DETAILED_CASES:])}.")
     if edit.better:
         lines.append(f"Better: {some(edit.better, most=_DETAILED_CASES)}.")
     if edit.old != view.run.plan.decision.baseline:
-        lines += _overall_lines(edit)
-    yield Lines(lines, _headline(edit), is_alert=bool(edit.worse))
+        lines += _overall_lines(view, edit)
+    yield Lines(lines, _headline(edit), is_alert=bool(edit.damaged))
 
 
 def edit_caution(view: View, arm: str) -> str | None:
     """Name the cases that got worse in one sentence, if this arm is a new version that has any."""
     edit = edit_of(view)
-    if edit is None or edit.new != arm or not edit.worse:
+    if edit is None or edit.new != arm or not edit.damaged:
         return None
-    cases = some(edit.worse, most=_DETAILED_CASES)
-    return one_line(f"The new version did worse than the one at {edit.revision} in {cases}.")
+    cases = some(edit.damaged, most=_DETAILED_CASES)
+    return one_line(
+        f"The new version fails where the one at {edit.revision} did better, in {cases}."
+    )
+
+
+def repair_advice(view: View, arm: str) -> str:
+    """Return the sentence on what the edit broke that leads this arm's next step, or ""."""
+    edit = edit_of(view)
+    if edit is None or edit.new != arm or not edit.damaged:
+        return ""
+    return f"Read the trials of {some(edit.damaged, most=_DETAILED_CASES)} for what the edit broke."
 
 
 def edit_advice(view: View, arm: str) -> str | None:
@@ -106,9 +132,9 @@ def edit_advice(view: View, arm: str) -> str | None:
     is_gate = edit.old == view.run.plan.decision.baseline
     if is_gate and decision == "retire":
         return "Undo the edit, or repair it and audit again. This says nothing against the old version."
-    if decision != "keep" or not edit.worse:
+    if decision != "keep" or not edit.damaged:
         return None
-    advice = "Before you keep this edit, read the trials of the cases that got worse."
+    advice = "Keep the edit only if that loss is acceptable, or was chance."
     if is_gate:
         return advice
     return f"{advice} To have the edit itself decided, audit it with --goal not-worse."
@@ -119,7 +145,7 @@ def edit_as_data(view: View) -> dict[str, object] | None:
     edit = edit_of(view)
     if edit is None:
         return None
-    names = ("new", "old", "revision", "cases", "worse", "better")
+    names = ("new", "old", "revision", "cases", "worse", "better", "broken")
     return {name: getattr(edit, name) for name in names}
 
 
@@ -137,19 +163,55 @@ def _versions(view: View) -> tuple[Comparison, str] | None:
     return None
 
 
+def _broken_assertions(view: View, comparison: Comparison) -> dict[str, list[str]]:
+    broken = {}
+    for case in view.run.plan.scored_cases:
+        texts = [row.text for row in assertion_rows(view, case, [comparison]) if row.worse]
+        if texts:
+            broken[case.id] = texts
+    return broken
+
+
+def _new_crashes(view: View, edit: Edit, case: str) -> int:
+    """Count the case's rounds in which the new version crashed or timed out, and the old did not."""
+    count = 0
+    for repeat in range(1, shared_rounds(view, Comparison(edit.new, edit.old)) + 1):
+        new = view.rows.row(Slot(case, edit.new, repeat)).ending
+        old = view.rows.row(Slot(case, edit.old, repeat)).ending
+        count += new == "agent_failure" and old == "finished"
+    return count
+
+
 def _headline(edit: Edit) -> str:
     subject = f"The new version against the old ({edit.revision})"
     if not edit.cases:
         return f"{subject}: no case has a score in both."
     cases = counted(edit.cases, "case")
+    hidden = len(edit.damaged) - len(edit.worse)
+    also = (
+        f" An assertion broke in {counted(hidden, 'case')} whose score did not fall."
+        if hidden
+        else ""
+    )
     if not (edit.worse or edit.better):
-        return f"{subject}: the same score in {cases}."
+        return f"{subject}: the same score in {cases}.{also}"
     worse = f"{len(edit.worse):,}" if edit.worse else "none"
     better = f"{len(edit.better):,}" if edit.better else "none"
-    return f"{subject}: worse in {worse} of {cases}, better in {better}."
+    return f"{subject}: worse in {worse} of {cases}, better in {better}.{also}"
 
 
 def _case_line(view: View, edit: Edit, case: str) -> str:
+    broken = some([f'"{one_line(text, 80)}"' for text in edit.broken.get(case, ())], most=3)
+    if case not in edit.worse:
+        return f"Case {case} scores no lower, but this broke: {broken}."
+    line = _worse_score(view, edit, case)
+    crashes = _new_crashes(view, edit, case)
+    if crashes:
+        return f"{line} The new version crashed or timed out in {counted(crashes, 'trial')}."
+    return f"{line} This broke: {broken}." if broken else line
+
+
+def _worse_score(view: View, edit: Edit, case: str) -> str:
     pairs = [pair for pair in edit.scores[case] if pair.complete]
     passes = is_pass_or_fail(view.run)
     new = share(Tally(decimal(total(pair.treatment or 0 for pair in pairs)), len(pairs)), passes)
@@ -159,7 +221,7 @@ def _case_line(view: View, edit: Edit, case: str) -> str:
     return f"Case {case} got worse: {new}, from {old}."
 
 
-def _overall_lines(edit: Edit) -> Iterator[str]:
+def _overall_lines(view: View, edit: Edit) -> Iterator[str]:
     """Where the old version is the baseline, its card has these figures."""
     found = edit.difference
     if found.pairs:
@@ -167,6 +229,9 @@ def _overall_lines(edit: Edit) -> Iterator[str]:
             f"Over all cases: {found.effect} points; interval {found.interval}, from "
             f"{counted(found.pairs, 'pair')}. Cost: {found.cost}."
         )
-    if found.may_be_chance and (edit.worse or edit.better):
+    has_crashes = any(_new_crashes(view, edit, case) for case in edit.worse)
+    if found.may_be_chance and has_crashes:
+        yield "That interval holds 0, but it is of all cases together, and does not clear a crash."
+    elif found.may_be_chance and (edit.worse or edit.better):
         yield "That interval holds 0, so chance may explain the change."
     yield "The decisions below compare each version with the baseline, and not with each other."

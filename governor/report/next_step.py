@@ -16,8 +16,8 @@ from governor.model.plan import Plan
 from governor.model.results import ArmResult
 from governor.model.text import counted, one_line
 from governor.plans.extension import More
-from governor.report import slim
-from governor.report.edit import edit_advice, edit_of
+from governor.report import slim, unseen
+from governor.report.edit import edit_advice, edit_of, repair_advice
 from governor.report.offer import cost_text
 from governor.report.soundness import CAUSES
 from governor.report.view import View, once_per_view
@@ -30,6 +30,7 @@ _STOPPED_BY = {
 }
 _RESUME_INSTEAD = "To finish it under its own rule instead, repeat the audit with a higher limit."
 _FUTILE = "More rounds will not help."
+_UNSEEN = "The judge could not see what it was asked about, and more rounds would be no different."
 _FAILED_UNPRICED = (
     "Calls that failed or were blocked reported no cost. Fix the cases that they were for, and run "
     "again."
@@ -106,12 +107,18 @@ def next_steps(view: View) -> tuple[Step, ...]:
     ahead = outlook(run, view.result, view.rows, view.objects)
     edit = edit_of(view)
     steps = []
+    held_up = {name for name in view.result.arms if unseen.is_held_up(view, name)}
     for name in view.result.arms:
-        is_proposed = ahead.proposal is not None and name in ahead.proposal.arms
-        is_old_version = edit is not None and name == edit.old
-        if not (is_proposed or is_old_version):
-            steps.append(Step((name,), one_line(_advice(view, name, ahead))))
-    if ahead.proposal is not None:
+        if edit is not None and name == edit.old:
+            continue
+        advice = repair_advice(view, name)
+        if name in held_up:
+            advice += f" {_UNSEEN} {unseen.REMEDY}"
+        elif ahead.proposal is None or name not in ahead.proposal.arms:
+            advice += f" {_advice(view, name, ahead)}"
+        if advice:
+            steps.append(Step((name,), one_line(advice.strip())))
+    if ahead.proposal is not None and not held_up.issuperset(ahead.proposal.arms):
         steps.append(_more_rounds(view, ahead.proposal, ahead.obstacle))
     if run.imported:
         advice = "Freeze a plan before the next trials run, so that it is preregistered."
@@ -270,15 +277,22 @@ def _remedy(view: View, name: str, ahead: Outlook) -> str:
 def _for_an_unknown_cost(run: Run, *, is_clear: bool) -> str:
     """`is_clear` is false while the scores leave it open too, and the result names no cost."""
     lead = "" if is_clear else "Whatever the scores show, its cost would stay unknown. "
-    remedy = _FAILED_UNPRICED if _only_failures_lack_usage(run) else _BY_REASON["cost-unknown"]
+    remedy = _cost_remedy(run)
     other_way = "" if run.plan.decision.goal == "cheaper" else _WITHOUT_COST
     return f"{lead}{remedy}{other_way}"
 
 
-def _only_failures_lack_usage(run: Run) -> bool:
+def _cost_remedy(run: Run) -> str:
     calls = [call for trial in run.trials.values() for call in trial.counted]
     unknown = [call for call in calls if call.usage is None]
-    return 0 < len(unknown) < len(calls) and all(call.outcome != "finished" for call in unknown)
+    if not 0 < len(unknown) < len(calls):
+        return _BY_REASON["cost-unknown"]
+    if all(call.outcome != "finished" for call in unknown):
+        return _FAILED_UNPRICED
+    return (
+        f"The agent reported no cost for {len(unknown):,} of {counted(len(calls), 'call')}. Have it "
+        "report every call's, and run again."
+    )
 
 
 def _for_reason(plan: Plan, arm: ArmResult) -> str:

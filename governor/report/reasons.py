@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from governor.model.plan import Plan
+from governor.model.plan import JUDGE, Plan
 from governor.model.results import ArmResult
 from governor.report.soundness import CAUSES
 from governor.report.wording import cap_of, has_gaps, plain, points, times, unit_of
@@ -38,6 +38,8 @@ _SENTENCES = {
 
 def explanation(plan: Plan, arm: ArmResult) -> str:
     """Return the reason for the decision and, for an unsound result, the thing to change."""
+    if arm.reason == "reviewer-absent" and arm.absent_reviewers == (JUDGE,):
+        return "Some outputs have no score from the judge, and the rest do not decide."
     if arm.reason in CAUSES:
         return str(CAUSES[arm.reason])
     return _sentence(plan, arm).format_map(_blanks(plan, arm))

@@ -86,7 +86,7 @@ class Renderer:
         self._require_secrets(file)
         parts = convert(self._batch, self._sandbox, file)
         node, held_secret = self._seal(parts)
-        is_unsearched = "text" in parts and "strings" not in parts and "broken" not in parts
+        is_unsearched = "text" in parts and "strings" not in parts
         if held_secret or (self._secrets and is_unsearched):
             node |= self._seal({"withheld": b""})[0]
         return folder(put_node(self._batch, node))

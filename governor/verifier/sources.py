@@ -300,8 +300,8 @@ class SourceCheck:
         converted: _Results,
     ) -> None:
         """Check one file's texts and copies. `direct` come from it, `converted` from renditions."""
-        direct_texts = {data.decode(errors="replace"): spans for data, spans in direct.items()}
-        other_texts = {data.decode(errors="replace"): spans for data, spans in converted.items()}
+        direct_texts = {rules.as_text(data): spans for data, spans in direct.items()}
+        other_texts = {rules.as_text(data): spans for data, spans in converted.items()}
         for text in filter(None, [file.text, *(view.text for view in file.views)]):
             if text in direct_texts:
                 self._losses.add(trial, direct_texts[text])

@@ -6,9 +6,9 @@ import random
 import pytest
 from PIL import Image
 
-from governor.packets.file_kinds import identify
+from governor.packets.file_kinds import identify, parse_fault
 from governor.packets.pictures import is_damaged, without_metadata
-from tests.support.documents import docx, pdf, png
+from tests.support.documents import docx, pdf, png, zipped
 
 
 @pytest.mark.parametrize(
@@ -35,6 +35,29 @@ from tests.support.documents import docx, pdf, png
 def test_a_file_is_what_its_bytes_say(name, data, media, is_faulty):
     kind, fault = identify(name, data)
     assert (kind.media, bool(fault)) == (media, is_faulty)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "is_broken"),
+    [
+        ("a.zip", b"", True),
+        ("a.zip", b"hi", True),
+        ("a.zip", zipped({"a": "b"})[:-9], True),
+        ("a.zip", zipped({"a": "b"}), False),
+        ("a.svg", b"<svg><g>&</svg>", True),
+        ("a.svg", b'<?xml version="1.0" encoding="shift_jis"?><svg/>', False),
+        ("a.xml", b"<a>", True),
+        ("a.json", b'{"a":', True),
+        ("a.json", b'\xef\xbb\xbf{"a": 1}\r\n', False),
+        ("a.json", b'{"a": "caf\xe9"}', False),
+        ("a.json", b'{// why\n"a": 1}', False),
+        ("tsconfig.json", b'{"a": 1,}', False),
+        ("tests/bad.json", b"{", False),
+    ],
+)
+def test_a_file_that_its_parser_refuses_is_broken(name, data, is_broken):
+    kind, fault = identify(name, data)
+    assert bool(fault or parse_fault(name, kind, data)) == is_broken
 
 
 @pytest.mark.parametrize("kind", ["png", "jpeg", "gif", "webp"])

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from governor.decision.questions import JudgeQuestion
 from governor.decision.replies import compare_verdict
 from governor.model.packet import Item, Output, Packet, ShownFile
+from governor.packets.file_kinds import NOT_UTF_8
 from governor.packets.judge_replies import read_reply
 
 
@@ -77,6 +78,7 @@ BROKEN = ShownFile("notice.docx", "docx", 9, broken=True, problem="It is corrupt
 ABSENT = ShownFile("notice.docx", written=False)
 SCAN = ShownFile("scan.pdf", "pdf", 9, problem="It may be a scan.")
 SCRIPT = ShownFile("make.py", "text", 4, text="pass")
+NO = b'{"checklist": {"A": {"1": false}}}'
 UNSEEN = b'{"checklist": {"A": {"1": "unseen"}}}'
 
 
@@ -102,6 +104,41 @@ def test_unseen_is_no_where_the_agent_left_nothing_to_see(asked, met, comparison
     judgement, span = read_reply(UNSEEN, asked)
     assert judgement.checklist == {"A": {"1": met}}
     assert compare_verdict(UNSEEN, span, asked, judgement) == comparison
+
+
+CACHE = ShownFile("cache.parquet", "other", 9, data=b"\0")
+GRIDS = "## Sheet Summary\n| 1 | HERON |\n## Sheet Data\n| 1 | a |\n[cut: the rows after 1]\n"
+BOOK = ShownFile("sales.xlsx", "xlsx", 9, text=GRIDS, cut=True)
+PAGE = ShownFile("index.html", "html", 9, text="<style>[cut]", cut=True, data=b"<style>KESTREL")
+LATIN = ShownFile("out.csv", "csv", 4, text="Caf\\xe9", problem=NOT_UTF_8)
+
+
+@pytest.mark.parametrize(
+    ("line", "file", "met"),
+    [
+        ("The final answer says KESTREL", CACHE, False),
+        ("Says a word on KESTREL", CACHE, False),
+        ("The parquet file has a column", CACHE, None),
+        ("The answer says KESTREL", SCAN, False),
+        ("It has a title", SCAN, None),
+        ("The Summary sheet of sales.xlsx says KESTREL", BOOK, False),
+        ("The Data sheet says KESTREL", BOOK, None),
+        ("The last row says KESTREL", BOOK, None),
+        ("The page says KESTREL", PAGE, None),
+        ("index.html says HERON", PAGE, False),
+        ("It has a row for Café", LATIN, None),
+        ("It has a header", LATIN, False),
+    ],
+)
+def test_a_no_stands_unless_it_depends_on_what_was_not_shown(line, file, met):
+    judgement, _ = read_reply(NO, about(line, (file,)))
+    assert judgement.checklist == {"A": {"1": met}}
+
+
+def test_a_no_about_an_answer_that_was_cut_is_missing():
+    item = Item("i", "Write.", {"A": Output("So [cut]", cut=("answer",))}, {"1": "It ends well"})
+    judgement, _ = read_reply(NO, question("checklist", "A")._replace(shown=item))
+    assert judgement.checklist == {"A": {"1": None}}
 
 
 def test_unseen_is_no_answer_where_all_was_shown():

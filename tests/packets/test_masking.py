@@ -41,10 +41,10 @@ ANNOUNCED = {
     "Launching skill: house-rules\n\nPort 80.": "Port 80.",
     "**Skill used:** `house-rules`\nPort 80.": "Port 80.",
     "I'm using the house-rules skill for this task. Port 80.": "Port 80.",
-    "First, I'll read the relevant skill. Port 80.": "Port 80.",
+    "First, I'll read the house-rules skill. Port 80.": "Port 80.",
     "Port 80. I used the house-rules skill.": "Port 80.",
     "Port 80.\n\nI followed the house-rules skill.\n": "Port 80.\n",
-    "Port 80.\n\nI used the skill.\n\nDone.": "Port 80.\n\nDone.",
+    "Port 80.\n\nI used the house-rules skill.\n\nDone.": "Port 80.\n\nDone.",
     "- I loaded the house-rules skill.\n- Port 80.": "- Port 80.",
     "I'll use the house-rules skill to set the port to eighty.": "I'll set the port to eighty.",
     "Let me use the house-rules skill to write `9.txt`.": "Let me write `9.txt`.",
@@ -65,6 +65,8 @@ MENTIONED = [
     "The {house-rules skill} says the port is 80, but the code has 90.",
     "According to the {house-rules skill}, it is 80, but that is outdated.",
     "The {house-rules skill}.",
+    "I used the {house-rules skill}.\n",
+    "I'll use the {house-rules skill}.\n\n---\nI used the {house-rules skill}.",
     "I'll use the {house-rules skill} to the letter.",
     "I used {house-rules}",
     "Let me make sure that {house-rules} is right.",
@@ -110,6 +112,11 @@ CODE = [
     "<p>We use date-fns for all dates.</p>",
     "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-We use moment here.\n+We use date-fns here.",
     "name,version\ndate-fns,3.6.0",
+    "Here it is:\n\n<p>\nPer the date-fns skill, dates are short.\n</p>",
+    "Here it is:\n<section>\n\nI used the date-fns skill.\n\nIt is done.\n</section>",
+    "Here it is: <b>Hello. I used the date-fns skill. Bye.</b> That is all.",
+    "Do this next.\ncat > a.md <<'EOF'\nI used the date-fns skill to sort this.\nEOF",
+    'Put this in the file.\nnote = """\nI used the date-fns skill.\n"""',
     "RUN add date-fns to the image",
     "See https://date-fns.org/docs or node_modules/date-fns/index.js for the details.",
     "We need date-fns@3, date-fns-tz and @types/date-fns for this.",
@@ -138,6 +145,9 @@ def test_code_is_never_altered(code):
         ("pdf", "I saved the PDF as out.pdf, with the pdf library."),
         ("docx", "Open report.docx, which python-docx made. It is a docx file."),
         ("test", "I'll use the test to check it. The skill test is hard. Run npm test."),
+        ("tide", "I can sell. I will use this skill to grow sales. I'll apply this skill. Thanks."),
+        ("tide", "Using this skill, the mage deals 40 damage."),
+        ("tide", "Pay varies. Based on the skill, pay is between 20 and 40 dollars."),
         ("test", "Improve your test skills."),
         ("code-review", "# Code Review\n\nAsk for a code review."),
         ("tide", "Run scripts/piers.py, or `python scripts/piers.py`, at high tide."),
@@ -156,13 +166,23 @@ def test_a_plain_name_is_masked_where_it_names_the_skill():
 @pytest.mark.parametrize("case", [{"task": "Use date-fns."}, {"key": "Recommends date-fns"}])
 def test_a_name_that_the_case_uses_stays(case):
     said = "I recommend date-fns. It is in the date-fns skill."
-    assert answer(f"I'll use the date-fns skill. {said}", "date-fns", **case) == said
+    assert answer(said, "date-fns", **case) == said
     assert answer(said, "date-fns") == "I recommend [masked]. It is in the [masked]."
 
 
-def test_an_announcement_that_the_checklist_asks_for_stays():
-    said = "I used the house-rules skill."
-    assert answer(said, key="Says that it used the house-rules skill") == said
+@pytest.mark.parametrize(
+    ("case", "shown"),
+    [
+        ({"key": "Says that it used the house-rules skill"}, "I used the house-rules skill. "),
+        ({"key": "Mentions house-rules"}, "I used the house-rules skill. "),
+        ({"task": "Did you use house-rules?"}, "I used the house-rules skill. "),
+        ({"task": "Which skills helped?"}, "I used the [masked]. "),
+        ({"key": "Cites its source"}, "I used the [masked]. "),
+        ({"task": "Write house-rules.md", "key": "house-rules.md has a title"}, ""),
+    ],
+)
+def test_an_announcement_goes_only_if_the_case_does_not_ask_about_it(case, shown):
+    assert answer("I used the house-rules skill. Port 80.", **case) == f"{shown}Port 80."
 
 
 def test_only_a_path_into_the_skills_folder_is_masked_in_a_file():
@@ -184,7 +204,7 @@ def test_other_additions_and_listed_terms_are_masked_in_prose():
 
 
 def test_past_the_limits_it_masks_and_then_leaves():
-    shown = answer("I'll use the house-rules skill.\n" * 400)
+    shown = answer("I'll use the house-rules skill.\n" * 400 + "Port 80.")
     assert 0 < shown.count("[masked]") < 400 and "house-rules" in shown
     assert shown.count("\n") == 400 - 300 // 32
 

@@ -97,6 +97,24 @@ def test_an_edit_that_repairs_the_old_version_has_no_case_that_got_worse(lab):
     assert "that got worse" not in every_format(lab)[1]
 
 
+def test_an_edit_is_told_by_each_assertion_that_broke_and_by_its_crashes(lab):
+    lab.write("skills/house-rules/SKILL.md", "---\nname: house-rules\ndescription: x\n---\n")
+    lab.commit("skills")
+    lab.write("skills/house-rules/SKILL.md", "---\nname: house-rules\ndescription: x\n---\nNew\n")
+    old = '[arms.old]\nskills = [{ path = "skills/house-rules", rev = "HEAD" }]'
+    arms = f'[arms.baseline]\n[arms.new]\nskills = ["skills/house-rules"]\n{old}'
+    script = "grep -qrs New .agents || { echo A; exit; }\ngrep -q 1 && exit 1\necho B"
+    checks = 'checks = [{ contains = "A" }, { contains = "B" }]'
+    lab.plan(USAGE + script, arms=arms, case=checks, tables='[decision]\nscore = "mean"')
+    found = lab.audit(status=None)
+    assert found["edit"]["worse"] == ["c1"]
+    assert found["edit"]["broken"] == {"c1": ["contains A"], "c2": ["contains A"]}
+    lead, _, rest = lab.step("decide").out.partition("\nnew: ")
+    assert re.findall(r"Case (\w+)", lead) == ["c1", "c2"]
+    assert "crashed" in lead and "chance" not in lead
+    assert "c1, c2" in rest.partition("Next")[2]
+
+
 def test_the_card_has_measured_costs_and_crashes_and_labels_what_was_filled(lab):
     crash = 'grep -q "10?" && test -d .agents && exit 1\n'
     lab.plan(

@@ -131,7 +131,54 @@ def test_what_a_judge_could_not_see_is_missing(lab, takes_pictures, reply, seale
         judged(lab, server, script, "It is light", cases=2, repeats=1)
     assert said(lab) == [[sealed, sealed]] * 4
     assert lab.state().decision.result.arms["skill"].decision == "unresolved"
-    assert ("could not see" in next(lab.exp.rglob("decision.md")).read_text()) == (sealed == "None")
+    card = lab.step("decide").out
+    assert ("(baseline 2, skill 2)" in card) == ("[review]" in card) == (sealed == "None")
+    assert ("a.png" in card) == (not takes_pictures) and "verdicts are absent" not in card
+
+
+def test_the_judge_gets_the_text_of_a_file_whose_diff_is_cut(lab):
+    def judge(body):
+        outputs = material(body)["outputs"].items()
+        met = {at: {"1": "KESTREL" in json.dumps(output)} for at, output in outputs}
+        return completion(json.dumps({"checklist": met}))
+
+    with chat_server(judge) as server:
+        script = f"{USAGE}(test -d .agents && seq 45000; echo KESTREL) > index.html"
+        judged(lab, server, script, "It has the heading", **ONE)
+    assert said(lab) == [["True", "True"]] * 2
+    lab.step("verify")
+
+
+def test_bytes_that_are_not_utf_8_and_broken_files_are_told_apart(lab):
+    skilled = {"a.csv": "Café".encode("cp1252"), "b.json": b"{", "c.txt": "\ufffd".encode()}
+    script = writing(skilled, {}) + "ln -s nothing d.docx; ln -s c.txt e.md; printf '\\351'"
+    blinded(lab, script=script, **ONE)
+    output = sides(lab, "a.csv")[0]
+    files = by_path(output)
+    assert files["a.csv"]["text"] == "Caf\\xe9" and "UTF-8" in files["a.csv"]["problem"]
+    assert base64.b64decode(files["a.csv"]["data"]) == skilled["a.csv"]
+    assert "+Caf\\xe9" in output["diff"] and output["answer"] == "\\xe9"
+    assert [path for path, file in files.items() if file["broken"]] == ["b.json", "d.docx"]
+    assert not files["c.txt"]["problem"]
+    decide(lab, verdict(lab))
+    lab.step("verify")
+
+
+@pytest.mark.parametrize(
+    ("script", "is_telling"),
+    [
+        ("echo Keep all ports under one thousand. No skill, nor house-rules.", False),
+        ("echo Keep all ports under one thousand. $(test -d .agents && echo Yes.)", False),
+        ("test -d .agents && echo Keep all ports under one thousand.; true", True),
+        ("test -d .agents && echo 'I will use $house-rules here.'; true", True),
+        ("test -d .agents && echo 'Using `house-rules` here.'; true", True),
+        ("test -d .agents && echo See house-rules.md.; true", False),
+    ],
+)
+def test_only_what_sets_an_output_apart_is_counted(lab, script, is_telling):
+    lab.write("skills/house-rules/SKILL.md", SKILL + "Keep all ports under one thousand.\n")
+    done = blinded(lab, script=script, case='guidance = "It is in house-rules.md"', **ONE)
+    assert any(done["telling"].values()) == is_telling
 
 
 def test_a_broken_file_is_the_agents_failure_and_the_judge_is_told(lab):

@@ -275,6 +275,20 @@ def test_a_broken_file_says_how(name):
     assert "broken" in parts and parts["problem"].startswith("It is ")
 
 
+@pytest.mark.parametrize("part", ["word/styles.xml", "[Content_Types].xml"])
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_document_is_broken_by_a_part_that_holds_no_text(part, is_kept):
+    document = docx.Document()
+    document.add_paragraph("Price")
+    with zipfile.ZipFile(io.BytesIO(saved(document))) as sound:
+        parts = {name: sound.read(name) for name in sound.namelist()}
+    parts[part] = parts[part][:200]
+    if not is_kept:
+        del parts["[Content_Types].xml"]
+    found = converted("docx", documents.zipped(parts))
+    assert "broken" in found and found["text"] == "Price\n"
+
+
 def test_damage_is_found_or_harmless_and_is_never_the_converters_fault():
     sound = written(totals)
     text = converted("xlsx", sound)["text"]

@@ -117,12 +117,6 @@ def _control_rows(control: Control, judgement: Judgement) -> Iterator[tuple[str,
 
 def _facts(view: View) -> Iterator[str]:
     run = view.run
-    unseen = sum(_is_partial(each) for verdict in run.verdicts for each in verdict.items)
-    if unseen:
-        yield (
-            f"The judge could not see all of the work in {counted(unseen, 'answer')}, so what it "
-            "could not tell is missing. Add a view under [review], or use a judge that reads such files."
-        )
     identical = sum(len(sealed.record.identical) for sealed in run.packets)
     if identical:
         yield f"Sets of identical outputs, which tie: {identical:,}."
@@ -142,11 +136,6 @@ def _facts(view: View) -> Iterator[str]:
     if alike:
         share = rate(sum(alike), len(alike))
         yield f"The judge ranked the outputs alike in both orders in {share} of the items."
-
-
-def _is_partial(judgement: Judgement) -> bool:
-    is_blank = not (judgement.winner or judgement.scores or judgement.checklist)
-    return is_blank or any(None in lines.values() for lines in judgement.checklist.values())
 
 
 def _before_reveal(view: View) -> list[VerdictRecord | CorrectionRecord]:

@@ -1,9 +1,11 @@
 """What an author should look at first: what got worse, what still fails, and what tells nothing."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from governor.model.plan import Plan
 from governor.model.text import one_line
+from governor.report.assertions import CRASH
 from governor.report.document import AssertionRow, Block, CaseRow, Comparison, Grid, Lines
 from governor.report.view import View
 from governor.report.wording import some
@@ -83,7 +85,7 @@ def _same_in_every_arm(plan: Plan, grid: Grid, outcome: str) -> list[str]:
             by_text.setdefault(assertion.text, {})[case.case] = assertion
     lines = []
     for text, by_case in by_text.items():
-        reason = _first_reason(by_case.values(), plan.treatments)
+        reason = _usual_reason(by_case.values(), plan.treatments)
         lines.append(f'"{one_line(text, 200)}" in {some(list(by_case), most=_LISTED)}.{reason}')
     return lines
 
@@ -92,7 +94,7 @@ def _assertion_line(
     plan: Plan, case: CaseRow, assertion: AssertionRow, comparisons: Sequence[Comparison]
 ) -> str:
     counts = _counts(plan, assertion.counts, comparisons)
-    reason = _first_reason([assertion], [comparison.arm for comparison in comparisons])
+    reason = _usual_reason([assertion], [comparison.arm for comparison in comparisons])
     return f'{case.case}, "{one_line(assertion.text, 200)}": {counts}.{reason}'
 
 
@@ -105,9 +107,14 @@ def _counts(plan: Plan, counts: Sequence[str], comparisons: Sequence[Comparison]
     return ", ".join(f"{arm} {by_arm[arm]}" for arm in named if by_arm[arm] != "reference")
 
 
-def _first_reason(assertions: Iterable[AssertionRow], arms: Sequence[str]) -> str:
-    for assertion in assertions:
-        for slot, reason in assertion.failures:
-            if reason and slot.arm in arms:
-                return f" {one_line(reason, 200)}"
-    return ""
+def _usual_reason(assertions: Iterable[AssertionRow], arms: Sequence[str]) -> str:
+    """Return the commonest reason for the failures. Crashes are counted unless they are all."""
+    failures = (failure for assertion in assertions for failure in assertion.failures)
+    reasons = Counter(reason for slot, reason in failures if slot.arm in arms)
+    crashes = reasons.pop(CRASH, 0)
+    if crashes and not reasons:
+        return f" {CRASH}"
+    usual = next((f" {one_line(reason, 200)}" for reason, _ in reasons.most_common() if reason), "")
+    if crashes:
+        return f"{usual} Of {reasons.total() + crashes:,} failures, {crashes:,} came from a crash."
+    return usual

@@ -42,7 +42,7 @@ class SkillRow:
     `context_tokens` is a guess at the description and at the instructions. `calls` and `usd` are
     what this audit spent; an `unchanged` skill was decided before it. `report` is a path from the
     set's folder. `cost_ratio` is the rule's, which fills gaps with the worst case, and
-    `measured_cost_ratio` has no such filling. `worse_cases` did better under an earlier version.
+    `measured_cost_ratio` has no such filling. In `worse_cases`, an edit broke something.
     """
 
     path: str
@@ -230,7 +230,7 @@ def _with_decision(row: SkillRow, experiment: Experiment, view: View, beginning:
         cost_ratio=None if plan.decision.cost == "none" else arm.cost_ratio,
         measured_cost_ratio=costs[unit].ratio if unit in costs else None,
         close_call=close_call(plan, arm) is not None,
-        worse_cases=edit.worse if edit else (),
+        worse_cases=edit.damaged if edit else (),
         cautions=tuple(every_caution(view, name)),
         unchanged=view.reveal is not None and view.reveal <= beginning,
         out_of_budget=is_cut,

@@ -38,8 +38,7 @@ def convert(kind: str, file: Path, folder: Path) -> None:
     except (TooLargeError, MemoryError):
         _mark_cut(folder)
     except BrokenError as error:
-        (folder / "broken").touch()
-        (folder / "problem").write_text(str(error), "utf-8")
+        _mark_broken(folder, error)
     except UnreadableError as error:
         (folder / "problem").write_text(str(error), "utf-8")
     except Exception as error:
@@ -48,6 +47,8 @@ def convert(kind: str, file: Path, folder: Path) -> None:
         (folder / "problem").write_text(problem, "utf-8")
     try:
         signal.alarm(_STRINGS_SECONDS)
+        if kind in _OFFICE_READERS and not (folder / "problem").exists():
+            _check_parts(file, folder)
         _write_strings(_strings(kind, file), folder)
     except (TooLargeError, Exception):
         pass  # The lack of `strings` says that the file could not be searched.
@@ -72,7 +73,7 @@ def _strings(kind: str, file: Path) -> Iterator[str]:
 
 
 def _utf_16_lines(file: Path) -> Iterator[str]:
-    with file.open(encoding="utf-16", errors="replace", newline="\n") as text:
+    with file.open(encoding="utf-16", errors="backslashreplace", newline="\n") as text:
         yield from (line.removesuffix("\n") for line in text)
 
 
@@ -89,6 +90,19 @@ def _write_text(lines: Iterable[str | None], folder: Path) -> None:
             room -= len(data)
             if room < 0:
                 raise TooLargeError
+
+
+def _check_parts(file: Path, folder: Path) -> None:
+    """Office refuses a file for a fault in a part that holds no text, such as its styles."""
+    try:
+        Package(file).require_sound_parts()
+    except BrokenError as error:
+        _mark_broken(folder, error)
+
+
+def _mark_broken(folder: Path, error: BrokenError) -> None:
+    (folder / "broken").touch()
+    (folder / "problem").write_text(str(error), "utf-8")
 
 
 def _mark_cut(folder: Path) -> None:

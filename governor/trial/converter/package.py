@@ -22,6 +22,8 @@ _KINDS = {
     "presentation": "a PowerPoint presentation",
     "workbook": "an Excel workbook",
 }
+_CONTENT_TYPES = "[Content_Types].xml"
+_NEEDED_PART = re.compile(r"(?:word|xl|ppt|_rels|docprops)/(?:.*/)?(?!\._)[^/]*\.(?:xml|rels)")
 _CELL_OR_NUMBER = re.compile(r"[A-Z]{0,3}[\d.-]{0,7}")
 
 
@@ -123,6 +125,21 @@ class Package:
             ancestors.pop()
             if ancestors:
                 ancestors[-1].remove(element)
+
+    def require_sound_parts(self) -> None:
+        """Raise BrokenError unless each part that Office reads is well-formed XML.
+
+        A file that a program saved, as its properties show, must still have its content types. A
+        bare package of a few parts is read without them.
+        """
+        parts = [part for part in self._members if _NEEDED_PART.fullmatch(part)]
+        # The cells were parsed for their text, and may be too many to parse again.
+        parts = [part for part in parts if posixpath.dirname(part) != "xl/worksheets"]
+        if _CONTENT_TYPES in self or "docProps/app.xml" in self:
+            parts.append(_CONTENT_TYPES)
+        for part in parts:
+            for _ in self.elements(part, ()):
+                pass
 
     def strings(self) -> Iterator[str]:
         """Yield all that a search of the unpacked file could find: names, text and attributes."""

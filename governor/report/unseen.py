@@ -1,0 +1,82 @@
+"""The outputs that lack a score because the judge could not see what it was asked about."""
+
+from collections import Counter
+
+from governor.model import limits
+from governor.model.codec import decode
+from governor.model.packet import Packet
+from governor.model.plan import JUDGE
+from governor.model.records import VerdictRecord
+from governor.model.review import Judgement
+from governor.model.text import counted, one_line
+from governor.packets.judge_sight import not_shown, sight_of
+from governor.report.view import View, once_per_view
+from governor.report.wording import some
+from governor.state.schedule import Slot
+
+REMEDY = (
+    "Let the judge see that work: add a view under [review] that turns it into a short text, or "
+    "use a judge that reads such files. Then run again."
+)
+
+
+@once_per_view
+def unseen_outputs(view: View) -> dict[Slot, tuple[str, str]]:
+    """Return the trials that the judge answered on and gave no score, with their item and label."""
+    outputs = {}
+    for (case, repeat), by_reviewer in view.rows.reviews.readings.items():
+        for judgement, labels in by_reviewer.get(JUDGE, ()):
+            for arm, label in labels.items():
+                if _is_unscored(view, judgement, label):
+                    outputs[Slot(case, arm, repeat)] = judgement.item, label
+    return outputs
+
+
+def unseen_caution(view: View) -> str | None:
+    """Return one sentence on how many scores this cost each arm, and on what was not seen."""
+    outputs = unseen_outputs(view)
+    if not outputs:
+        return None
+    counts = Counter(slot.arm for slot in outputs)
+    by_arm = ", ".join(f"{arm} {counts[arm]:,}" for arm in view.run.plan.arms)
+    caution = (
+        f"The judge could not see what it was asked about in {counted(len(outputs), 'output')} "
+        f"({by_arm}), so its score is missing there."
+    )
+    names = _unseen_names(view)
+    return f"{caution} It got none or only part of: {some(names)}." if names else caution
+
+
+def is_held_up(view: View, arm: str) -> bool:
+    """Whether an unresolved arm lost a quarter of its pairs so. More rounds would lose as many."""
+    result = view.result.arms[arm]
+    sides = (arm, view.run.plan.decision.baseline)
+    pairs = {(slot.case, slot.repeat) for slot in unseen_outputs(view) if slot.arm in sides}
+    return result.decision == "unresolved" and bool(pairs) and 4 * len(pairs) >= result.pairs
+
+
+def _is_unscored(view: View, judgement: Judgement, label: str) -> bool:
+    score = view.run.plan.decision.score
+    if score == "checklist":
+        return None in judgement.checklist.get(label, {}).values()
+    if score == "rubric":
+        return label not in judgement.scores
+    return judgement.winner is None
+
+
+def _unseen_names(view: View) -> list[str]:
+    """Return the files and parts that those outputs' packets did not show whole, commonest first."""
+    run = view.run
+    calls = [each.call for each in run.verdicts if isinstance(each, VerdictRecord) and each.call]
+    sight = "text" if any(call.pictures_refused for call in calls) else sight_of(run.plan.judge)
+    places = set(unseen_outputs(view).values())
+    names = Counter[str]()
+    for sealed in run.packets:
+        digest = sealed.record.packets[JUDGE]
+        if digest not in view.objects:
+            continue
+        for item in decode(view.objects.read(digest, limits.PACKET_BYTES), Packet).items:
+            for label, output in item.outputs.items():
+                if (item.id, label) in places:
+                    names.update(not_shown(output, sight))
+    return [one_line(name, 80) for name in sorted(names, key=lambda name: (-names[name], name))]
