@@ -91,9 +91,9 @@ def run(
         return _run_set(experiment, how, allow_live=allow_live, jobs=jobs or 1, allow=allow)
 
     if model is not None:
-        from governor.pipeline.screen import Codex, list_screen_launches, register_screen
+        from governor.pipeline.screen import CodexSettings, list_screen_launches, register_screen
 
-        codex = Codex(model, **codex_flags)
+        codex = CodexSettings(model, **codex_flags)
         if dry_run:
             return _print_launches(list_screen_launches(experiment, codex, run_id=run_id), as_json)
         warn(register_screen(experiment, codex, run_id=run_id, reason=reason, key=key))

@@ -16,6 +16,7 @@ from governor.model.layout import AnyPath
 from governor.model.plan import Budget, Plan
 from governor.model.records import DraftRecord
 from governor.pipeline.launch_list import LaunchList, remaining_launches
+from governor.pipeline.skill_set.member import refuse_member
 from governor.plans.agent_flags import gateway
 from governor.plans.defaults import completed
 from governor.plans.differences import differences
@@ -44,7 +45,7 @@ class Drafted:
 
 
 @dataclass(frozen=True)
-class Codex:
+class CodexSettings:
     """The settings of Codex that make a draft into a plan."""
 
     model: str
@@ -78,6 +79,7 @@ def prepare_screen(
     }
     aliases = {name: Path(path) for name, path in paths.items() if path is not None}
     loaded = LoadedPlan(plan, Path.cwd(), aliases=aliases)
+    refuse_member(Path(output))
     with create_experiment(output, RunOptions(key)) as writer, writer.store.batch() as batch:
         inputs = freeze_inputs(batch, loaded, writer.folder)
         _ = writer.signer  # A key that cannot be used must refuse before anything is kept.
@@ -89,7 +91,7 @@ def prepare_screen(
 
 def register_screen(
     experiment: AnyPath,
-    codex: Codex,
+    codex: CodexSettings,
     *,
     run_id: str | None = None,
     reason: str = "",
@@ -116,7 +118,7 @@ def register_screen(
 
 
 def list_screen_launches(
-    experiment: AnyPath, codex: Codex, *, run_id: str | None = None
+    experiment: AnyPath, codex: CodexSettings, *, run_id: str | None = None
 ) -> LaunchList:
     """Return the calls that a new run of the screen would launch."""
     inputs = _with_codex(read(experiment), codex)
@@ -146,7 +148,7 @@ def _draft_plan(max_cost_ratio: Decimal | str, *, has_source: bool, has_evaluato
         raise InputError(f"--max-cost-ratio: {error}") from None
 
 
-def _with_codex(experiment: Experiment, codex: Codex) -> FrozenInputs:
+def _with_codex(experiment: Experiment, codex: CodexSettings) -> FrozenInputs:
     """Return the draft's inputs, with the plan that these settings complete."""
     draft = experiment.history.draft
     if draft is None:

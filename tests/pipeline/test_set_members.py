@@ -3,6 +3,7 @@
 import pytest
 
 from tests.pipeline.test_skill_set import asked, audit, decisions, server, skill, words  # noqa: F401
+from tests.support.lab import snapshot
 
 
 @pytest.fixture
@@ -53,6 +54,17 @@ def test_its_steps_keep_to_the_limit_and_its_decision_reaches_the_table(lab, ser
 def test_no_run_is_added_to_it_from_outside(lab, unresolved, command):
     chat = words(unresolved)[2:-2]
     assert "inside a set" in lab.refused(command, "skills/a", *chat, "-o", "out/a", "--allow-live")
+
+
+def test_no_run_is_prepared_or_imported_inside_it(lab, unresolved):
+    lab.plan(cases=2, repeats=1)
+    lab.write("scores.csv", "case,arm,score\nc,baseline,0\nc,skill,1\n")
+    before = snapshot(lab.folder / "out")
+    for output in ("out/a", "out/new"):
+        where = ("--output", output, "--run-id", "more", "--reason", "more")
+        assert "inside a set" in lab.refused("prepare", "plan.toml", *where)
+        assert "inside a set" in lab.refused("import", "scores.csv", *where)
+    assert snapshot(lab.folder / "out") == before
 
 
 def test_a_higher_limit_goes_on_with_the_skills_that_were_cut_beside_an_edited_one(lab, server):  # noqa: F811
