@@ -11,8 +11,8 @@ import click
 import pytest
 
 from governor.cli import governor
-from governor.plans.plan_toml import read_plan
 from tests.support.lab import ROOT
+from tests.support.plans import read_plan
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

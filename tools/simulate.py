@@ -19,7 +19,7 @@ from governor.analysis.estimate import Design
 from governor.analysis.exact import decimal
 from governor.analysis.pairs import ONE, ZERO, Grid, Pair, first_rounds, flat
 from governor.analysis.power import Size
-from governor.analysis.rules.interval_1 import Comparison, looks
+from governor.analysis.rules.interval_1 import ArmComparison, looks
 from governor.analysis.rules.screen_1 import Screen
 from governor.analysis.rules.sequential_1 import Tallies, Terms
 from governor.decision.evaluate import evaluate
@@ -131,7 +131,7 @@ def by_interval(grid: Grid) -> Outcome:
     """Decide at equal cost by the interval method, where its two rules are one."""
     planned = len(grid["0"])
     for rounds in looks(planned):
-        decision, _ = Comparison(first_rounds(grid, rounds), None, planned, MARGIN, CAP).decide()
+        decision, _ = ArmComparison(first_rounds(grid, rounds), None, planned, MARGIN, CAP).decide()
         if decision != "unresolved":
             break
     return Outcome(decision, rounds * len(grid))

@@ -93,10 +93,10 @@ def usd_of(given: object) -> Decimal | None:
             require_number("cost", part, high=10**9)
     except ValueError:
         return None
-    return sum_if_known(parts)
+    return total_usd(parts)
 
 
-def sum_if_known(amounts: Sequence[Decimal | None]) -> Decimal | None:
+def total_usd(amounts: Sequence[Decimal | None]) -> Decimal | None:
     """Return the sum, or None if any amount is unknown or there are none."""
     if not amounts or None in amounts:
         return None

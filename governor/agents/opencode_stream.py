@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from governor.agents.chat_errors import asks_too_much_output, failure, lacks_credit
-from governor.agents.chat_usage import fills_a_window, sum_if_known, usage_of, usd_of
+from governor.agents.chat_usage import fills_a_window, total_usd, usage_of, usd_of
 from governor.agents.cli_retries import Retry
 from governor.agents.opencode_additions import record_arrivals, uses_addition
 from governor.agents.thinking import without_thinking
@@ -220,9 +220,9 @@ class _Reader:
             cache_write_tokens=sum(usage.cache_write_tokens for usage in known),
             reasoning_tokens=sum(usage.reasoning_tokens for usage in known),
         )
-        usd = sum_if_known([cost.usd for cost in costs])
+        usd = total_usd([cost.usd for cost in costs])
         if usd is None:
-            usd = sum_if_known([cost.usd for cost in self._step_costs])
+            usd = total_usd([cost.usd for cost in self._step_costs])
         self._transcript.usd = usd
 
 

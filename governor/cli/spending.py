@@ -31,6 +31,7 @@ def for_a_dry_run(*, verbose: bool, as_json: bool) -> RunOptions:
 
 
 def show_offer(offer: Offer, *, verbose: bool, err: bool) -> None:
+    """Print what the command will probably cost."""
     for line in offer_lines(offer, verbose):
         say(line, err=err)
 

@@ -4,7 +4,6 @@ The coordinator chooses each job's worker itself, because the `start` record nam
 before the call is launched.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from governor.cluster.connection import Client, Connection
 from governor.cluster.worker import SILENCE_SECONDS, WorkerLostError, WorkerSetup, is_interrupted
 from governor.model.calls import Call, Scored
 from governor.model.errors import FaultError, InputError
+from governor.model.log import log_warning
 from governor.model.text import one_line
 from governor.seal.store import Store
 from governor.trial.jobs import CallJob, CheckerJob, Job, ScoreJob, Unscored, Worker
@@ -24,7 +24,6 @@ from governor.trial.jobs import CallJob, CheckerJob, Job, ScoreJob, Unscored, Wo
 CONNECT_SECONDS = 10.0
 _POLL_SECONDS = 0.5
 _TRIES = 3
-_LOG = logging.getLogger("governor")
 
 
 def connect(address: str) -> Client:
@@ -178,7 +177,7 @@ class Cluster:
         for worker in self._workers.values():
             if worker.refusal and worker not in self._reported:
                 self._reported.add(worker)
-                _LOG.warning("warning: left out %s", one_line(str(worker.refusal)))
+                log_warning(f"left out {one_line(str(worker.refusal))}")
 
     def _poll_workers(self) -> None:
         while not self._closed.is_set():
@@ -201,7 +200,7 @@ class Cluster:
         del self._heartbeats[worker]
         worker.drop()
         if not worker.refusal and not self._closed.is_set():
-            _LOG.warning("warning: lost worker %s", worker.name or worker.address)
+            log_warning(f"lost worker {worker.name or worker.address}")
 
     def _add(self, address: str, threads: int) -> None:
         worker = Connection(self._client, self._store, address, threads)

@@ -93,7 +93,10 @@ def _compare(said: _Answers, sealed: _Answers, question: JudgeQuestion) -> Compa
 
 
 def _may_be_set_aside(key: tuple[str, ...], answer: object, question: JudgeQuestion) -> bool:
-    """What the judge did not see may explain a ranking, a score or a "no", but never a "yes"."""
+    """Return whether the answer may rest on something that the judge did not see.
+
+    What the judge did not see may explain a ranking, a score or a "no", but never a "yes".
+    """
     outputs = question.shown.outputs.values()
     may_be_unseen = any(output.shown is not UNSET or output.cut for output in outputs)
     is_no = key[0] == "checklist" and answer is False

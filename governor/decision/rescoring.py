@@ -5,7 +5,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from governor.decision.reviewed_rows import with_reviewed_scores
-from governor.decision.rows import Rows, Table, unreviewed_row
+from governor.decision.rows import Rows, RowTable, unreviewed_row
 from governor.model.agent import Prices
 from governor.model.cases import Case
 from governor.model.records import Rescore
@@ -22,7 +22,7 @@ def rescored(rows: Rows, prices: Prices | None, rescore: Rescore | None) -> Rows
     for trial in run.trials.values():
         scored = trial.scored if rescore is None else rescore.scores.get(trial.id)
         by_slot[trial.slot] = unreviewed_row(run.plan, trial, cases[trial.case.id], scored, prices)
-    return with_reviewed_scores(replace(rows, by_slot=Table(by_slot)), cases.values())
+    return with_reviewed_scores(replace(rows, by_slot=RowTable(by_slot)), cases.values())
 
 
 def _cases(run: Run, rescore: Rescore | None) -> dict[str, Case]:

@@ -51,7 +51,7 @@ class Row:
 NOT_RUN = Row()
 
 
-class Table(dict[Slot, Row]):
+class RowTable(dict[Slot, Row]):
     """Rows that are never changed, so that each grid is made from them once."""
 
     def __init__(self, rows: Mapping[Slot, Row]) -> None:
@@ -141,7 +141,7 @@ class Rows:
         return self._once((arm, rounds, name), make)
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
-        grids = self.by_slot.grids if isinstance(self.by_slot, Table) else {}
+        grids = self.by_slot.grids if isinstance(self.by_slot, RowTable) else {}
         if key not in grids:
             grids[key] = make()
         return cast(T, grids[key])
@@ -158,7 +158,7 @@ class Cache:
     settled: dict[Slot, Row] = field(default_factory=dict)
     verdicts: "Reviews | None" = None
     verdict_inputs: object = None
-    table: Table | None = None
+    table: RowTable | None = None
     table_inputs: object = None
     memos: dict[str, list[object]] = field(default_factory=dict)
     results: dict[int, Result] = field(default_factory=dict)
@@ -187,11 +187,11 @@ def rows_of(
     if isinstance(run.record, ImportRecord):
         from governor.decision.imported_rows import imported_rows, last_rounds
 
-        cache.table = cache.table or Table(imported_rows(run.record))
+        cache.table = cache.table or RowTable(imported_rows(run.record))
         return Rows(run.plan, cache.table, run, verdicts, imported=True, last=last_rounds(run))
     unreviewed = _unreviewed_rows(run, run.trials.values())
     if cache.table is None or cache.table_inputs != (unreviewed, verdicts):
-        cache.table = Table(_scored(Rows(run.plan, unreviewed, run, verdicts)).by_slot)
+        cache.table = RowTable(_scored(Rows(run.plan, unreviewed, run, verdicts)).by_slot)
         cache.table_inputs = (unreviewed if run.plan.decision.reviewed else cache.table, verdicts)
     return Rows(run.plan, cache.table, run, verdicts)
 

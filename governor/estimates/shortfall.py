@@ -119,7 +119,10 @@ def first_look_shortfall(run: Run) -> Shortfall | None:
 
 
 def _is_time_to_check(run: Run) -> bool:
-    """A check reads every call, so past the first calls it is made only when they have doubled."""
+    """Return whether to look for a shortfall before this call.
+
+    A check reads every call, so past the first calls it is made only when they have doubled.
+    """
     calls = run.spending.calls
     if run.earlier:
         calls -= run.earlier[-1].spending.calls

@@ -18,7 +18,7 @@ from governor.seal.files import read_bytes
 from governor.seal.tree import EMPTY, FILE, LINK, Entry, graft
 
 
-class Found(NamedTuple):
+class CheckedOutSkill(NamedTuple):
     """A skill in a checkout. `tree` is its whole folder, and freezing leaves out `answers`."""
 
     name: str
@@ -27,7 +27,9 @@ class Found(NamedTuple):
     answers: set[bytes]
 
 
-def skills_in(batch: Batch, folder: Path, rev: str | None, names: Collection[str]) -> list[Found]:
+def skills_in(
+    batch: Batch, folder: Path, rev: str | None, names: Collection[str]
+) -> list[CheckedOutSkill]:
     """Return the skills of these names, as the folder is now or as it is at that revision."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder; name a checkout, or a skill's folder in it")
@@ -36,7 +38,7 @@ def skills_in(batch: Batch, folder: Path, rev: str | None, names: Collection[str
     return list(_on_disk(batch, folder, names))
 
 
-def _on_disk(batch: Batch, folder: Path, names: Collection[str]) -> Iterator[Found]:
+def _on_disk(batch: Batch, folder: Path, names: Collection[str]) -> Iterator[CheckedOutSkill]:
     for parent, folders, _ in os.walk(folder):
         folders[:] = sorted(set(folders) - {".git", EXPERIMENTS})
         home = Path(parent)
@@ -45,10 +47,14 @@ def _on_disk(batch: Batch, folder: Path, names: Collection[str]) -> Iterator[Fou
         name = _skill_name(read_bytes(home / SKILL_FILE, limits.TEXT_BYTES), home)
         if name in names:
             tree = Source(batch, home, {}, allow=("*",)).as_folder().digest
-            yield Found(name=name, place=parent, tree=tree, answers=answers_in(home, None))
+            yield CheckedOutSkill(
+                name=name, place=parent, tree=tree, answers=answers_in(home, None)
+            )
 
 
-def _at_revision(batch: Batch, folder: Path, rev: str, names: Collection[str]) -> Iterator[Found]:
+def _at_revision(
+    batch: Batch, folder: Path, rev: str, names: Collection[str]
+) -> Iterator[CheckedOutSkill]:
     with repository(folder) as repo:
         commit = repo.commit(rev)
         blobs = [blob for blob in repo.blobs(commit) if blob.mode != SUBMODULE]
@@ -64,7 +70,7 @@ def _at_revision(batch: Batch, folder: Path, rev: str, names: Collection[str]) -
                 for blob in blobs
                 if blob.path.startswith(prefix)
             }
-            yield Found(
+            yield CheckedOutSkill(
                 name=name,
                 place=f"{home} at {commit[:12]}",
                 tree=graft(batch, EMPTY, entries),

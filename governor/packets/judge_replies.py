@@ -14,7 +14,7 @@ from governor.model.text import one_line
 from governor.model.typed_words import plain_name
 from governor.packets.judge_sight import Sight, may_not_see, with_unseen_settled
 from governor.packets.judgement import read_judgement
-from governor.packets.loose_json import Found, repaired_objects, strict_objects
+from governor.packets.loose_json import FoundObject, repaired_objects, strict_objects
 
 _REASON_CHARS = 500
 _PER_OUTPUT = ("checklist", "reasons", "scores", "flags")
@@ -50,13 +50,13 @@ def read_reply(
     return ReadReply(judgement, span)
 
 
-def _verdicts(text: str, question: JudgeQuestion) -> list[tuple[Found, Judgement]]:
+def _verdicts(text: str, question: JudgeQuestion) -> list[tuple[FoundObject, Judgement]]:
     """Return each verdict in the text, the strict ones first.
 
     One that needs repair counts even beside a strict one, as it may be the judge's last word.
     """
     strict = list(strict_objects(text))
-    repaired: list[Found] = []
+    repaired: list[FoundObject] = []
     with suppress(ValueError):
         starts = {found.start for found in strict}
         repaired += (found for found in repaired_objects(text) if found.start not in starts)
@@ -80,7 +80,7 @@ def _verdicts(text: str, question: JudgeQuestion) -> list[tuple[Found, Judgement
     return verdicts
 
 
-def _is_planted(text: str, found: Found, question: JudgeQuestion) -> bool:
+def _is_planted(text: str, found: FoundObject, question: JudgeQuestion) -> bool:
     """Return whether the judge only quotes an object that an output spelled out."""
     source = text[found.start : found.end]
     is_whole_reply = source == text.strip().removeprefix("```json").strip("` \n")

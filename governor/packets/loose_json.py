@@ -31,7 +31,7 @@ _Stack = list[tuple[str, list[object]]]
 """Each open bracket, with the keys, colons and values that have followed it."""
 
 
-class Found(NamedTuple):
+class FoundObject(NamedTuple):
     """An object in a text, from the character `start` up to `end`."""
 
     start: int
@@ -39,7 +39,7 @@ class Found(NamedTuple):
     value: object
 
 
-def strict_objects(text: str) -> Iterator[Found]:
+def strict_objects(text: str) -> Iterator[FoundObject]:
     """Yield each outermost object that needs no repair. A repeated key is a ValueError."""
     position = 0
     for _ in range(_MOST_OBJECTS):
@@ -51,10 +51,10 @@ def strict_objects(text: str) -> Iterator[Found]:
         except json.JSONDecodeError as error:
             position = max(error.pos, start + 1)
         else:
-            yield Found(start, position, value)
+            yield FoundObject(start, position, value)
 
 
-def repaired_objects(text: str) -> Iterator[Found]:
+def repaired_objects(text: str) -> Iterator[FoundObject]:
     """Yield each outermost object, repaired. A string that is left open ends the search."""
     start = text.find("{")
     while start >= 0:
@@ -65,7 +65,7 @@ def repaired_objects(text: str) -> Iterator[Found]:
         start = text.find("{", found.end)
 
 
-def _repaired(text: str, start: int) -> Found | None:
+def _repaired(text: str, start: int) -> FoundObject | None:
     stack: _Stack = []
     for token in _TOKEN.finditer(text, start):
         word = token["word"]
@@ -78,7 +78,7 @@ def _repaired(text: str, start: int) -> Found | None:
         elif token["mark"]:
             value = _close(stack)
             if not stack:
-                return Found(start, token.end(), value)
+                return FoundObject(start, token.end(), value)
         elif token["quote"]:
             stack[-1][1].append(_unescaped(token["text"]))
         elif word and not word.startswith("`"):
@@ -88,7 +88,7 @@ def _repaired(text: str, start: int) -> Found | None:
             stack[-1][1].append(_WORDS.get(word.lower(), word))
     while len(stack) > 1:
         _close(stack)
-    return Found(start, len(text), _close(stack))
+    return FoundObject(start, len(text), _close(stack))
 
 
 def _close(stack: _Stack) -> object:

@@ -26,7 +26,7 @@ from governor.runner.witness import report_decision, witnessed
 from governor.runner.writer import Writer, open_experiment
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, require_sound
-from governor.verifier.recompute import check_decisions
+from governor.verifier.recompute import check_by_recomputing
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def decide(
         writer.require_intact()
         # With the view made first, the check need not compute a standing result again.
         view = None if run.decision is None else View.of(writer, run)
-        require_sound(check_decisions(writer))
+        require_sound(check_by_recomputing(writer))
         if run.decision is None:
             if verdicts and run.packet is None:
                 raise InputError(f"run {run.id} has no packet; `governor blind` makes it")

@@ -29,8 +29,8 @@ from governor.state.run import Run
 from governor.verifier.checksums import sha256_of
 from governor.verifier.experiment import Experiment, key_files, require_sound
 from governor.verifier.export_readme import checking_page, exported_files
-from governor.verifier.objects import check_objects, excuse
-from governor.verifier.recompute import check_decisions
+from governor.verifier.objects import check_objects, withheld_kinds
+from governor.verifier.recompute import check_by_recomputing
 
 _KINDS: tuple[Withheld, ...] = get_args(Withheld)
 
@@ -63,7 +63,7 @@ def export(
     with writing(experiment, key) as writer:
         history = writer.history
         stored = check_objects(writer)
-        require_sound(stored.problems or check_decisions(writer))
+        require_sound(stored.problems or check_by_recomputing(writer))
         if not history.records:
             raise InputError(f"{writer.folder}: nothing is sealed yet")
         for run in history.runs.values():
@@ -159,7 +159,7 @@ def _kept_objects(source: Experiment) -> list[str]:
     digests = set()
     for record in source.history.records:
         for reference in references(record):
-            if not excuse(source.history, record, reference.kinds):
+            if not withheld_kinds(source.history, record, reference.kinds):
                 digests.add(reference.digest)
                 if reference.is_tree:
                     survey.measure(reference.digest)

@@ -18,7 +18,7 @@ from governor.report.view import View
 from governor.runner.folders import is_part_of
 from governor.verifier.experiment import locate, read, require_sound
 from governor.verifier.objects import check_objects
-from governor.verifier.recompute import check_decisions
+from governor.verifier.recompute import check_by_recomputing
 
 Format = Literal["html", "markdown", "junit", "csv"]
 
@@ -82,7 +82,7 @@ def decided_view(experiment: AnyPath, run_id: str | None) -> View:
         )
     require_sound(check_objects(opened).problems)
     view = View.of(opened, run)  # The check below then need not compute its result again.
-    require_sound(check_decisions(opened))
+    require_sound(check_by_recomputing(opened))
     return view
 
 

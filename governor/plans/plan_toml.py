@@ -9,9 +9,7 @@ from governor.formats.convert import convert
 from governor.model import limits
 from governor.model.cases import Arm
 from governor.model.errors import InputError
-from governor.model.plan import Plan
 from governor.model.plan_file import PlanFile
-from governor.plans.defaults import with_defaults
 from governor.plans.written import WrittenPlan, keys_in, with_default_rule
 from governor.seal.files import read_text
 
@@ -26,15 +24,6 @@ def read_toml(path: Path) -> dict[str, object]:
         return tomllib.loads(text, parse_float=Decimal)
     except (ValueError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
-
-
-def read_plan(path: Path) -> Plan:
-    """Return the plan in a file, checked and with its defaults filled in."""
-    written = read_written_plan(path)
-    try:
-        return with_defaults(written)
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def read_written_plan(path: Path) -> WrittenPlan:

@@ -22,7 +22,7 @@ _HEADER = ("arm", "score", "baseline", "effect", "interval", "cost", "decision")
 
 
 @dataclass(frozen=True)
-class Analysis:
+class PosthocResult:
     """A post-hoc result, with the amended plan and the costs at its prices."""
 
     record: PosthocRecord
@@ -32,7 +32,7 @@ class Analysis:
 
 
 @once_per_view
-def analyses_of(view: View) -> list[Analysis]:
+def analyses_of(view: View) -> list[PosthocResult]:
     """Return the run's post-hoc analyses, each computed again from the rows."""
     analyses = []
     for record in view.run.posthocs:
@@ -41,7 +41,9 @@ def analyses_of(view: View) -> list[Analysis]:
         if record.amendment.prices:
             rows = rescored(rows, record.amendment.prices, rescore=None)
         costs = {name: measure_costs(rows, name, arm.rounds) for name, arm in result.arms.items()}
-        analyses.append(Analysis(record, amended(view.run.plan, record.amendment), result, costs))
+        analyses.append(
+            PosthocResult(record, amended(view.run.plan, record.amendment), result, costs)
+        )
     return analyses
 
 
@@ -54,7 +56,7 @@ def posthoc_blocks(view: View) -> Iterator[Block]:
                 yield replace(table, title="Hypotheses in that analysis")
 
 
-def _table(view: View, analysis: Analysis) -> Table:
+def _table(view: View, analysis: PosthocResult) -> Table:
     """The table leaves out the cautions that the decision itself has."""
     passes = is_pass_or_fail(view.run)
     known_cautions = cautions_by_arm(view)

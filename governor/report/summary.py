@@ -10,7 +10,7 @@ from governor.report.circumstances import routine_notes, run_cautions
 from governor.report.costs import Costs, costs_by_arm
 from governor.report.descriptives import describe
 from governor.report.edit import edit_as_data
-from governor.report.posthoc import Analysis, analyses_of
+from governor.report.posthoc import PosthocResult, analyses_of
 from governor.report.reasons import explanation
 from governor.report.soundness import other_models, replies
 from governor.report.view import View
@@ -50,7 +50,7 @@ def _arms(plan: Plan, result: Result, costs: dict[str, Costs]) -> dict[str, obje
     return arms
 
 
-def _posthoc(analysis: Analysis) -> dict[str, object]:
+def _posthoc(analysis: PosthocResult) -> dict[str, object]:
     return {
         "reason": analysis.record.reason,
         "amendment": analysis.record.amendment,

@@ -18,7 +18,7 @@ from governor.state.references import references
 from governor.state.run import Run
 from governor.state.schedule import Slot
 from governor.verifier.experiment import Experiment
-from governor.verifier.objects import excuse
+from governor.verifier.objects import withheld_kinds
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class View:
         for record in self.history.records:
             for reference in references(record):
                 if reference.kinds and reference.digest not in self.objects:
-                    kinds |= excuse(self.history, record, reference.kinds)
+                    kinds |= withheld_kinds(self.history, record, reference.kinds)
         return sorted(kinds)
 
     @property

@@ -140,7 +140,7 @@ def _grid_cells(line: str) -> list[str]:
 
 
 def _table(tag: str, rows: Rows) -> Node:
-    """The first row is a header. In a grid, so is each row's number."""
+    """Return the rows as a table. The first row is a header. In a grid, so is each row's number."""
     lines = []
     for row_index, row in enumerate(rows[:_MOST_ROWS]):
         cells = []

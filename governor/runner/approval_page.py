@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from governor.freeze.checkout import Found, skills_in
+from governor.freeze.checkout import CheckedOutSkill, skills_in
 from governor.freeze.litter import is_litter
 from governor.model.errors import ApprovalError, InputError
 from governor.model.frozen import Frozen, Input
@@ -30,7 +30,7 @@ from governor.seal.store import Objects
 from governor.seal.tree import EMPTY, graft, shown
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, read, require_sound
-from governor.verifier.objects import check_objects, excuse
+from governor.verifier.objects import check_objects, withheld_kinds
 
 
 class MismatchError(ApprovalError):
@@ -77,7 +77,7 @@ def approval_page(
     parts.append(
         f"You would sign the {run.terms.kind} `{run.head}`, which the key `{operator}` prepared."
     )
-    withheld = excuse(opened.history, record, frozenset(stored.withheld))
+    withheld = withheld_kinds(opened.history, record, frozenset(stored.withheld))
     if withheld:
         kinds = ", ".join(sorted(withheld))
         parts.append(f"**This export withholds: {kinds}.** You would approve them by digest alone.")
@@ -178,14 +178,16 @@ def _skills_under_test(frozen: Frozen, skills: dict[str, Input]) -> dict[str, In
     return tested or skills
 
 
-def _is_the_same(found: Found, called: str, difference: _Difference) -> str:
+def _is_the_same(found: CheckedOutSkill, called: str, difference: _Difference) -> str:
     line = f"{found.place} is the frozen skill {called}"
     if difference.left_out:
         line += f", but for what trials do not get: {', '.join(difference.left_out)}"
     return f"{line}."
 
 
-def _difference(objects: Objects, frozen: Frozen, label: str, found: Found) -> _Difference:
+def _difference(
+    objects: Objects, frozen: Frozen, label: str, found: CheckedOutSkill
+) -> _Difference:
     never_frozen = found.answers | _paths_kept_from_trials(frozen, label)
     changes = []
     left_out = []

@@ -39,6 +39,7 @@ def sign_approval(
 
 
 def is_expired(plan: Plan) -> bool:
+    """Return whether the time for the plan's approval has passed."""
     return plan.approval.expires is not None and datetime.now(UTC) > plan.approval.expires
 
 

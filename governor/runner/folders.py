@@ -89,17 +89,20 @@ def add_git_attributes(folder: Path) -> None:
 
 
 def require_no_zip(path: Path) -> None:
+    """Refuse a zip where a step has to write, and say how to unpack it."""
     if is_zip(path):
         raise InputError(f"{path} is a zip, and this step writes; {how_to_write(path)}")
 
 
+def unused_path(stem: Path, suffix: str = "") -> Path:
+    """Return the first path that is free: STEM, STEM-1, STEM-2 and so on, each with the suffix."""
+    paths = (f"{stem}-{number}{suffix}" if number else f"{stem}{suffix}" for number in count())
+    return Path(next(path for path in paths if not os.path.lexists(path)))
+
+
 def how_to_write(archive: Path) -> str:
     """Return the advice for someone who gave a zip to a step that writes."""
-    target = archive.with_name(archive.stem)
-    for number in count(1):
-        if not os.path.lexists(target):
-            break
-        target = archive.with_name(f"{archive.stem}-{number}")
+    target = unused_path(archive.with_name(archive.stem))
     command = shlex.join(["unzip", "-q", str(archive), "-d", str(target)])
     return f"go on in the experiment's own folder, or in the one that `{command}` unpacks"
 

@@ -1,11 +1,11 @@
 """All that is checked and set up before a run's first call can start."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from governor.formats.shipped import governor_pin
 from governor.model.errors import DriftError, InputError
+from governor.model.log import log_warning
 from governor.model.plan import JUDGE
 from governor.runner import approvals
 from governor.runner.acceptance import accept
@@ -63,7 +63,7 @@ def local_executor(writer: Writer, run: Run, roles: Sequence[str]) -> Iterator[E
             host.require_ready(role, run.pins)
         # This shell's sandbox and logins need not be those that `prepare` saw.
         for warning in (*isolation_warnings(run.plan, roles), *host.agents.notes()):
-            logging.getLogger("governor").warning("warning: %s", warning)
+            log_warning(warning)
         yield LocalExecutor(writer.store, host)
 
 

@@ -38,6 +38,7 @@ class Origin(Struct, frozen=True):
 
 
 def keep_origin(writer: Writer, name: str, origin: Origin) -> None:
+    """Save where a run's inputs came from, in a private file of that name."""
     publish(writer.private(f"{name}.json"), encode(origin), 0o600)
 
 
@@ -81,6 +82,7 @@ def secret_of(experiment: Experiment, run: Run) -> bytes:
 
 
 def was_prepared_here(experiment: Experiment, run: Run) -> bool:
+    """Return whether this copy of the experiment has the run's blinding secret."""
     return _file_of_part(experiment, run, ".secret").exists()
 
 
@@ -93,6 +95,7 @@ def leave_approval(experiment: Experiment, run: Run, approver: PublicKey, signed
 
 
 def left_approvals(experiment: Experiment, run: Run) -> Iterator[bytes]:
+    """Yield each signed approval that was left for the run, and that can be read."""
     for file in sorted(experiment.folder.glob(f"private/{run.head[7:23]}-*.approval")):
         with suppress(OSError):
             yield read_regular(file, limits.ENVELOPE_BYTES)
@@ -108,6 +111,7 @@ def mark_unreported(writer: Writer, run: Run) -> None:
 
 
 def is_unreported(experiment: Experiment, run: Run) -> bool:
+    """Return whether the run has a decision that no command has shown yet."""
     return run.decision is not None and _file_of_part(experiment, run, _UNREPORTED).exists()
 
 

@@ -4,7 +4,6 @@ No call begins before the witness holds the head of its `start` record. A push m
 branch's last commit, so of two copies only one gets its records in. The other stops at once.
 """
 
-import logging
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -15,6 +14,7 @@ from tempfile import TemporaryDirectory
 from governor.model.agent import Usage
 from governor.model.calls import Call
 from governor.model.errors import FaultError, GovernorError, InputError
+from governor.model.log import log_warning
 from governor.model.records import StartRecord, UnwitnessedRecord
 from governor.runner import witness_waits
 from governor.runner.private_files import was_prepared_here
@@ -188,7 +188,9 @@ class Witness:
     def _explain_wait(self, seconds: float, cause: str) -> None:
         if seconds >= _NOTICEABLE_SECONDS and not self._has_explained_wait:
             self._has_explained_wait = True
-            _warn(f"{cause}; waiting for it. With a higher --jobs, more calls share each push")
+            log_warning(
+                f"{cause}; waiting for it. With a higher --jobs, more calls share each push"
+            )
 
     def _note(self) -> RunNote:
         run = self._run
@@ -285,7 +287,9 @@ def _connect_or_give_up(writer: Writer, run: Run, witness: Witness) -> bool:
         witness.confirm(len(writer.ledger))
     except (FaultError, _Rewound):
         address = run.plan.approval.witness
-        _warn(f"the witness {address} is gone or takes no push, so the run goes on without it")
+        log_warning(
+            f"the witness {address} is gone or takes no push, so the run goes on without it"
+        )
         if run.decision is None and not run.witness_lost:
             writer.append(UnwitnessedRecord(run=run.id, features=(UNWITNESSED,)))
         return False
@@ -301,7 +305,7 @@ def _report_progress(writer: Writer, run: Run, witness: Witness, *, may_fail: bo
     except FaultError as error:
         if run.decision is not None and not may_fail:
             raise FaultError(f"the decision is sealed, but {error}") from None
-        _warn(f"the witness was not told how far the run has come: {error}")
+        log_warning(f"the witness was not told how far the run has come: {error}")
 
 
 def _remove_waiting_notes(writer: Writer) -> None:
@@ -334,7 +338,3 @@ def _receipt(writer: Writer, run: Run) -> Path:
     """Return the file which says that the witness need not be told of this decision again."""
     assert run.decision is not None
     return writer.private(f"{run.decision.seq}.reported")
-
-
-def _warn(text: str) -> None:
-    logging.getLogger("governor").warning("warning: %s", text)

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import count
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,7 +33,7 @@ from governor.seal.signer import Signer
 from governor.seal.signing import append_manifest
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, key_file, locate, require_sound
-from governor.verifier.objects import StoreCheck, check_objects, excuse
+from governor.verifier.objects import StoreCheck, check_objects, withheld_kinds
 
 R = TypeVar("R", bound=Record)
 
@@ -68,7 +67,7 @@ class Writer(Experiment):
     def require_inputs_of(self, run: Run) -> None:
         """Refuse unless the store is intact, and withholds nothing that the run needs."""
         self.require_intact()
-        if excuse(self.history, run.record, frozenset(self._objects.withheld)):
+        if withheld_kinds(self.history, run.record, frozenset(self._objects.withheld)):
             raise InputError("this export withholds objects; go on where the run was prepared")
 
     def require_signer_of(self, run: Run) -> None:
@@ -231,12 +230,8 @@ def create_experiment(output: AnyPath, options: RunOptions) -> Iterator[Writer]:
 
 def handover_advice(folder: Path, runner: str) -> str:
     """Return how an author hands a prepared run to its independent runner."""
-    name = "request.zip"
-    for number in count(1):
-        if not os.path.lexists(name):
-            break
-        name = f"request-{number}.zip"
-    command = shlex.join(["governor", "export", "-e", str(folder), "--output", name])
+    request = folders.unused_path(Path("request"), ".zip")
+    command = shlex.join(["governor", "export", "-e", str(folder), "--output", str(request)])
     return (
         f"only its runner, {PublicKey(runner).fingerprint}, may go on with it; "
         f"`{command}` writes what the approver and the runner need"

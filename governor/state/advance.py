@@ -21,15 +21,18 @@ ReviewRecord = r.PacketRecord | r.ControlRecord | r.VerdictRecord | r.Correction
 
 
 def require(holds: bool, otherwise: str, kind: ProblemKind = "illegal-order") -> None:
+    """Raise EvidenceError with that message unless the condition holds."""
     if not holds:
         raise EvidenceError(kind, otherwise)
 
 
 def require_feature(record: r.Record, feature: str) -> None:
+    """Refuse a record that does not list this feature."""
     require(feature in record.features, f"it does not list {feature}", "malformed")
 
 
 def require_features(record: r.Record, plan: Plan) -> None:
+    """Refuse a record that does not list every feature that the plan uses."""
     for feature in features_of(plan, record.format):
         require_feature(record, feature)
 
@@ -91,7 +94,10 @@ def advance(run: Run, record: r.Record, head: str) -> None:
 
 
 def _require_signer(run: Run, record: r.Record) -> None:
-    """An approver brings their own approval. Until a runner has taken over, the author may too."""
+    """Refuse a record whose signer may not add it to this run.
+
+    An approver brings their own approval. Until a runner has taken over, the author may too.
+    """
     signers = {run.operator}
     if isinstance(record, r.ApprovalRecord):
         signers.add(record.approver)

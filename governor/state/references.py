@@ -76,6 +76,7 @@ def _of_frozen(frozen: Frozen) -> Iterator[Reference]:
 
 
 def of_call(call: Call, kinds: Kinds) -> Iterator[Reference]:
+    """Yield each object that a call names. Its texts are of these `kinds`."""
     told = (call.stdout, call.stderr, call.commands, call.actions)
     for digest in (call.system, call.prompt, call.answer, *told):
         if digest:

@@ -273,7 +273,10 @@ def _seal(
 def _seal_workspace(
     host: Host, sealer: Sealer, box: Box, job: CallJob, before: str | None
 ) -> _Workspace:
-    """Only a fault of the store loses the call. A workspace that cannot be read does not."""
+    """Store the files and the repository that the call left.
+
+    Only a fault of the store loses the call. A workspace that cannot be read does not.
+    """
     if box.filled:
         return _Workspace(None)
     if before is None or not host.plan.agents[job.role].has_tools:

@@ -188,7 +188,7 @@ def _breakage(box: Box, command: str, ended: Exit) -> str | None:
 
 
 def _misses_agents_program(box: Box, command: str) -> bool:
-    """Whether the program that could not run is one that the agent was to leave in the workspace."""
+    """Return whether the program that could not run is one that the agent was to write."""
     first_word = next(iter(shlex.shlex(command, posix=True, punctuation_chars=True)), "")
     paths = [first_word] if "/" in first_word else []
     complaint = _ABSENT_FILE.search(box.last_error())
@@ -220,7 +220,7 @@ def _protected_changes(
 
 
 def _differs(work: Path, path: bytes, entry: Entry, launched: int) -> bool:
-    """Whether the file is not the entry. It is read only if its inode changed since the launch."""
+    """Return whether the file differs from the entry. One untouched since launch is not read."""
     file = os.fsencode(work) + b"/" + path
     try:
         status = os.lstat(file)

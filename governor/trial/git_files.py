@@ -184,7 +184,10 @@ class _Pack:
 
 
 def _object_header(kind: bytes, size: int) -> bytes:
-    """The first byte has the type and four bits of the size, and each further byte seven more."""
+    """Return an object's header in a Git pack.
+
+    The first byte has the type and four bits of the size, and each further byte seven more.
+    """
     header = bytearray([_TYPES[kind] << 4 | size & 15])
     rest = size >> 4
     while rest:

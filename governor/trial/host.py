@@ -200,5 +200,5 @@ def commands_of(plan: Plan) -> list[str]:
 
 
 def launches(plan: Plan, role: str) -> bool:
-    """Whether this role's work starts any process, and so needs a sandbox."""
+    """Return whether this role's work starts any process, and so needs a sandbox."""
     return plan.agents[role].has_tools or (role != JUDGE and bool(commands_of(plan)))

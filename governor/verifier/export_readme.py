@@ -16,7 +16,7 @@ from governor.state.references import quoted_by
 from governor.state.run import Run
 from governor.verifier.checksums import read_checksums, sha256_of
 from governor.verifier.experiment import Experiment, key_files
-from governor.verifier.objects import excuse
+from governor.verifier.objects import withheld_kinds
 
 _PAGES = ("preregistration.md", "decision/decision.md", "decision/report.html")
 
@@ -39,7 +39,9 @@ def needs_no_note(experiment: Experiment, path: str) -> bool:
 def exported_files(history: History) -> list[str]:
     """Return the paths of the derived files that an export holds."""
     derived = history.derived.items()
-    return [path for path, record in derived if not excuse(history, record, quoted_by(path))]
+    return [
+        path for path, record in derived if not withheld_kinds(history, record, quoted_by(path))
+    ]
 
 
 def checking_page(history: History) -> bytes:

@@ -11,7 +11,7 @@ from governor.seal.files import PARTIAL
 from governor.seal.keys import PublicKey
 from governor.state.references import quoted_by
 from governor.verifier.experiment import Experiment, key_files
-from governor.verifier.objects import excuse
+from governor.verifier.objects import withheld_kinds
 
 _REPORT = re.compile(
     r"runs/[^/]+/(preregistration\.md|decision(-[0-9]+)?/(decision\.json|decision\.md|report\.html)"
@@ -47,10 +47,11 @@ def place_of(experiment: Experiment, path: str) -> str:
 def _check_sealed_files(experiment: Experiment) -> Iterator[EvidenceError]:
     """Step 3.1: each derived file has its digest, or was withheld."""
     files = experiment.files
-    for path, record in experiment.history.derived.items():
+    history = experiment.history
+    for path, record in history.derived.items():
         try:
             place = place_of(experiment, path)
-            if not files.exists(place) and excuse(experiment.history, record, quoted_by(path)):
+            if not files.exists(place) and withheld_kinds(history, record, quoted_by(path)):
                 continue
             if digest_of(files.read(place, limits.PACKET_BYTES)) != record.derived[path]:
                 yield EvidenceError("derived-file", f"{path}: not as {record.file} sealed it")

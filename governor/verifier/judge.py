@@ -198,7 +198,7 @@ def _is_output(given: dict[str, object], label: str, output: Output, is_same: _S
 
 
 def _has_texts(told: dict[str, str], output: Output, is_same: _SameText) -> bool:
-    """The judge gets the text of every file, unless the diff stands for it."""
+    """Return whether the judge was told the text of every file that the diff lacks."""
     shown_texts = [(file.path, file.text) for file in output.shown or () if file.text is not None]
     in_diff = {each.path for each in output.artifacts if each.added is not UNSET}
     needed = {*output.files, *(path for path, _ in shown_texts if path not in in_diff)}
@@ -210,7 +210,10 @@ def _has_texts(told: dict[str, str], output: Output, is_same: _SameText) -> bool
 
 
 def _has_facts(facts: list[_FileFacts], label: str, output: Output, is_same: _SameText) -> bool:
-    """Each entry must describe a shown file, and each file with a fault or a view needs one."""
+    """Return whether the judge was told the true facts of the files.
+
+    Each entry must describe a shown file, and each file with a fault or a view needs one.
+    """
     files = output.shown or ()
     described = set()
     for entry in facts:
@@ -264,7 +267,7 @@ def _is_place_of(place: str, label: str, file: ShownFile) -> bool:
 
 
 def _check_workspace(objects: Objects, call: Call, item: Item) -> None:
-    """Each file that the judge was given must be a shown one, under its own label and name."""
+    """Raise ValueError unless each file given to the judge is a shown one, in its place."""
     entries = walk(objects, call.before) if call.before else ()
     given = {shown(path): entry.digest for path, entry in entries if entry.kind != FOLDER}
     if not given:

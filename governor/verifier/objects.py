@@ -19,7 +19,7 @@ class StoreCheck:
     withheld: set[Withheld] = field(default_factory=set)
 
 
-def excuse(history: History, record: Record, kinds: Kinds) -> Kinds:
+def withheld_kinds(history: History, record: Record, kinds: Kinds) -> Kinds:
     """Return those of the kinds that the last export withheld, if it came after the record."""
     export = history.export
     if export is None or export.seq <= record.seq:
@@ -34,12 +34,12 @@ def check_objects(experiment: Experiment) -> StoreCheck:
     found = StoreCheck(store.check())  # Step 2.1.
     named = [(record, ref) for record in history.records for ref in references(record)]
     # What must be there goes first, so that an excused tree never vouches for a shared part.
-    named.sort(key=lambda pair: bool(excuse(history, pair[0], pair[1].kinds)))
+    named.sort(key=lambda pair: bool(withheld_kinds(history, pair[0], pair[1].kinds)))
     survey = Survey(store)
     seen: set[str] = set()
     for record, reference in named:  # Step 2.2.
         for problem in _problems_of(reference, store, survey, seen):
-            excused = excuse(history, record, reference.kinds)
+            excused = withheld_kinds(history, record, reference.kinds)
             if problem.kind == "missing-object" and excused:
                 found.withheld |= excused
             elif problem.kind != "corrupt-object":  # Step 2.1 has named that one, and its pack.

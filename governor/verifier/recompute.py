@@ -11,7 +11,7 @@ from governor.verifier.call_facts import check_call_facts
 from governor.verifier.coverage import Coverage
 from governor.verifier.decisions import check_decision_files, check_results
 from governor.verifier.experiment import Experiment
-from governor.verifier.scores import Allowance, check_text_checks
+from governor.verifier.scores import TimeLeft, check_text_checks
 from governor.verifier.sent import check_sent
 from governor.verifier.starts import check_starting_trees
 
@@ -20,7 +20,7 @@ _MOST_PROBLEMS_OF_A_CHECK = 5
 _Check = Iterator[EvidenceError]
 
 
-def check_decisions(
+def check_by_recomputing(
     experiment: Experiment,
     coverage: Coverage | None = None,
     seconds: float = 1,
@@ -33,7 +33,7 @@ def check_decisions(
     Only a writer may leave out the `earlier_parts` of runs: it checked each before extending it.
     """
     coverage = coverage or Coverage()
-    allowance = Allowance(seconds)
+    allowance = TimeLeft(seconds)
     problems: list[EvidenceError] = []
     has_wrong_result = False
     runs = list(experiment.history.runs.values())
@@ -54,7 +54,7 @@ def check_decisions(
 
 
 def _core_checks(
-    experiment: Experiment, run: Run, coverage: Coverage, allowance: Allowance
+    experiment: Experiment, run: Run, coverage: Coverage, allowance: TimeLeft
 ) -> Iterator[_Check]:
     yield check_text_checks(experiment.store, run, coverage, allowance)  # Step 4.1.
     for part in run.parts:

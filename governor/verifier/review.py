@@ -105,7 +105,7 @@ def _check_packets(
 
 
 def _require_items(packet: Packet, wanted: Counter[Hashable], record: PacketRecord) -> None:
-    """The packet must have the wanted items, in any order and under any labels."""
+    """Raise ValueError unless the packet has the wanted items, in any order and labelling."""
     found = Counter[Hashable]()
     for item in packet.items:
         outputs = [work_shown(output, record) for output in item.outputs.values()]

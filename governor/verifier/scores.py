@@ -22,7 +22,7 @@ _FIRST_TRY_SECONDS = 0.02
 
 
 @dataclass
-class Allowance:
+class TimeLeft:
     """The time that is left for regexes and for long answers, over all runs."""
 
     seconds: float
@@ -44,7 +44,7 @@ class Scoring(NamedTuple):
 
 
 def check_text_checks(
-    store: Objects, run: Run, coverage: Coverage, allowance: Allowance
+    store: Objects, run: Run, coverage: Coverage, allowance: TimeLeft
 ) -> Iterator[EvidenceError]:
     """Yield a problem for each sealed result of a text check that the answer contradicts."""
     # Each check is run once on each distinct answer.
@@ -109,7 +109,7 @@ def _gap_of(store: Objects, run: Run, trial: Trial) -> Gap | None:
 
 
 def _run_check(
-    store: Objects, check: Check, answer: str | None, seconds: float, allowance: Allowance
+    store: Objects, check: Check, answer: str | None, seconds: float, allowance: TimeLeft
 ) -> bool | None:
     """Return whether the check passes, or None where a limit stands in the way."""
     chunks = store.chunks(answer) if answer else ()

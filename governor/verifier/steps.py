@@ -28,7 +28,7 @@ from governor.verifier.files import check_files
 from governor.verifier.identity import check_identity, describe_approvals
 from governor.verifier.notes import notes_on
 from governor.verifier.objects import StoreCheck, check_objects
-from governor.verifier.recompute import check_decisions
+from governor.verifier.recompute import check_by_recomputing
 from governor.verifier.result import Account, Line, StepResult, Verification, listed
 from governor.verifier.trust_basis import trust_basis_of, trust_line
 from governor.verifier.witnesses import Witnesses, check_witnesses, read_witnesses
@@ -169,7 +169,9 @@ def _recomputation(
         return StepResult(unchecked=["a tree or an object is over a limit"])
     coverage = Coverage()
     found = StepResult(
-        check_decisions(experiment, coverage, _TEXT_SECONDS, earlier_parts=expected.earlier_parts)
+        check_by_recomputing(
+            experiment, coverage, _TEXT_SECONDS, earlier_parts=expected.earlier_parts
+        )
     )
     found.shown = [_decision(run) for run in experiment.history.runs.values() if run.decision]
     if not found.shown:

@@ -2,11 +2,11 @@
 
 import json
 
-from governor.plans.plan_toml import read_plan
 from tests.support.chat_server import chat_server, completion
 from tests.support.coding import BODY, MODELS
 from tests.support.lab import SKILL, needs
 from tests.support.model_server import Use
+from tests.support.plans import read_plan
 
 DRAFT = {
     "cases": [

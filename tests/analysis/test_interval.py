@@ -7,7 +7,7 @@ from scipy import stats
 
 from governor.analysis.exact import decimal
 from governor.analysis.pairs import Pair
-from governor.analysis.rules.interval_1 import Comparison, looks
+from governor.analysis.rules.interval_1 import ArmComparison, looks
 from governor.analysis.student import root_up, t_quantile
 from tests.support.lab import ROOT
 
@@ -28,7 +28,7 @@ def compare(baseline, treatment, costs=None, **options):
     rounds = len(next(iter(baseline.values())))
     same = {case: [100] * rounds for case in baseline}
     settings = {"planned_rounds": rounds, "margin": Fraction(1, 10), "cap": Fraction(5, 4)}
-    return Comparison(grid(baseline, treatment), costs or grid(same, same), **settings | options)
+    return ArmComparison(grid(baseline, treatment), costs or grid(same, same), **settings | options)
 
 
 def six_places(values):

@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from governor.plans.plan_toml import read_plan
 from governor.seal.tree import walk
 from governor.verifier.experiment import read
 from tests.support.lab import SKILL
+from tests.support.plans import read_plan
 
 HOME = "skills/house-rules"
 

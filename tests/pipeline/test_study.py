@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from governor.model.results import Result
 from governor.verifier.experiment import read
-from governor.verifier.recompute import check_decisions
+from governor.verifier.recompute import check_by_recomputing
 from tests.support import reviewing
 from tests.support.lab import KNOWS, ROOT, USAGE
 
@@ -186,9 +186,9 @@ def test_verify_recomputes_the_hypotheses(lab):
     run = experiment.run()
     result = run.decision.result
     claimed = (replace(result.hypotheses[0], status="supported"),)
-    assert not check_decisions(experiment)
+    assert not check_by_recomputing(experiment)
     run.decision = replace(run.decision, result=Result(result.rule, result.arms, claimed))
-    assert any("hypotheses" in problem.message for problem in check_decisions(experiment))
+    assert any("hypotheses" in problem.message for problem in check_by_recomputing(experiment))
 
 
 @pytest.mark.parametrize(

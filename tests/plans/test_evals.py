@@ -4,8 +4,8 @@ import tomllib
 import pytest
 
 from governor.model.cases import Check
-from governor.plans.plan_toml import read_plan
 from tests.support.lab import ROOT, SKILL
+from tests.support.plans import read_plan
 
 SHAPES = ROOT / "tests/data/evals-shapes"
 

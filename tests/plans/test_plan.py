@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 
 from governor.model.schemas import schemas
-from governor.plans.plan_toml import read_plan
 from tests.support.lab import ROOT, snapshot
+from tests.support.plans import read_plan
 
 COMMAND = 'kind = "command"\ncommand = ["./agent.sh"]'
 CHECK = 'checks = [{ contains = "7431" }]'

@@ -9,9 +9,10 @@ import pytest
 from governor.pipeline.init import write_plan
 from governor.plans.flags import parse_flags
 from governor.plans.load import PlanSource, load
-from governor.plans.plan_toml import read_plan, read_written_plan
+from governor.plans.plan_toml import read_written_plan
 from governor.plans.print_toml import as_toml
 from tests.support.lab import ROOT, SKILL
+from tests.support.plans import read_plan
 
 PIECES = [*"ab \"'\\\n\r\t#=[]{}.,é😀\x00\x08\x1b\x7f\u2028\ufeff", '"""', "'''", "\r\n", "\\u0041"]
 FLAGS = {

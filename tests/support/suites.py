@@ -3,8 +3,8 @@
 import json
 
 from governor.decision.text_checks import match
-from governor.plans.plan_toml import read_plan
 from tests.support.lab import SKILL
+from tests.support.plans import read_plan
 
 ASKS = {"prompt": "Which port?", "assertions": [{"type": "contains", "value": "7431"}]}
 

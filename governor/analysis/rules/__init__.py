@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from importlib import import_module
-from typing import Literal, cast
+from typing import cast
 
 from governor.analysis.rules.protocol import Method, Observed, Ruling
 from governor.model.plan import (
@@ -56,11 +56,6 @@ class DecisionRule:
     def earns_cap(self) -> bool:
         """Whether an unset cap grows with the gain. Its results then state the cap and the unit."""
         return self.name in EARNED_CAP_RULES
-
-    @property
-    def default_cost(self) -> Literal["auto", "tokens"]:
-        """The `cost` of a new plan that names none."""
-        return "auto" if self.earns_cap else "tokens"
 
     @property
     def is_proved(self) -> bool:

@@ -40,7 +40,7 @@ def planned_looks(plan: Plan) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ArmComparison:
     """One arm against the baseline, over the rounds done so far.
 
     `costs` is None where the plan counts no cost. `activations` is None where none was measured.
@@ -189,7 +189,7 @@ def decide_arm(plan: Plan, arm: Observed, taken: Sequence[int], hypothesis: str 
     for rounds in taken:
         scores = arm.scores(rounds)
         unit = _cost_unit(rule, arm, rounds)
-        comparison = Comparison(
+        comparison = ArmComparison(
             scores=scores,
             costs=arm.costs(rounds, unit) if unit else None,
             planned_rounds=plan.repeats,

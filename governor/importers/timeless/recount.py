@@ -10,7 +10,7 @@ import msgspec
 
 from governor.analysis.exact import decimal, mean
 from governor.analysis.pairs import Pair, flat
-from governor.analysis.rules.interval_1 import Comparison
+from governor.analysis.rules.interval_1 import ArmComparison
 from governor.decision.evaluate import clipped
 from governor.importers.timeless.bundle import (
     MANIFEST,
@@ -111,7 +111,7 @@ def _pair_level(grades: list[Grade], rounds: int) -> PairLevel:
         preference = mean(pair_votes)
         scores[case].append(Pair((1 - preference) / 2, (1 + preference) / 2))
     margin = Rule().margin
-    comparison = Comparison(
+    comparison = ArmComparison(
         scores=scores,
         costs={case: [Pair(None, None)] * rounds for case in scores},
         planned_rounds=rounds,

@@ -1,6 +1,5 @@
 """For a command on one skill of a set: the set's limit still holds, and its table stays true."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from governor.model.errors import GovernorError, InputError
 from governor.model.layout import INDEX, AnyPath
+from governor.model.log import log_warning
 from governor.runner.constraints import Constraints, ExtraBudget
 from governor.runner.options import RunOptions
 from governor.runner.signing_key import Key, signer_for
@@ -79,4 +79,4 @@ def _update_table(set_folder: Path, key: Key) -> None:
         with writable_index(set_folder, signer) as index:
             seal_table(index, signer, is_finished=index.is_finished)
     except GovernorError as error:  # The step itself has succeeded, and its result must be told.
-        logging.getLogger("governor").warning("warning: the set's table is out of date: %s", error)
+        log_warning(f"the set's table is out of date: {error}")
