@@ -72,19 +72,20 @@ def test_every_link_leads_to_a_file_and_the_readme_lists_every_page():
     assert set(PAGES[1:]) <= set(linked[PAGES[0]])
 
 
-def test_every_link_into_another_page_finds_its_heading():
+def test_every_link_into_a_page_finds_its_heading():
+    pages = [*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("spec/*.md")]
     sections = {
         page: {
             re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
             for heading in re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         }
-        for page in PAGES
+        for page in pages
     }
     lost = [
         f"{page.name}: {target}#{section}"
-        for page in PAGES
-        for target, section in re.findall(r"\]\((?!https?:)([^)#]+)#([^)]+)\)", page.read_text())
-        if section not in sections[(page.parent / target).resolve()]
+        for page in pages
+        for target, section in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+        if section not in sections[(page.parent / (target or page.name)).resolve()]
     ]
     assert lost == []
 
