@@ -82,14 +82,14 @@ class Design:
         """Estimate the gain, with missing scores filled in for the treatment."""
         return self.estimate([[pair.best for pair in pairs] for pairs in scores.values()])
 
-    def interval(self, scores: Grid, tail: Fraction = TAIL) -> Interval | None:
+    def interval(self, scores: Grid) -> Interval | None:
         """Return the gain's interval, which allows for any missing score. It is not clipped."""
         worst = self.worst(scores)
         is_complete = all(pair.complete for pair in flat(scores))
         best = worst if is_complete else self.best(scores)
         if worst is None or best is None:
             return None
-        return Interval(worst.mean - worst.half_width(tail), best.mean + best.half_width(tail))
+        return Interval(worst.mean - worst.half_width(), best.mean + best.half_width())
 
 
 def effect_on(scores: Grid) -> Fraction | None:

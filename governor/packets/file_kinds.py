@@ -124,7 +124,10 @@ def promises_a_format(path: str) -> bool:
 
 
 def _kind_of_content(start: bytes, named: FileKind) -> FileKind:
-    """The name decides only between kinds that start alike."""
+    """Return the kind that a file's first bytes show.
+
+    The name decides only between kinds that start alike.
+    """
     picture = picture_type(start)
     if picture:
         return _BY_MIME[picture]

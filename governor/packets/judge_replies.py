@@ -113,7 +113,7 @@ def _judgement(value: object, question: JudgeQuestion) -> Judgement | None:
 
 
 def _label_single_output(fields: dict[str, object], labels: list[str]) -> None:
-    """A judge that sees one output often leaves its label out."""
+    """Add the label that a judge who sees only one output often leaves out."""
     if len(labels) > 1:
         return
     for key in fields.keys() & _PER_OUTPUT:

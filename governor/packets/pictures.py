@@ -23,7 +23,10 @@ def picture_type(start: bytes) -> str | None:
 
 
 def is_damaged(picture: bytes) -> bool:
-    """Whether the picture is cut short or fails its own checksums. Its pixels are not decoded."""
+    """Return whether the picture is cut short or fails its own checksums.
+
+    Its pixels are not decoded.
+    """
     mime = picture_type(picture)
     if mime == "image/png":
         return _is_damaged_png(picture)

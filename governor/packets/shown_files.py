@@ -143,7 +143,7 @@ def bytes_to_copy(
 
 
 def applies(view: View, file: Chosen) -> bool:
-    """Whether the view is for this file: one of its patterns matches the path or the name."""
+    """Return whether one of the view's patterns matches the file's path or name."""
     if file.entry is None or file.entry.kind != FILE:
         return False
     names = (file.path.lower(), posixpath.basename(file.path).lower())
@@ -230,7 +230,10 @@ def _chosen(objects: Objects, tree: str, name: bytes, entry: Entry | None) -> Ch
 
 
 def _need_of_room(file: Chosen) -> tuple[bool, int]:
-    """A large file must not crowd out small ones, nor a text one that cannot be shown as text."""
+    """Return the key by which files take their turn for room.
+
+    A large file must not crowd out small ones, nor a text one that cannot be shown as text.
+    """
     return file.media in TEXTS, file.entry.size if file.entry else 0
 
 
@@ -334,7 +337,7 @@ class _Copier:
         return replace(file, text=text, cut=is_cut or not is_whole)
 
     def _with_text_data(self, file: ShownFile, entry: Entry) -> ShownFile:
-        """A text file needs its bytes only where its text is cut, or is not valid UTF-8."""
+        """Add a text file's bytes, if its text is cut or is not valid UTF-8."""
         if not entry.size and file.path in self._named:
             return replace(file, problem=_EMPTY)
         if file.cut or NOT_UTF_8 in file.problem:

@@ -75,7 +75,10 @@ def _checked(passed: bool | None, detail: str) -> Finding:
 
 
 def _judged(trial: Trial, reviews: Reviews, number: str) -> Finding:
-    """One line of the checklist. Unless all agree that it was met, only a no gives its reason."""
+    """Return the finding for one line of the checklist.
+
+    Unless all agree that it was met, only a no gives its reason.
+    """
     met = reviews.value(trial.slot, recall([number]))
     twins = reviews.twins(trial.slot)
     reasons: dict[str, str] = {}

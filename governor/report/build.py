@@ -80,7 +80,7 @@ def whole_document(view: View, place: Place | None = None) -> Document:
 
 @once_per_view
 def _portable_document(view: View) -> Document:
-    """The one for files, whose commands run in the experiment's folder."""
+    """Return the document for a file, whose commands run in the experiment's folder."""
     return whole_document(view, Place(view.run.id))
 
 

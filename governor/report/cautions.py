@@ -80,7 +80,7 @@ def _filled_costs(plan: Plan, arm: ArmResult, costs: Costs) -> Iterator[str]:
 
 
 def _other_units_over_cap(plan: Plan, arm: ArmResult, costs: Costs) -> Iterator[str]:
-    """The reason itself tells of the unit that decided."""
+    """Yield a caution for each unit of cost that is over the cap and did not decide."""
     cap = arm.cap or plan.decision.max_cost_ratio
     if cap is None or not cap_played_a_part(plan, arm):
         return
@@ -108,7 +108,7 @@ def _misleading_unit(plan: Plan, arm: ArmResult, costs: Costs) -> Iterator[str]:
 
 
 def _disagree(tokens: Decimal, usd: Decimal) -> bool:
-    """Whether only one shows a saving, beyond a tenth apart, or one is half as large again."""
+    """Return whether only one shows a saving, over a tenth apart, or one is half as large again."""
     low, high = sorted((tokens, usd))
     tolerance = Decimal("1.1") if low < 1 <= high else Decimal("1.5")
     return high > low * tolerance

@@ -79,7 +79,7 @@ def _known_gains(pairs: Sequence[Pair]) -> list[Fraction]:
 
 
 def _pair(view: View, slot: Slot, reference: str) -> Pair:
-    """As `Rows.pair`, with another arm in the baseline's place."""
+    """Return the pair as `Rows.pair` does, with another arm in the baseline's place."""
     ours = view.rows.row(slot)
     theirs = view.rows.row(slot._replace(arm=reference))
     endings = (theirs.ending, ours.ending)
@@ -112,7 +112,7 @@ def _interval(plan: Plan, scores: Grid) -> Interval | None:
 
 
 def _cost(view: View, comparison: Comparison) -> str:
-    """The ratio in the first of the plan's units that was reported."""
+    """Return the ratio in the first of the plan's units that was reported."""
     rounds = shared_rounds(view, comparison)
     ours = view.rows.of_arm(comparison.arm, rounds)
     theirs = view.rows.of_arm(comparison.reference, rounds)

@@ -169,7 +169,10 @@ def _stability(results: _ValuesByCase) -> Stability:
 
 
 def _trap(view: View, case: str, arm: str) -> Trap:
-    """A pass is a full score or, under a preference, passing the case's checks."""
+    """Count the rounds in which the arm passed the case.
+
+    A pass is a full score or, under a preference, passing the case's checks.
+    """
     rounds = view.rounds(arm)
     rows = [view.rows.row(Slot(case, arm, repeat)) for repeat in range(1, rounds + 1)]
     if view.run.plan.decision.score == "preference":

@@ -222,7 +222,10 @@ def _worse_score(view: View, edit: Edit, case: str) -> str:
 
 
 def _overall_lines(view: View, edit: Edit) -> Iterator[str]:
-    """Where the old version is the baseline, its card has these figures."""
+    """Yield the edit's effect and cost over all cases.
+
+    Where the old version is the baseline, its card has these figures.
+    """
     found = edit.difference
     if found.pairs:
         yield (

@@ -31,5 +31,5 @@ def _joined(start: bytes, end: bytes, size: int) -> str:
 
 
 def _decoded(part: bytes) -> str:
-    """A cut may fall inside a character, whose remains are dropped."""
+    """Decode a part of a text, and drop what remains of a character that was cut."""
     return part.decode(errors="replace").strip("\ufffd")

@@ -36,7 +36,10 @@ def _lines(block: SyntaxTreeNode) -> Iterator[str]:
 
 
 def _table(table: SyntaxTreeNode) -> Iterator[str]:
-    """A cell that is wider than its column pushes the rest of its row along."""
+    """Yield the table's rows, aligned.
+
+    A cell that is wider than its column pushes the rest of its row along.
+    """
     row_nodes = (row for head_or_body in table.children for row in head_or_body.children)
     rows = [[_words(cell) for cell in row.children] for row in row_nodes]
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]

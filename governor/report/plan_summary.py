@@ -90,7 +90,10 @@ def data_lines(plan: Plan) -> Iterator[str]:
 
 
 def _trials_per_round(plan: Plan) -> int:
-    """A case that is not scored runs only in the arms that have something to activate."""
+    """Count the trials of one round.
+
+    A case that is not scored runs only in the arms that have something to activate.
+    """
     return sum(
         len(plan.cases if arm.activates else plan.scored_cases) for arm in plan.arms.values()
     )

@@ -57,7 +57,7 @@ def posthoc_blocks(view: View) -> Iterator[Block]:
 
 
 def _table(view: View, analysis: PosthocResult) -> Table:
-    """The table leaves out the cautions that the decision itself has."""
+    """Return the result as a table, without the cautions that the decision itself has."""
     passes = is_pass_or_fail(view.run)
     known_cautions = cautions_by_arm(view)
     plan = analysis.plan

@@ -148,7 +148,7 @@ def _rubric(objects: Objects, frozen: Frozen) -> Iterator[str]:
 
 
 def _judges_wording(record: PlanRecord) -> Iterator[str]:
-    """An approver signs the judge's template, so the page shows every line of it."""
+    """Yield every line of the judge's template, since an approver signs it."""
     if record.judge_template is None:
         return
     lines = []
@@ -167,7 +167,10 @@ def _soundness(record: PlanRecord) -> Iterator[str]:
 
 
 def _cost(record: PlanRecord) -> Iterator[str]:
-    """The estimate is its author's word, so the most is worked out from the plan itself."""
+    """Yield the likely cost and the most.
+
+    The estimate is its author's word, so the most is worked out from the plan itself.
+    """
     plan = record.frozen.plan
     estimate = estimate_in(record)
     if estimate is not None:

@@ -87,7 +87,10 @@ def _paragraphs(block: Block, is_brief: bool) -> Iterator[list[str]]:
 
 
 def _titled(title: str, lines: list[str], is_brief: bool) -> list[str]:
-    """In a whole document, every block is indented under its section's title."""
+    """Return the lines under their title.
+
+    In a whole document, every block is indented under its section's title.
+    """
     if title:
         lines = [title, *_indented(lines)]
     return lines if is_brief else _indented(lines)

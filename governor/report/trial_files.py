@@ -75,7 +75,7 @@ class TrialFiles:
 
 
 def _quotable_file(file: ShownFile) -> ShownFile:
-    """The file without its empty views, and without the path of its trial's folder."""
+    """Return the file without its empty views, and without the path of its trial's folder."""
     views = (view for view in file.views if view.text or view.pictures or view.problem)
     return replace(
         file,

@@ -82,7 +82,10 @@ class Renderer:
         return put_node(self._batch, node) if node else None
 
     def _conversion(self, file: Chosen) -> Entry:
-        """A document is packed, so a secret in it was not redacted when its workspace was sealed."""
+        """Convert a file, and return the sealed folder of its parts.
+
+        A document is packed, so a secret in it was not redacted when its workspace was sealed.
+        """
         self._require_secrets(file)
         parts = convert(self._batch, self._sandbox, file)
         node, held_secret = self._seal(parts)

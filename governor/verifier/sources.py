@@ -280,7 +280,7 @@ class SourceCheck:
         return found
 
     def _check_facts(self, file: ShownFile, entries: list[Entry]) -> None:
-        """A file that the trial left may not pass for one that is absent or empty."""
+        """Raise ValueError unless the packet describes the file as the trial left it."""
         sizes = {entry.size for entry in entries if entry.kind != FOLDER}
         is_true = file.size in sizes if file.written else not sizes
         is_blank = not (file.text or file.data or file.problem)

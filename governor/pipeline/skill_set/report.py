@@ -60,7 +60,7 @@ def _verified_table(folder: AnyPath, format: str) -> tuple[Index, SkillTable]:
 
 
 def _sealed_reports(index: Index, table: SkillTable, start: Path) -> dict[str, str]:
-    """The path from `start` to each skill's sealed report that is a file on disk."""
+    """Return the path from `start` to each skill's sealed report that is a file on disk."""
     if not index.folder.is_dir():
         return {}
     return {

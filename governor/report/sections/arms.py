@@ -35,7 +35,7 @@ def arm_blocks(view: View) -> Iterator[Block]:
 
 
 def _contents(frozen: Frozen, name: str) -> str:
-    """The arm's skills and files, with the revision and the digest of what was frozen."""
+    """Return the arm's skills and files, with the revision and the digest of what was frozen."""
     arm = frozen.plan.arms[name]
     parts = []
     for skill, given in zip(arm.skill_sources, frozen.skills(name), strict=True):
@@ -60,7 +60,10 @@ def _short(digest: str) -> str:
 
 
 def _comparisons(view: View) -> Iterator[Comparison]:
-    """A later arm is set against an earlier one, but a new version always against the old."""
+    """Yield a comparison for each two arms under test.
+
+    A later arm is set against an earlier one, but a new version always against the old.
+    """
     edit = edit_of(view)
     for earlier, later in combinations(view.run.plan.treatments, 2):
         if edit and (earlier, later) == (edit.new, edit.old):

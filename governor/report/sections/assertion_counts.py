@@ -89,6 +89,6 @@ def _always(arms: list[_MetByRound]) -> Literal["passes", "fails"] | None:
 
 
 def _is_worse(met: _MetByRound, reference: _MetByRound) -> bool:
-    """Whether it was met less often, in the rounds that both arms have."""
+    """Return whether it was met less often, in the rounds that both arms have."""
     rounds = met.keys() & reference.keys()
     return total(met[repeat] for repeat in rounds) < total(reference[repeat] for repeat in rounds)

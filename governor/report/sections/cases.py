@@ -84,7 +84,7 @@ def marks_of(view: View, case: Case, arm: str) -> Iterator[Mark]:
 
 
 def _is_reference(view: View, arm: str) -> bool:
-    """Whether the arm has no score of its own, since the others' are preferences over it."""
+    """Return whether the arm has no score of its own, since the others' are preferences over it."""
     rule = view.run.plan.decision
     return rule.score == "preference" and arm == rule.baseline
 
@@ -141,7 +141,10 @@ def _gains_by_case(view: View) -> dict[str, _Gains]:
 
 
 def _shown(view: View, gains: dict[str, _Gains]) -> tuple[Sequence[Case], int]:
-    """The cases and the rounds that get squares: all, unless an import has too many to look at."""
+    """Return the cases and the rounds that get squares.
+
+    Those are all, unless an import has too many to look at.
+    """
     plan = view.run.plan
     if not view.run.imported or view.run.planned <= _MOST_SQUARES:
         return plan.cases, plan.repeats

@@ -99,7 +99,7 @@ def _assertion_line(
 
 
 def _counts(plan: Plan, counts: Sequence[str], comparisons: Sequence[Comparison]) -> str:
-    """The count of each compared arm, then of each reference that has a count of its own."""
+    """Return the count of each compared arm, then of each reference that has a count of its own."""
     by_arm = dict(zip(plan.arms, counts, strict=True))
     arms = [comparison.arm for comparison in comparisons]
     references = [comparison.reference for comparison in comparisons]

@@ -88,7 +88,7 @@ def _tokens_by_kind(view: View) -> Iterator[Table]:
 
 
 def _usages(view: View, arm: str) -> list[list[Usage]]:
-    """Those of each analysed trial whose calls all reported their tokens."""
+    """Return the usages of each analysed trial whose calls all reported their tokens."""
     trials = []
     for slot in view.analysed_slots(arm):
         trial = view.run.trials.get(str(slot))

@@ -41,7 +41,10 @@ def _keys(run: Run) -> Iterator[Figure]:
 
 
 def _approval(label: str, part: Run) -> Figure:
-    """Only an approval from before the part's first call counts, as in `verify`."""
+    """Say who approved this part of the run.
+
+    Only an approval from before the part's first call counts, as in `verify`.
+    """
     starts = (attempt.start.seq for attempt in part.attempts)
     first_call = min((seq for seq in starts if seq > part.terms.seq), default=None)
     timely = (each for each in part.approvals if first_call is None or each.seq < first_call)

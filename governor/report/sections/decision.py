@@ -98,7 +98,10 @@ def _advice(view: View, place: Place) -> list[Advice]:
 
 
 def _steps_for(view: View, name: str, steps: list[Advice]) -> list[Advice]:
-    """The steps for this arm alone. A new version beside only its old one need not be named."""
+    """Return the steps for this arm alone.
+
+    A new version beside only its old one need not be named.
+    """
     alone = [step for step in steps if step.arms == (name,)]
     edit = edit_of(view)
     if edit and name == edit.new and view.result.arms.keys() == {edit.new, edit.old}:
@@ -170,7 +173,10 @@ def _crashes(view: View, name: str) -> Iterator[Figure]:
 
 
 def _cost(plan: Plan, arm: ArmResult, costs: Costs) -> Figure:
-    """Only what was measured. A caution gives the rule's own figure, where it filled a gap."""
+    """Return the cost as it was measured.
+
+    A caution gives the rule's own figure, where it filled a gap.
+    """
     unit = deciding_unit(plan, arm, costs)
     details = [f"{UNITS[other]} {cost}" for other, cost in costs.items() if other != unit]
     if plan.decision.cost == "none":
@@ -184,7 +190,7 @@ def _cost(plan: Plan, arm: ArmResult, costs: Costs) -> Figure:
 
 
 def _price_of_a_point(plan: Plan, arm: ArmResult, costs: Costs) -> Iterator[Figure]:
-    """Only a gain that is shown can be a divisor."""
+    """Yield what each point of gain costs, if a gain is shown and it costs more."""
     unit = deciding_unit(plan, arm, costs)
     if unit not in costs or arm.cost_ratio is None or arm.effect is None or arm.interval is None:
         return

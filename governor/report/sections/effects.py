@@ -58,7 +58,10 @@ def strength_blocks(view: View) -> Iterator[Block]:
 
 
 def _margins(view: View) -> list[Decimal]:
-    """A gain is held against plus the margin, and a claim to be no worse against minus it."""
+    """Return the effects at which the plot draws a margin.
+
+    A gain is held against plus the margin, and a claim to be no worse against minus it.
+    """
     rule = view.run.plan.decision
     if rule.goal in ("not-worse", "cheaper"):
         return [-rule.margin]

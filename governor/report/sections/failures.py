@@ -64,7 +64,7 @@ def _in_trials(view: View) -> Iterator[tuple[_Cause, str]]:
 
 
 def _faults(trial: Trial) -> Iterator[tuple[str, str]]:
-    """Each thing that went wrong in the trial, and what it was counted as."""
+    """Yield each thing that went wrong in the trial, and what it was counted as."""
     for attempt in trial.attempts:
         call = attempt.call
         if call is None or call.outcome == "finished":

@@ -67,7 +67,7 @@ def _scores(view: View) -> Iterator[tuple[str, ...]]:
 
 
 def _recalls(plan: Plan, tag: str | None) -> dict[str, Value]:
-    """For each case that has any, the share met of the checklist's lines with this tag, or of all."""
+    """Return, by case, the share met of the checklist's lines with this tag, or of all."""
     values = {}
     for case in plan.scored_cases:
         numbers = [n for n, line in case.questions.items() if tag is None or tag in line.tags]
@@ -77,7 +77,7 @@ def _recalls(plan: Plan, tag: str | None) -> dict[str, Value]:
 
 
 def _answers(view: View, value_by_case: Mapping[str, Value]) -> Iterator[list[Fraction]]:
-    """For each arm, the reviewers' mean for each output that has one."""
+    """Yield, for each arm, the reviewers' mean for each output that has one."""
     for arm in view.run.plan.arms:
         answers = (
             view.rows.reviews.value(slot, value_by_case[case.id])

@@ -44,5 +44,5 @@ def terms_section(sections: Sequence[ReportSection]) -> ReportSection:
 
 
 def _occurs(term: str, text: str) -> bool:
-    """A word before "=" is the name of a block's field, and not a part of its text."""
+    """Return whether the text uses the term. A word before "=" only names a field."""
     return re.search(rf"\b{term}s?\b(?!=)", text, re.IGNORECASE) is not None

@@ -81,7 +81,7 @@ def trend(view: View, name: str) -> Trend | None:
 
 
 def _counted_rounds(run: Run, last: int) -> set[int]:
-    """The rounds after which this part's rule was applied, in this part or an earlier one."""
+    """Return the rounds after which this part's rule was applied, here or in an earlier part."""
     rounds = {last}
     for part in run.parts:
         if part.plan.rule == run.plan.rule:

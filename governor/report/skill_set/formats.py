@@ -25,7 +25,7 @@ def _junit(table: SkillTable) -> bytes:
 
 
 def _sealed_page(table: SkillTable) -> bytes:
-    """The page in the set's own folder."""
+    """Return the page for the set's own folder."""
     links = {name: row.report for name, row in table.skills.items() if row.report}
     whereabouts = Whereabouts(evidence=".", sealed_as=f"/{TABLES['html']}")
     return as_html(set_document(table, links=links), whereabouts)

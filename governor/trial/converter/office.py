@@ -144,7 +144,7 @@ def _block_lines(elements: Iterable[Element]) -> Iterator[str]:
 
 
 def _cells(row: Element) -> Iterator[Element]:
-    """A content control may wrap a cell, so cells are found at any depth."""
+    """Yield a row's cells at any depth, since a content control may wrap one."""
     for child in row:
         if tag_of(child) == "tc":
             yield child
@@ -166,7 +166,10 @@ def _paragraph(paragraph: Element) -> Iterator[str]:
 
 
 def _chart(chart: Element, with_numbers: bool) -> str:
-    """A workbook's chart only repeats numbers of its cells, which may never have been calculated."""
+    """Describe a chart in one line.
+
+    A workbook's chart only repeats numbers of its cells, which may never have been calculated.
+    """
     if not with_numbers:
         for numbers in chart.findall(".//{*}numCache"):
             numbers.clear()

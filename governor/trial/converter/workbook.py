@@ -86,7 +86,10 @@ class _Workbook:
 
 
 def _was_calculated(settings: Element | None) -> bool:
-    """A library that cannot calculate asks Excel to do so on opening, or turns calculation off."""
+    """Return whether the formulas' stored values were calculated.
+
+    A library that cannot calculate asks Excel to do so on opening, or turns calculation off.
+    """
     if settings is None:
         return True
     asks_excel = settings.get("fullCalcOnLoad") in _TRUE
@@ -169,7 +172,7 @@ class _Sheet:
         return f"{_letters(column)} (hidden)" if is_hidden else _letters(column)
 
     def _row(self, element: Element) -> _Row:
-        """A row or a cell that has no address follows the one before it."""
+        """Read a row. A row or a cell that has no address follows the one before it."""
         stated = element.get("r", "")
         self._row_number = int(stated) if stated.isdecimal() else self._row_number + 1
         is_hidden = element.get("hidden") in _TRUE
@@ -219,7 +222,10 @@ class _Sheet:
         return _ESCAPED_CHARACTER.sub(lambda code: chr(int(code[1], 16)), saved), ""
 
     def _formula(self, formula: Element, column: int) -> str:
-        """Of cells that were filled with one formula, only the first spells it out."""
+        """Return a cell's formula.
+
+        Of cells that were filled with one formula, only the first spells it out.
+        """
         group = formula.get("si", "")
         if not formula.text:
             return self._shared_formulas.get(group, "=")
