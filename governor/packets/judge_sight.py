@@ -177,13 +177,16 @@ class _Gaps:
         """
         cut = self._output.cut
         subjects = [file for file in self._files if _names(line, file)]
-        if _THE_ANSWER.search(line):
-            if "answer" in cut:
+        is_about_the_answer = bool(_THE_ANSWER.search(line))
+        if subjects and not any(file.is_sound for file in subjects) and not is_about_the_answer:
+            return False
+        if "answer" in cut:
+            return True
+        if not is_about_the_answer:
+            if "actions" in cut or ("files" in cut and "diff" in cut and not subjects):
                 return True
-        elif not subjects:
-            if "answer" in cut or "actions" in cut or ("files" in cut and "diff" in cut):
-                return True
-            subjects = [f for f in self._files if f.media in TEXTS or self._is_result(f)]
+            results = (f for f in self._files if f.media in TEXTS or self._is_result(f))
+            subjects = subjects or list(results)
         if any(file in self.unseen for file in subjects):
             return True
         return any(self._rest_may_meet(line, file) for file in subjects if file in self.partly_seen)
@@ -198,7 +201,7 @@ class _Gaps:
         """Whether the part of the file that the judge lacked bears on the line."""
         if any(view.cut or view.pictures or view.problem for view in file.views):
             return True
-        if NOT_UTF_8 in file.problem and not line.isascii():
+        if NOT_UTF_8 in file.problem and not line.isascii() and not file.views:
             return True
         if not _is_cut(file, self._output, self._sight):
             return False

@@ -12,7 +12,7 @@ from governor.report.additions import named
 from governor.report.paths import pathless
 from governor.report.sections.blinding import blinding_caution
 from governor.report.soundness import soundness_notes
-from governor.report.unseen import unseen_caution
+from governor.report.unseen import skill_folder_caution, unseen_caution
 from governor.report.view import View, once_per_view
 from governor.report.wording import ISOLATION, two_rules
 from governor.state.run import Run
@@ -30,7 +30,10 @@ def run_cautions(view: View) -> list[str]:
         *soundness_notes(run),
         *_departures(run),
     ]
-    lines += filter(None, [unseen_caution(view), blinding_caution(view.objects, run)])
+    lines += filter(
+        None,
+        [unseen_caution(view), skill_folder_caution(view), blinding_caution(view.objects, run)],
+    )
     return [one_line(line) for line in lines]
 
 

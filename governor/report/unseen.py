@@ -1,6 +1,7 @@
-"""The outputs that lack a score because the judge could not see what it was asked about."""
+"""The work that a review did not see, and the scores that are missing for it."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from governor.model import limits
 from governor.model.codec import decode
@@ -9,9 +10,12 @@ from governor.model.plan import JUDGE
 from governor.model.records import VerdictRecord
 from governor.model.review import Judgement
 from governor.model.text import counted, one_line
+from governor.packets.diffs import work
 from governor.packets.judge_sight import not_shown, sight_of
 from governor.report.view import View, once_per_view
 from governor.report.wording import some
+from governor.seal.tree import FILE, FOLDER, lookup, shown
+from governor.state.attempts import Trial
 from governor.state.schedule import Slot
 
 REMEDY = (
@@ -45,6 +49,36 @@ def unseen_caution(view: View) -> str | None:
     )
     names = _unseen_names(view)
     return f"{caution} It got none or only part of: {some(names)}." if names else caution
+
+
+def skill_folder_caution(view: View) -> str | None:
+    """Name the files that agents wrote in a skill's own folder, which a packet leaves out."""
+    if not view.run.packets:
+        return None
+    written = [list(_written_in_skills(view, trial)) for trial in view.run.trials.values()]
+    paths = sorted({one_line(path, 80) for paths in written for path in paths})
+    if not paths:
+        return None
+    return (
+        f"In {counted(sum(map(bool, written)), 'trial')}, the agent wrote in a skill's own folder, "
+        f"which reviewers do not see: {some(paths)}."
+    )
+
+
+def _written_in_skills(view: View, trial: Trial) -> Iterator[str]:
+    objects = view.objects
+    trees = [tree for tree in (trial.before, trial.after) if tree and tree in objects]
+    if len(set(trees)) < 2:
+        return
+    for skill in view.run.frozen.skills(trial.slot.arm):
+        home = f"{view.run.plan.agent.skills_folder}/{skill.name}"
+        old, new = (lookup(objects, tree, home) for tree in trees)
+        if not (old and new and old.kind == new.kind == FOLDER):
+            continue
+        for name, _, entry in work(objects, old.digest, new.digest, ()):
+            path = f"{home}/{shown(name)}"
+            if entry and entry.kind == FILE and path not in trial.case.outputs:
+                yield path
 
 
 def is_held_up(view: View, arm: str) -> bool:

@@ -135,8 +135,11 @@ def test_a_no_stands_unless_it_depends_on_what_was_not_shown(line, file, met):
     assert judgement.checklist == {"A": {"1": met}}
 
 
-def test_a_no_about_an_answer_that_was_cut_is_missing():
-    item = Item("i", "Write.", {"A": Output("So [cut]", cut=("answer",))}, {"1": "It ends well"})
+@pytest.mark.parametrize(
+    "output", [Output("So [cut]", cut=("answer",)), Output("", cut=("actions",), shown=(SCRIPT,))]
+)
+def test_a_no_about_an_answer_or_steps_that_were_cut_is_missing(output):
+    item = Item("i", "Write.", {"A": output}, {"1": "It ran make.py"})
     judgement, _ = read_reply(NO, question("checklist", "A")._replace(shown=item))
     assert judgement.checklist == {"A": {"1": None}}
 

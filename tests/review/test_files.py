@@ -149,6 +149,12 @@ def test_the_judge_gets_the_text_of_a_file_whose_diff_is_cut(lab):
     lab.step("verify")
 
 
+def test_the_decision_names_a_file_that_was_written_in_the_skills_folder(lab):
+    blinded(lab, script="cd .agents/skills/house-rules && echo 7431 > out.txt; echo Done.", **ONE)
+    decide(lab, verdict(lab))
+    assert "house-rules/out.txt" in lab.step("decide").out
+
+
 def test_bytes_that_are_not_utf_8_and_broken_files_are_told_apart(lab):
     skilled = {"a.csv": "Café".encode("cp1252"), "b.json": b"{", "c.txt": "\ufffd".encode()}
     script = writing(skilled, {}) + "ln -s nothing d.docx; ln -s c.txt e.md; printf '\\351'"
