@@ -15,7 +15,7 @@ from tests.support.documents import xlsx
 def test_a_run_that_checks_scored_shows_documents_and_whole_line_counts(lab, browser):
     table = b"cost,note\n12345," + b"a long note " * 50
     files = {"costs.xlsx": WORKING, "t.csv": table}
-    script = writing(files, {"costs.xlsx": WORKING[:99]}) + "seq 30000 > package-lock.json"
+    script = writing(files, {"costs.xlsx": WORKING[:99]}) + "seq 30000 > pnpm-lock.yaml"
     lab.plan(script, cases=1, repeats=1)
     lab.audit(status=None)
     with opened(browser, sealed(lab), viewport={"width": 700, "height": 900}) as page:
@@ -23,7 +23,7 @@ def test_a_run_that_checks_scored_shows_documents_and_whole_line_counts(lab, bro
         ours, theirs = (page.locator(".side").nth(at) for at in (0, 1))
         assert "=SUM(B1:B1) (not calculated)" in ours.inner_text()
         assert theirs.locator(".tag", has_text="broken").count() == 1
-        assert "package-lock.json +30000 −0, cut" in ours.inner_text()
+        assert "pnpm-lock.yaml +30000 −0, cut" in ours.inner_text()
         page.emulate_media(media="print")
         lines = """cell => {
             const range = new Range();
