@@ -188,7 +188,7 @@ def _waiting_lines(audited: "Audited") -> list[str]:
         return [*lines, f"Caution: {audited.caution}"] if audited.caution else lines
     if audited.out_of_budget:
         return ["To go on from these trials, repeat the command with a higher limit."]
-    if audited.stopped and "governor " in audited.stopped:  # The warning has its own command.
+    if audited.has_advice:
         return []
     return ["Run the same command again to resume."]
 

@@ -77,7 +77,7 @@ def screened(run: Run, secret: bytes | None) -> Screened:
     cut = tuple(compress(sections, [not is_kept(worth, margin) for worth in worths]))
     if not cut:
         return Screened(worths, cut, "all-kept")
-    return Screened(worths, cut, None if budget_left(run.spending) else "no-budget")
+    return Screened(worths, cut, None if budget_left(run.spending.at_reserve()) else "no-budget")
 
 
 def _obstacle_to_measuring(run: Run, rows: list[Row]) -> Obstacle | None:

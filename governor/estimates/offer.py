@@ -41,7 +41,8 @@ class PendingRun:
     `name` is the skill's name in a set, and otherwise the plan's. `frozen` has the plan as it will
     run, with its list prices and with any extension or raised limit. `objects` has its inputs.
     `earlier` are the ledger's runs, whose objects are in `store` if they are not in `objects`.
-    `run` is the run that goes on, if it has begun.
+    `run` is the run that goes on, if it has begun. Unless it `is_running`, its calls in flight
+    were lost to a kill.
     """
 
     name: str
@@ -50,6 +51,7 @@ class PendingRun:
     earlier: Sequence[Run] = ()
     store: Objects | None = None
     run: Run | None = None
+    is_running: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,10 +131,17 @@ def _offered(pending: PendingRun) -> tuple[OfferedRun, Forecast]:
     if _only_resumes(run):
         first_look = FREE
 
-    limits = allowances(plan.budget, run.spending if run else None)
+    limits = allowances(plan.budget, _spent_before(pending))
     shortfall = find_shortfall(first_look, limits, purpose=purpose)
     offered = OfferedRun(pending.name, plan, workload.rounds_done, first_look, shortfall)
     return offered, forecast.within(limits, _ceiling_of_plan(plan, limits))
+
+
+def _spent_before(pending: PendingRun) -> Spending | None:
+    if pending.run is None:
+        return None
+    spending = pending.run.spending.under(pending.frozen.plan.budget)
+    return spending if pending.is_running else spending.after_a_kill()
 
 
 def _cost_of_first_look(run: Run | None, workload: Workload, costs: CallCosts) -> CostRange:

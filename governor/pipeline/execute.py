@@ -46,6 +46,9 @@ class Audited:
     caution: str | None = None
     """While it `awaits` people: how many outputs may give their arm away."""
 
+    has_advice: bool = False
+    """Whether `stopped` says what to do next."""
+
 
 def execute(writer: Writer, run: Run, task: Task | None) -> Audited:
     """Do the task, verify the evidence, and return the result. With no task, the decision stands."""
@@ -85,6 +88,7 @@ def audited(experiment: Experiment, run: Run, outcome: Outcome, *, unchanged: bo
         unchanged=unchanged,
         out_of_budget=is_cut or (halt is not None and halt.kind in (*BUDGET_STOPS, "limit")),
         caution=caution,
+        has_advice=halt is not None and halt.has_advice,
     )
 
 

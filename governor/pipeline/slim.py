@@ -202,7 +202,7 @@ def _register_confirmation(writer: Writer, screening: Run) -> Run | None:
     if screening.decision is None:
         return None
     found = screened(screening, screening.revealed_secret)
-    budget = budget_left(screening.spending)
+    budget = budget_left(screening.spending.at_reserve())  # Its task holds back any more.
     if found.obstacle or budget is None:
         return None
     writer.require_signer_of(screening)

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from governor.model.calls import Call
+from governor.model.plan import Budget
+from governor.state.features import LOST_CALLS
 from governor.state.run import Run
 from governor.state.spending import Spending
 
@@ -26,10 +28,25 @@ class Halt:
     has_advice: bool = False
     """Whether `detail` says what to do next."""
 
+    features: tuple[str, ...] = ()
+    """What a verifier must know to check the close that follows."""
+
     @property
     def repeat_to_resume(self) -> bool:
         """Whether to advise repeating the command. That lifts no limit, and advice is given once."""
         return self.kind in ("fault", "signal", "pause") and not self.has_advice
+
+
+def budget_halt(kind: HaltKind, spending: Spending) -> Halt | None:
+    """Return the halt for a limit that admits no further call, if there is one."""
+    obstacle = spending.obstacle()
+    if obstacle is None:
+        return None
+    detail = f"the set's {obstacle}" if kind == "set-budget" else obstacle
+    if spending.at_reserve().obstacle() is not None:
+        return Halt(kind, detail)
+    detail += ", with each lost call charged as the dearest known one"
+    return Halt(kind, detail, features=(LOST_CALLS,))
 
 
 class ExtraBudget:
@@ -47,11 +64,7 @@ class ExtraBudget:
     def halt(self) -> Halt | None:
         """The limit that is used up for good, which no call in flight can change."""
         with self._changed:
-            obstacle = None if self.spending.in_flight else self.spending.obstacle()
-        if obstacle is None:
-            return None
-        owner = "the set's " if self.kind == "set-budget" else ""
-        return Halt(self.kind, owner + obstacle)
+            return None if self.spending.in_flight else budget_halt(self.kind, self.spending)
 
     def reserve(self) -> Halt | None:
         """Count one call as launched, or else return why none may be."""
@@ -125,6 +138,9 @@ class Constraints:
 
     set_heads: frozenset[str] | None = None
     """In a set, the heads of the index's records whose limits hold. An approval may name one."""
+
+    coming_budget: Budget | None = None
+    """The limits that take the place of the plan's, as soon as those end the run."""
 
     before_call: Callable[[Run], Halt | None] = _never
     """Is asked before each call to a model, under the run's lock."""

@@ -17,9 +17,9 @@ from governor.model.errors import EvidenceError, FaultError, GovernorError, caus
 from governor.model.plan import JUDGE
 from governor.model.records import RestartRecord, ScoreRecord, StartRecord
 from governor.model.text import one_line
-from governor.runner.constraints import Constraints, ExtraBudget, Halt, HaltKind
+from governor.runner.constraints import Constraints, ExtraBudget, Halt, HaltKind, budget_halt
 from governor.runner.endings import Ending
-from governor.runner.faults import FaultDetector, vetted
+from governor.runner.faults import NO_USAGE, FaultDetector, vetted
 from governor.runner.progress import Progress, Watcher
 from governor.runner.signals import catching_signals
 from governor.runner.witness import Witness, unlaunched
@@ -54,7 +54,7 @@ class Coordinator:
         self.halt: Halt | None = None
         self._witness = witness
         self._clock_zero = time.monotonic() - float(run.spending.elapsed)
-        self._faults = FaultDetector(run, self.constraints.budgets)
+        self._faults = FaultDetector(run, self.constraints)
         self._crash: BaseException | None = None
         self._signal: str | None = None
         self._wakeups: SimpleQueue[threading.Thread | None] = SimpleQueue()
@@ -133,6 +133,7 @@ class Coordinator:
     ) -> bool:
         """Launch the next attempt and seal how it ended. Return False if it was not launched."""
         self._back_off(attempts)
+        self._stop_if_unmetered(job)
         if self.halt is not None:
             return False
         with self._leased(job) as worker:
@@ -155,9 +156,8 @@ class Coordinator:
             if fault is not None:
                 self.stop(fault)
             self.lock.notify_all()
-        pool = self.constraints.pool
-        if pool is not None and self._faults.breaks_shared_budget(record.call, job):
-            pool.stop(Halt("fault", "a call reported no usage, so the budget cannot be kept"))
+        if isinstance(job, CallJob):
+            self._stop_pool_if_unmetered(record.call, job.role)
         return True
 
     def score(self, trial: Trial, job: ScoreJob) -> None:
@@ -182,6 +182,17 @@ class Coordinator:
                 self.writer.append(replace(record, elapsed=self.elapsed))
             return
         raise Unscored
+
+    def _stop_if_unmetered(self, job: CallJob | CheckerJob) -> None:
+        """Halt before a call that would only show again that a limit cannot be kept."""
+        if isinstance(job, CallJob) and job.role in self._faults.unmetered:
+            self.stop(NO_USAGE)
+            self._stop_pool_if_unmetered(self._faults.unmetered[job.role], job.role)
+
+    def _stop_pool_if_unmetered(self, call: Call, role: str) -> None:
+        pool = self.constraints.pool
+        if pool is not None and self._faults.breaks_shared_budget(call, role):
+            pool.stop(NO_USAGE)
 
     @contextmanager
     def _leased(self, job: Job) -> Iterator[Worker]:
@@ -231,16 +242,18 @@ class Coordinator:
 
     def _wait_for_own_budget(self) -> None:
         """Wait while the calls in flight may yet leave room. Halt if there is none."""
-        spending = self.run.spending
         while self.halt is None:
-            obstacle = spending.obstacle()
-            if obstacle is None:
+            spending = self.run.spending
+            if self.run.format == 1:  # Its close can list no feature.
+                spending = spending.at_reserve()
+            halt = budget_halt("budget", spending)
+            if halt is None:
                 self.halt = self.constraints.before_call(self.run)
                 return
             if spending.in_flight:
                 self.lock.wait()
             else:
-                self.stop(Halt("budget", obstacle))
+                self.stop(halt)
 
     def _call(self, start: StartRecord, job: CallJob | CheckerJob, worker: Worker) -> Call:
         try:

@@ -1,19 +1,27 @@
 """Watches a run's calls as they end, for faults after which no further call should start."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from governor.model.calls import Call
 from governor.model.plan import JUDGE
 from governor.model.records import StartRecord
-from governor.runner.constraints import ExtraBudget, Halt
+from governor.runner.constraints import Constraints, Halt
 from governor.state.attempts import Attempts
 from governor.state.run import Run
 from governor.trial.jobs import CallJob, CheckerJob
 
 _LOST_IN_A_ROW = 3
 _UNREADABLE_IN_A_ROW = 10  # for a judge that was readable before
+_UNMETERED_CALLS = 2  # One may be a passing fault, so a repeated command gets one more.
+
+NO_USAGE = Halt(
+    "fault",
+    "a call reported no usage, so the budget cannot be kept. If this agent never reports any, "
+    "drop the limit on dollars or tokens, and limit the run with --max-calls or max_calls instead",
+    has_advice=True,
+)
 
 
 def vetted(run: Run, call: Call, start: StartRecord) -> Call:
@@ -34,13 +42,18 @@ def vetted(run: Run, call: Call, start: StartRecord) -> Call:
 
 
 class FaultDetector:
-    """Counts the failures in a row of one run, and notices calls that a budget cannot charge."""
+    """Counts the failures in a row of one run, and notices calls that a budget cannot charge.
 
-    def __init__(self, run: Run, extra_budgets: Sequence[ExtraBudget]) -> None:
+    `unmetered` has the last call of each role that had answered only with such calls.
+    """
+
+    def __init__(self, run: Run, constraints: Constraints) -> None:
         self._run = run
-        self._extra_budgets = extra_budgets
+        self._budget = constraints.coming_budget or run.plan.budget
+        self._extra_budgets = constraints.budgets
         self._lost = 0
         self._unreadable = 0
+        self.unmetered = dict(self._unmetered_roles())
 
     def after(
         self, call: Call, attempts: Attempts, subject: str, job: CallJob | CheckerJob
@@ -55,30 +68,40 @@ class FaultDetector:
         if self._lost >= _LOST_IN_A_ROW or self._is_judge_unreadable():
             count = max(self._lost, self._unreadable)
             return Halt("fault", f"{count} in a row used up their retries: {call.detail}")
-        if self._breaks_own_budget(call, job) or self.breaks_shared_budget(call, job):
-            detail = (
-                f"{subject} reported no usage, so the budget cannot be kept. If this agent "
-                "never reports any, limit the run with --max-calls or max_calls instead"
-            )
-            return Halt("fault", detail, has_advice=True)
+        if isinstance(job, CallJob) and self._breaks_a_budget(call, job.role):
+            return NO_USAGE
         return None
 
-    def breaks_shared_budget(self, call: Call, job: CallJob | CheckerJob) -> bool:
+    def breaks_shared_budget(self, call: Call, role: str) -> bool:
         """Return whether an extra budget limits dollars, and this paid call reported none."""
-        if call.outcome != "finished" or not isinstance(job, CallJob) or call.usd is not None:
+        if call.outcome != "finished" or call.usd is not None:
             return False
-        is_paid = self._run.plan.agents[job.role].traits.paid
+        is_paid = self._run.plan.agents[role].traits.paid
         return is_paid and any(budget.spending.budget.max_usd for budget in self._extra_budgets)
 
-    def _breaks_own_budget(self, call: Call, job: CallJob | CheckerJob) -> bool:
-        if call.outcome != "finished" or not isinstance(job, CallJob):
+    def _breaks_a_budget(self, call: Call, role: str) -> bool:
+        if call.outcome != "finished":
             return False
-        budget = self._run.plan.budget
-        if budget.max_tokens and not call.usage:
+        budget = self._budget
+        if self.breaks_shared_budget(call, role) or (budget.max_tokens and not call.usage):
             return True
-        has_prices = self._run.plan.agents[job.role].rates is not None
+        has_prices = self._run.plan.agents[role].rates is not None
         is_held_by_tokens = budget.max_tokens is not None and not has_prices
         return budget.max_usd is not None and call.usd is None and not is_held_by_tokens
+
+    def _unmetered_roles(self) -> Iterator[tuple[str, Call]]:
+        run = self._run
+        if not (run.spending.usd.has_silent_answer or run.spending.tokens.has_silent_answer):
+            return
+        calls_by_role = {
+            "agent": [call for trial in run.trials.values() for call in trial.calls],
+            JUDGE: [call for asked in run.judging.values() for call in asked.counted],
+        }
+        for role, calls in calls_by_role.items():
+            finished = [call for call in calls if call.outcome == "finished"]
+            is_unmetered = all(self._breaks_a_budget(call, role) for call in finished)
+            if is_unmetered and len(finished) >= _UNMETERED_CALLS:
+                yield role, finished[-1]
 
     def _count(self, call: Call, *, is_lost: bool, is_judge: bool) -> None:
         has_reply = call.answer is not None and call.usage is not None

@@ -153,7 +153,7 @@ def _watcher(writer: Writer, run: Run) -> Watcher | None:
                 progress = dataclasses.replace(progress, total=total, seconds_left=None)
         if owes_estimate and _has_begun_second_round(run):
             owes_estimate = False
-            pending = PendingRun(run.plan.name, run.frozen, writer.store, run=run)
+            pending = PendingRun(run.plan.name, run.frozen, writer.store, run=run, is_running=True)
             progress = dataclasses.replace(progress, estimate=make_offer([pending]).estimate)
         watcher(progress)
 

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from governor.analysis.rules import RULES
 from governor.estimates.offer import PendingRun
 from governor.estimates.shortfall import first_look_shortfall
-from governor.model.calls import Call
 from governor.model.plan import Budget, Plan
 from governor.model.records import ExtensionRecord
 from governor.runner import extensions
@@ -138,9 +137,7 @@ def _with_limits_of(task: Task, run: Run, constraints: Constraints) -> Constrain
             reserve_tokens=run.plan.budget.reserve_tokens,
             reserve_usd=run.plan.budget.reserve_usd,
         )
-        spending = run.spending.under(budget)
-        for _ in range(spending.in_flight):  # A killed process left these, and they never end.
-            spending.settle(Call("interrupted", ""))
+        spending = run.spending.under(budget).after_a_kill()
         budgets = (ExtraBudget(spending, "limit"), *budgets)
 
     def before_call(run: Run) -> Halt | None:
@@ -151,4 +148,7 @@ def _with_limits_of(task: Task, run: Run, constraints: Constraints) -> Constrain
         shortfall = first_look_shortfall(run)
         return None if shortfall is None else Halt("limit", str(shortfall))
 
-    return dataclasses.replace(constraints, budgets=budgets, before_call=before_call)
+    coming_budget = None if task.extension is None else task.extension.budget
+    return dataclasses.replace(
+        constraints, budgets=budgets, coming_budget=coming_budget, before_call=before_call
+    )

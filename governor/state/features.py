@@ -13,6 +13,7 @@ from governor.seal.keys import ED25519
 SOUNDNESS = "soundness/1"
 ARMS = "arms/1"
 RAISED_LIMITS = "raised-limits/1"
+LOST_CALLS = "lost-calls/1"
 BLINDING = "blinding/1"
 RUNNER = "runner/1"
 WITNESS = "witness/1"
@@ -28,6 +29,7 @@ FEATURES = frozenset(
         SOUNDNESS,
         ARMS,
         RAISED_LIMITS,
+        LOST_CALLS,
         BLINDING,
         RUNNER,
         WITNESS,

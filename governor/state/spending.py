@@ -4,13 +4,17 @@ from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 
-from governor.model.calls import Call
+from governor.model.calls import Call, Outcome
 from governor.model.plan import Budget
 
 
 @dataclass
 class Meter:
-    """Counts tokens or dollars. A call that reports no figure is charged the reserve."""
+    """Counts tokens or dollars. A call that reports no figure is charged the reserve.
+
+    One that was lost, by being cut off or by failing, may have done all its work. So it is charged
+    as much as the dearest known call, if that is more.
+    """
 
     unit: str
     limit: Decimal | int | None
@@ -18,16 +22,21 @@ class Meter:
     known: Decimal | int = 0
     unknown_calls: int = 0
     reserved_calls: int = 0
+    lost_calls: int = 0
+    has_silent_answer: bool = False
     largest: Decimal | int | None = None
 
     @property
     def charged(self) -> Decimal | int:
-        return self.known + self.reserved_calls * self.reserve
+        above_reserve = max(0, (self.largest or 0) - self.reserve)
+        return self.known + self.reserved_calls * self.reserve + self.lost_calls * above_reserve
 
-    def charge(self, amount: Decimal | int | None, exempt: bool = False) -> None:
+    def charge(self, amount: Decimal | int | None, outcome: Outcome, exempt: bool = False) -> None:
         if amount is None:
             self.unknown_calls += 1
             self.reserved_calls += not exempt
+            self.lost_calls += not exempt and outcome in ("interrupted", "agent_failure")
+            self.has_silent_answer |= outcome == "finished"
         else:
             self.known += amount
             self.largest = max(self.largest or 0, amount)
@@ -35,11 +44,12 @@ class Meter:
     def admits(self, in_flight: int) -> bool:
         """Return whether one more call may start.
 
-        Each call in flight is taken to cost as much as the dearest so far. The first runs alone.
+        Each call in flight is taken to cost as much as the dearest so far. Until one has
+        answered, they run one at a time.
         """
         if self.limit is None:
             return True
-        if in_flight and not self.largest and not self.unknown_calls:
+        if in_flight and not self.largest and not self.has_silent_answer:
             return False
         held = self.charged + in_flight * max(self.reserve, self.largest or 0)
         return held < self.limit and held + self.reserve <= self.limit
@@ -72,6 +82,20 @@ class Spending:
         other.usd.reserve = budget.reserve_usd or 0
         return other
 
+    def at_reserve(self) -> "Spending":
+        """Return a copy that charges a lost call only the reserve, as without `lost-calls/1`."""
+        other = self.under(self.budget)
+        other.tokens.lost_calls = 0
+        other.usd.lost_calls = 0
+        return other
+
+    def after_a_kill(self) -> "Spending":
+        """Return a copy in which the calls in flight are lost, as their process has ended."""
+        other = self.under(self.budget)
+        while other.in_flight:
+            other.settle(Call("interrupted"))
+        return other
+
     def launch(self) -> None:
         self.calls += 1
         self.in_flight += 1
@@ -87,11 +111,11 @@ class Spending:
             self.cancel()
             return
         self.in_flight -= 1
-        self.tokens.charge(call.usage.tokens if call.usage else None)
+        self.tokens.charge(call.usage.tokens if call.usage else None, call.outcome)
         # Where nothing prices the tokens, max_tokens binds alone. A reserve for each good call
         # would spend all of max_usd, and leave none for a retry.
         held_by_tokens = call.usage is not None and self.budget.max_tokens is not None
-        self.usd.charge(call.usd, exempt=held_by_tokens)
+        self.usd.charge(call.usd, call.outcome, exempt=held_by_tokens)
 
     def obstacle(self) -> str | None:
         """Return the limit that forbids another call now. It may lift when a call in flight ends."""
@@ -100,7 +124,7 @@ class Spending:
         for meter in (self.tokens, self.usd):
             if not meter.admits(self.in_flight):
                 return (
-                    f"max_{meter.unit} = {meter.limit} leaves no room for another call "
-                    f"({Decimal(meter.charged).normalize():f} charged)"
+                    f"max_{meter.unit} = {Decimal(meter.limit or 0).normalize():f} leaves no room "
+                    f"for another call ({Decimal(meter.charged).normalize():f} charged)"
                 )
         return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from governor.model.errors import EvidenceError
 from governor.model.records import Record, Timed
+from governor.state.features import LOST_CALLS
 from governor.state.run import Run
 from governor.state.spending import Spending
 from governor.verifier.coverage import Coverage, Gap
@@ -25,7 +26,7 @@ def check_budget_stop(
         coverage.count(_NOUN, Gap.SET)
     if close is None or close.reason != "budget":
         return
-    is_reached = _spent_before(run, close.seq).obstacle() is not None
+    is_reached = has_reached_limit(_spent_before(run, close.seq), close)
     limit = run.plan.budget.max_seconds
     if not is_reached and limit is not None:
         # A close has no clock of its own, so the wall clock covers the time since the last reading.
@@ -40,6 +41,13 @@ def check_budget_stop(
     coverage.count(_NOUN)
     if not is_reached:
         yield EvidenceError("contradiction", f"{close.file}: no limit of the budget was reached")
+
+
+def has_reached_limit(spending: Spending, close: Record) -> bool:
+    """Return whether a limit admits no further call, with lost calls charged as the close says."""
+    if LOST_CALLS not in close.features:
+        spending = spending.at_reserve()
+    return spending.obstacle() is not None
 
 
 def _spent_before(run: Run, seq: int) -> Spending:

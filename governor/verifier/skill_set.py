@@ -20,6 +20,7 @@ from governor.model.text import counted, one_line
 from governor.seal.container import Container, has_records
 from governor.seal.digests import digest_of
 from governor.seal.keys import PublicKey
+from governor.verifier.budget import has_reached_limit
 from governor.verifier.index import Index, Trace, check_heads, heads_in
 from governor.verifier.result import MOST_PROBLEMS, Account, Line, StepResult, Verification, listed
 from governor.verifier.set_approvals import SetApprovals
@@ -131,11 +132,11 @@ def _check_runs(index: Index, traces: Mapping[str, Trace]) -> Iterator[EvidenceE
 
 
 def _check_stops(index: Index, traces: Mapping[str, Trace]) -> Iterator[EvidenceError]:
-    reached = {record.seq for record in index.sets if index.spending(record, traces).obstacle()}
+    spent = {record.seq: index.spending(record, traces) for record in index.sets}
     for name, trace in traces.items():
         for close in trace.closes:
             under = index.set_before(name, trace, close.seq)
-            if under is None or under.seq not in reached:
+            if under is None or not has_reached_limit(spent[under.seq], close):
                 message = f"{name}: {close.file}: no limit of the set's budget was reached"
                 yield EvidenceError("contradiction", message)
 

@@ -80,7 +80,7 @@ def _confirmation_fault(experiment: Experiment, run: Run, name: str) -> str | No
     if confirmations[0] is not run:
         return f"the screening {name} had its confirmation already"
     found = screened(screening, screening.revealed_secret)
-    budget = budget_left(screening.spending)
+    budget = budget_left(screening.spending.at_reserve())
     if found.obstacle or budget is None:
         return f"the screening {name} allows no confirmation ({found.obstacle})"
     plan = confirming(screening.plan, name, found.cut, budget)

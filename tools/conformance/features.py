@@ -103,6 +103,22 @@ def raised_rounds(ledger: Simulator) -> None:
 
 
 @experiment
+def lost_calls(lab: Lab) -> None:
+    """lost-calls/1: max_tokens is reached, as a failed call is charged as the dearest one."""
+    skill_fails = f"test -d .agents/skills/house-rules && exit 1\n{USAGE}echo 7431\n"
+    budget = "[budget]\nmax_tokens = 400\nreserve_tokens = 1\n"
+    lab.plan(skill_fails, cases=1, repeats=3, tables=_INTERVAL_1 + budget)
+    lab.audit(status=3)
+    assert lab.records("close")[0]["features"] == ["lost-calls/1"]
+
+
+@edit("lost-calls", "contradiction")
+def lost_calls_unlisted(ledger: Simulator) -> None:
+    """The close does not list the feature, and at the reserve its limit is not reached."""
+    end_at(ledger, ledger.first("close"))["features"] = []
+
+
+@experiment
 def unwitnessed(lab: Lab) -> None:
     """unwitnessed/1: the witness is gone, and the run is decided without it."""
     lab.plan(cases=1, repeats=1, tables=f'[approval]\nwitness = "{_WITNESS}"')
