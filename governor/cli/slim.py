@@ -57,4 +57,8 @@ def slim(
     return reported(slimmed.experiment, status)
 
 
+for _option in slim.params:
+    if isinstance(_option, click.Option) and _option.name in ("against", "runner"):
+        _option.hidden = True  # They are parsed only to be refused with a reason.
+
 COMMANDS = (slim,)

@@ -4,13 +4,16 @@ Each tally of `sequential/1` is carried forward at its growth so far, and the ru
 what that would decide. Any run that gets more rounds is decided by that rule.
 """
 
+import dataclasses
 import math
 from bisect import bisect_left
+from fractions import Fraction
 from functools import partial
 
 from msgspec.structs import replace
 
 from governor.analysis.e_values import WEIGHTS
+from governor.analysis.exact import mean
 from governor.analysis.pairs import flat
 from governor.analysis.rules import RULES
 from governor.analysis.rules.sequential_1 import (
@@ -20,11 +23,12 @@ from governor.analysis.rules.sequential_1 import (
     tally_by_round,
 )
 from governor.decision.observed import ObservedArm
-from governor.decision.rows import Rows
+from governor.decision.rows import Row, Rows
 from governor.decision.soundness import mostly_failed, rests_on_unknown_cost
 from governor.model.results import ArmResult, Choice
 
 _MOST_PAIRS = 5000
+_PAIRS_FOR_A_GAP = 10  # The rule weighs cost only if at most a tenth of the pairs lack one.
 _LARGEST_LOG = 500  # Far past any bar, and still within a float.
 
 # Any other reason for an unresolved arm is a fault of the measurement, which no round undoes.
@@ -58,6 +62,8 @@ def rounds_to_decide(rows: Rows, arm: str, result: ArmResult) -> float | None:
     if not done:
         return math.inf
 
+    measured = rows
+    rows = _with_lost_costs_filled(measured, arm, done)
     *_, tallies = tally_by_round(Terms.of(plan.decision), ObservedArm(rows, arm), done)
     cases = len(plan.scored_cases)
     _, reason = tallies.decide()
@@ -87,7 +93,36 @@ def rounds_to_decide(rows: Rows, arm: str, result: ArmResult) -> float | None:
         costs = flat(rows.costs(arm, done, tallies.unit)) if tallies.unit else []
         is_early = tallies.pairs < FEWEST_PAIRS and any(all(pair) for pair in costs)
         return math.inf if is_early else None
-    return options[found]
+    if rows is measured or tallies.unit is None or reason in ("harms", "not-worse"):
+        return options[found]
+    gaps = sum(not pair.complete for pair in flat(measured.costs(arm, done, tallies.unit)))
+    return max(options[found], math.ceil(gaps * _PAIRS_FOR_A_GAP / cases) - done)
+
+
+def _with_lost_costs_filled(rows: Rows, arm: str, done: int) -> Rows:
+    """Give each lost trial its arm's mean costs, unless later trials will probably be lost too.
+
+    They will not be if each loss came of an interruption, or lies in the first half of the rounds.
+    """
+    filled = {}
+    for name in (arm, rows.plan.decision.baseline):
+        slots = [slot for case in rows.slots(name, done).values() for slot in case]
+        lost = [slot for slot in slots if rows.row(slot).ending == "lost"]
+        if not lost:
+            continue
+        if any(2 * slot.repeat > done and not rows.row(slot).interrupted for slot in lost):
+            return rows
+        usual = partial(_mean_cost, [rows.row(slot) for slot in slots])
+        costs = Row(tokens=usual("tokens"), usd=usual("usd"), seconds=usual("seconds"))
+        for slot in lost:
+            filled[slot] = dataclasses.replace(costs, ending="lost")
+    return dataclasses.replace(rows, by_slot={**rows.by_slot, **filled}) if filled else rows
+
+
+def _mean_cost(trials: list[Row], unit: str) -> Fraction | None:
+    costs = [trial.cost(unit) for trial in trials]
+    known = [cost for cost in costs if cost is not None]
+    return mean(known) if known else None
 
 
 def _whole_rounds(rows: Rows, arm: str, most: int) -> int:

@@ -13,6 +13,9 @@ Unit = Literal["calls", "tokens", "usd"]
 HEADROOM = Decimal("1.25")
 """A limit that is proposed is this many times the likely cost."""
 
+SET_LEFT = "set_left"
+"""The key in a close's `info` for what was left of each of its set's limits, by unit."""
+
 
 @dataclass(frozen=True)
 class Amount:

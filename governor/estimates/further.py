@@ -14,12 +14,13 @@ from governor.analysis.rules.sequential_1 import FEWEST_PAIRS, default_rounds
 from governor.decision.forecast import rounds_to_decide
 from governor.decision.rows import Rows
 from governor.decision.soundness import soundness_faults
-from governor.estimates.amounts import HEADROOM, rounded_up
+from governor.estimates.amounts import HEADROOM, SET_LEFT, Unit, rounded_up
 from governor.estimates.call_costs import CallCosts, call_costs
 from governor.estimates.cost import Estimate
 from governor.estimates.offer import estimate_of
 from governor.estimates.rounds import can_stop_early, likely_rounds
 from governor.estimates.workload import Workload
+from governor.formats.convert import convert
 from governor.model import limits
 from governor.model.errors import InputError
 from governor.model.plan import Plan
@@ -204,15 +205,15 @@ def _more_budget(run: Run, plan: Plan, costs: CallCosts) -> More:
     usd = _needed(spent.usd, times_as_much, estimated.usd)
     tokens = _needed(spent.tokens, times_as_much, estimated.tokens)
     seconds = spent.elapsed * times_as_much
-    is_in_a_set = _is_in_a_set(run)
 
     more = More()
-    has_dollars = usd > 0 and not spent.usd.unknown_calls
-    if _is_short_of(spent.usd, usd) or (is_in_a_set and has_dollars):
+    has_dollars = usd > 0 and not spent.usd.has_silent_answer
+    if _is_short_of(spent.usd, usd) or (has_dollars and _may_set_lack(run, "usd", usd)):
         more = replace(more, max_usd=rounded_up(usd) or budget.max_usd)
     if _is_short_of(spent.tokens, tokens):
         more = replace(more, max_tokens=math.ceil(rounded_up(tokens)) or budget.max_tokens)
-    if is_in_a_set or (budget.max_calls and budget.max_calls - spent.calls < calls.total):
+    lacks_calls = budget.max_calls and budget.max_calls - spent.calls < calls.total
+    if lacks_calls or _may_set_lack(run, "calls", Decimal(calls.total)):
         more = replace(more, max_calls=max(1, calls.total))
     if budget.max_seconds and budget.max_seconds - spent.elapsed <= seconds:
         more = replace(more, max_seconds=rounded_up(seconds) or budget.max_seconds)
@@ -228,8 +229,15 @@ def _is_short_of(meter: Meter, needed: Decimal) -> bool:
     return meter.limit is not None and meter.limit - meter.charged <= needed
 
 
-def _is_in_a_set(run: Run) -> bool:
-    """Tell whether a set's limits bind the run too. They are not in its ledger, and may be used up."""
+def _may_set_lack(run: Run, unit: Unit, needed: Decimal) -> bool:
+    """Tell whether the run is in a set that may have less than this left.
+
+    The set's limits are not in the run's ledger, which knows them only if they closed it.
+    """
     if run.close is not None and run.close.reason == "set-budget":
-        return True
+        try:
+            left = convert(run.close.info.get(SET_LEFT), dict[str, Decimal])
+        except ValueError:
+            return True
+        return unit in left and left[unit].is_finite() and left[unit] <= needed
     return any(approval.set is not None for part in run.parts for approval in part.approvals)

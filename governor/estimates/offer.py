@@ -42,7 +42,7 @@ class PendingRun:
     run, with its list prices and with any extension or raised limit. `objects` has its inputs.
     `earlier` are the ledger's runs, whose objects are in `store` if they are not in `objects`.
     `run` is the run that goes on, if it has begun. Unless it `is_running`, its calls in flight
-    were lost to a kill.
+    were lost to a kill. `why_new` says how a new run differs from one that is decided.
     """
 
     name: str
@@ -52,6 +52,7 @@ class PendingRun:
     store: Objects | None = None
     run: Run | None = None
     is_running: bool = False
+    why_new: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class OfferedRun:
     rounds_done: int
     first_look: CostRange
     shortfall: Shortfall | None
+    why_new: str = ""
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ def _offered(pending: PendingRun) -> tuple[OfferedRun, Forecast]:
 
     limits = allowances(plan.budget, _spent_before(pending))
     shortfall = find_shortfall(first_look, limits, purpose=purpose)
-    offered = OfferedRun(pending.name, plan, workload.rounds_done, first_look, shortfall)
+    offered = OfferedRun(pending.name, plan, workload.rounds_done, first_look, shortfall, pending.why_new)
     return offered, forecast.within(limits, _ceiling_of_plan(plan, limits))
 
 

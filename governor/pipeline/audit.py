@@ -100,7 +100,7 @@ def resume_run(writer: Writer, run: Run, inputs: FrozenInputs) -> Task | None:
     if task is not None and task.may_call(run):
         preflight.require_ready(inputs)
         present_offer([task.pending(writer)], writer.options)
-        writer.options.warn(registration.warnings_of(run))
+        writer.options.warn(registration.warnings_of(run, plan))
     return task
 
 

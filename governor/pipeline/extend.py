@@ -15,7 +15,7 @@ from governor.runner import preflight
 from governor.runner.awaited import awaited
 from governor.runner.consent import present_offer
 from governor.runner.constraints import Halt
-from governor.runner.extensions import extension_by
+from governor.runner.extensions import CONTINUATION, extension_by
 from governor.runner.freezing import FrozenInputs
 from governor.runner.options import RunOptions
 from governor.runner.private_files import is_unreported, mark_reported, origin_of
@@ -61,9 +61,11 @@ def _task(writer: Writer, run: Run, more: More, reason: str) -> Task | None:
 
 
 def _is_latest_extension(run: Run, more: More) -> bool:
+    parts = zip(run.earlier, run.extensions, strict=True)
+    extended = [part for part, extension in parts if extension.reason != CONTINUATION]
     with suppress(InputError):
-        if run.extensions:
-            asked = extension_of(run.earlier[-1], more)
+        if extended:
+            asked = extension_of(extended[-1], more)
             return asked.repeats == run.plan.repeats and asked.budget == run.plan.budget
     return False
 
@@ -81,7 +83,9 @@ def _extend_member(
     outcome = Outcome()
     stopped = result.faults.get(member.name) or result.stopped
     if stopped is not None:
-        outcome.halt = Halt("set-budget" if result.out_of_budget else "fault", stopped)
+        outcome.halt = Halt(
+            "set-budget" if result.out_of_budget else "fault", stopped, result.has_advice
+        )
     if run.closed and run.decision is None:
         outcome.awaits = tuple(awaited(experiment, run))
     return audited(experiment, run, outcome, unchanged=result.unchanged)

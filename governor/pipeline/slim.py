@@ -264,6 +264,9 @@ def _slimmed(
     sections = sections_in(View.of(experiment, screening))[0] if screening.decision else []
     view = latest.decided.view if latest.decided else None
     result = view.result.arms.get(SLIM) if view else None
+    stopped = latest.stopped
+    if stopped and latest.out_of_budget and skill is not None:
+        stopped += "; the confirmation's limits are what the screening left of yours"
     return Slimmed(
         confirmed=view is not None and is_confirmed(view),
         kept=tuple(section.heading for section in sections if section.kept),
@@ -273,7 +276,7 @@ def _slimmed(
         result=result,
         tokens_saved=tokens_saved(view) if view and result else None,
         experiment=latest.experiment,
-        stopped=latest.stopped,
+        stopped=stopped,
         head=experiment.head,
         latest=latest,
         view=view,

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 import msgspec
 
 from governor.model.frozen import Frozen
 from governor.model.text import one_line
 from governor.plans.price_list import without_list_prices
+
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 def differences(
@@ -52,10 +55,20 @@ def _changed(key: str, old: object, new: object) -> Iterator[tuple[str, str]]:
                 yield inner, "removed"
             else:
                 yield from _changed(inner, old[name], new[name])
-    elif old != new:
+    elif _comparable(key, old) != _comparable(key, new):
         before = _shown(old)
         after = _shown(new)
         yield key, "changed" if before == after else f"{before} → {after}"
+
+
+def _comparable(key: str, value: object) -> object:
+    """Return a value so that the spellings of one base URL are equal."""
+    if not (key.endswith(".base_url") and isinstance(value, str)):
+        return value
+    url = urlsplit(value)
+    host = url.netloc.lower().removesuffix(_DEFAULT_PORTS.get(url.scheme, ""))
+    path = url.path.rstrip("/").removesuffix("/chat/completions")
+    return url.scheme, host, path, url.query
 
 
 def _shown(value: object) -> str:

@@ -1,5 +1,6 @@
 """Turns "so much more" into an extension's most rounds and limits."""
 
+import dataclasses
 from decimal import ROUND_DOWN, Decimal
 
 from msgspec.structs import replace
@@ -35,6 +36,8 @@ class More(Struct, frozen=True):
     @staticmethod
     def of(**given: object) -> "More":
         """Parse the flags of `extend`. Raise InputError unless they ask for more of something."""
+        if isinstance(given.get("max_usd"), str):
+            given["max_usd"] = str(given["max_usd"]).strip().removeprefix("$")
         try:
             more = convert(given, More)
         except ValueError as error:
@@ -116,5 +119,5 @@ def _budget(run: Run, more: More, plan: Plan) -> Budget:
 
 
 def _charged(meter: Meter, reserve: Decimal | int) -> Decimal | int:
-    """Return what the calls so far are charged, if each without a figure costs this reserve."""
-    return meter.known + meter.reserved_calls * reserve
+    """Return what the calls so far are charged, under this reserve."""
+    return dataclasses.replace(meter, reserve=reserve).charged

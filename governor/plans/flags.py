@@ -97,7 +97,9 @@ class PlanFlags(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         require_number("max_usd", self.max_usd, above=True)
-        require_number("margin", self.margin, high=1, above=True)
+        require_number("margin", self.margin, above=True)
+        if self.margin is not None and self.margin > 1:
+            raise ValueError(f"margin must be at most 1, not {self.margin}; 10 points is 0.1")
         require_number("max_cost_ratio", self.max_cost_ratio, low=1)
 
     @property
@@ -155,6 +157,8 @@ def _plain(name: str, value: object) -> object:
         value = str(value)  # As it is written: a margin of binary 0.1 would decide differently.
     if isinstance(value, str) and name in _CASELESS:
         return value.strip().lower()
+    if isinstance(value, str) and name == "max_usd":
+        return value.strip().removeprefix("$")
     if isinstance(value, str) and name in _REPEATABLE:
         return [value]
     return value

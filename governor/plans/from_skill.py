@@ -158,10 +158,12 @@ def _with_rule(written: WrittenPlan, flags: PlanFlags) -> WrittenPlan:
     if rule is None and plan.scored_cases:
         rule = SEQUENTIAL
     written = written.with_decision(rule=rule, margin=plan.decision.margin)
+    if plan.scored_cases and not plan.judge:
+        written = written.with_decision(score="mean")
     if rule != SEQUENTIAL:
         return written.with_values(repeats=_FIXED_ROUNDS)
     written = written.with_values(repeats=default_rounds(len(plan.scored_cases)))
-    return written.with_decision(goal="better", score=None if plan.judge else "mean")
+    return written.with_decision(goal="better")
 
 
 def is_starter(plan: Plan) -> bool:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from governor.model import limits
-from governor.model.errors import InputError
 from governor.model.plan import Plan
 from governor.plans.flags import PlanFlags
 from governor.plans.plan_toml import read_toml, read_written_plan
@@ -67,11 +66,13 @@ def _is_for_another_tool(file: Path) -> bool:
 
 
 def _plan_that_names(subject: Path, file: Path) -> Plan | None:
-    """Return the plan in a file whose text names the subject. A mistake in it is then an error."""
-    try:
-        text = read_text(file, limits.PLAN_BYTES) if file.is_file() else ""
-    except (InputError, OSError):
+    """Return the plan in a file whose text names the subject. A mistake in it is then an error.
+
+    So is a file that cannot be read, since it may hold the subject's budget.
+    """
+    if not os.path.lexists(file) or file.is_dir():
         return None
+    text = read_text(file, limits.PLAN_BYTES)
     as_path = rf"""["'/]{re.escape(subject.name)}["'/]"""
     if "arms" not in text or not re.search(as_path, text):
         return None

@@ -65,7 +65,7 @@ def _paragraphs(block: Block) -> Iterator[str]:
         case Advice():
             yield f"**{escaped(block.label)}:** {escaped(block.text)}"
             if block.command:
-                yield "In the folder where the audit ran, and not in an export of it:"
+                yield "From inside the audit's output folder, and not an export of it:"
                 yield fenced(block.command, "shell")
         case Lines():
             yield _title(block.title)

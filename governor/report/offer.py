@@ -35,7 +35,7 @@ def offer_lines(offer: Offer, verbose: bool) -> list[str]:
     estimate = offer.estimate
     assert estimate.most is not None
     lines = [
-        one_line(f"Runs: {_what_runs(offer.runs)}"),
+        one_line(f"Runs: {_what_runs(offer.runs)} {_why_new(offer.runs)}"),
         one_line(f"Data: {' '.join(_where_data_goes(plans))}"),
         one_line(f"Likely cost: {likely_cost(estimate, plans)} {_about_subscriptions(offer)}"),
         one_line(f"At most: {most_cost(estimate.most, estimate)}"),
@@ -135,6 +135,18 @@ def _what_runs(runs: Sequence[OfferedRun]) -> str:
     cases = counted(sum(len(plan.cases) for plan in plans), "case")
     names = _some(run.name for run in runs)
     return f"{len(runs):,} skills ({names}) with {cases} in all, {agents}."
+
+
+def _why_new(runs: Sequence[OfferedRun]) -> str:
+    """Say why a run is paid for although an earlier one is decided. A set names its first reason."""
+    repeated = [run for run in runs if run.why_new]
+    if not repeated:
+        return ""
+    first = repeated[0]
+    if len(runs) == 1:
+        return f"It is a new run after a decided one ({first.why_new})."
+    names = _some(run.name for run in repeated)
+    return f"New runs follow decided ones for {names} ({first.name}: {first.why_new})."
 
 
 def _design(run: OfferedRun) -> str:

@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from governor.estimates.amounts import SET_LEFT, shared_allowances
 from governor.model.calls import Call
 from governor.model.plan import Budget
 from governor.state.features import LOST_CALLS
@@ -31,6 +32,9 @@ class Halt:
     features: tuple[str, ...] = ()
     """What a verifier must know to check the close that follows."""
 
+    info: dict[str, object] = field(default_factory=dict)
+    """What that close should also say."""
+
     @property
     def repeat_to_resume(self) -> bool:
         """Whether to advise repeating the command. That lifts no limit, and advice is given once."""
@@ -42,11 +46,15 @@ def budget_halt(kind: HaltKind, spending: Spending) -> Halt | None:
     obstacle = spending.obstacle()
     if obstacle is None:
         return None
-    detail = f"the set's {obstacle}" if kind == "set-budget" else obstacle
+    detail = obstacle
+    info: dict[str, object] = {}
+    if kind == "set-budget":
+        detail = f"the set's {obstacle}"
+        info[SET_LEFT] = {each.unit: f"{each.left:f}" for each in shared_allowances(spending)}
     if spending.at_reserve().obstacle() is not None:
-        return Halt(kind, detail)
+        return Halt(kind, detail, info=info)
     detail += ", with each lost call charged as the dearest known one"
-    return Halt(kind, detail, features=(LOST_CALLS,))
+    return Halt(kind, detail, features=(LOST_CALLS,), info=info)
 
 
 class ExtraBudget:

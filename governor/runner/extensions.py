@@ -1,10 +1,13 @@
 """Lets a decided run go on: by so much more, or under higher limits."""
 
+import math
 import os
 
 from msgspec.structs import replace
 
 from governor.analysis.rules import RULES
+from governor.decision.forecast import rounds_to_decide
+from governor.decision.rows import decided_rows
 from governor.decision.soundness import soundness_faults
 from governor.model.errors import ApprovalError, InputError
 from governor.model.plan import Plan
@@ -21,6 +24,10 @@ from governor.state.features import RAISED_LIMITS, features_of
 from governor.state.limits import LIMITS, RESERVES, has_room, lower_limits
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, require_sound
+
+
+CONTINUATION = "lost calls left the cost unknown, and further rounds make up for them"
+"""The reason of an extension that only runs the rounds which the one before it allowed."""
 
 
 def extension_by(run: Run, more: More, reason: str) -> ExtensionRecord:
@@ -66,6 +73,33 @@ def would_go_on(experiment: Experiment, run: Run, extension: ExtensionRecord) ->
     reasons = {run.decision.result.arms[name].reason for name in open_arms(run)}
     is_out_of_rounds = run.close is not None and run.close.reason == "complete"
     return is_out_of_rounds and "too-uncertain" in reasons and extension.repeats > run.plan.repeats
+
+
+def lacks_only_lost_costs(run: Run) -> bool:
+    """Return whether a decided run has an arm whose cost further rounds would make known."""
+    assert run.decision is not None
+    for name in open_arms(run):
+        arm = run.decision.result.arms[name]
+        if arm.reason in ("cost-unknown", "saving-unknown"):
+            rounds = rounds_to_decide(decided_rows(run, run.revealed_secret), name, arm)
+            if rounds is not None and rounds < math.inf:
+                return True
+    return False
+
+
+def continuation(run: Run) -> ExtensionRecord | None:
+    """Return the extension that carries on the latest one, if the rule ended that too soon.
+
+    `sequential/1` stops at each look at which the cost is unknown, and so after every round until
+    the lost calls are few enough.
+    """
+    if not run.extensions or run.close is None or run.close.reason != "look":
+        return None
+    if obstacle_to_extending(run) or is_expired(run.plan) or not has_room(run.spending):
+        return None
+    if run.whole_rounds >= run.plan.repeats or not lacks_only_lost_costs(run):
+        return None
+    return extension_to(run, run.plan, CONTINUATION)
 
 
 def was_stopped_by_budget(experiment: Experiment, run: Run) -> bool:

@@ -59,7 +59,7 @@ def plan_warnings(objects: Objects, frozen: Frozen) -> Iterator[str]:
     yield from power_warnings(plan)
     yield from isolation_warnings(plan, plan.agents)
     yield from _about_prices(plan)
-    yield from _about_max_calls(plan)
+    yield from about_max_calls(plan)
     yield from _about_size(objects, frozen)
     yield from _about_the_embedded_model(plan)
     yield from _about_arms(objects, frozen)
@@ -108,7 +108,8 @@ def _about_prices(plan: Plan) -> Iterator[str]:
         yield "there is no prices table, so max_usd binds only if the agent reports dollars"
 
 
-def _about_max_calls(plan: Plan) -> Iterator[str]:
+def about_max_calls(plan: Plan) -> Iterator[str]:
+    """Yield a warning if the limit on calls cannot buy what the rule needs."""
     max_calls = plan.budget.max_calls
     if max_calls is None:
         return

@@ -14,6 +14,7 @@ from governor.freeze.inert import refuse_inert
 from governor.freeze.manual_skills import about_offers
 from governor.model.errors import InputError
 from governor.model.frozen import Frozen
+from governor.model.plan import Plan
 from governor.model.records import PlanRecord
 from governor.model.text import one_line, require_slug
 from governor.plans.price_list import with_list_prices
@@ -71,10 +72,19 @@ def reason_for_new_run(experiment: Experiment, batch: Batch, inputs: FrozenInput
     """Say how the inputs differ from those of the latest run. The first run needs no reason."""
     if not experiment.history.runs:
         return ""
-    latest = experiment.run()
-    changes = changes_since(latest, experiment, batch, inputs)
+    return _difference_from(experiment.run(), experiment, batch, inputs)
+
+
+def why_no_decision_stands(experiment: Experiment, batch: Batch, inputs: FrozenInputs) -> str:
+    """Say how the inputs differ from those of the latest decided run, if there is one."""
+    decided = [run for run in experiment.history.runs.values() if run.decision is not None]
+    return _difference_from(decided[-1], experiment, batch, inputs) if decided else ""
+
+
+def _difference_from(run: Run, experiment: Experiment, batch: Batch, inputs: FrozenInputs) -> str:
+    changes = changes_since(run, experiment, batch, inputs)
     if not changes:
-        return "other limits" if latest.state == "prepared" else "the same audit again"
+        return "other limits" if run.state == "prepared" else "the same audit again"
     reason = "; ".join(changes[:_CHANGES_IN_A_REASON])
     if len(changes) > _CHANGES_IN_A_REASON:
         reason += f"; and {len(changes) - _CHANGES_IN_A_REASON} more"
@@ -118,7 +128,9 @@ def pending_run(
     frozen = replace(inputs.frozen, plan=with_list_prices(inputs.frozen.plan))
     if experiment is None:
         return PendingRun(name, frozen, batch)
-    return PendingRun(name, frozen, batch, list(experiment.history.runs.values()), experiment.store)
+    earlier = list(experiment.history.runs.values())
+    why_new = why_no_decision_stands(experiment, batch, inputs)
+    return PendingRun(name, frozen, batch, earlier, experiment.store, why_new=why_new)
 
 
 def register(
@@ -184,9 +196,13 @@ def preregistration_path(run_id: str) -> str:
     return f"runs/{run_id}/preregistration.md"
 
 
-def warnings_of(run: Run) -> list[str]:
-    """Return the warnings that were signed with the run's plan."""
-    return list(run.record.warnings) if isinstance(run.record, PlanRecord) else []
+def warnings_of(run: Run, asked: Plan) -> list[str]:
+    """Return the warnings that were signed with the run's plan, and hold under the asked limits."""
+    signed = run.record.warnings if isinstance(run.record, PlanRecord) else ()
+    if asked.budget.max_calls == run.frozen.plan.budget.max_calls:
+        return list(signed)
+    outdated = set(preflight.about_max_calls(run.frozen.plan))
+    return [warning for warning in signed if warning not in outdated]
 
 
 def _try_checks(writer: Writer, frozen: Frozen, inputs: FrozenInputs) -> list[str]:

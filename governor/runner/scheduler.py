@@ -95,7 +95,7 @@ class Scheduler:
         set_heads: frozenset[str],
     ) -> None:
         self.pool = WorkerPool(options.jobs or 1)
-        self.faults: dict[str, str] = {}
+        self.faults: dict[str, Halt] = {}
         self._budget = budget
         self._constraints = Constraints((budget,), self.pool, set_heads)
         self._progress = options.progress if tasks else None
@@ -191,7 +191,7 @@ class Scheduler:
             if halt is not None and halt in (self.pool.halt, _GIVES_WAY):
                 self._waiting[name] = entry
             elif halt is not None:
-                self.faults[name] = halt.detail
+                self.faults[name] = halt
             self._changed.notify_all()
 
     def _run_rounds(self, entry: _Entry) -> Halt | None:

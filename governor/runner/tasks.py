@@ -78,7 +78,10 @@ class Task:
             plan = replace(plan, budget=replace(plan.budget, **lower))
         earlier = [other for other in experiment.history.runs.values() if other is not run]
         frozen = replace(run.frozen, plan=plan)
-        return PendingRun(self.name, frozen, experiment.store, earlier, run=run)
+        is_new = run.state == "prepared" and not run.extensions
+        follows_a_decision = is_new and any(other.decision for other in earlier)
+        why_new = run.record.reason if follows_a_decision else ""
+        return PendingRun(self.name, frozen, experiment.store, earlier, run=run, why_new=why_new)
 
 
 def task_under(name: str, experiment: Experiment, run: Run, plan: Plan) -> Task | None:
@@ -110,6 +113,30 @@ def task_under(name: str, experiment: Experiment, run: Run, plan: Plan) -> Task 
 
 def run_task(task: Task, writer: Writer, run: Run, constraints: Constraints) -> "Outcome":
     """Take the task's run as far as it can go."""
+    from governor.runner.steps import run_to_decision  # Slow to load.
+
+    outcome = _run_under_both_limits(task, writer, run, constraints)
+    while outcome.view is not None and _may_continue(task, writer, run, constraints):
+        continuation = extensions.continuation(run)
+        if continuation is None:
+            break
+        extensions.seal_extension(writer, run, continuation)
+        outcome = run_to_decision(writer, run, _with_limits_of(task, run, constraints))
+    return outcome
+
+
+def _may_continue(task: Task, writer: Writer, run: Run, constraints: Constraints) -> bool:
+    """Return whether the command's consent and limits cover another part of the run."""
+    has_consent = writer.options.allow_live or not run.plan.is_paid
+    if not has_consent or run.plan.approval.approvers or task.is_out_of_rounds(run):
+        return False
+    return not any(budget.halt for budget in constraints.budgets)
+
+
+def _run_under_both_limits(
+    task: Task, writer: Writer, run: Run, constraints: Constraints
+) -> "Outcome":
+    """Take the run to its decision, and then on under the task's extension, if that is due."""
     from governor.runner.steps import run_to_decision  # Slow to load.
 
     outcome = run_to_decision(writer, run, _with_limits_of(task, run, constraints))

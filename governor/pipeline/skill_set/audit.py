@@ -211,7 +211,7 @@ class _SetAudit:
             if task is not None:
                 self._tasks.append(task)
                 self._planned_calls += sum(planned_calls(run.plan))
-                self.warnings[name] = registration.warnings_of(run)
+                self.warnings[name] = registration.warnings_of(run, inputs.frozen.plan)
 
     def preview(self, name: str, loaded: LoadedPlan) -> Iterator[PendingRun]:
         """Yield the skill's run as it would start or go on, unless its decision stands."""

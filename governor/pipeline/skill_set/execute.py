@@ -33,7 +33,8 @@ class AuditedSet:
     """The result of a set's audit or extension.
 
     `stopped` says why the work ended early, and `faults` why a skill was set aside. `unchanged`
-    marks an audit in which every decision stood already, so that nothing was spent.
+    marks an audit in which every decision stood already, so that nothing was spent. `has_advice`
+    is true if `stopped` or the `faults` say what to do next.
     """
 
     skills: dict[str, SkillRow]
@@ -45,6 +46,7 @@ class AuditedSet:
     limits: Limits
     head: str
     unchanged: bool
+    has_advice: bool
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ def execute_set(
     scheduler.work()
 
     halt = scheduler.pool.halt
-    faults = {**work.faults, **scheduler.faults}
+    faults = dict(work.faults) | {name: each.detail for name, each in scheduler.faults.items()}
+    halts = [halt] if halt else list(scheduler.faults.values())
     table = seal_table(index, signer, is_finished=halt is None and not faults)
     require_verified(index.folder, earlier_parts=False)
     if halt is None and any(map(_is_cut_short, table.skills.values())):
@@ -108,6 +111,7 @@ def execute_set(
         limits=index.latest.limits,
         head=index.heads[-1],
         unchanged=bool(index.runs) and not work.tasks and not faults,
+        has_advice=bool(halts) and all(each.has_advice for each in halts),
     )
 
 

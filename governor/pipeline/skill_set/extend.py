@@ -20,7 +20,7 @@ from governor.pipeline.skill_set.execute import (
 from governor.pipeline.skill_set.plans import require_prices
 from governor.plans.extension import More
 from governor.report.skill_set.warnings import folded
-from governor.runner.extensions import extension_by
+from governor.runner.extensions import extension_by, lacks_only_lost_costs
 from governor.runner.index_writer import writable_index
 from governor.runner.options import RunOptions
 from governor.runner.private_files import mark_reported, unreported_marks
@@ -33,6 +33,8 @@ from governor.state.extension import open_arms
 from governor.state.run import Run
 from governor.verifier.experiment import locate, read
 from governor.verifier.index import Index, Trace
+
+_SHARED_LIMITS = ("max_usd", "max_calls")
 
 
 def run_set_extension(
@@ -114,12 +116,33 @@ class _Extension:
             if self._more is None or not (self._by_name or _may_resolve(run)):
                 return
             try:
-                extension = extension_by(run, _for_the_run(self._more, run), self._reason)
+                extension = extension_by(run, self._for_the_run(self._more, run), self._reason)
             except InputError as error:
                 self._refused[name] = [str(error)]
                 return
         self.tasks.append(Task(name, folder, run.id, extension))
         self._plans.append(run.plan)
+
+    def _for_the_run(self, more: More, run: Run) -> More:
+        """Return the dollars and calls that the run's own limits get.
+
+        It gets those that its plan limits. One that was named also gets those that the set does
+        not, so that no new kind of limit falls on the other skills.
+        """
+        for name in _SHARED_LIMITS:
+            is_for_it_alone = self._by_name and getattr(self._index.latest.limits, name) is None
+            if getattr(run.plan.budget, name) is None and not is_for_it_alone:
+                more = replace(more, **{name: None})
+        return more
+
+    def _for_the_set(self, more: More) -> More:
+        """Return the dollars and calls that the set's limits get."""
+        if not self._by_name or self.tasks[0].extension is None:
+            return more
+        for name in _SHARED_LIMITS:
+            if getattr(self._index.latest.limits, name) is None:
+                more = replace(more, **{name: None})
+        return more
 
     def as_new_work(self, traces: Mapping[str, Trace], more: More, words: str) -> SetWork:
         """Return the tasks under a new record, whose limits are what was spent and so much more."""
@@ -128,12 +151,14 @@ class _Extension:
         if not self.tasks:
             nothing = f"{index.folder} has no skill that more rounds could decide"
             raise InputError(refusals[0] if refusals else nothing)
+        for plan in self._plans:
+            require_prices(plan, Limits(max_usd=more.max_usd))
         members = dict(index.latest.skills)
         for name in index.runs:
             members[name] = replace(members[name], head=index.experiment(name).head)
         record = SetRecord(
             skills=members,
-            limits=self._raised_limits(traces, more),
+            limits=self._raised_limits(traces, self._for_the_set(more)),
             asked=index.latest.asked,
             continues=True,
             more=words,
@@ -151,8 +176,6 @@ class _Extension:
             limits = with_reserve(replace(limits, max_usd=more.max_usd), calls)
             total = index.spending(index.latest, traces, limits).usd.charged + more.max_usd
             limits = replace(limits, max_usd=Decimal(f"{total.normalize():f}"))
-            for plan in self._plans:
-                require_prices(plan, limits)
         obstacle = index.spending(index.latest, traces, limits).obstacle()
         if obstacle is not None:
             flags = []
@@ -180,14 +203,4 @@ def _may_resolve(run: Run) -> bool:
     arms = [run.decision.result.arms[name] for name in open_arms(run)]
     if run.close is not None and run.close.reason == "set-budget":
         return bool(arms)
-    return any(arm.reason == "too-uncertain" for arm in arms)
-
-
-def _for_the_run(more: More, run: Run) -> More:
-    """Dollars and calls go to the set's limits, and to the run's only where its plan has its own."""
-    budget = run.plan.budget
-    return replace(
-        more,
-        max_usd=None if budget.max_usd is None else more.max_usd,
-        max_calls=None if budget.max_calls is None else more.max_calls,
-    )
+    return any(arm.reason == "too-uncertain" for arm in arms) or lacks_only_lost_costs(run)

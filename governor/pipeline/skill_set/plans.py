@@ -60,7 +60,8 @@ def plan_skills(
 ) -> Planned:
     """Return a plan for each skill under the folder, or for those that changed `since` a revision.
 
-    The limits among the flags are the whole set's, so no skill's plan gets them.
+    The limits among the flags are the whole set's, so a skill's plan gets one only in the place of
+    a limit of its own.
     """
     if flags.evals is not None:
         raise InputError("--evals names one skill's cases, so it goes with that skill's folder")
@@ -80,7 +81,7 @@ def plan_skills(
                     require_kept_evals(skill.folder, skill.name, flags.against)
                 planned.enter(name, skipped="no-evals", detail=_shown(reason))
                 continue
-            loaded = load(PlanSource(str(skill.folder), flags), attended)
+            loaded = _load(PlanSource(str(skill.folder), flags), planned.asked, attended)
             require_able_judge(loaded)
             require_prices(loaded.plan, planned.asked)
             if is_unedited(loaded, output / name):
@@ -88,6 +89,18 @@ def plan_skills(
             else:
                 planned.plans[name] = loaded
     return planned
+
+
+def _load(source: PlanSource, asked: Limits, attended: bool) -> LoadedPlan:
+    """Load a skill's plan, with each limit that it shares with the set replaced by the set's."""
+    loaded = load(source, attended)
+    budget = loaded.plan.budget
+    flags = replace(
+        source.flags,
+        max_usd=None if budget.max_usd is None else asked.max_usd,
+        max_calls=None if budget.max_calls is None else asked.max_calls,
+    )
+    return loaded if flags == source.flags else load(PlanSource(source.path, flags), attended)
 
 
 def _find(folder: Path, output: Path, index: Index | None) -> dict[str, FoundSkill]:
