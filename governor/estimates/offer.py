@@ -135,7 +135,9 @@ def _offered(pending: PendingRun) -> tuple[OfferedRun, Forecast]:
 
     limits = allowances(plan.budget, _spent_before(pending))
     shortfall = find_shortfall(first_look, limits, purpose=purpose)
-    offered = OfferedRun(pending.name, plan, workload.rounds_done, first_look, shortfall, pending.why_new)
+    offered = OfferedRun(
+        pending.name, plan, workload.rounds_done, first_look, shortfall, pending.why_new
+    )
     return offered, forecast.within(limits, _ceiling_of_plan(plan, limits))
 
 

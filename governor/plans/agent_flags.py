@@ -39,7 +39,9 @@ def new_agent(flags: PlanFlags) -> Agent:
     kind = flags.agent or "local"
     traits = AGENT_KINDS[kind]
     if flags.agent is None and flags.base_url:
-        raise InputError("--base-url needs --agent; for an OpenAI-compatible endpoint, --agent chat")
+        raise InputError(
+            "--base-url needs --agent; for an OpenAI-compatible endpoint, --agent chat"
+        )
     if traits.runs_command:
         raise InputError("a command agent needs a plan; `governor init` writes one to edit")
     if not traits.embedded and not flags.model:

@@ -25,7 +25,6 @@ from governor.state.limits import LIMITS, RESERVES, has_room, lower_limits
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, require_sound
 
-
 CONTINUATION = "lost calls left the cost unknown, and further rounds make up for them"
 """The reason of an extension that only runs the rounds which the one before it allowed."""
 

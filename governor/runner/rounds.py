@@ -242,7 +242,9 @@ class Rounds:
         if halt is None:
             return None
         reason = "set-budget" if halt.kind == "set-budget" else "budget"
-        return CloseRecord(run=run_id, reason=reason, detail=halt.detail, features=halt.features, info=halt.info)
+        return CloseRecord(
+            run=run_id, reason=reason, detail=halt.detail, features=halt.features, info=halt.info
+        )
 
 
 def ask_open_questions(coordinator: Coordinator, progress: Watcher | None) -> None:
