@@ -83,9 +83,9 @@ def test_an_extension_runs_the_rounds_that_make_up_for_lost_costs(lab, server, m
     if run is one:
         assert (first["arms"]["skill"]["reason"], first["arms"]["skill"]["rounds"]) == (
             "cost-unknown",
-            4,
+            3,
         )
-        assert "about 2 more rounds" in first["next"][0]["advice"] and first["next"][0]["command"]
+        assert "about 3 more rounds" in first["next"][0]["advice"] and first["next"][0]["command"]
     done = lab.governor("extend", "-e", folder, "--rounds", 5, "--allow-live", "--json").json
     assert (done["arms"]["skill"] if run is one else done["skills"]["a"])["decision"] == "keep"
     assert len(server.requests) == 6 * 10 + 3 * 2
