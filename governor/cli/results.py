@@ -153,7 +153,14 @@ def _set_document(audited: "AuditedSet", how: Printing, flags: Sequence[str]) ->
         repeated += ["--key", how.key]
     if sys.stdin is None or not sys.stdin.isatty():  # Nobody could answer its question.
         repeated.append("--allow-live")
-    table = SkillTable(audited.skills, audited.notes, audited.limits, audited.out_of_budget)
+    table = SkillTable(
+        audited.skills,
+        audited.notes,
+        audited.limits,
+        audited.out_of_budget,
+        further=audited.further,
+        has_advice=audited.has_advice,
+    )
     return set_document(table, is_brief=not how.verbose, folder=str(audited.folder), flags=repeated)
 
 

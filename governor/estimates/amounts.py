@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import ROUND_DOWN, ROUND_HALF_UP, ROUND_UP, Context, Decimal
 from typing import Literal
 
+from governor.model.calls import Call
 from governor.model.plan import Budget
 from governor.state.spending import Spending
 
@@ -77,6 +78,14 @@ def allowances(budget: Budget, spent: Spending | None = None) -> list[Allowance]
     if budget.max_usd is not None:
         found.append(_allowance("usd", budget.max_usd, spent.usd.charged, budget.reserve_usd or 0))
     return found
+
+
+def after_a_kill(spending: Spending, budget: Budget) -> Spending:
+    """Return a copy under this budget, in which the calls that were left in flight are lost."""
+    other = spending.under(budget)
+    while other.in_flight:
+        other.settle(Call("interrupted"))
+    return other
 
 
 def shared_allowances(shared: Spending | None) -> list[Allowance]:

@@ -15,7 +15,7 @@ from governor.analysis.rules.sequential_1 import FEWEST_PAIRS
 from governor.decision.forecast import rounds_to_decide
 from governor.decision.rows import decided_rows
 from governor.decision.slimming import inputs_for
-from governor.estimates.amounts import Allowance, allowances, shared_allowances
+from governor.estimates.amounts import Allowance, after_a_kill, allowances, shared_allowances
 from governor.estimates.call_costs import FREE, CallCosts, CostRange, call_costs
 from governor.estimates.cost import Ceiling, Estimate, Forecast
 from governor.estimates.rounds import can_stop_early, fewest_rounds, likely_rounds
@@ -144,8 +144,9 @@ def _offered(pending: PendingRun) -> tuple[OfferedRun, Forecast]:
 def _spent_before(pending: PendingRun) -> Spending | None:
     if pending.run is None:
         return None
-    spending = pending.run.spending.under(pending.frozen.plan.budget)
-    return spending if pending.is_running else spending.after_a_kill()
+    if pending.is_running:
+        return pending.run.spending
+    return after_a_kill(pending.run.spending, pending.frozen.plan.budget)
 
 
 def _cost_of_first_look(run: Run | None, workload: Workload, costs: CallCosts) -> CostRange:

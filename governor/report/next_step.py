@@ -32,8 +32,7 @@ _RESUME_INSTEAD = "To finish it under its own rule instead, repeat the audit wit
 _FUTILE = "More rounds will not help."
 _UNSEEN = "The judge could not see what it was asked about, and more rounds would be no different."
 _FAILED_UNPRICED = (
-    "Calls that failed or were blocked reported no cost. Fix the cases that they were for, and run "
-    "again."
+    "Calls that failed, were blocked or were lost reported no cost. Fix their cause, and run again."
 )
 _WITHOUT_COST = ' With --cost none, or cost = "none" in a plan, the scores alone decide.'
 _COST_IS_UNKNOWN = "Its cost is unknown so far, and without that it cannot be kept."
@@ -283,7 +282,7 @@ def _for_an_unknown_cost(run: Run, *, is_clear: bool) -> str:
 
 
 def _cost_remedy(run: Run) -> str:
-    calls = [call for trial in run.trials.values() for call in trial.counted]
+    calls = [attempt.call for attempt in run.attempts if attempt.call is not None]
     unknown = [call for call in calls if call.usage is None]
     if not 0 < len(unknown) < len(calls):
         return _BY_REASON["cost-unknown"]

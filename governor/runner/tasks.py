@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from governor.analysis.rules import RULES
+from governor.estimates.amounts import after_a_kill
 from governor.estimates.offer import PendingRun
 from governor.estimates.shortfall import first_look_shortfall
 from governor.model.plan import Budget, Plan
@@ -164,7 +165,7 @@ def _with_limits_of(task: Task, run: Run, constraints: Constraints) -> Constrain
             reserve_tokens=run.plan.budget.reserve_tokens,
             reserve_usd=run.plan.budget.reserve_usd,
         )
-        spending = run.spending.under(budget).after_a_kill()
+        spending = after_a_kill(run.spending, budget)
         budgets = (ExtraBudget(spending, "limit"), *budgets)
 
     def before_call(run: Run) -> Halt | None:

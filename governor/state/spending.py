@@ -89,13 +89,6 @@ class Spending:
         other.usd.lost_calls = 0
         return other
 
-    def after_a_kill(self) -> "Spending":
-        """Return a copy in which the calls in flight are lost, as their process has ended."""
-        other = self.under(self.budget)
-        while other.in_flight:
-            other.settle(Call("interrupted"))
-        return other
-
     def launch(self) -> None:
         self.calls += 1
         self.in_flight += 1

@@ -7,6 +7,7 @@ from itertools import count
 
 import pytest
 
+from governor.estimates.amounts import after_a_kill
 from governor.model.calls import Call
 from governor.model.plan import Budget
 from governor.state.spending import Spending
@@ -58,7 +59,7 @@ def test_a_lost_call_is_charged_as_the_dearest_and_a_fault_the_reserve():
     assert spending.usd.charged == Decimal("0.61")
     assert spending.at_reserve().usd.charged == Decimal("0.23")
     spending.launch()
-    assert spending.after_a_kill().usd.charged == Decimal("0.81")
+    assert after_a_kill(spending, spending.budget).usd.charged == Decimal("0.81")
 
 
 @pytest.mark.parametrize("run", [one, audit])

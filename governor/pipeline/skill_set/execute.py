@@ -13,6 +13,7 @@ from governor.model.errors import InputError
 from governor.model.skill_set import Limits, SetRecord
 from governor.pipeline.execute import require_verified
 from governor.pipeline.skill_set.table import seal_table
+from governor.report.skill_set.further import Further
 from governor.report.skill_set.rows import SkillRow
 from governor.runner.confinement import confined
 from governor.runner.consent import NeedsApproval, obtain_consent, present_offer, seal_extensions
@@ -34,7 +35,7 @@ class AuditedSet:
 
     `stopped` says why the work ended early, and `faults` why a skill was set aside. `unchanged`
     marks an audit in which every decision stood already, so that nothing was spent. `has_advice`
-    is true if `stopped` or the `faults` say what to do next.
+    is true if `stopped` or the `faults` say what to do next. `further` is the `extend` that goes on.
     """
 
     skills: dict[str, SkillRow]
@@ -47,6 +48,7 @@ class AuditedSet:
     head: str
     unchanged: bool
     has_advice: bool
+    further: Further | None
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ def execute_set(
         head=index.heads[-1],
         unchanged=bool(index.runs) and not work.tasks and not faults,
         has_advice=bool(halts) and all(each.has_advice for each in halts),
+        further=table.further,
     )
 
 

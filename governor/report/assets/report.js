@@ -32,9 +32,12 @@ function findEvidence() {
 
 const evidenceFolder = findEvidence();
 
-/** Puts the evidence's folder into a command, in place of ".". */
+/** Puts the evidence's folder into a command, in place of the "." of "." or "./SKILL". */
 function located(command) {
-  return command.replace(" -e . ", () => ` -e ${quoted(evidenceFolder ?? ".")} `);
+  return command.replace(
+    / -e \.(\/[\w.-]+)? /,
+    (_, skill = "") => ` -e ${quoted((evidenceFolder ?? ".") + skill)} `,
+  );
 }
 
 /** Returns the address of the set's page: the one that linked here, or else the one it was written beside. */

@@ -3,9 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from decimal import Context
 
-from governor.model.skill_set import Limits
 from governor.model.text import counted, one_line
 from governor.report.document import (
     Advice,
@@ -20,6 +18,7 @@ from governor.report.document import (
     Table,
 )
 from governor.report.sections.decision import ONLY_IN_THE_ORIGINAL
+from governor.report.skill_set.further import Further
 from governor.report.skill_set.rows import Origin, SkillRow, SkillTable
 from governor.report.wording import dollars, points, some, span, times
 
@@ -124,7 +123,7 @@ def _next_steps(table: SkillTable, folder: str, flags: Sequence[str]) -> Iterato
         return
     skills = table.skills
     unfinished = [name for name, row in skills.items() if row.is_open]
-    unclear = [name for name, row in skills.items() if _needs_more_rounds(row)]
+    unclear = [name for name, row in skills.items() if row.needs_more_rounds]
     broken = [name for name, row in skills.items() if row.skipped == "broken"]
     to_read = [name for name, row in skills.items() if _needs_reading(row)]
     kept = [name for name, row in skills.items() if row.decision == "keep"]
@@ -140,10 +139,9 @@ def _next_steps(table: SkillTable, folder: str, flags: Sequence[str]) -> Iterato
         sentences.append(f"Go on with what is still unclear: {some([*unclear, *unfinished])}.")
         if table.origin and (table.origin.is_zip or table.origin.withheld):
             sentences.append(ONLY_IN_THE_ORIGINAL)
-        else:
-            more = _as_much_again(table.limits, skills)
-            command = shlex.join(("governor", "extend", "-e", folder, *flags, *more))
-    elif unfinished:
+        elif table.further is not None:
+            command = _extend_command(table.further, folder, flags)
+    elif unfinished and not table.has_advice:
         sentences.append(f"Run the same command again to resume {some(unfinished)}.")
     if kept and not sentences:
         sentences.append("Audit again when the model, a skill or the work changes.")
@@ -151,24 +149,13 @@ def _next_steps(table: SkillTable, folder: str, flags: Sequence[str]) -> Iterato
         yield Advice(" ".join(sentences), command)
 
 
-def _needs_more_rounds(row: SkillRow) -> bool:
-    return row.out_of_budget or row.reason == "too-uncertain"
-
-
 def _needs_reading(row: SkillRow) -> bool:
-    if row.decision is None or _needs_more_rounds(row):
+    if row.decision is None or row.needs_more_rounds:
         return False
     return row.decision != "keep" or bool(row.worse_cases)
 
 
-def _as_much_again(limits: Limits, skills: Mapping[str, SkillRow]) -> list[str]:
-    """The flags of an `extend` that allows about as much as the set has had."""
-    flags = []
-    if limits.max_usd:
-        flags += ["--max-usd", f"{Context(2).normalize(limits.max_usd):f}"]
-    if limits.max_calls:
-        flags += ["--max-calls", str(limits.max_calls)]
-    if flags:
-        return flags
-    calls = sum(row.calls for row in skills.values())
-    return ["--max-calls", str(calls)] if calls else ["--rounds", "1"]
+def _extend_command(further: Further, folder: str, flags: Sequence[str]) -> str:
+    if further.skill is not None:
+        folder = f"{folder}/{further.skill}"
+    return shlex.join(("governor", "extend", "-e", folder, *flags, *further.flags))

@@ -22,6 +22,7 @@ from governor.report.edit import edit_of
 from governor.report.paths import pathless
 from governor.report.reasons import explanation
 from governor.report.sections.decision import every_caution
+from governor.report.skill_set.further import Further, Needs, further_for
 from governor.report.view import View
 from governor.report.wording import dollars, plain
 from governor.seal.keys import PublicKey
@@ -76,6 +77,11 @@ class SkillRow:
         return self.skipped in ("no-evals", "unedited")
 
     @property
+    def needs_more_rounds(self) -> bool:
+        """Whether its decision lacked only budget or evidence."""
+        return self.out_of_budget or self.reason == "too-uncertain"
+
+    @property
     def is_open(self) -> bool:
         """Whether it has a run that is not decided yet."""
         return self.run_id is not None and self.decision is None
@@ -98,6 +104,7 @@ class SkillTable:
     """A set's rows. The first note has the totals.
 
     `limits` are the set's own, and `out_of_budget` says that they left a skill without an answer.
+    `further` goes on with the unclear skills. `has_advice` marks a stop that said what to do next.
     """
 
     skills: dict[str, SkillRow]
@@ -105,6 +112,8 @@ class SkillTable:
     limits: Limits | None = None
     out_of_budget: bool = False
     origin: Origin | None = None
+    further: Further | None = None
+    has_advice: bool = False
 
 
 def table_of(index: Index) -> SkillTable:
@@ -118,6 +127,7 @@ def table_of(index: Index) -> SkillTable:
     rows = {name: _unaudited_row(member) for name, member in index.latest.skills.items()}
     spending = Spending(limits.budget)
     trust_bases = {}
+    needs = {}
     agents: dict[str, None] = {}
     withheld: set[str] = set()
 
@@ -139,6 +149,8 @@ def table_of(index: Index) -> SkillTable:
                 rows[name] = _with_decision(rows[name], experiment, view, beginning)
                 withheld.update(view.withheld)
                 forget_rows(run)
+            if rows[name].is_open or rows[name].needs_more_rounds:
+                needs[name] = Needs.of(run)
         if name in rows:
             is_audited = name in runs
             before = beginning if is_audited else len(experiment.heads)
@@ -156,7 +168,9 @@ def table_of(index: Index) -> SkillTable:
     is_cut = any(row.out_of_budget for row in rows.values())
     is_stalled = spending.obstacle() is not None and any(row.is_open for row in rows.values())
     notes = tuple(_notes(rows, spending, limits))
-    return SkillTable(rows, notes, limits, is_cut or is_stalled, origin)
+    return SkillTable(
+        rows, notes, limits, is_cut or is_stalled, origin, further_for(needs, spending)
+    )
 
 
 def _charge(spending: Spending, calls: list[Call]) -> None:
