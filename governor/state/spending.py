@@ -12,8 +12,7 @@ from governor.model.plan import Budget
 class Meter:
     """Counts tokens or dollars. A call that reports no figure is charged the reserve.
 
-    One that was lost, by being cut off or by failing, may have done all its work. So it is charged
-    as much as the dearest known call, if that is more.
+    A lost one, which was cut off or failed, is charged at least as much as the dearest known call.
     """
 
     unit: str
@@ -44,8 +43,7 @@ class Meter:
     def admits(self, in_flight: int) -> bool:
         """Return whether one more call may start.
 
-        Each call in flight is taken to cost as much as the dearest so far. Until one has
-        answered, they run one at a time.
+        Each call in flight is taken to cost as much as the dearest so far. One must answer first.
         """
         if self.limit is None:
             return True
@@ -65,10 +63,6 @@ class Spending:
         self.elapsed = Decimal(0)
         self.tokens = Meter("tokens", budget.max_tokens, budget.reserve_tokens or 0)
         self.usd = Meter("usd", budget.max_usd, budget.reserve_usd or 0)
-
-    @property
-    def max_calls(self) -> int | None:
-        return self.budget.max_calls
 
     def under(self, budget: Budget) -> "Spending":
         """Return a copy with other limits. What was charged stays charged."""
