@@ -13,7 +13,7 @@ def rescorings(run: Run) -> Iterator[Scoring]:
     for part in run.parts:
         for record in part.posthocs:
             if record.rescore is not None:
-                yield from _scorings_in(record.rescore, run, record.file)
+                yield from _scorings_in(record.rescore, part, record.file)
 
 
 def _scorings_in(rescore: Rescore, run: Run, where: str) -> Iterator[Scoring]:
