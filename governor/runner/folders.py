@@ -10,9 +10,8 @@ from pathlib import Path
 
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, GITATTRIBUTES, PARTS
-from governor.seal.container import is_zip
+from governor.seal.container import Folder, is_zip
 from governor.seal.durable import publish
-from governor.seal.files import names_in
 
 _IGNORE_ALL = b"*\n"
 
@@ -109,7 +108,7 @@ def how_to_write(archive: Path) -> str:
 
 def require_vacant(folder: Path) -> None:
     """Refuse a folder that has no record, and holds something that a first record could replace."""
-    is_empty = folder.is_dir() and not names_in(folder.resolve())
+    is_empty = folder.is_dir() and not Folder(folder).names()
     if not (is_empty or (folder / "ledger").is_dir()):
         raise InputError(f"{folder} is neither an experiment nor an empty folder")
     if any(folder.glob("runs/*/*.md")):

@@ -14,9 +14,9 @@ from governor.model.errors import InputError
 from governor.model.layout import INDEX
 from governor.model.skill_set import TABLES, IndexRecord
 from governor.runner import folders
+from governor.seal.container import Folder
 from governor.seal.digests import head_of
 from governor.seal.durable import sync_folder
-from governor.seal.files import names_in
 from governor.seal.keys import PublicKey
 from governor.seal.signer import Signer
 from governor.seal.signing import append_manifest
@@ -29,7 +29,7 @@ def require_set_or_vacant(folder: Path) -> None:
     folders.require_no_zip(folder)
     if not os.path.lexists(folder) or (folder / INDEX).is_dir():
         return
-    if not folder.is_dir() or names_in(folder.resolve()):
+    if not folder.is_dir() or Folder(folder).names():
         raise InputError(
             f"{folder} is neither a set of audits nor an empty folder; choose another --output"
         )

@@ -15,8 +15,8 @@ PARTIAL = ".partial"
 _LITTER = re.compile(
     r"""
     \.DS_Store | \._.* | __MACOSX | Icon[\r\uf00d] | \.localized | \.AppleDouble | \.LSOverride
-    | \.Spotlight-V100 | \.fseventsd | \.TemporaryItems | \.Trash(es|-\d+)? | \.VolumeIcon\.icns
-    | (eh)?Thumbs(_vista)?\.db(.encryptable)? | desktop\.ini | \$RECYCLE\.BIN
+    | \.Spotlight-V100 | \.fseventsd | \.TemporaryItems | \.Trash(es|-[0-9]+)?
+    | \.VolumeIcon\.icns | (eh)?Thumbs(_vista)?\.db(.encryptable)? | desktop\.ini | \$RECYCLE\.BIN
     | System\ Volume\ Information | .*Zone\.Identifier | .*com\.dropbox\.attr(s|ibutes)
     | \.directory | \.hidden | \.thumbnails | @eaDir | \.nfs[0-9a-f]+ | \.fuse_hidden[0-9a-f]+
     """,
@@ -63,16 +63,6 @@ def inside(root: Path, relative: str) -> Path:
 def visible(names: Iterable[str]) -> list[str]:
     """Return the names in order, without dot files and litter."""
     return sorted(name for name in names if not name.startswith(".") and not is_litter(name))
-
-
-def names_in(folder: Path) -> list[str]:
-    """Return the visible names in a folder. An absent folder is empty."""
-    if folder.is_symlink():
-        raise OSError(0, "is a link", str(folder))
-    try:
-        return visible(os.listdir(folder))
-    except FileNotFoundError:
-        return []
 
 
 def read_bytes(path: Path, limit: int = limits.TEXT_BYTES) -> bytes:

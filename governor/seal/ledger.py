@@ -19,7 +19,7 @@ from governor.seal.digests import head_of
 from governor.seal.files import PARTIAL
 from governor.seal.keys import PublicKey
 
-RECORD_FILE = re.compile(r"(\d{6,9})-([a-z0-9-]+)\.(json|dsse)")
+RECORD_FILE = re.compile(r"([0-9]{6,9})-([a-z0-9-]+)\.(json|dsse)")
 _THREADS = 2
 _THREADS_FROM = 300  # records; fewer do not repay the start
 _BATCH = 64
@@ -76,8 +76,11 @@ class Ledger:
             else:
                 self._strays.append(name)
         self.stems = sorted(stems)
-        if self.stems and not files.exists(f"{self.stems[-1][1]}.dsse"):
-            self.leftovers.append(f"{self.stems.pop()[1]}.json")
+        last = [(seq, stem) for seq, stem in self.stems if seq == self.stems[-1][0]]
+        uncommitted = [(seq, stem) for seq, stem in last if not files.exists(f"{stem}.dsse")]
+        if uncommitted:
+            self.stems.remove(uncommitted[-1])
+            self.leftovers.append(f"{uncommitted[-1][1]}.json")
 
     def __len__(self) -> int:
         return len(self.stems)

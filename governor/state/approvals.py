@@ -13,7 +13,8 @@ def approver_of(signed: bytes, plan_file: str, plan_head: str) -> PublicKey:
 
     The key is an `SshKey` if it signed by SSHSIG, and not with bare Ed25519.
     """
-    claimed = envelope.claimed(signed).predicate.get("approver", "")
+    key_line = envelope.claimed(signed).predicate.get("approver", "")
+    claimed = " ".join(key_line.split()[:2])
     statement = None
     with suppress(ValueError):
         key = PublicKey.parse(claimed)

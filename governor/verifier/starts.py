@@ -15,12 +15,13 @@ def check_starting_trees(store: Objects, run: Run, coverage: Coverage) -> Iterat
     built: dict[StartingTree, str | Gap] = {}
     for case in run.plan.cases:
         for arm in run.plan.arms:
+            sealed = run.frozen.start(case.id, arm)  # It must be named, even if it is withheld.
             memory = Memory(store)
             start = starting_tree_of(memory, run.frozen, case, arm)
             if start not in built:
                 built[start] = unless_withheld(start.build, memory)
             tree = built[start]
             coverage.count("starting tree", tree if isinstance(tree, Gap) else None)
-            if not isinstance(tree, Gap) and tree != run.frozen.start(case.id, arm):
+            if not isinstance(tree, Gap) and tree != sealed:
                 message = f"its inputs give {case.id}/{arm} another starting tree"
                 yield EvidenceError("contradiction", f"{run.record.file}: {message}")

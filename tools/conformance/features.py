@@ -9,7 +9,7 @@ from tests.support import judged, reviewing
 from tests.support.chat_server import chat_server, completion
 from tests.support.lab import USAGE, Lab
 from tests.support.simulator import Simulator
-from tools.conformance.core import Row, calls, imported, ran, reasons
+from tools.conformance.core import SEQUENTIAL, Row, calls, imported, ran, reasons
 from tools.conformance.core_edits import claim
 from tools.conformance.making import decide_on, edit, end_at, experiment
 
@@ -116,6 +116,18 @@ def lost_calls(lab: Lab) -> None:
 def lost_calls_unlisted(ledger: Simulator) -> None:
     """The close does not list the feature, and at the reserve its limit is not reached."""
     end_at(ledger, ledger.first("close"))["features"] = []
+
+
+@experiment
+def rescored_then_extended(lab: Lab) -> None:
+    """A rescore covers the trials of its own part, and not those that an extension adds."""
+    options = {"cases": 1, "repeats": 1, "tables": SEQUENTIAL}
+    lab.plan(**options)
+    lab.audit()
+    lab.plan(case='checks = [{ contains = "port" }]', **options)
+    lab.step("decide", "--rescore", "plan.toml")
+    lab.step("extend", "--rounds", 1, "--allow-live")
+    assert len(lab.records("decision")) == 2
 
 
 @experiment

@@ -141,6 +141,31 @@ def zip_spellings(script: Script) -> bytes:
     return size_and_offset.replace(b"caf@@@", b"caf\x82\x82\x82") + b"more"
 
 
+@scripted()
+def zip_later_colon(script: Script) -> bytes:
+    """A name has `:/` later than a drive would."""
+    return _zip(script, "notes/a:/b")
+
+
+@scripted()
+def zip_unread_fields(script: Script) -> bytes:
+    """The end record's disks and counts are wrong, and so are the sizes in a local header."""
+    data = _patched(_zip(script), _END, 4, "8s", struct.pack("<4H", 3, 4, 1, 2))
+    return _patched(data, _LOCAL, 18, "Q", 0)
+
+
+@scripted("bad-zip")
+def zip_not_utf_8(script: Script) -> bytes:
+    """A name that is flagged as UTF-8 is not."""
+    return _zip(script, "caf\u00e9@@@").replace(b"\xc3\xa9@@@", b"\xc3@@@@")
+
+
+@scripted()
+def litter_outside_ascii(script: Script) -> Files:
+    """Litter in the ledger is spelled with a long s and a dotless i."""
+    return script.files() | {"ledger/de\u017fktop.\u0131ni": b""}
+
+
 def _bad_signature(signed: bytes) -> bytes:
     parts = json.loads(signed)
     signature = bytearray(base64.b64decode(parts["signatures"][0]["sig"]))
@@ -165,6 +190,8 @@ _ENVELOPES = (
     ("key-id", "names another key", {}, _with_key_id),
     ("spare-bits", "has base64 whose spare bits are not zero", {}, _with_spare_bits),
     ("cut", "is not JSON", {}, lambda signed: signed[:-1]),
+    ("bom", "starts with a BOM", {}, lambda signed: b"\xef\xbb\xbf" + signed),
+    ("surrogate", "has half a surrogate pair in an unread key", {"outer": {"a": "\ud800"}}, bytes),
     ("payload-type", "has another payload type", {"outer": {"payloadType": "text/plain"}}, bytes),
     ("payload", "has a payload that is no base64", {"outer": {"payload": "?"}}, bytes),
     ("no-signature", "has no signature", {"outer": {"signatures": []}}, bytes),
@@ -241,6 +268,49 @@ def chain_gap(script: Script) -> Files:
     signed = envelope(script.key, "000003-unblind.json", data)
     moved = {"ledger/000003-unblind.json": data, "ledger/000003-unblind.dsse": signed}
     return _without(files, "ledger/000002") | moved
+
+
+def _with_lone_manifest(script: Script, stem: str) -> Files:
+    """Return a ledger whose record 2 is a `start`, with one more manifest that has no envelope."""
+    script.start()
+    return script.files() | {f"ledger/{stem}.json": b"{}"}
+
+
+@scripted()
+def lone_manifest_before(script: Script) -> Files:
+    """A manifest without an envelope has the last record's number, and an earlier name."""
+    return _with_lone_manifest(script, "000002-close")
+
+
+@scripted()
+def lone_manifest_after(script: Script) -> Files:
+    """A manifest without an envelope has the last record's number, and a later name."""
+    return _with_lone_manifest(script, "000002-unblind")
+
+
+@scripted("chain")
+def chain_foreign_digits(script: Script) -> Files:
+    """A last manifest without an envelope has Arabic-Indic digits in its name."""
+    return _with_lone_manifest(script, "00000\u0663-close")
+
+
+@scripted("chain")
+def ledger_as_file(script: Script) -> Files:
+    """`ledger` is a file."""
+    return _without(script.files(), "ledger/") | {"ledger": b""}
+
+
+@scripted("corrupt-pack")
+def store_as_file(script: Script) -> Files:
+    """`store` is a file, although no object is needed."""
+    script.add("export", withheld=["workspaces"])
+    return _without(script.files(), "store/") | {"store": b""}
+
+
+@scripted("derived-file")
+def runs_as_file(script: Script) -> Files:
+    """`runs` is a file, although nothing is sealed there."""
+    return script.files() | {"runs": b""}
 
 
 for name, about, problem, build in (
@@ -373,6 +443,11 @@ for name, about, damage in (
         "A local header has another name.",
         lambda data: _patched(data, _LOCAL, 30, "c", b"z"),
     ),
+    (
+        "local-signature",
+        "A local header has another signature.",
+        lambda data: _patched(data, _LOCAL, 2, "H", 0),
+    ),
     ("gap", "A byte precedes the directory.", lambda data: _with_gap(data, 1)),
     (
         "total",
@@ -392,6 +467,14 @@ vector(
     "corrupt-pack",
     lambda s: s.files() | {"store/a/b": b""},
 )
+
+
+@scripted()
+def pack_unread_fields(script: Script) -> Files:
+    """A pack's disks are wrong, and so are the method and the sizes in a local header."""
+    data = _patched(pack({digest_of(b"a"): b"a"}), _END, 4, "6s", struct.pack("<3H", 3, 4, 5))
+    data = _patched(data, _LOCAL, 8, "H", 8)
+    return script.files() | {"store/b.zip": _patched(data, _LOCAL, 18, "Q", 0)}
 
 
 def _entry(
@@ -647,6 +730,12 @@ for name, about, problem, build in (
         "An unsealed report has other letter case.",
         "derived-file",
         lambda s: s.files() | {"runs/main/Decision/Report.html": b""},
+    ),
+    (
+        "report-outside-ascii",
+        "An unsealed report's path has a dotless i and a long s.",
+        "derived-file",
+        lambda s: s.files() | {"runs/main/dec\u0131\u017fion/report.html": b""},
     ),
     (
         "report-as-folder",

@@ -23,6 +23,11 @@ UNSPENT = {"outcome": "infrastructure", "fatal": True, "usd": "0", "answer": Non
 _THREE_ARMS = {"baseline": {}, "skill": {"force_load": True}, "other": {"force_load": True}}
 _TWO_LOOKS = {"repeats": 2, "decision": {"stop_early": True}, "cases": [case(checks=[])]}
 _STAGE = {"name": "a"}
+_ED25519_START = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI"
+_ECDSA_KEY = (  # The curve's base point.
+    "ecdsa-sha2-nistp256 AAAAE2VjZHNhLXNoYTItbmlzdHAyNTYAAAAIbmlzdHAyNTYAAABB"
+    "BGsX0fLhLEJH+Lzm5WOkQPJ3A32BLeszoPShOUXYmMKWT+NC4v4af5uO5+tKfA+eFivOM1drMV7Oy7ZAaDe/UfU="
+)
 
 
 def _in_first(script: Script, path: str, value: object) -> None:
@@ -66,6 +71,8 @@ for name, path, value in (
     ("auto", "decision", {"cost": "auto"}),
     ("stage-twice", "arms.skill.stages", [_STAGE, _STAGE]),
     ("first-stage", "arms.skill.stages", [_STAGE | {"run": "true"}]),
+    ("first-stage-empty-run", "arms.skill.stages", [_STAGE | {"run": ""}]),
+    ("first-stage-empty-sees", "arms.skill.stages", [_STAGE | {"sees": []}]),
     ("stage-hidden", "arms.skill.stages", [_STAGE | {"hidden": "a"}]),
     ("stage-path", "arms.skill.stages", [_STAGE | {"save_as": "/a"}]),
     ("arm-path", "arms.skill.files", {"../a": "a"}),
@@ -76,6 +83,7 @@ for name, path, value in (
     ("check-path", "cases.0.checks", [{"run": "true", "protect": ["."]}]),
     ("check-name-twice", "cases.0.checks", [{"run": "true", "name": "a"}] * 2),
     ("approver", "approval.approvers", ["ssh-ed25519 AAAA"]),
+    ("approver-url-safe", "approval.approvers", [_ED25519_START + "A" * 41 + "-_"]),
 ):
     about = f"A plan is not well formed at `{path}`."
     vector(
@@ -253,6 +261,18 @@ for name, about, problem, build in (
         "A record of format 1 lists a feature.",
         "malformed",
         lambda s: (_format_1(s), s.first.update(features=["weights/1"])),
+    ),
+    (
+        "format-1-opencode",
+        "A plan of format 1 has an agent that needs a feature.",
+        "malformed",
+        lambda s: (_format_1(s), s.plan.update(agent={"kind": "opencode", "model": "a/b"})),
+    ),
+    (
+        "format-1-ecdsa",
+        "A plan of format 1 names an approver's key that needs a feature.",
+        "malformed",
+        lambda s: (_format_1(s), s.plan.update(approval={"approvers": [_ECDSA_KEY]})),
     ),
     ("format-1-restart", "A run of format 1 has a restart.", "malformed", _restart_in_format_1),
     (
@@ -558,6 +578,33 @@ def two_approvers(script: Script) -> None:
     script.approve(first)
     script.approve(second)["signer"] = second.public.text
     script.start()
+
+
+@scripted(agent=CODEX)
+def key_line_spellings(script: Script) -> None:
+    """Key lines have white space in front, U+00A0 between their words, and LF in a comment."""
+    kind, data = script.key.public.text.split()
+    line = f"\n {kind}\u00a0{data}\u00a0ann\nlaptop"
+    script.plan["approval"] = {"approvers": [line]}
+    script.approve(predicate={"approver": line})
+    script.start()
+
+
+@scripted(agent=CODEX)
+def key_line_stray_characters(script: Script) -> None:
+    """The base64 of an approver's key ends in `=` and a comma."""
+    script.plan["approval"] = {"approvers": [f"{script.key.public.text}=,"]}
+    script.start()
+
+
+@scripted(
+    arms={"baseline": {"stages": [_STAGE, {"name": "b", "run": ""}]}, "skill": {}},
+    budget={"max_calls": 1},
+)
+def empty_checker(script: Script) -> None:
+    """A stage whose `run` is empty is a checker, so it may start at max_calls."""
+    _call(script)
+    script.start(stage=1)
 
 
 @scripted("contradiction")

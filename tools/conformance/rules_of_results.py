@@ -622,3 +622,45 @@ def no_starting_tree(script: Script) -> None:
     script.close()
     script.decide()
     del script.frozen["starts"]["c/skill"]
+
+
+@scripted("malformed")
+def no_starting_tree_in_screen(script: Script) -> None:
+    """A decided run under screen/1 lacks a starting tree."""
+    script.first |= {"rule": "screen/1", "features": ["soundness/1"]}
+    del script.plan["decision"]["rule"]
+    script.close()
+    script.decide()
+    del script.frozen["starts"]["c/skill"]
+
+
+@scripted(
+    "malformed",
+    arms={"baseline": {}, "skill": {"files": {"a": "x"}}},
+    cases=[case(workspace="app")],
+)
+def no_starting_tree_after_fault(script: Script) -> None:
+    """A decided run lacks a starting tree. A fault gave its reason, and its workspace is withheld."""
+    workspace = script.tree({"b": b""})
+    script.frozen["inputs"]["workspace:app"] = {"digest": workspace, "tree": True}
+    script.frozen["starts"]["c/baseline"] = workspace
+    script.trial(treatment="leaked")
+    script.close()
+    script.decide(skill="treatment-leaked")
+    script.add("export", withheld=["workspaces"])
+    del script.objects[workspace], script.frozen["starts"]["c/skill"]
+
+
+def _respelled_summary(script: Script, old: bytes, new: bytes) -> None:
+    derived = script.decide()["derived"]
+    summary = script.objects.pop(derived[DECISION_FILE])
+    derived[DECISION_FILE] = script.put(summary.replace(old, new, 1))
+
+
+for name, about, old, new in (
+    ("bom", "decision.json starts with a BOM.", b"{", b"\xef\xbb\xbf{"),
+    ("surrogate", "decision.json escapes half a surrogate pair.", b"{", b'{"a": "\\ud800", '),
+    ("fraction", "decision.json writes `pairs` with a fraction.", b'"pairs": 1', b'"pairs": 1.0'),
+):
+    build = partial(_respelled_summary, old=old, new=new)
+    vector(f"summary-{name}", about, "decision", build, rows=_PAIR)
