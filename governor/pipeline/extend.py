@@ -1,8 +1,10 @@
 """`extend`: gives a run that ended unresolved more rounds or more budget. No call is repeated."""
 
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from pathlib import Path
 
 from governor.model.allowed import Allowed
 from governor.model.errors import InputError
@@ -11,8 +13,10 @@ from governor.pipeline.execute import Audited, audited, execute
 from governor.pipeline.skill_set.extend import run_set_extension
 from governor.pipeline.skill_set.member import set_holding
 from governor.plans.extension import More, extension_of
+from governor.report.next_step import place_of
 from governor.runner import preflight
 from governor.runner.awaited import awaited
+from governor.runner.confinement import flags_for
 from governor.runner.consent import present_offer
 from governor.runner.constraints import Halt
 from governor.runner.extensions import CONTINUATION, extension_by
@@ -31,7 +35,10 @@ from governor.verifier.experiment import locate, read
 def run_extension(
     experiment: AnyPath, more: More, options: RunOptions, *, run_id: str | None, reason: str
 ) -> Audited:
-    """Seal the extension, and go on as `audit` does. The same one, if it was cut off, is resumed."""
+    """Seal the extension, and go on as `audit` does.
+
+    One that was cut off is resumed, if `more` is the same again or is empty.
+    """
     folder = locate(experiment)
     if set_holding(folder) is not None:
         return _extend_member(folder, more, options, run_id=run_id, reason=reason)
@@ -47,17 +54,28 @@ def run_extension(
 
 def _task(writer: Writer, run: Run, more: More, reason: str) -> Task | None:
     """Return the new extension or the one under way, or None if this one is decided already."""
-    is_repeated = _is_latest_extension(run, more)
+    is_repeated = bool(run.extensions) and (more == More() or _is_latest_extension(run, more))
     if is_repeated and is_unreported(writer, run):
         return None
     if run.decision is not None or not run.extensions:
+        more.require_some()
         return Task(run.plan.name, writer.folder, run.id, extension_by(run, more, reason))
     if not is_repeated:
         raise InputError(
-            f"run {run.id} has another extension under way; finish that one first, by "
-            f"repeating its command or with `governor run {writer.flags(run)}`"
+            f"run {run.id} has another extension under way; finish that one first, with "
+            f"`{_command_to_finish(writer, run)}`"
         )
     return Task(run.plan.name, writer.folder, run.id)
+
+
+def _command_to_finish(writer: Writer, run: Run) -> str:
+    """Return an `extend` with no amount, and with the key, consent and allowances that it needs."""
+    key = writer.options.key
+    key_file = str(key) if isinstance(key, str | Path) else None
+    flags = list(place_of(run, writer.folder, plan=None, key=key_file).flags)
+    if run.runner:
+        flags += flags_for(writer.store, run.frozen)
+    return f"governor extend {writer.flags(run)} {shlex.join(flags)}".rstrip()
 
 
 def _is_latest_extension(run: Run, more: More) -> bool:
@@ -110,7 +128,8 @@ def extend(
 ) -> Audited:
     """Go on with an unresolved run. Each number is how much more is allowed.
 
-    It needs the approval that the plan needed.
+    It needs the approval that the plan needed. With no number, it finishes an extension that was
+    cut off.
     """
     more = More.of(
         rounds=rounds,

@@ -35,16 +35,18 @@ class More(Struct, frozen=True):
 
     @staticmethod
     def of(**given: object) -> "More":
-        """Parse the flags of `extend`. Raise InputError unless they ask for more of something."""
+        """Parse the flags of `extend`. Raise InputError for a value that is no amount."""
         if isinstance(given.get("max_usd"), str):
             given["max_usd"] = str(given["max_usd"]).strip().removeprefix("$")
         try:
-            more = convert(given, More)
+            return convert(given, More)
         except ValueError as error:
             raise InputError(str(error)) from None
-        if more == More():
+
+    def require_some(self) -> None:
+        """Raise InputError unless it asks for more of something."""
+        if self == More():
             raise InputError("say how much more: --rounds N, --max-usd N or --max-calls N")
-        return more
 
 
 def extension_of(run: Run, more: More) -> ExtensionRecord:

@@ -1,9 +1,14 @@
 """`extend` adds rounds or budget to an unresolved run, and repeats no call."""
 
+import shlex
 from collections import Counter
 
 import pytest
 
+from governor.plans.extension import More
+from governor.runner.extensions import extension_by, seal_extension
+from governor.runner.options import RunOptions
+from governor.runner.writer import open_experiment
 from tests.support.chat_server import chat_server
 from tests.support.judged import endpoint, kinds_sealed, plan
 from tests.support.lab import snapshot
@@ -68,6 +73,23 @@ def test_without_consent_nothing_is_recorded(lab):
     assert "how much more" in lab.refused("extend", "-e", "exp", "--allow-live")
     assert "above 0" in lab.refused("extend", "-e", "exp", "--allow-live", "--max-usd", 0)
     assert snapshot(lab.exp) == before
+
+
+@pytest.mark.parametrize("steps", [(), ("run",)])
+def test_one_that_was_cut_off_is_finished_by_the_command_that_another_prints(lab, steps):
+    lab.plan(cases=2, repeats=1, tables=SEQUENTIAL)
+    lab.audit()
+    with open_experiment(lab.exp, RunOptions()) as writer:
+        run = writer.run()
+        seal_extension(writer, run, extension_by(run, More(rounds=1), reason=""))
+    for step in steps:
+        lab.step(step, "--allow-live")
+    refusal = lab.refused("extend", "-e", "exp", "--rounds", 5, "--allow-live")
+    _, *printed = shlex.split(refusal.split("`")[1])
+    assert lab.governor(*printed, "--json").json["arms"]["skill"]["rounds"] == 2
+    assert "how much more" in lab.refused(*printed)
+    assert extend(lab, "--rounds", 5)["arms"]["skill"]["decision"] == "keep"
+    assert len(lab.records("start")) == 3 * 4
 
 
 def test_the_named_approver_must_sign_again(lab):

@@ -50,6 +50,7 @@ def run_set_extension(
     `only` names one skill, with the run that was asked for. The same extension, if it was cut off,
     is resumed.
     """
+    more.require_some()
     folder = locate(folder)
     options = with_signer(options, folder)
     words = [f"{name}={value}" for name, value in asdict(more).items() if value is not None]
