@@ -16,7 +16,7 @@ from governor.cluster.connection import Client, Connection
 from governor.cluster.worker import SILENCE_SECONDS, WorkerLostError, WorkerSetup, is_interrupted
 from governor.model.calls import Call, Scored
 from governor.model.errors import FaultError, InputError
-from governor.model.log import log_warning
+from governor.model.messages import log_warning
 from governor.model.text import one_line
 from governor.seal.store import Store
 from governor.trial.jobs import CallJob, CheckerJob, Job, ScoreJob, Unscored, Worker

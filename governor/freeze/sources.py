@@ -13,6 +13,7 @@ from governor.freeze.litter import is_litter
 from governor.model.errors import InputError
 from governor.model.frozen import Input
 from governor.model.layout import EXPERIMENTS
+from governor.model.messages import some
 from governor.seal.batch import Batch
 from governor.seal.capture import Capture, require_depth
 from governor.seal.tree import EMPTY, LINK, Entry, Node, Survey, folder, graft, shown
@@ -214,5 +215,4 @@ def _tracked(base: Path) -> set[bytes]:
 
 def list_paths(paths: list[bytes]) -> str:
     """Name the first few paths for a message, and count the rest."""
-    more = f" and {len(paths) - 5} more" if len(paths) > 5 else ""
-    return ", ".join(map(shown, paths[:5])) + more
+    return some([shown(path) for path in paths], most=5)

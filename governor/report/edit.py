@@ -9,6 +9,7 @@ from itertools import permutations
 
 from governor.analysis.exact import decimal, total
 from governor.analysis.pairs import Grid
+from governor.model.messages import some
 from governor.model.results import Tally
 from governor.model.text import counted, one_line
 from governor.report.comparisons import (
@@ -21,7 +22,7 @@ from governor.report.comparisons import (
 from governor.report.document import Block, Comparison, Lines
 from governor.report.sections.assertion_counts import assertion_rows
 from governor.report.view import View, once_per_view
-from governor.report.wording import is_pass_or_fail, share, some
+from governor.report.wording import is_pass_or_fail, share
 from governor.state.schedule import Slot
 
 _DETAILED_CASES = 10

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from governor.model import limits
 from governor.model.codec import decode
+from governor.model.messages import some
 from governor.model.packet import Packet
 from governor.model.plan import JUDGE
 from governor.model.records import VerdictRecord
@@ -13,7 +14,6 @@ from governor.model.text import counted, one_line
 from governor.packets.diffs import work
 from governor.packets.judge_sight import not_shown, sight_of
 from governor.report.view import View, once_per_view
-from governor.report.wording import some
 from governor.seal.tree import FILE, FOLDER, lookup, shown
 from governor.state.attempts import Trial
 from governor.state.schedule import Slot

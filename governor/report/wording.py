@@ -1,6 +1,5 @@
 """The number formats and phrases that all reports share."""
 
-from collections.abc import Sequence
 from decimal import Context, Decimal
 from fractions import Fraction
 
@@ -68,12 +67,6 @@ def amount(value: Fraction, unit: str) -> str:
 def rate(count: int, known: int) -> str:
     """Format a count as a fraction and a percentage."""
     return f"{count:,}/{known:,} ({count / known:.0%})" if known else "unknown"
-
-
-def some(names: Sequence[str], most: int = 4) -> str:
-    """List the first names, and count the rest."""
-    listed = ", ".join(names[:most])
-    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed
 
 
 def is_pass_or_fail(run: Run) -> bool:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from governor.formats.shipped import governor_pin
 from governor.model.errors import DriftError, InputError
-from governor.model.log import log_warning
+from governor.model.messages import log_warning
 from governor.model.plan import JUDGE
 from governor.runner import approvals
 from governor.runner.acceptance import accept

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from governor.model.agent import Usage
 from governor.model.calls import Call
 from governor.model.errors import FaultError, GovernorError, InputError
-from governor.model.log import log_warning
+from governor.model.messages import log_warning
 from governor.model.records import StartRecord, UnwitnessedRecord
 from governor.runner import witness_waits
 from governor.runner.private_files import was_prepared_here

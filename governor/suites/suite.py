@@ -13,6 +13,7 @@ from governor.formats.yaml_data import parse_data
 from governor.model import limits
 from governor.model.cases import Case, Check, Question
 from governor.model.errors import InputError
+from governor.model.messages import some
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import counted, one_line
 from governor.seal.files import read_text
@@ -272,8 +273,4 @@ def weighted(parsed: Iterable[Parsed], given: object) -> Iterator[Parsed]:
 
 def listed(names: Iterable[str], most: int = 3) -> str:
     """Return the first names in quotes, and how many more there are."""
-    every = list(names)
-    text = ", ".join(f'"{one_line(name, 60)}"' for name in every[:most])
-    if len(every) > most:
-        text += f" and {len(every) - most:,} more"
-    return text
+    return some([f'"{one_line(name, 60)}"' for name in names], most)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from governor.model.errors import GovernorError, InputError
 from governor.model.layout import INDEX, AnyPath
-from governor.model.log import log_warning
+from governor.model.messages import log_warning
 from governor.runner.constraints import Constraints, ExtraBudget
 from governor.runner.options import RunOptions
 from governor.runner.signing_key import Key, signer_for

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from governor.model.messages import some
 from governor.model.plan import Plan
 from governor.model.text import one_line
 from governor.report.assertions import CRASH
 from governor.report.document import AssertionRow, Block, CaseRow, Comparison, Grid, Lines
 from governor.report.view import View
-from governor.report.wording import some
 
 _LISTED = 6
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from governor.analysis.rules import RULES
+from governor.model.messages import some
 from governor.model.plan import Plan
 from governor.model.text import counted
 from governor.report.descriptives import Activation, Average, Description, Trap, describe
 from governor.report.document import Block, Lines, Table
 from governor.report.sections.hypotheses import hypothesis_tables
 from governor.report.view import View
-from governor.report.wording import rate, significant, some
+from governor.report.wording import rate, significant
 
 _LISTED_CASES = 10
 

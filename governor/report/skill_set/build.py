@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from governor.model.messages import some
 from governor.model.text import counted, one_line
 from governor.report.document import (
     Advice,
@@ -20,7 +21,7 @@ from governor.report.document import (
 from governor.report.sections.decision import ONLY_IN_THE_ORIGINAL
 from governor.report.skill_set.further import Further
 from governor.report.skill_set.rows import Origin, SkillRow, SkillTable
-from governor.report.wording import dollars, points, some, span, times
+from governor.report.wording import dollars, points, span, times
 
 _HEADER = ("skill", "last", "decision", "effect", "interval", "cost", "context", "spent")
 

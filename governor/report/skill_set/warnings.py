@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from governor.report.wording import some
+from governor.model.messages import some
 
 _PARTICULARS = re.compile(r'"[^"]*"|\S*[/\d]\S*')
 
