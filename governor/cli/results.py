@@ -165,7 +165,10 @@ def _set_document(audited: "AuditedSet", how: Printing, flags: Sequence[str]) ->
 
 
 def _place(decided: "Decided", folder: str, how: Printing) -> "Place":
-    """How the next step's command names the run. An independent runner repeats its allowances."""
+    """Return how the next step's command names the run.
+
+    An independent runner repeats its allowances.
+    """
     from governor.report.next_step import place_of
 
     run = decided.run
@@ -178,7 +181,10 @@ def _place(decided: "Decided", folder: str, how: Printing) -> "Place":
 
 
 def _warn_if_stopped(why: str | None, decided: "Decided | None" = None) -> None:
-    """The next step of an unsound run gives the remedy, so the warning leaves it out."""
+    """Warn that the run stopped early, if it did.
+
+    The next step of an unsound run gives the remedy, so the warning leaves it out.
+    """
     from governor.report.soundness import CAUSES
 
     if why is None:

@@ -86,7 +86,7 @@ def material_of(label: str, output: Output, sight: Sight) -> dict[str, object]:
 
 
 def may_not_see(item: Item) -> bool:
-    """Whether the prompt lacks some of what an output's agent made or did."""
+    """Return whether the prompt lacks some of what an output's agent made or did."""
     for output in item.outputs.values():
         if output.cut:
             return True
@@ -155,11 +155,11 @@ class _Gaps:
                 self.partly_seen.append(file)
 
     def hide_the_work(self) -> bool:
-        """Whether an unseen file is a result, and not just a by-product such as a cache."""
+        """Return whether an unseen file is a result, and not just a by-product such as a cache."""
         return any(map(self._is_result, self.unseen))
 
     def is_about_a_failure(self, line: str) -> bool:
-        """Whether a file that is broken or not written is why the judge could not answer the line."""
+        """Return whether a broken or unwritten file is why the judge could not answer the line."""
         failed = [file for file in self._files if not file.is_sound]
         if not failed or self.may_hide(line):
             return False
@@ -170,7 +170,7 @@ class _Gaps:
         return len(failed) == len(self._files) or any(_names(self._task, file) for file in failed)
 
     def may_hide(self, line: str) -> bool:
-        """Whether this line of the checklist depends on something that the judge did not see.
+        """Return whether this line of the checklist depends on something that the judge did not see.
 
         A line is about the answer and the files that it names. If it names none, it is about all
         of the results.
@@ -192,13 +192,13 @@ class _Gaps:
         return any(self._rest_may_meet(line, file) for file in subjects if file in self.partly_seen)
 
     def _is_result(self, file: ShownFile) -> bool:
-        """Whether it is a picture or a document, or the task or the answer speaks of it."""
+        """Return whether it is a picture or a document, or the task or the answer speaks of it."""
         if file.media != "other" or not self._output.answer.strip():
             return True
         return _names(self._task, file) or _names(self._output.answer, file)
 
     def _rest_may_meet(self, line: str, file: ShownFile) -> bool:
-        """Whether the part of the file that the judge lacked bears on the line."""
+        """Return whether the part of the file that the judge lacked bears on the line."""
         if any(view.cut or view.pictures or view.problem for view in file.views):
             return True
         if NOT_UTF_8 in file.problem and not line.isascii() and not file.views:
@@ -227,7 +227,7 @@ def _words(text: str) -> set[str]:
 
 
 def _names_only_whole_sheets(line: str, workbook: str) -> bool:
-    """Whether the line names a sheet of the workbook's text, and each that it names is whole."""
+    """Return whether the line names sheets of the workbook's text, and only whole ones."""
     sheets = _SHEET.findall(workbook)
     if sheets and CUT in workbook:
         sheets.pop()  # The text was cut in the last sheet that it has.
@@ -281,7 +281,7 @@ def _facts(file: ShownFile, places: list[str]) -> dict[str, object]:
 
 
 def _is_in_prompt(file: ShownFile, output: Output, sight: Sight) -> bool:
-    """Whether the prompt has the file's text.
+    """Return whether the prompt has the file's text.
 
     A text file that no case names has only its diff. Where that is cut, a judge that gets no files
     has the text too, unless it is a lock file or the like.
@@ -296,7 +296,7 @@ def _is_in_prompt(file: ShownFile, output: Output, sight: Sight) -> bool:
 
 
 def _is_cut(file: ShownFile, output: Output, sight: Sight) -> bool:
-    """Whether the prompt has only the start of the file's text, or of its diff."""
+    """Return whether the prompt has only the start of the file's text, or of its diff."""
     return file.cut if _is_in_prompt(file, output, sight) else _is_diff_cut(file, output)
 
 
@@ -308,7 +308,7 @@ def _is_diff_cut(file: ShownFile, output: Output) -> bool:
 
 
 def _names(text: str, file: ShownFile) -> bool:
-    """Whether the text has the file's name, with or without its extension, or the extension alone."""
+    """Return whether the text has the file's name, its stem or its extension."""
     name = posixpath.basename(file.path)
     stem, extension = posixpath.splitext(name)
     # A stem such as "a" is in any sentence.

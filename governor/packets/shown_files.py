@@ -201,7 +201,7 @@ def _changed_files(
 
 
 def _is_dangling(objects: Objects, tree: str, path: bytes, entry: Entry) -> bool:
-    """Whether a link that is named as a document, or the like, leads to nothing in the tree."""
+    """Return whether a link that is named like a document leads to nothing in the tree."""
     if entry.kind != LINK or not promises_a_format(shown(path)):
         return False
     target = posixpath.normpath(posixpath.join(posixpath.dirname(path), entry.target))

@@ -183,11 +183,13 @@ def audit(
 
 
 def refuse_both(*, if_changed: bool, again: bool) -> None:
+    """Refuse `if_changed` together with `again`."""
     if if_changed and again:
         raise InputError("--if-changed reuses a decision and --again pays for a new one; give one")
 
 
 def load_for_audit(source: PlanSource, *, attended: bool) -> LoadedPlan:
+    """Load the plan, and refuse one whose judge cannot do its work."""
     loaded = load(source, attended)
     require_able_judge(loaded)
     return loaded
@@ -202,4 +204,5 @@ def experiment_folder(request: AuditRequest, name: str, suffix: str = "") -> Pat
 
 
 def read_if_present(folder: Path) -> Experiment | None:
+    """Return the experiment in the folder, or None if it has no record yet."""
     return read(folder) if any(folder.glob("ledger/*.json")) else None

@@ -236,7 +236,7 @@ class ReportSection:
     blocks: Sequence[Block]
 
 
-class Outcome(NamedTuple):
+class CiOutcome(NamedTuple):
     """One thing that CI can pass or fail on: an arm, a skill of a set, or a hypothesis."""
 
     name: str
@@ -257,7 +257,7 @@ class Document:
     heading: str
     is_brief: bool
     sections: Sequence[ReportSection]
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[CiOutcome]
     spent: str
     time: datetime | None = None
     facts: Sequence[str] = ()

@@ -4,7 +4,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from governor.model.text import one_line
 from governor.report.build import brief_document
-from governor.report.document import Document, Lines, Outcome
+from governor.report.document import CiOutcome, Document, Lines
 from governor.report.view import View
 
 _PASSING = ("keep", "supported")
@@ -46,7 +46,7 @@ def as_junit(document: Document) -> bytes:
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
-def _add_test(suite: Element, outcome: Outcome) -> None:
+def _add_test(suite: Element, outcome: CiOutcome) -> None:
     test = SubElement(
         suite, "testcase", classname=suite.attrib["name"], name=_xml_text(outcome.name)
     )

@@ -274,7 +274,10 @@ def _remedy(view: View, name: str, ahead: Outlook) -> str:
 
 
 def _for_an_unknown_cost(run: Run, *, is_clear: bool) -> str:
-    """`is_clear` is false while the scores leave it open too, and the result names no cost."""
+    """Return the advice for a run whose cost is unknown.
+
+    `is_clear` is false while the scores leave it open too, and the result names no cost.
+    """
     lead = "" if is_clear else "Whatever the scores show, its cost would stay unknown. "
     remedy = _cost_remedy(run)
     other_way = "" if run.plan.decision.goal == "cheaper" else _WITHOUT_COST

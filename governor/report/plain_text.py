@@ -48,7 +48,7 @@ def _table(table: SyntaxTreeNode) -> Iterator[str]:
 
 
 def _words(node: SyntaxTreeNode) -> str:
-    """The node's text, less the invisible space that keeps GitHub from taking @ for a mention."""
+    """Return the node's text, less the invisible space that keeps @ from being a mention."""
     leaves = (leaf for leaf in node.walk() if not leaf.children and leaf.token is not None)
     words = "".join(" " if leaf.type == "softbreak" else leaf.content for leaf in leaves)
     return words.replace("@\u200b", "@")

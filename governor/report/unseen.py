@@ -82,7 +82,10 @@ def _written_in_skills(view: View, trial: Trial) -> Iterator[str]:
 
 
 def is_held_up(view: View, arm: str) -> bool:
-    """Whether an unresolved arm lost a quarter of its pairs so. More rounds would lose as many."""
+    """Return whether an unresolved arm lost a quarter of its pairs to unseen work.
+
+    More rounds would lose as many.
+    """
     result = view.result.arms[arm]
     sides = (arm, view.run.plan.decision.baseline)
     pairs = {(slot.case, slot.repeat) for slot in unseen_outputs(view) if slot.arm in sides}

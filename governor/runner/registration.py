@@ -193,6 +193,7 @@ def register(
 
 
 def preregistration_path(run_id: str) -> str:
+    """Return where the run's preregistration lies in its experiment."""
     return f"runs/{run_id}/preregistration.md"
 
 

@@ -141,6 +141,7 @@ def with_reserve(limits: Limits, planned_calls: int) -> Limits:
 
 
 def pending_runs(tasks: Sequence[Task], options: RunOptions) -> Iterator[PendingRun]:
+    """Yield each task's run as an estimate needs it, while its experiment is open."""
     for task in tasks:
         with task.open(options) as (writer, _):
             yield task.pending(writer)

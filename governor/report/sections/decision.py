@@ -12,7 +12,7 @@ from governor.model.text import counted, one_line
 from governor.report.cautions import cautions_by_arm, deciding_unit
 from governor.report.circumstances import run_cautions
 from governor.report.costs import Costs, costs_by_arm
-from governor.report.document import Advice, Block, Cautions, DecisionCard, Figure, Outcome
+from governor.report.document import Advice, Block, Cautions, CiOutcome, DecisionCard, Figure
 from governor.report.edit import edit_caution, edit_of
 from governor.report.next_step import Place, next_steps, sentences
 from governor.report.reasons import explanation
@@ -76,12 +76,12 @@ def every_caution(view: View, name: str) -> list[str]:
     return [one_line(line) for line in lines if line]
 
 
-def arm_outcomes(view: View) -> Iterator[Outcome]:
+def arm_outcomes(view: View) -> Iterator[CiOutcome]:
     """Yield each arm's decision for CI."""
     for name, arm in view.result.arms.items():
         details = [*map(str, _figures(view, name)), *every_caution(view, name)]
         why = explanation(view.run.plan, arm)
-        yield Outcome(f"{name} earns its cost", arm.decision, why, details)
+        yield CiOutcome(f"{name} earns its cost", arm.decision, why, details)
 
 
 def _advice(view: View, place: Place) -> list[Advice]:

@@ -7,7 +7,7 @@ from governor.decision.hypotheses import is_paired, width_of
 from governor.decision.measures import SHARE, scale_of
 from governor.model.plan import Plan
 from governor.model.study import Hypothesis, Tested
-from governor.report.document import Outcome, Table
+from governor.report.document import CiOutcome, Table
 from governor.report.soundness import CAUSES
 from governor.report.wording import plain, points, significant
 
@@ -78,11 +78,11 @@ def hypothesis_tables(plan: Plan, results: Sequence[Tested]) -> list[Table]:
     return [Table(header, rows, "Hypotheses", [*notes, _HOW_TO_READ])]
 
 
-def hypothesis_outcomes(plan: Plan, results: Sequence[Tested]) -> Iterator[Outcome]:
+def hypothesis_outcomes(plan: Plan, results: Sequence[Tested]) -> Iterator[CiOutcome]:
     """Yield each hypothesis's outcome for CI."""
     for hypothesis, result in zip(plan.hypotheses, results, strict=False):
         figures = zip(_figure_names(plan), _figures(plan, hypothesis, result), strict=True)
-        yield Outcome(
+        yield CiOutcome(
             name=f"hypothesis {result.id}",
             result=result.status,
             why=" ".join(_account(plan, hypothesis, result)),

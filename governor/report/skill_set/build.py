@@ -10,17 +10,17 @@ from governor.report.document import (
     Advice,
     Block,
     Cell,
+    CiOutcome,
     Document,
     Figure,
     Lines,
-    Outcome,
     ReportSection,
     RowNote,
     Table,
 )
 from governor.report.sections.decision import ONLY_IN_THE_ORIGINAL
 from governor.report.skill_set.further import Further
-from governor.report.skill_set.rows import Origin, SkillRow, SkillTable
+from governor.report.skill_set.rows import Provenance, SkillRow, SkillTable
 from governor.report.wording import dollars, points, span, times
 
 _HEADER = ("skill", "last", "decision", "effect", "interval", "cost", "context", "spent")
@@ -57,7 +57,7 @@ def set_document(
     return _with_origin(document, table.origin) if table.origin else document
 
 
-def _with_origin(document: Document, origin: Origin) -> Document:
+def _with_origin(document: Document, origin: Provenance) -> Document:
     custody = [Figure("Signed by", ", ".join(origin.signers))]
     if origin.withheld:
         custody.append(Figure("This copy", f"withholds {', '.join(origin.withheld)}"))
@@ -88,7 +88,7 @@ def _state(row: SkillRow) -> str:
 
 
 def _cells(row: SkillRow) -> tuple[object, ...]:
-    """All but the skill's name."""
+    """Return the cells of a skill's row, after its name."""
     last: str = row.last_decision or "-"
     if row.model and row.last_model not in (None, row.model):
         last += f" ({row.last_model})"
@@ -114,9 +114,9 @@ def _spent(row: SkillRow) -> str:
     return f"{calls}, {dollars(row.usd)}" if row.usd else calls
 
 
-def _outcome(name: str, row: SkillRow) -> Outcome:
+def _outcome(name: str, row: SkillRow) -> CiOutcome:
     figures = [f"{label}: {cell}" for label, cell in zip(_HEADER[1:], _cells(row), strict=True)]
-    return Outcome(f"{name} earns its cost", _state(row), row.why, [*figures, *row.cautions])
+    return CiOutcome(f"{name} earns its cost", _state(row), row.why, [*figures, *row.cautions])
 
 
 def _next_steps(table: SkillTable, folder: str, flags: Sequence[str]) -> Iterator[Advice]:

@@ -88,7 +88,7 @@ class SkillRow:
 
 
 @dataclass(frozen=True)
-class Origin:
+class Provenance:
     """Who made a set, when and with what, and what this copy of its evidence lacks."""
 
     time: datetime
@@ -111,7 +111,7 @@ class SkillTable:
     notes: tuple[str, ...]
     limits: Limits | None = None
     out_of_budget: bool = False
-    origin: Origin | None = None
+    origin: Provenance | None = None
     further: Further | None = None
     has_advice: bool = False
 
@@ -157,7 +157,7 @@ def table_of(index: Index) -> SkillTable:
             rows[name] = _with_last_decision(rows[name], experiment, before)
 
     signers = dict.fromkeys(record.signer for record in index.sets)
-    origin = Origin(
+    origin = Provenance(
         time=index.latest.time,
         signers=tuple(PublicKey(signer).fingerprint for signer in signers),
         agents=tuple(agents),
