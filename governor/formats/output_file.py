@@ -5,7 +5,7 @@ from pathlib import Path
 
 from governor.model import limits
 from governor.model.errors import InputError
-from governor.seal.files import read_bytes
+from governor.seal.user_files import read_bytes
 
 _PAGE = rb'<!doctype html>\n<html lang="en">\n.{0,500}base-uri \'none\'; form-action \'none\';'
 # How each file that any release wrote begins and ends. A changed file adds a form, and keeps the old.

@@ -16,9 +16,9 @@ from governor.model.codec import Struct
 from governor.model.errors import InputError
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import as_text
-from governor.seal.files import read_text
 from governor.seal.store import Objects
 from governor.seal.tree import FILE, shown, walk
+from governor.seal.user_files import read_text
 
 T = TypeVar("T")
 

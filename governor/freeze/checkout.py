@@ -14,8 +14,8 @@ from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS
 from governor.model.skill_md import SKILL_FILE
 from governor.seal.batch import Batch
-from governor.seal.files import read_bytes
 from governor.seal.tree import EMPTY, FILE, LINK, Entry, graft
+from governor.seal.user_files import read_bytes
 
 
 class CheckedOutSkill(NamedTuple):

@@ -33,7 +33,6 @@ from governor.model.skill_md import SKILL_FILE, SKILL_PARTS
 from governor.model.text import as_text
 from governor.seal.batch import Batch
 from governor.seal.capture import require_depth
-from governor.seal.files import describe
 from governor.seal.tree import (
     EMPTY,
     FILE,
@@ -46,6 +45,7 @@ from governor.seal.tree import (
     shown,
     walk,
 )
+from governor.seal.user_files import describe
 
 _SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".codex/skills", ".opencode/skills")
 

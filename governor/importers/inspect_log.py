@@ -35,7 +35,7 @@ from governor.importers.protocol import (
 from governor.importers.source import ResultFiles, decode
 from governor.model import limits
 from governor.model.text import counted, one_line
-from governor.seal.files import read_bytes
+from governor.seal.user_files import read_bytes
 
 if sys.version_info >= (3, 14):
     import zipfile

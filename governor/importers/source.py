@@ -13,7 +13,7 @@ from typing import TypeVar
 from governor.formats.convert import convert
 from governor.model import limits
 from governor.model.text import as_text, inert
-from governor.seal.files import read_bytes
+from governor.seal.user_files import read_bytes
 
 T = TypeVar("T")
 

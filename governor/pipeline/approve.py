@@ -20,9 +20,9 @@ from governor.runner.signing_key import Key
 from governor.runner.writer import writing
 from governor.seal.container import is_zip
 from governor.seal.digests import digest_of
-from governor.seal.files import read_text
 from governor.seal.keys import PublicKey
 from governor.seal.signer import Signer
+from governor.seal.user_files import read_text
 from governor.state.approvals import approver_of, named_approvers
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment, read

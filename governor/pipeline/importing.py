@@ -16,7 +16,7 @@ from governor.runner.options import RunOptions
 from governor.runner.registration import new_run_id
 from governor.runner.signing_key import Key
 from governor.runner.writer import create_experiment
-from governor.seal.files import describe
+from governor.seal.user_files import describe
 from governor.state.features import UNEVEN, features_of
 
 

@@ -10,7 +10,7 @@ from governor.model.agent_kinds import AGENT_KINDS
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
 from governor.model.skill_md import SKILL_FILE
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 
 _CODEX_POLICY = "agents/openai.yaml"
 

@@ -12,7 +12,7 @@ from governor.model.packet import Packet
 from governor.model.plan import JUDGE
 from governor.review.page import review_page
 from governor.seal.digests import PREFIX, digest_of
-from governor.seal.files import read_bytes
+from governor.seal.user_files import read_bytes
 
 # Where a packet may lie under the folder that was named, nearest first.
 _PLACES = (

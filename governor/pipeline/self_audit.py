@@ -14,8 +14,8 @@ from governor.model.text import as_text
 from governor.pipeline.export import checksum_list
 from governor.report.view import View
 from governor.seal.container import Container, Folder, is_zip, open_container
-from governor.seal.files import read_text
 from governor.seal.tree import lookup
+from governor.seal.user_files import read_text
 from governor.state.run import Run
 from governor.verifier.checksums import check_checksums, read_checksums
 from governor.verifier.experiment import Experiment, read

@@ -23,7 +23,7 @@ from governor.runner.awaited import awaited
 from governor.runner.signing_key import Key
 from governor.runner.writer import Writer, writing
 from governor.seal.digests import digest_of
-from governor.seal.files import read_bytes
+from governor.seal.user_files import read_bytes
 from governor.state.packets import Standing, standing_of
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment

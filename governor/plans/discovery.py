@@ -17,7 +17,7 @@ from governor.model.layout import EXPERIMENTS, INDEX
 from governor.model.skill_md import SKILL_FILE, body_of
 from governor.model.skill_set import TABLES
 from governor.plans.plan_search import PLAN_FILE
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 from governor.suites.find import suite_places
 
 _NEVER_SEARCHED = {".git", EXPERIMENTS, "node_modules", "site-packages", "__pycache__", "__MACOSX"}

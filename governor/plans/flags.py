@@ -14,8 +14,8 @@ from governor.model.codec import Positive, Struct, require_number
 from governor.model.errors import InputError
 from governor.model.plan import CostUnit, Goal, RuleName
 from governor.model.typed_words import nearest
-from governor.seal.files import read_text
 from governor.seal.git_witness import fixed_address
+from governor.seal.user_files import read_text
 
 JUDGE_PRICE = "judge."
 

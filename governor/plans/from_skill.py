@@ -25,7 +25,7 @@ from governor.plans.subjects import (
 )
 from governor.plans.suite_cases import relative_to, starting_from, with_suite
 from governor.plans.written import WrittenPlan
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 from governor.suites.find import find_suite
 from governor.suites.suite import Suite
 

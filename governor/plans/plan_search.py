@@ -10,7 +10,7 @@ from governor.model.plan import Plan
 from governor.plans.flags import PlanFlags
 from governor.plans.plan_toml import read_toml, read_written_plan
 from governor.plans.subjects import Subject, tested_paths
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 
 PLAN_FILE = "plan.toml"
 

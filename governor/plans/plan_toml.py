@@ -11,7 +11,7 @@ from governor.model.cases import Arm
 from governor.model.errors import InputError
 from governor.model.plan_file import PlanFile
 from governor.plans.written import WrittenPlan, keys_in, with_default_rule
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 
 
 def read_toml(path: Path) -> dict[str, object]:

@@ -16,7 +16,7 @@ from governor.model.cases import Skill
 from governor.model.errors import InputError
 from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 from governor.suites.find import find_suite, read_suite
 from governor.suites.suite import Suite
 

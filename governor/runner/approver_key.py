@@ -13,10 +13,10 @@ from pathlib import Path
 
 from governor.model.errors import ApprovalError, InputError
 from governor.runner.signing_key import Key, default_key, refuse_key_inside, signer_for
-from governor.seal.files import read_text
 from governor.seal.keys import ED25519
 from governor.seal.signer import Signer
 from governor.seal.sshsig import NAMESPACE, Fields, SshKey
+from governor.seal.user_files import read_text
 
 _KEY_BYTES = 1 << 16
 _PRIVATE_MAGIC = b"openssh-key-v1\0"

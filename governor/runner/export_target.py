@@ -12,7 +12,8 @@ from typing import BinaryIO
 from governor.model.errors import InputError
 from governor.runner.folders import is_occupied
 from governor.seal.durable import sync
-from governor.seal.files import PARTIAL, describe
+from governor.seal.files import PARTIAL
+from governor.seal.user_files import describe
 
 _REGULAR_FILE = 0o100644 << 16  # A zip keeps the Unix mode in the upper half of the field.
 

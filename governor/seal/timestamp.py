@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from governor.model.errors import InputError
 from governor.seal.digests import head_of
-from governor.seal.files import read_bytes
+from governor.seal.user_files import read_bytes
 
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate

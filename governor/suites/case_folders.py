@@ -12,7 +12,7 @@ from governor.formats.yaml_data import parse_data
 from governor.model.cases import Case
 from governor.model.errors import InputError
 from governor.model.skill_md import FRONT_MATTER, body_of
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 from governor.suites.graders import GraderReader, skills_tested
 from governor.suites.suite import (
     Caveat,

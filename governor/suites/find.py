@@ -12,7 +12,7 @@ from governor.formats.skill_md import parse_skill
 from governor.model.errors import InputError
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import counted
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 from governor.suites.case_folders import CASE_FILES, CaseFolders, case_folders, plugin_evals
 from governor.suites.evals_json import Evals
 from governor.suites.suite import PROMPTFOO_CONFIG, Suite, listed, read_data

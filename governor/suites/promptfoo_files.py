@@ -16,7 +16,7 @@ from governor.formats.yaml_data import YAML, parse_data
 from governor.model import limits
 from governor.model.codec import require_unique
 from governor.model.skill_md import SKILL_FILE
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 from governor.suites.suite import (
     MissingFileError,
     Suite,

@@ -16,7 +16,7 @@ from governor.model.errors import InputError
 from governor.model.messages import some
 from governor.model.skill_md import SKILL_FILE
 from governor.model.text import counted, one_line
-from governor.seal.files import read_text
+from governor.seal.user_files import read_text
 
 PROMPTFOO_CONFIG = "promptfooconfig"
 MODEL_WRITTEN = "model-written"

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from governor.model.codec import require_unique
 from governor.model.errors import InputError
-from governor.seal.files import read_text
 from governor.seal.keys import ED25519
 from governor.seal.sshsig import KEY_TYPES, NAMESPACE, SshKey
+from governor.seal.user_files import read_text
 
 RUNNERS = "governor-runner"
 
