@@ -11,7 +11,7 @@ from governor.estimates.offer import make_offer
 from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, AnyPath
 from governor.pipeline.execute import Audited, execute
-from governor.pipeline.skill_set.member import refuse_member
+from governor.pipeline.skill_set.member import refuse_limited_member, updating_its_set
 from governor.plans.flags import parse_flags
 from governor.plans.load import LoadedPlan, PlanSource, load, require_able_judge
 from governor.runner import preflight, registration
@@ -59,10 +59,10 @@ def run_audit(request: AuditRequest, options: RunOptions) -> Audited:
     """Freeze the inputs, find or register their run, and take it to a verified decision."""
     loaded = load_for_audit(request.source, attended=options.is_attended)
     folder = experiment_folder(request, loaded.plan.name)
-    refuse_member(folder)
+    refuse_limited_member(folder)
     if is_unedited(loaded, folder):
         return Audited(folder, run_id="", decided=None, head="", unchanged=True)
-    with create_experiment(folder, options) as writer:
+    with updating_its_set(folder, options.key), create_experiment(folder, options) as writer:
         with writer.store.batch() as batch:
             inputs = freeze_inputs(batch, loaded, folder)
             run = find_run(writer, batch, inputs, run_id=request.run_id, again=request.again)

@@ -25,7 +25,7 @@ from governor.runner.signing_key import Key
 from governor.runner.witness import report_decision, witnessed
 from governor.runner.writer import Writer, open_experiment
 from governor.state.run import Run
-from governor.verifier.experiment import Experiment, require_sound
+from governor.verifier.experiment import Experiment, locate, require_sound
 from governor.verifier.recompute import check_by_recomputing
 
 
@@ -84,7 +84,7 @@ def decide(
     verdicts = list(verdicts)
     options = RunOptions(key, allow=allow or Allowed())
     with (
-        updating_its_set(experiment, key),
+        updating_its_set(locate(experiment), key),
         open_experiment(experiment, options) as writer,
         ExitStack() as witnessing,
     ):

@@ -9,7 +9,6 @@ from governor.model.frozen import Frozen
 from governor.model.layout import AnyPath
 from governor.model.records import ImportRecord
 from governor.model.text import one_line
-from governor.pipeline.skill_set.member import refuse_member
 from governor.plans.flags import parse_flags
 from governor.plans.from_results import read_results, read_terms
 from governor.runner.options import RunOptions
@@ -68,7 +67,6 @@ def import_results(
     features = set(features_of(parsed.plan))
     if parsed.uneven:
         features.add(UNEVEN)
-    refuse_member(Path(output))
     with create_experiment(output, RunOptions(key)) as writer:
         run_id = new_run_id(writer, run_id, reason)
         signer = writer.signer.public.text

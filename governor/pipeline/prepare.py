@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from governor.estimates.cost import Estimate
 from governor.estimates.offer import Offer, make_offer
 from governor.model.layout import AnyPath
-from governor.pipeline.skill_set.member import refuse_member
 from governor.plans.load import PlanSource, load
 from governor.report.power import power_lines
 from governor.runner.approvals import why_unapproved
@@ -61,7 +60,6 @@ def prepare(
     loaded = load(plan)
     if pilot:
         loaded = loaded._replace(plan=replace(loaded.plan, pilot=True))
-    refuse_member(Path(output))
     with create_experiment(output, RunOptions(key)) as writer, writer.store.batch() as batch:
         run_id = new_run_id(writer, run_id, reason)
         inputs = freeze_inputs(batch, loaded, writer.folder)

@@ -16,7 +16,6 @@ from governor.model.layout import AnyPath
 from governor.model.plan import Budget, Plan
 from governor.model.records import DraftRecord
 from governor.pipeline.launch_list import LaunchList, remaining_launches
-from governor.pipeline.skill_set.member import refuse_member
 from governor.plans.agent_flags import gateway
 from governor.plans.defaults import completed
 from governor.plans.differences import differences
@@ -79,7 +78,6 @@ def prepare_screen(
     }
     aliases = {name: Path(path) for name, path in paths.items() if path is not None}
     loaded = LoadedPlan(plan, Path.cwd(), aliases=aliases)
-    refuse_member(Path(output))
     with create_experiment(output, RunOptions(key)) as writer, writer.store.batch() as batch:
         inputs = freeze_inputs(batch, loaded, writer.folder)
         _ = writer.signer  # A key that cannot be used must refuse before anything is kept.

@@ -27,7 +27,7 @@ from governor.pipeline.audit import (
     start_run,
 )
 from governor.pipeline.execute import Audited, advance, audited, execute, require_verified
-from governor.pipeline.skill_set.member import refuse_member
+from governor.pipeline.skill_set.member import refuse_limited_member
 from governor.plans.flags import parse_flags
 from governor.plans.load import LoadedPlan, PlanSource, require_able_judge
 from governor.plans.screening import frozen_from, load_for_slim, screening_of
@@ -77,7 +77,7 @@ def run_slim(request: AuditRequest, options: RunOptions) -> Slimmed:
     """Take the screening to its decision, and then the confirmation that it calls for."""
     loaded = _load(request.source, attended=options.is_attended)
     folder = experiment_folder(request, loaded.plan.name, "-slim")
-    refuse_member(folder)
+    refuse_limited_member(folder)
     with create_experiment(folder, options) as writer:
         with writer.store.batch() as batch:
             inputs = freeze_screening(batch, loaded, folder)

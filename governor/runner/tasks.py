@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Task:
-    """It holds no state of the run, so a set can have hundreds in little memory."""
+    """One run to take to its decision. It holds no state of the run, so a set can have hundreds."""
 
     name: str
     folder: Path
@@ -171,7 +171,8 @@ def _with_limits_of(task: Task, run: Run, constraints: Constraints) -> Constrain
     def before_call(run: Run) -> Halt | None:
         if task.is_out_of_rounds(run):
             return Halt("limit", f"repeats = {task.fewer_rounds} is used up")
-        if task.extension is not None or not RULES[run.plan.rule].by_round:
+        # An extension was priced from real calls before it began, and only a close lets it grow.
+        if task.extension is not None or run.extensions or not RULES[run.plan.rule].by_round:
             return None
         shortfall = first_look_shortfall(run)
         return None if shortfall is None else Halt("limit", str(shortfall))

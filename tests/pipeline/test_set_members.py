@@ -3,7 +3,6 @@
 import pytest
 
 from tests.pipeline.test_skill_set import asked, audit, decisions, server, skill, words  # noqa: F401
-from tests.support.lab import snapshot
 
 
 @pytest.fixture
@@ -56,15 +55,12 @@ def test_no_run_is_added_to_it_from_outside(lab, unresolved, command):
     assert "inside a set" in lab.refused(command, "skills/a", *chat, "-o", "out/a", "--allow-live")
 
 
-def test_no_run_is_prepared_or_imported_inside_it(lab, unresolved):
-    lab.plan(cases=2, repeats=1)
-    lab.write("scores.csv", "case,arm,score\nc,baseline,0\nc,skill,1\n")
-    before = snapshot(lab.folder / "out")
-    for output in ("out/a", "out/new"):
-        where = ("--output", output, "--run-id", "more", "--reason", "more")
-        assert "inside a set" in lab.refused("prepare", "plan.toml", *where)
-        assert "inside a set" in lab.refused("import", "scores.csv", *where)
-    assert snapshot(lab.folder / "out") == before
+def test_an_audit_into_a_set_without_a_limit_keeps_its_table_true(lab, server):  # noqa: F811
+    skill(lab, "skills/a", cases=2)
+    audit(lab, server, "--repeats", 1)
+    chat = words(server)[2:-2]
+    lab.governor("audit", "skills/a", *chat, "--repeats", 9, "-o", "out/a", "--allow-live")
+    assert "keep" in table(lab)["a"] and notes(lab) == []
 
 
 def test_a_higher_limit_goes_on_with_the_skills_that_were_cut_beside_an_edited_one(lab, server):  # noqa: F811

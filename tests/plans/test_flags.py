@@ -47,7 +47,7 @@ def edit(file, old, new):
 
 @pytest.mark.parametrize("command", ["audit", "init", "slim"])
 def test_each_command_takes_every_flag(command):
-    names = {option.name for option in command_line.commands[command].params}
+    names = {option.name for option in command_line.get_command(None, command).params}
     assert {*PlanFlags.__struct_fields__, "price"} - names == {"prices", "judge_prices"}
 
 

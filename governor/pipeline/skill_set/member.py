@@ -25,12 +25,18 @@ def set_holding(folder: Path) -> Path | None:
     return member.parent if index.sets and member.name in index.runs else None
 
 
-def refuse_member(folder: Path) -> None:
-    """Refuse to add a run to a set's skill from outside, where no limit of the set would hold."""
-    if (folder.resolve().parent / INDEX).is_dir():
+def refuse_limited_member(folder: Path) -> None:
+    """Refuse to audit into the folder of a set's skill, if that would spend past the set's limit."""
+    set_folder = set_holding(folder)
+    if set_folder is None:
+        return
+    from governor.verifier.index import read_index
+
+    limits = read_index(set_folder).latest.limits
+    if limits.max_usd is not None or limits.max_calls is not None:
         raise InputError(
-            f"{folder} is inside a set of audits; audit the whole folder of skills again, which "
-            "pays only for what changed, or choose another --output"
+            f"{folder} is inside a set that has a limit; audit the whole folder of skills again, "
+            "which pays only for what changed, or choose another --output"
         )
 
 
@@ -55,9 +61,8 @@ def within_its_set(experiment: AnyPath, key: Key) -> Iterator[Constraints]:
 
 
 @contextmanager
-def updating_its_set(experiment: AnyPath, key: Key) -> Iterator[None]:
+def updating_its_set(folder: Path, key: Key) -> Iterator[None]:
     """Seal the set's table again after a step, if that added records to one of its skills."""
-    folder = locate(experiment)
     set_folder = set_holding(folder)
     if set_folder is None:
         yield
