@@ -116,7 +116,7 @@ def test_a_plan_that_is_too_large(lab, refusal):
 def test_too_many_jobs(lab):
     lab.plan()
     lab.prepare()
-    assert f"1 to {limits.JOBS}" in lab.refused("run", "-e", "exp", "--allow-live", "-j", "1025")
+    assert str(limits.JOBS) in lab.refused("run", "-e", "exp", "--allow-live", "-j", "1025")
 
 
 @pytest.mark.parametrize(

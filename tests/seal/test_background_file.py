@@ -11,7 +11,7 @@ from governor.seal.store import Store
 
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
-    monkeypatch.setattr(output, "_GATHERED", 500)
+    monkeypatch.setattr(output, "_BUFFER_BYTES", 500)
 
 
 @pytest.mark.parametrize("seed", range(4))
