@@ -30,6 +30,7 @@ _PRIVATE_KEY = re.compile(
 _NPM_LOGIN = re.compile(rb"_(?:authToken|auth|password)\s*=\s*(?!\$\{)\S")
 _OVERLAP_BYTES = 4096  # So much of a chunk is searched again with the next one.
 _BLOCK_BYTES = 4 << 20
+_GROUP_BYTES = 512 << 10
 _LEAD_BYTES = 64  # The start of a sought text is enough to rule out most blocks.
 
 Block = list[tuple[bytes, bytes]]  # Pieces of files, each with its path.
@@ -103,6 +104,19 @@ class Scan:
         return block
 
     def _search(self, block: Block) -> None:
+        """Search a block in groups that fit the processor's cache. A large piece is not copied."""
+        group: Block = []
+        size = 0
+        for path, data in block:
+            if size + len(data) > _GROUP_BYTES:
+                self._search_group(group)
+                group = []
+                size = 0
+            group.append((path, data))
+            size += len(data)
+        self._search_group(group)
+
+    def _search_group(self, block: Block) -> None:
         whole = b"".join(data for _, data in block)
         if _may_hold(whole, _KEY_HINT):
             for path, data in block:

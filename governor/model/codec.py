@@ -24,8 +24,8 @@ TIME = (
 )
 # A quick search for any other string that might be read as either, such as " 1" or "NaN".
 _LOOSE = re.compile(
-    rb'"(?!(?:%b|%b)")(?:[-+0-9.:_ \x80-\xffaefinstyzAEFINSTYZ]|\\u....|\\[fnrt])++"(?!:)'
-    % (DECIMAL.encode(), TIME.encode())
+    rb'"(?<=[\s:,\[]")(?!(?:%b|%b)")' % (DECIMAL.encode(), TIME.encode())
+    + rb'(?:[-+0-9.:_ \x80-\xffaefinstyzAEFINSTYZ]|\\u....|\\[fnrt])++"(?!:)'
 )
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
 _BUFFER_BYTES = 4 << 20
+_PARTS_AT_ONCE = 1024  # IOV_MAX, on Linux and on macOS.
 
 
 class BackgroundFile:
@@ -20,7 +21,7 @@ class BackgroundFile:
     """
 
     def __init__(self, path: Path) -> None:
-        self._file = path.open("xb")
+        self._file = path.open("xb", buffering=0)
         self._parts: list[bytes] = []
         self._buffered = 0
         self._threads: ThreadPoolExecutor | None = None
@@ -38,13 +39,12 @@ class BackgroundFile:
         """Make all that was written readable."""
         _wait(self._writing)
         self._write_out(self._take_parts())
-        self._file.flush()
 
     def replace_start(self, data: bytes) -> None:
         """Overwrite the first bytes of the file."""
         self.flush()
         self._file.seek(0)
-        self._file.write(data)
+        self._write_out([data])
         self._file.seek(0, os.SEEK_END)
 
     def close_synced(self) -> None:
@@ -58,7 +58,7 @@ class BackgroundFile:
         """Close the file, whatever state it is in."""
         if self._threads is not None:
             self._threads.shutdown()
-        with suppress(OSError):  # Closing tries once more to write to a full disk.
+        with suppress(OSError):
             self._file.close()
 
     def _hand_over(self) -> None:
@@ -79,7 +79,13 @@ class BackgroundFile:
         return parts
 
     def _write_out(self, parts: list[bytes]) -> None:
-        self._file.write(b"".join(parts))
+        """Write the parts without joining them, which would copy every byte once more."""
+        for first in range(0, len(parts), _PARTS_AT_ONCE):
+            some = parts[first : first + _PARTS_AT_ONCE]
+            written = os.writev(self._file.fileno(), some)
+            while written < sum(map(len, some)):  # On a full disk, the next write raises.
+                some = [b"".join(some)[written:]]
+                written = os.writev(self._file.fileno(), some)
 
 
 def _wait(work: "Future[None] | None") -> None:
