@@ -2,11 +2,12 @@
 
 import ipaddress
 import json
+import os
 import threading
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
-from functools import cached_property
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
@@ -53,22 +54,13 @@ class Endpoint:
                 headers["api-key"] = key
         try:
             return httpx.Client(
-                headers=headers, verify=self._tls, proxy=self._proxy(), trust_env=False
+                headers=headers, verify=_tls_context(), proxy=self._proxy(), trust_env=False
             )
         except (ImportError, ValueError, httpx.InvalidURL):
             raise InputError(
                 f"the proxy for {self.host} cannot be used: set {self._parts.scheme.upper()}_PROXY "
                 f"to an address such as http://proxy:3128, or add {self.host} to NO_PROXY"
             ) from None
-
-    @cached_property
-    def _tls(self) -> "ssl.SSLContext":
-        """Trust the machine's own store too, which alone holds the authority of a company's proxy."""
-        import httpx
-
-        context = httpx.create_ssl_context()
-        context.load_default_certs()
-        return context
 
     def _proxy(self) -> str | None:
         from urllib.request import getproxies, proxy_bypass
@@ -131,3 +123,21 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _tls_context() -> "ssl.SSLContext":
+    """Return the context for TLS. It takes a megabyte, so all the runs of a set share one."""
+    return _context_trusting(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+@cache
+def _context_trusting(cert_file: str | None, cert_dir: str | None) -> "ssl.SSLContext":
+    """Trust the machine's own store too, which alone holds the authority of a company's proxy.
+
+    httpx reads the two variables itself. They are here as the key of the cache.
+    """
+    import httpx
+
+    context = httpx.create_ssl_context()
+    context.load_default_certs()
+    return context

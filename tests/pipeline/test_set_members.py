@@ -1,5 +1,6 @@
 """A command on one skill of a set keeps to the set's limit, and keeps its table true."""
 
+import httpx
 import pytest
 
 from tests.pipeline.test_skill_set import asked, audit, decisions, server, skill, words  # noqa: F401
@@ -71,3 +72,14 @@ def test_a_higher_limit_goes_on_with_the_skills_that_were_cut_beside_an_edited_o
     done = audit(lab, server, "--max-calls", 99, "--json")
     assert decisions(done) == {"a": "keep", "b": "keep"}
     assert asked(server).count("b") == asked(server).count("a") + 4
+
+
+def test_the_skills_of_a_set_share_one_tls_context(lab, server, monkeypatch):  # noqa: F811
+    made = []
+    real = httpx.create_ssl_context
+    monkeypatch.setattr(httpx, "create_ssl_context", lambda: made.append(1) or real())
+    monkeypatch.setenv("SSL_CERT_DIR", str(lab.folder))  # No earlier test had this one.
+    for name in "abc":
+        skill(lab, f"skills/{name}", cases=2)
+    audit(lab, server, "--repeats", 1)
+    assert len(made) == 1
