@@ -69,8 +69,7 @@ def audit(
     """
     from governor.pipeline.audit import AuditRequest, refuse_both
     from governor.plans.discovery import holds_skills
-    from governor.plans.flags import parse_flags
-    from governor.plans.load import PlanSource
+    from governor.plans.flags import PlanSource, parse_flags
     from governor.runner.options import RunOptions
 
     refuse_both(if_changed=if_changed, again=again)

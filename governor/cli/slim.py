@@ -43,8 +43,7 @@ def slim(
     from governor.cli.spending import at_the_terminal, for_a_dry_run, reported
     from governor.pipeline.audit import AuditRequest
     from governor.pipeline.slim import estimate_slim, run_slim
-    from governor.plans.flags import parse_flags
-    from governor.plans.load import PlanSource
+    from governor.plans.flags import PlanSource, parse_flags
     from governor.runner.options import RunOptions
 
     request = AuditRequest(PlanSource(skill, parse_flags(flags)), output, run_id, reason, again)

@@ -12,8 +12,8 @@ from governor.model.errors import InputError
 from governor.model.layout import EXPERIMENTS, AnyPath
 from governor.pipeline.execute import Audited, execute
 from governor.pipeline.skill_set.member import refuse_limited_member, updating_its_set
-from governor.plans.flags import parse_flags
-from governor.plans.load import LoadedPlan, PlanSource, load, require_able_judge
+from governor.plans.flags import PlanSource, parse_flags
+from governor.plans.load import LoadedPlan, load, require_able_judge
 from governor.runner import preflight, registration
 from governor.runner.consent import present_offer
 from governor.runner.freezing import FrozenInputs, freeze_inputs

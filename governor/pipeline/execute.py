@@ -10,7 +10,7 @@ from governor.report.sections.blinding import blinding_caution
 from governor.runner.consent import obtain_consent, seal_extensions
 from governor.runner.constraints import Constraints
 from governor.runner.extensions import was_stopped_by_budget
-from governor.runner.steps import Outcome, run_to_decision
+from governor.runner.steps import Outcome, run_to_decision, why_closed_early
 from governor.runner.tasks import Task, run_task
 from governor.runner.writer import Writer
 from governor.state.run import Run
@@ -90,14 +90,6 @@ def audited(experiment: Experiment, run: Run, outcome: Outcome, *, unchanged: bo
         caution=caution,
         has_advice=halt is not None and halt.has_advice,
     )
-
-
-def why_closed_early(run: Run) -> str | None:
-    """Return the budget or the fault that closed the run, if one did."""
-    if run.trials and all(trial.ending == "lost" for trial in run.trials.values()):
-        last = run.attempts[-1].call
-        return f"every trial was lost to faults: {last.detail if last else ''}"
-    return run.close.detail if run.close is not None and run.close.detail else None
 
 
 def require_verified(folder: Path, *, earlier_parts: bool = True) -> None:

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from governor.estimates.cost import Estimate
 from governor.estimates.offer import Offer, make_offer
 from governor.model.layout import AnyPath
-from governor.plans.load import PlanSource, load
+from governor.plans.flags import PlanSource
+from governor.plans.load import load
 from governor.report.power import power_lines
 from governor.runner.approvals import why_unapproved
 from governor.runner.freezing import freeze_inputs

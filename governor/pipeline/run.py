@@ -6,13 +6,12 @@ from decimal import Decimal
 
 from governor.model.allowed import Allowed
 from governor.model.layout import AnyPath
-from governor.pipeline.execute import why_closed_early
 from governor.pipeline.skill_set.member import within_its_set
 from governor.runner.constraints import Halt
 from governor.runner.options import RunOptions
 from governor.runner.progress import Watcher
 from governor.runner.signing_key import Key
-from governor.runner.steps import run_trials
+from governor.runner.steps import run_trials, why_closed_early
 from governor.runner.writer import open_experiment
 from governor.state.run import Run
 from governor.verifier.experiment import Experiment

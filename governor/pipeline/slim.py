@@ -28,8 +28,8 @@ from governor.pipeline.audit import (
 )
 from governor.pipeline.execute import Audited, advance, audited, execute, require_verified
 from governor.pipeline.skill_set.member import refuse_limited_member
-from governor.plans.flags import parse_flags
-from governor.plans.load import LoadedPlan, PlanSource, require_able_judge
+from governor.plans.flags import PlanSource, parse_flags
+from governor.plans.load import LoadedPlan, require_able_judge
 from governor.plans.screening import frozen_from, load_for_slim, screening_of
 from governor.report.slim import SectionWorth, is_confirmed, sections_in, tokens_saved
 from governor.report.view import View

@@ -16,9 +16,9 @@ from governor.pipeline.decide import plan_file_of
 from governor.pipeline.run import RunResult, account
 from governor.pipeline.slim import freeze_screening
 from governor.plans.earlier_version import earlier_versions
-from governor.plans.flags import PlanFlags
+from governor.plans.flags import PlanFlags, PlanSource
 from governor.plans.from_skill import plan_like
-from governor.plans.load import LoadedPlan, PlanSource, load, plan_file_at
+from governor.plans.load import LoadedPlan, load, plan_file_at
 from governor.plans.plan_search import find_plan
 from governor.plans.price_list import without_list_prices
 from governor.plans.screening import load_for_slim

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 
+from msgspec import field
 from msgspec.structs import asdict, replace
 
 from governor.formats.convert import convert
@@ -116,6 +117,13 @@ class PlanFlags(Struct, frozen=True):
             for key, value in self.by_key.items()
             if key.startswith(prefix)
         }
+
+
+class PlanSource(Struct, frozen=True):
+    """What the user named, and the flags that override its plan. A run's private facts keep it."""
+
+    path: str
+    flags: PlanFlags = field(default=PlanFlags(), name="choices")
 
 
 def parse_flags(given: Mapping[str, object]) -> PlanFlags:

@@ -5,16 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import field
 from msgspec.structs import replace
 
-from governor.model.codec import Struct
 from governor.model.errors import InputError
 from governor.model.layout import AnyPath
 from governor.model.plan import Plan
 from governor.model.skill_md import SKILL_FILE
 from governor.plans.defaults import DEFAULT_MODEL, with_defaults
-from governor.plans.flags import PlanFlags
+from governor.plans.flags import PlanFlags, PlanSource
 from governor.plans.from_skill import is_starter, plan_for
 from governor.plans.overrides import with_flags
 from governor.plans.plan_search import PLAN_FILE, describe_plan, find_plan
@@ -23,13 +21,6 @@ from governor.plans.subjects import Subject, subject_at
 from governor.plans.written import WrittenPlan
 from governor.seal.git_witness import fixed_address
 from governor.suites.find import find_suite
-
-
-class PlanSource(Struct, frozen=True):
-    """What the user named, and the flags that override its plan. A run's private facts keep it."""
-
-    path: str
-    flags: PlanFlags = field(default=PlanFlags(), name="choices")
 
 
 class LoadedPlan(NamedTuple):

@@ -17,7 +17,8 @@ from governor.model.slim import FULL, MOST_SECTIONS, Section, Slim
 from governor.model.study import Analysis
 from governor.model.text import as_text, counted
 from governor.plans.defaults import completed
-from governor.plans.load import LoadedPlan, PlanSource, load
+from governor.plans.flags import PlanSource
+from governor.plans.load import LoadedPlan, load
 from governor.seal.batch import Batch
 from governor.seal.tree import lookup, walk
 

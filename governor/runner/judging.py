@@ -27,9 +27,6 @@ from governor.model.text import one_line
 from governor.packets.judge_questions import prompt_for, schema_for, template_for
 from governor.packets.judge_replies import read_reply
 from governor.packets.judge_sight import all_given, sight_of, workspace_of
-from governor.packets.packet import build_packets
-from governor.review import sheets
-from governor.review.page import review_page
 from governor.runner.coordinator import Coordinator
 from governor.runner.endings import ending_of
 from governor.runner.private_files import secret_of
@@ -70,6 +67,8 @@ def folder_of(run: Run, number: int, reviewer: str) -> str:
 
 def seal_packets(writer: Writer, run: Run) -> PacketRecord:
     """Seal a packet for each reviewer, of the items that are due."""
+    from governor.packets.packet import build_packets  # A run with no review need not load it.
+
     number = len(run.packets)
     key = packet_key(secret_of(writer, run), number)
     renditions = seal_renditions(writer, run)
@@ -104,6 +103,9 @@ def seal_packets(writer: Writer, run: Run) -> PacketRecord:
 
 def _pages(packet: Packet, digest: str) -> dict[str, bytes]:
     """Return the files that lie beside a packet.json, by name."""
+    from governor.review import sheets
+    from governor.review.page import review_page
+
     pages = {"packet.md": sheets.markdown(packet, digest)}
     if packet.reviewer != JUDGE:
         pages[TEMPLATES[0]] = sheets.json_template(packet, digest)

@@ -13,7 +13,7 @@ from msgspec import field
 from governor.model import limits
 from governor.model.codec import Struct, decode, encode
 from governor.model.errors import EvidenceError, InputError
-from governor.plans.load import PlanSource
+from governor.plans.flags import PlanSource
 from governor.runner.writer import Writer
 from governor.seal.digests import digest_of
 from governor.seal.durable import publish

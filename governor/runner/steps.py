@@ -11,15 +11,14 @@ import dataclasses
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from governor.decision.soundness import soundness_faults
 from governor.estimates.offer import PendingRun, make_offer
 from governor.model.plan import JUDGE
 from governor.model.skill_set import BUDGET_STOPS
-from governor.report.view import View
 from governor.runner.awaited import awaited
 from governor.runner.constraints import Constraints, Halt
-from governor.runner.deciding import seal_decision
 from governor.runner.judging import seal_packets, unasked
 from governor.runner.launch import launching, local_executor
 from governor.runner.private_files import mark_unreported
@@ -29,6 +28,9 @@ from governor.runner.witness import report_decision, witnessed
 from governor.runner.writer import Writer
 from governor.state.run import Run
 from governor.state.schedule import is_judged_by_round
+
+if TYPE_CHECKING:
+    from governor.report.view import View
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Outcome:
     awaits: tuple[str, ...] = ()
     """What people must do before it can be decided."""
 
-    view: View | None = None
+    view: "View | None" = None
     """The view of its decision, if that was sealed just now."""
 
     @property
@@ -105,6 +107,8 @@ def _judge_step(writer: Writer, run: Run, constraints: Constraints, outcome: Out
 
 
 def _decision_step(writer: Writer, run: Run, constraints: Constraints, outcome: Outcome) -> None:
+    from governor.runner.deciding import seal_decision  # `run` need not load the reports.
+
     writer.require_intact()
     with witnessed(writer, run):
         mark_unreported(writer, run)
@@ -128,6 +132,14 @@ def run_judge(writer: Writer, run: Run, constraints: Constraints) -> Halt | None
     with launching(writer, run, [JUDGE], constraints) as coordinator:
         ask_open_questions(coordinator, writer.options.progress)
     return coordinator.halt if unasked(writer, run) else None
+
+
+def why_closed_early(run: Run) -> str | None:
+    """Return the budget or the fault that closed the run, if one did."""
+    if run.trials and all(trial.ending == "lost" for trial in run.trials.values()):
+        last = run.attempts[-1].call
+        return f"every trial was lost to faults: {last.detail if last else ''}"
+    return run.close.detail if run.close is not None and run.close.detail else None
 
 
 def _watcher(writer: Writer, run: Run) -> Watcher | None:

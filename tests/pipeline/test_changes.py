@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 import governor
 from governor.plans import defaults, from_skill
-from governor.plans.flags import parse_flags
-from governor.plans.load import PlanSource, load
+from governor.plans.flags import PlanSource, parse_flags
+from governor.plans.load import load
 from governor.runner.changes import changes_since
 from governor.runner.freezing import freeze_inputs
 from governor.seal.scratch_store import scratch_batch

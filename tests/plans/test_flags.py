@@ -13,8 +13,8 @@ from governor.model.agent import Prices
 from governor.model.agent_kinds import AGENT_KINDS
 from governor.model.errors import InputError
 from governor.model.plan import Budget
-from governor.plans.flags import PlanFlags, parse_flags
-from governor.plans.load import PlanSource, load, why_no_audit
+from governor.plans.flags import PlanFlags, PlanSource, parse_flags
+from governor.plans.load import load, why_no_audit
 from governor.plans.screening import load_for_slim
 from tests.support.lab import SKILL
 from tests.support.suites import ASKS, write

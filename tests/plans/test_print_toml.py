@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from governor.pipeline.init import write_plan
-from governor.plans.flags import parse_flags
-from governor.plans.load import PlanSource, load
+from governor.plans.flags import PlanSource, parse_flags
+from governor.plans.load import load
 from governor.plans.plan_toml import read_written_plan
 from governor.plans.print_toml import as_toml
 from tests.support.lab import ROOT, SKILL

@@ -16,8 +16,7 @@ from governor.pipeline.skill_set.execute import (
 )
 from governor.pipeline.skill_set.plans import Planned
 from governor.pipeline.skill_set.tasks import SetTasks, set_folder
-from governor.plans.flags import parse_flags
-from governor.plans.load import PlanSource
+from governor.plans.flags import PlanSource, parse_flags
 from governor.report.skill_set.warnings import folded
 from governor.runner.consent import present_offer
 from governor.runner.index_writer import require_set_or_vacant, writable_index

@@ -14,8 +14,8 @@ from governor.model.skill_set import Limits, Member
 from governor.model.text import one_line
 from governor.plans.discovery import FoundSkill, changed_since, find_skills
 from governor.plans.earlier_version import require_kept_evals
-from governor.plans.flags import PlanFlags
-from governor.plans.load import LoadedPlan, PlanSource, load, require_able_judge, why_no_audit
+from governor.plans.flags import PlanFlags, PlanSource
+from governor.plans.load import LoadedPlan, load, require_able_judge, why_no_audit
 from governor.plans.price_list import with_list_prices
 from governor.report.paths import pathless
 from governor.runner.gate import UNEDITED, is_unedited
