@@ -10,6 +10,7 @@ from governor.decision.questions import JudgeQuestion, fill_template
 from governor.model.packet import CUT, MASK
 from governor.model.plan import Plan, Review
 from governor.model.records import JudgeTemplate, TemplateLine
+from governor.model.reply_schema import strict_object
 from governor.model.review import asked_by
 from governor.packets.judge_sight import Sight, all_given, material_of, may_not_see
 
@@ -71,20 +72,20 @@ def schema_for(question: JudgeQuestion) -> str:
     boolean: _Schema = {"type": "boolean"}
 
     def per_output(schema: _Schema) -> _Schema:
-        return _object(dict.fromkeys(labels, schema))
+        return strict_object(dict.fromkeys(labels, schema))
 
     fields: dict[str, _Schema] = {}
     if item.checklist:
         answer = boolean
         if may_not_see(item):
             answer = {"anyOf": [boolean, text | {"enum": ["unseen"]}]}
-        fields["reasons"] = per_output(_object(dict.fromkeys(item.checklist, text)))
-        fields["checklist"] = per_output(_object(dict.fromkeys(item.checklist, answer)))
+        fields["reasons"] = per_output(strict_object(dict.fromkeys(item.checklist, text)))
+        fields["checklist"] = per_output(strict_object(dict.fromkeys(item.checklist, answer)))
     else:
         fields["notes"] = text
     if packet.dimensions:
         number: _Schema = {"type": "number"}
-        fields["scores"] = per_output(_object(dict.fromkeys(packet.dimensions, number)))
+        fields["scores"] = per_output(strict_object(dict.fromkeys(packet.dimensions, number)))
     if packet.flags:
         fields["flags"] = per_output({"type": "array", "items": text | {"enum": packet.flags}})
     if packet.asks == "preference":
@@ -95,17 +96,7 @@ def schema_for(question: JudgeQuestion) -> str:
         fields["correctable_hypothesis"] = text
     if len(labels) > 1:
         fields["baseline_guess"] = text | {"enum": [*labels, "unknown"]}
-    return json.dumps(_object(fields))
-
-
-def _object(properties: dict[str, _Schema]) -> _Schema:
-    """Return the schema of an object with exactly these keys."""
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    return json.dumps(strict_object(fields))
 
 
 def _about_the_material(plan: Plan) -> Iterator[TemplateLine]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from governor.model.reply_schema import strict_object
 from governor.suites.suite import MODEL_WRITTEN
 
 _ASKED = """\
@@ -45,17 +46,10 @@ def draft_schema() -> str:
     """Return the JSON Schema of the reply, in the subset that providers' strict modes accept."""
     text = {"type": "string"}
     texts = {"type": "array", "items": text}
-    case = _strict_object(id=text, prompt=text, trap=text, contains=texts, expectations=texts)
-    return json.dumps(_strict_object(cases={"type": "array", "items": case}))
-
-
-def _strict_object(**properties: object) -> dict[str, object]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    case = strict_object(
+        {"id": text, "prompt": text, "trap": text, "contains": texts, "expectations": texts}
+    )
+    return json.dumps(strict_object({"cases": {"type": "array", "items": case}}))
 
 
 def drafted_cases(reply: str) -> list[dict[str, object]]:
